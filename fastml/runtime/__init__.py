@@ -1,0 +1,1 @@
+"""Compilation, vector instructions and threads: what every kernel stands on."""

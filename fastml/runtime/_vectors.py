@@ -1,0 +1,165 @@
+"""Vector instructions for kernels.
+
+A vector is a value of any fixed number of lanes. LLVM maps it onto the registers that the CPU
+has, so the same kernel runs on AVX-512, AVX2 and NEON. In a 64-lane vector, lane i corresponds
+to bit i of a word. Positions are flat indices into C-contiguous arrays.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+
+Vector = Any
+_WORD = ir.IntType(64)
+_INDEX = ir.IntType(32)
+
+
+class _VectorType(types.Type):
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = types.unliteral(dtype), lanes
+        super().__init__(f"Vector({self.dtype}, {lanes})")
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: _VectorType) -> None:
+        lane = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(lane, vector.lanes))
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any, vector: _VectorType) -> Any:
+    array_type, position_type = signature.args[:2]
+    if array_type.layout != "C":
+        raise TypeError(f"vectors need a C-contiguous array, not {array_type}")
+    array = context.make_array(array_type)(context, builder, args[0])
+    position = context.cast(builder, args[1], position_type, types.intp)
+    if config.BOUNDSCHECK:
+        for index in position, builder.add(position, position.type(vector.lanes - 1)):
+            cgutils.do_boundscheck(context, builder, index, array.nitems)
+    pointer = builder.gep(array.data, [position])
+    return builder.bitcast(pointer, context.get_value_type(vector).as_pointer())
+
+
+def _repeat(builder: Any, value: Any, lanes: int) -> Any:
+    blank = ir.Constant(ir.VectorType(value.type, lanes), ir.Undefined)
+    first = builder.insert_element(blank, value, _INDEX(0))
+    return builder.shuffle_vector(first, blank, ir.Constant(ir.VectorType(_INDEX, lanes), None))
+
+
+@intrinsic(prefer_literal=True)
+def load(_: Any, array: Any, position: Any, lanes: Any) -> Any:
+    """`lanes` elements of `array` from `position` on."""
+    vector = _VectorType(array.dtype, lanes.literal_value)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args, vector), align=1)
+
+    return vector(array, position, lanes), generate
+
+
+@intrinsic
+def store(_: Any, array: Any, position: Any, vector: Any) -> Any:
+    """Write `vector` into `array` from `position` on."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, signature, args, vector), align=1)
+
+    return (types.void(array, position, vector), generate) if array.dtype == vector.dtype else None
+
+
+@intrinsic(prefer_literal=True)
+def splat(_: Any, value: Any, lanes: Any) -> Any:
+    """`value` in each of `lanes` lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _repeat(builder, args[0], lanes.literal_value)
+
+    return _VectorType(value, lanes.literal_value)(value, lanes), generate
+
+
+def _lanewise(for_integers: str, for_floats: str) -> Any:
+    def operation(_: Any, left: Any, right: Any) -> Any:
+        name = for_floats if isinstance(left.dtype, types.Float) else for_integers
+        return left(left, left), lambda context, builder, _, args: getattr(builder, name)(*args)
+
+    operation.__name__ = for_integers
+    return intrinsic(operation)
+
+
+add = _lanewise("add", "fadd")
+subtract = _lanewise("sub", "fsub")
+multiply = _lanewise("mul", "fmul")
+
+
+@intrinsic
+def multiply_add(_: Any, left: Any, right: Any, total: Any) -> Any:
+    """`left * right + total` on floats, fused where the CPU can."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        product = builder.fmul(args[0], args[1], flags=["contract"])
+        return builder.fadd(product, args[2], flags=["contract"])
+
+    return total(total, total, total), generate
+
+
+@intrinsic
+def widen(_: Any, vector: Any) -> Any:
+    """Unsigned integer lanes as int64."""
+    wide = _VectorType(types.int64, vector.lanes)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.zext(args[0], context.get_value_type(wide))
+
+    return wide(vector), generate
+
+
+@intrinsic
+def spread(_: Any, word: Any, value: Any) -> Any:
+    """64 lanes that hold `value` where `word` has a one, and zero elsewhere."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        values = _repeat(builder, args[1], 64)
+        mask = builder.bitcast(args[0], ir.VectorType(ir.IntType(1), 64))
+        return builder.select(mask, values, ir.Constant(values.type, None))
+
+    return _VectorType(value, 64)(types.uint64, value), generate
+
+
+@intrinsic
+def lanes_equal(_: Any, vector: Any, value: Any) -> Any:
+    """The word that has a one for each of 64 lanes that equals `value`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        floats = isinstance(vector.dtype, types.Float)
+        compare = builder.fcmp_ordered if floats else builder.icmp_unsigned
+        return builder.bitcast(compare("==", args[0], _repeat(builder, args[1], 64)), _WORD)
+
+    return types.uint64(vector, vector.dtype), generate
+
+
+@intrinsic
+def lowest_bit(_: Any, word: Any) -> Any:
+    """The position of the lowest one of a non-zero word."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], cgutils.true_bit)
+
+    return types.int64(types.uint64), generate
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, position: Any) -> Any:
+    """Start to bring an element into the cache. A position past the end is harmless."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        data = context.make_array(array)(context, builder, args[0]).data
+        address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
+        function_type = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[_INDEX] * 3])
+        function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
+        for_reading, keep_close, is_data = _INDEX(0), _INDEX(3), _INDEX(1)
+        builder.call(function, [address, for_reading, keep_close, is_data])
+
+    return types.void(array, types.intp), generate
