@@ -1,0 +1,60 @@
+"""What the four estimators share: table arguments, a schema and scikit-learn's tags."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from fastml.data._arguments import check_flag, check_integer
+from fastml.data._parts import PartReader
+from fastml.data._reading import read_like
+from fastml.data._schema import Schema
+from fastml.data._table import Table
+
+
+class TableEstimator(BaseEstimator):
+    """An estimator is fitted once it has a schema, and gains it with the rest of its state."""
+
+    categorical_features: Any
+    max_categories: int
+    tidy_text: bool
+    n_jobs: int | None
+    _schema: Schema
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_schema" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        return tags
+
+    def _keep_arguments(self, arguments: dict[str, Any]) -> None:
+        """Store the `locals()` of `__init__` unchanged, as scikit-learn's protocol asks."""
+        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+
+    def _check_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
+
+    def _level_cap(self) -> int:
+        return check_integer("max_categories", self.max_categories, 1)
+
+    def _reader_of(self, read_y: Callable[[Any, int], Any]) -> PartReader:
+        return PartReader(
+            read_y, self.categorical_features, check_flag("tidy_text", self.tidy_text)
+        )
+
+    def _read(self, X: Any) -> Table:
+        self._check_fitted()
+        return read_like(X, self._schema, type(self).__name__)
+
+    def _become(self, schema: Schema, **state: Any) -> None:
+        """Take on a fit in one step, so that a failure or Ctrl-C leaves the earlier state whole."""
+        state.update(_schema=schema, n_features_in_=len(schema.kinds))
+        if schema.names is not None:
+            state["feature_names_in_"] = np.array(schema.names, object)
+        kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}
+        self.__dict__ = kept | state

@@ -1,0 +1,201 @@
+"""How a table becomes bits: every bit is one yes/no test of one column.
+
+    column      age                          make
+    bits        >25  >37  >52  is missing    =audi  =ford  is missing
+
+A gap sets no threshold bit. A level or a gap that training did not see has no bit to set.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from fastml.data._bits import ALL_ONES, ONE, blank_words, set_bit, try_packing
+from fastml.data._schema import CATEGORY, DATE, Schema
+from fastml.data._table import Table, as_floats
+from fastml.data._thresholds import Cuts
+from fastml.runtime._jit import Array, Codes, Counts, Floats, Words, frozen, kernel, step
+from fastml.runtime._threads import parallel_map, slices
+
+_CHUNK_BYTES = 2**21
+_ROW_RUN = 128
+
+
+class _NumberBits(NamedTuple):
+    """For each column of a table's block: its first bit, thresholds, and whether a gap bit follows."""
+
+    first: Counts
+    n_thresholds: Counts
+    has_gap: Array
+    thresholds: Floats
+
+
+@step
+def _flip_run(row: Words, first: int, length: int) -> None:
+    word, offset = np.uint64(first >> 6), first & 63
+    while offset + length > 63:
+        row[word] ^= ALL_ONES << np.uint64(offset)
+        word, length, offset = word + ONE, offset + length - 64, 0
+    if length:
+        row[word] ^= ((ONE << np.uint64(length)) - ONE) << np.uint64(offset)
+
+
+@step
+def _flip_value(row: Words, bits: _NumberBits, column: int, value: float) -> None:
+    """Flip the bits of one value: those of the thresholds below it, or the gap's."""
+    first, count = bits.first[column], bits.n_thresholds[column]
+    if value != value:
+        _flip_run(row, first + count, np.int64(bits.has_gap[column]))
+    elif count:
+        below = first
+        while count > 1:  # A binary search without branches.
+            half = count >> 1
+            below += half * (bits.thresholds[np.uint64(below + half - 1)] < value)
+            count -= half
+        _flip_run(row, first, below - first + (bits.thresholds[np.uint64(below)] < value))
+
+
+@kernel
+def _encode_dense(cells: Floats, bits: _NumberBits, words: Words) -> bool:
+    """False if a cell is infinite."""
+    infinite = False
+    for start in range(0, len(cells), _ROW_RUN):
+        for column in range(cells.shape[1]):
+            for row in range(np.uint64(start), np.uint64(min(start + _ROW_RUN, len(cells)))):
+                infinite |= abs(cells[row, column]) == np.inf
+                _flip_value(words[row], bits, column, cells[row, column])
+    return not infinite
+
+
+@kernel
+def _encode_sparse(
+    starts: Array, columns: Array, values: Floats, bits: _NumberBits, words: Words
+) -> None:
+    """Each row comes in holding the bits of a row of zeros."""
+    for row in range(len(words)):
+        for entry in range(starts[row], starts[row + 1]):
+            _flip_value(words[row], bits, np.int64(columns[entry]), 0.0)
+            _flip_value(words[row], bits, np.int64(columns[entry]), values[entry])
+
+
+@kernel
+def _encode_levels(codes: Codes, bit_of_code: Codes, words: Words) -> None:
+    for row in range(len(codes)):
+        if bit_of_code[codes[row]] >= 0:
+            set_bit(words[row], np.int64(bit_of_code[codes[row]]))
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """Column j owns bits `starts[j]:starts[j + 1]`. The threshold of a level or a gap is NaN."""
+
+    schema: Schema
+    starts: Counts
+    thresholds: Floats
+    binary: Array
+
+    @classmethod
+    def of_bits(cls, schema: Schema) -> "Layout":
+        width = len(schema.kinds)
+        return cls(schema, np.arange(width + 1), np.zeros(width), np.ones(width, bool))
+
+    @classmethod
+    def build(cls, schema: Schema, cuts: Cuts, gappy: Array, allowed: list[int] | None) -> "Layout":
+        """`cuts` and `gappy` cover the number columns. Only `allowed` columns get bits."""
+        width, numbers = len(schema.kinds), schema.number_columns
+        used = np.ones(width, bool) if allowed is None else np.isin(np.arange(width), allowed)
+        levels = {column: kept if used[column] else () for column, kept in schema.levels.items()}
+        sizes, binary = np.zeros(width, np.int64), np.zeros(width, bool)
+        sizes[numbers], binary[numbers] = cuts.counts + gappy, cuts.binary
+        sizes[list(levels)] = [len(kept) for kept in levels.values()]
+        starts = np.concatenate([[0], np.cumsum(sizes * used)])
+        shifts = starts[numbers] - (np.cumsum(cuts.counts) - cuts.counts)
+        places = np.arange(len(cuts.thresholds)) + np.repeat(shifts, cuts.counts)
+        wanted = np.repeat(used[numbers], cuts.counts)
+        thresholds = np.full(starts[-1], np.nan)
+        thresholds[places[wanted]] = cuts.thresholds[wanted]
+        return cls(replace(schema, levels=levels), starts, thresholds, binary)
+
+    @cached_property
+    def column_of_bit(self) -> Counts:
+        return np.repeat(np.arange(len(self.binary)), np.diff(self.starts))
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether the bits of a 0/1 table are just its cells."""
+        one_each = (np.diff(self.starts) == 1).all()
+        return bool(one_each and self.binary.all() and (self.thresholds == 0).all())
+
+    @cached_property
+    def _number_bits(self) -> _NumberBits:
+        numbers = self.schema.number_columns
+        known = np.concatenate([[0], np.cumsum(~np.isnan(self.thresholds))])
+        counts = np.diff(known[self.starts])[numbers]
+        has_gap = np.diff(self.starts)[numbers] > counts
+        return _NumberBits(self.starts[numbers], counts, has_gap, frozen(self.thresholds))
+
+    def bit_weights(self) -> Floats:
+        """Weights under which each column adds at most 1 to a squared distance."""
+        most_differing = np.diff(self.starts)
+        most_differing[self.schema.category_columns] = 2
+        return 1 / most_differing[self.column_of_bit]
+
+    def chunks(self, table: Table) -> list[slice]:
+        row_bytes = 16 + len(self.thresholds) // 8
+        if not sparse.issparse(table.numbers):
+            row_bytes += table.numbers.shape[1] * getattr(table.numbers, "itemsize", 1)
+        return slices(len(table), _CHUNK_BYTES // row_bytes)
+
+    def encode(self, table: Table) -> Words:
+        """The rows as words, read-only."""
+        if self.is_plain and (bits := try_packing(table.numbers)) is not None:
+            return frozen(bits._words)
+        words = blank_words(len(table), len(self.thresholds))
+        parallel_map(
+            lambda rows: self._encode_numbers(table, rows, words[rows]), self.chunks(table)
+        )
+        for column, category in table.categories.items():
+            bit_of_code = category.positions_in(self.schema.levels[column], self.starts[column])
+            _encode_levels(frozen(np.ascontiguousarray(category.codes)), bit_of_code, words)
+        return frozen(words)
+
+    def _encode_numbers(self, table: Table, rows: slice, words: Words) -> None:
+        block, bits = table.numbers[rows], self._number_bits
+        if sparse.issparse(block):
+            _encode_dense(as_floats(np.zeros((1, block.shape[1]))), bits, words[:1])
+            words[1:] = words[0]
+            entries = map(frozen, (block.indptr, block.indices, block.data))
+            _encode_sparse(*entries, bits, words)  # type: ignore[call-arg]
+            finite = not np.isinf(block.data).any()
+        else:
+            finite = _encode_dense(as_floats(block), bits, words)
+        if not finite:
+            table.take(rows).find_gaps()
+
+    def describe(self, bit: int, answer: bool = True) -> str:
+        """The test of a bit, or its negation, in the user's terms."""
+        column = int(self.column_of_bit[bit])
+        name, kind = self.schema.name(column), self.schema.kinds[column]
+        threshold = float(self.thresholds[bit])
+        if kind == CATEGORY:
+            if (level := self.schema.levels[column][bit - self.starts[column]]) is not None:
+                return f"{name} {'=' if answer else '!='} {level}"
+        elif not np.isnan(threshold):
+            if self.binary[column] and kind != DATE:
+                test = f"{name} = {int(answer)}"
+            else:
+                value = (
+                    _date_text(threshold) if kind == DATE else repr(threshold).removesuffix(".0")
+                )
+                test = f"{name} {'>' if answer else '<='} {value}"
+            gappy = np.isnan(self.thresholds[self.starts[column + 1] - 1])
+            return f"({test} or missing)" if gappy and not answer else test
+        return f"{name} is {'' if answer else 'not '}missing"
+
+
+def _date_text(days: float) -> str:
+    microseconds = np.clip(days * 86_400e6, -9e18, 9e18)
+    return str(np.datetime_as_string(np.datetime64(round(microseconds), "us"), "auto"))

@@ -1,0 +1,234 @@
+"""Turn what a user passes as X into a Table."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+
+from fastml.data._bits import BitMatrix, try_packing
+from fastml.data._columns import read_column
+from fastml.data._schema import CATEGORY, DATE, NUMBER, Schema, tidy_text
+from fastml.data._table import Table
+from fastml.runtime._jit import Array
+from fastml.runtime._limits import MAX_COLUMNS, MAX_ROWS, check_count
+
+
+class _Source(NamedTuple):
+    """Input of known shape. `block` is all of it at once, where it is plain numbers."""
+
+    names: tuple[str, ...] | None
+    shape: tuple[int, int]
+    column: Callable[[int], Any]
+    block: Any = None
+
+
+def _name(label: Any) -> str:
+    return f"x{label}" if isinstance(label, int | np.integer) else str(label)
+
+
+def as_cells(values: Any) -> Array:
+    """An array of a list's values, in which numbers that stand beside text stay numbers."""
+    if isinstance(values, np.ma.MaskedArray):
+        return values.astype(float if values.dtype.kind in "biuf" else object).filled(np.nan)
+    cells = np.asarray(values)
+    if cells.dtype.kind in "US" and not isinstance(values, np.ndarray):
+        return np.asarray(values, dtype=object)
+    return cells
+
+
+def is_series(values: Any) -> bool:
+    return hasattr(values, "to_numpy") and nw.dependencies.is_into_series(values)
+
+
+def _open_array(X: Any) -> _Source:
+    try:
+        cells = X if type(X) is np.ndarray else as_cells(X)
+    except ValueError as error:
+        raise ValueError(f"the rows of X must all have the same length: {error}") from None
+    if cells.dtype.names and cells.ndim == 1:
+        return _open_mapping({name: cells[name] for name in cells.dtype.names})
+    if cells.ndim != 2:
+        raise ValueError(
+            f"X must be a table of rows and columns, got {type(X).__name__} of shape "
+            f"{cells.shape}. Reshape your data: X.reshape(1, -1) for one row, "
+            "X.reshape(-1, 1) for one column"
+        )
+    block = cells if cells.dtype.kind in "biuf" else None
+    return _Source(None, cells.shape, lambda column: cells[:, column], block)
+
+
+def _open_sparse(X: Any) -> _Source:
+    if X.ndim != 2 or X.dtype.kind not in "biuf":
+        raise ValueError(f"sparse X must be 2-D and real, got {X.dtype} of shape {X.shape}")
+    _check_size(X.shape)
+    matrix = sparse.csr_array(X, dtype=np.float64 if X.dtype.char == "g" else None)
+    matrix.check_format(full_check=True)  # Kernels trust the indices.
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    matrix.data = matrix.data.astype(np.float64, copy=False)
+    return _Source(None, matrix.shape, lambda column: matrix[:, [column]].toarray()[:, 0], matrix)
+
+
+def _open_mapping(X: Mapping[Any, Any]) -> _Source:
+    columns = [
+        cells if is_series(cells) else np.atleast_1d(as_cells(cells)) for cells in X.values()
+    ]
+    lengths = {len(cells) for cells in columns}
+    if len(lengths) > 1 or any(getattr(cells, "ndim", 1) != 1 for cells in columns):
+        raise ValueError(f"the columns of X must be flat and equally long, got {sorted(lengths)}")
+    shape = max(lengths, default=0), len(columns)
+    return _Source(tuple(map(_name, X)), shape, columns.__getitem__)
+
+
+def _open_pandas(X: Any) -> _Source:
+    dtypes = set(X.dtypes)
+    dtype = dtypes.pop() if len(dtypes) == 1 else None
+    block = X.to_numpy() if isinstance(dtype, np.dtype) and dtype.kind in "biuf" else None
+    if block is not None and block.dtype.kind == "f" and np.isnan(block[:1]).any():
+        block = None  # A column may be empty, which only reading it alone shows.
+    return _Source(tuple(map(_name, X.columns)), X.shape, lambda column: X.iloc[:, column], block)
+
+
+def _open(X: Any) -> _Source:
+    if isinstance(X, np.ndarray):
+        return _open_array(X)
+    if isinstance(X, BitMatrix):
+        return _Source(None, X.shape, lambda column: X.to_numpy()[:, column], X)
+    if sparse.issparse(X):
+        return _open_sparse(X)
+    if isinstance(X, Mapping):
+        return _open_mapping(X)
+    if isinstance(X, Sequence) and len(X) and all(isinstance(row, Mapping) for row in X):
+        names = dict.fromkeys(name for row in X for name in row)
+        return _open_mapping({name: [row.get(name) for row in X] for name in names})
+    if nw.dependencies.is_pandas_dataframe(X):
+        return _open_pandas(X)
+    frame = nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise ValueError("X is a lazy frame; collect it, or use fit_batches or fastml.distributed")
+    if isinstance(frame, nw.DataFrame):
+        columns = frame.columns
+        return _Source(tuple(columns), frame.shape, lambda at: frame[columns[at]].to_native())
+    return _open_array(X)
+
+
+def _check_size(shape: tuple[int, int]) -> None:
+    check_count(shape[0], MAX_ROWS, "rows", "use a sample")
+    check_count(shape[1], MAX_COLUMNS, "columns", "use fewer columns")
+
+
+def _places(names: Sequence[str], tidy: bool, wanted: Sequence[str]) -> list[int]:
+    keys, needed = ([tidy_text(n) if tidy else n for n in group] for group in (names, wanted))
+    counts, places = Counter(keys), {key: place for place, key in enumerate(keys)}
+    if missing := [name for name, key in zip(wanted, needed) if key not in places]:
+        more = f" and {len(missing) - 10} more" if len(missing) > 10 else ""
+        raise ValueError(f"X lacks the column {', '.join(map(repr, missing[:10]))}{more}")
+    if doubled := [key for key in needed if counts[key] > 1]:
+        raise ValueError(f"X has several columns named {doubled[0]!r}; rename or drop them")
+    return [places[key] for key in needed]
+
+
+def _align(source: _Source, like: Schema, owner: str) -> _Source:
+    """Put the columns in the order of `like`: by name if both have names, else by position."""
+    if like.names is None or source.names is None:
+        if source.shape[1] != len(like.kinds):
+            raise ValueError(
+                f"X has {source.shape[1]} features, but {owner} is expecting "
+                f"{len(like.kinds)} features as input"
+            )
+    elif source.names != like.names:
+        places = _places(source.names, like.tidy, like.names)
+        shape = source.shape[0], len(places)
+        return _Source(like.names, shape, lambda column: source.column(places[column]))
+    return source
+
+
+def _read(source: _Source, schema: Schema, kinds: Sequence[str | None]) -> Table:
+    """Read column by column. `kinds` holds None where the cells are to decide."""
+    keep_block = sparse.issparse(source.block)
+    found, numbers, categories = [], [], {}
+    for column, kind in enumerate(kinds):
+        if keep_block and kind != CATEGORY:
+            found.append(kind or NUMBER)
+            continue
+        kind, cells = read_column(schema.name(column), source.column(column), kind, schema.tidy)
+        found.append(kind)
+        if kind == CATEGORY:
+            categories[column] = cells
+        else:
+            numbers.append(cells)
+    if schema.kinds != "".join(found):
+        schema = Schema(schema.names, "".join(found), schema.tidy)
+    if keep_block:
+        return Table(schema, source.block[:, schema.number_columns], categories)
+    block = np.stack(numbers).T if numbers else np.empty((source.shape[0], 0))
+    return Table(schema, block, categories)
+
+
+def read_table(
+    X: Any, categorical: Any = "auto", tidy: bool = False, like: Schema | None = None
+) -> Table:
+    """Read training data and find each column's kind. A later batch is aligned `like` the first."""
+    if isinstance(X, Table):
+        return X
+    source = _open(X)
+    _check_size(source.shape)
+    if like is not None:
+        source = _align(source, like, "the model")
+    elif not source.shape[1]:
+        raise ValueError(
+            f"X is empty: 0 feature(s) (shape={source.shape}) while a minimum of 1 is required."
+        )
+    elif source.names is not None:
+        _places(source.names, tidy, source.names)
+    schema = Schema(like.names if like else source.names, NUMBER * source.shape[1], tidy)
+    automatic = categorical is None or (isinstance(categorical, str) and categorical == "auto")
+    declared = set() if automatic else set(schema.find("categorical_features", categorical))
+    if source.block is not None and not declared:
+        return Table(schema, source.block)
+    return _read(
+        source, schema, [CATEGORY if at in declared else None for at in range(source.shape[1])]
+    )
+
+
+def read_like(X: Any, schema: Schema, owner: str) -> Table:
+    """Read data for a fitted model, each column as the kind that it had in training."""
+    if isinstance(X, Table):
+        return X
+    source = _align(_open(X), schema, owner)
+    if not source.shape[0]:
+        raise ValueError("X is empty: it has no rows")
+    if source.block is not None and CATEGORY not in schema.kinds and DATE not in schema.kinds:
+        return Table(schema, source.block)
+    return _read(source, schema, schema.kinds)
+
+
+def pack_bits(X: Any) -> BitMatrix:
+    """Pack a 0/1 table once, for trees to use many times.
+
+    Parameters
+    ----------
+    X : array, frame or sparse matrix of 0/1 values
+
+    Examples
+    --------
+    >>> pack_bits([[True, False], [False, False], [True, True]])
+    BitMatrix(3 rows, 2 columns)
+    """
+    table = read_table(X)
+    if not len(table):
+        raise ValueError("X is empty: it has no rows")
+    for column in table.categories:
+        raise ValueError(f"X must hold only 0 and 1, but {table.schema.name(column)!r} is text")
+    if (bits := try_packing(table.numbers)) is not None:
+        return bits
+    cells = sparse.coo_array(table.numbers.astype(np.float64))
+    stray = np.argmax((cells.data != 1) & (cells.data != 0))
+    raise ValueError(
+        f"X must hold only 0 and 1, but column {table.schema.name(cells.col[stray])!r} "
+        f"holds {cells.data[stray]} in row {cells.row[stray]}"
+    )

@@ -1,0 +1,96 @@
+"""The one form in which every kind of input reaches the models."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastml.data._bits import BitMatrix, try_packing
+from fastml.data._columns import Category
+from fastml.data._schema import LevelWeights, Schema
+from fastml.runtime._jit import Array, Floats, frozen
+from fastml.runtime._threads import slices
+
+Selection = slice | Array
+
+
+@dataclass(slots=True)
+class Table:
+    """Columns of numbers in one block, NaN for a gap, and categories by column position.
+
+    The block is a dense array of any real dtype and layout, a canonical CSR array or a BitMatrix.
+    It may be the user's own memory, so nothing writes to it.
+    """
+
+    schema: Schema
+    numbers: Any
+    categories: dict[int, Category] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return self.numbers.shape[0]
+
+    def take(self, rows: Selection) -> "Table":
+        categories = {
+            column: Category(codes[rows], levels)
+            for column, (codes, levels) in self.categories.items()
+        }
+        return Table(self.schema, take_rows(self.numbers, rows), categories)
+
+    def packed(self) -> "Table":
+        """The same table, with its numbers as bits if they are all 0 or 1."""
+        bits = try_packing(self.numbers) if self.numbers.shape[1] else None
+        return self if bits is None else replace(self, numbers=bits)
+
+    def conformed(self, schema: Schema) -> "Table":
+        """A batch under the schema of all batches, in which its empty columns may be categories."""
+        if self.schema.kinds == schema.kinds:
+            return self
+        if self.schema.merge(schema).kinds != schema.kinds:
+            raise ValueError("the data changed between two passes; each must see the same rows")
+        gaps = Category(np.zeros(len(self), np.int32), [None])
+        categories = {at: self.categories.get(at, gaps) for at in schema.category_columns}
+        kept = np.isin(self.schema.number_columns, schema.number_columns)
+        return Table(schema, self.numbers if kept.all() else self.numbers[:, kept], categories)
+
+    def recoded(self, schema: Schema) -> "Table":
+        """The table with all levels that `schema` lacks as one, so that chunks look up few."""
+        categories = {at: cells.within(schema.levels[at]) for at, cells in self.categories.items()}
+        return replace(self, categories=categories)
+
+    def level_weights(self, weights: Floats | None) -> LevelWeights:
+        return {column: category.weights(weights) for column, category in self.categories.items()}
+
+    def find_gaps(self) -> Array:
+        """Which columns of the block have gaps. An infinity is refused."""
+        block, columns = self.numbers, self.schema.number_columns
+        gappy = np.zeros(block.shape[1], bool)
+        if isinstance(block, BitMatrix) or block.dtype.kind != "f":
+            return gappy
+        if sparse.issparse(block):
+            self._refuse_infinities(columns[block.indices[np.isinf(block.data)]])
+            gappy[block.indices[np.isnan(block.data)]] = True
+            return gappy
+        for rows in slices(len(block), 2**20 // max(1, block.shape[1])):
+            self._refuse_infinities(columns[np.isinf(block[rows]).any(axis=0)])
+            gappy |= np.isnan(block[rows]).any(axis=0)
+        return gappy
+
+    def _refuse_infinities(self, columns: Iterable[int]) -> None:
+        for column in columns:
+            raise ValueError(
+                f"column {self.schema.name(column)!r} of X contains infinity; "
+                "replace it with a finite number, or with NaN to mark a gap"
+            )
+
+
+def take_rows(block: Any, rows: Selection) -> Any:
+    if isinstance(block, np.ndarray) and not isinstance(rows, slice) and block.flags.c_contiguous:
+        return block.take(rows, axis=0)
+    return block[rows]
+
+
+def as_floats(block: Any) -> Floats:
+    """A dense chunk in the one form that kernels read."""
+    return frozen(np.require(block, np.float64, ["C", "A"]))

@@ -1,0 +1,177 @@
+"""Read what goes with the rows: labels, numeric targets and weights."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.exceptions import DataConversionWarning
+
+from fastml.data._columns import Coded, extract, factorise, is_gap
+from fastml.data._reading import as_cells, is_series
+from fastml.runtime._jit import Array, Codes, Floats, frozen, kernel
+from fastml.runtime._limits import MAX_CLASSES, check_count, warn
+
+
+class Labels(NamedTuple):
+    """Row i has the label `classes[codes[i]]`. Classes are sorted."""
+
+    classes: Array
+    codes: Codes
+
+    def take(self, rows: Array) -> "Labels":
+        return Labels(self.classes, self.codes[rows])
+
+    def without_unused(self) -> "Labels":
+        used = np.zeros(len(self.classes), bool)
+        _mark_used(frozen(self.codes), used)
+        if used.all():
+            return self
+        return Labels(self.classes[used], (np.cumsum(used, dtype=np.int32) - 1).take(self.codes))
+
+
+@kernel
+def _mark_used(codes: Codes, used: Array) -> None:
+    for code in codes:
+        used[np.uint32(code)] = True
+
+
+def _check_length(name: str, values: Any, n_rows: int | None) -> None:
+    if n_rows is not None and len(values) != n_rows:
+        raise ValueError(
+            f"X and {name} have inconsistent lengths: {n_rows} rows and {len(values)} values"
+        )
+
+
+def _require(y: Any) -> None:
+    if y is None:
+        raise ValueError("this estimator requires y to be passed, but the target y is None")
+
+
+def _refuse_rows(problem: str, rows: Array) -> None:
+    if rows.any():
+        raise ValueError(
+            f"{problem} in {rows.sum():,} of {len(rows):,} rows, first in row {rows.argmax()}; "
+            "drop those rows or correct them"
+        )
+
+
+def _flat_labels(y: Any) -> Array | Coded:
+    _require(y)
+    if is_series(y):
+        return extract(y)
+    cells = as_cells(y)
+    if cells.ndim == 2 and cells.shape[1] == 1:
+        warn(
+            "A column-vector y was passed when a 1d array was expected; it is read as y.ravel()",
+            DataConversionWarning,
+        )
+        cells = cells[:, 0]
+    if cells.ndim != 1:
+        raise ValueError(f"y should be a 1d array of labels, got shape {cells.shape}")
+    return cells
+
+
+def _class_array(values: list[Any]) -> Array:
+    if all(isinstance(value, int | float | np.number | np.bool_) for value in values):
+        return np.array(values)
+    return np.fromiter(values, object, len(values))
+
+
+def _sorted_labels(values: Iterable[Any]) -> list[Any]:
+    try:
+        return sorted(values)
+    except TypeError:
+        return sorted(values, key=lambda value: (type(value).__name__, str(value)))
+
+
+def _check_classes(values: list[Any]) -> None:
+    for value in values:
+        if isinstance(value, complex) or (isinstance(value, float) and not value.is_integer()):
+            raise ValueError(
+                f"Unknown label type: y is continuous (it holds {value!r}), and a classifier "
+                "needs classes; use Ridge, or cut y into bins"
+            )
+    check_count(len(values), MAX_CLASSES, "classes", "check that y is not an id, or use Ridge")
+
+
+def read_labels(y: Any, n_rows: int | None = None) -> Labels:
+    cells = _flat_labels(y)
+    _check_length("y", cells.codes if isinstance(cells, Coded) else cells, n_rows)
+    if not isinstance(cells, Coded) and cells.dtype.kind in "biu" and len(cells):
+        low, high = int(cells.min()), int(cells.max())
+        if high - low < MAX_CLASSES and -(2**30) < low < 2**30:
+            codes = cells.astype(np.int32)
+            if low:
+                codes -= low
+            return Labels(np.arange(low, high + 1).astype(cells.dtype), codes).without_unused()
+    codes, values, _ = cells if isinstance(cells, Coded) else factorise(cells)
+    gaps = np.array([*map(is_gap, values), True])
+    _refuse_rows("y has missing labels (None or NaN)", gaps[codes])
+    used, codes = Labels(np.arange(len(values)), codes.astype(np.int32)).without_unused()
+    values = [values[code] for code in used]
+    _check_classes(values)
+    typed = not isinstance(cells, Coded) and cells.dtype != object
+    ordered = _sorted_labels(values)
+    classes = np.array(ordered, getattr(cells, "dtype", None)) if typed else _class_array(ordered)
+    return Labels(classes, class_positions(values, ordered).take(codes))
+
+
+def class_positions(some: Iterable[Any], classes: Iterable[Any]) -> Codes:
+    """The place of each of `some` among `classes`, or -1."""
+    places = {label: place for place, label in enumerate(classes)}
+    return np.array([places.get(label, -1) for label in some], np.int32)
+
+
+def merge_classes(ours: Array, theirs: Array) -> Array:
+    if ours.dtype.kind == theirs.dtype.kind != "O":
+        merged = np.union1d(ours, theirs)
+    else:
+        merged = _class_array(_sorted_labels({*ours.tolist(), *theirs.tolist()}))
+    _check_classes(merged.tolist())
+    return merged
+
+
+def _read_floats(name: str, values: Any) -> Floats:
+    cells = as_cells(values)
+    if cells.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} is {cells.dtype}")
+    if cells.dtype == object:
+        gaps = np.array([is_gap(value) for value in cells.flat], bool).reshape(cells.shape)
+        cells = np.where(gaps, np.nan, cells)
+    try:
+        return frozen(np.require(cells, np.float64, ["C", "A"]))
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers: {error}") from None
+
+
+def read_targets(y: Any, n_rows: int | None = None, name: str = "y") -> Floats:
+    """One finite number a row, or a 2-D array of several."""
+    _require(y)
+    targets = _read_floats(name, y)
+    if targets.ndim not in (1, 2) or 0 in targets.shape[1:]:
+        raise ValueError(f"{name} must hold one or more numbers a row, got shape {targets.shape}")
+    _check_length(name, targets, n_rows)
+    if targets.size and not np.isfinite(targets).all():
+        table = targets.reshape(len(targets), -1)
+        _refuse_rows(f"{name} has missing values (NaN)", np.isnan(table).any(axis=1))
+        _refuse_rows(f"{name} contains infinity", np.isinf(table).any(axis=1))
+    return targets
+
+
+def read_weights(sample_weight: Any, n_rows: int) -> Floats | None:
+    if sample_weight is None:
+        return None
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = read_targets(sample_weight, n_rows, "sample_weight")
+    if weights.ndim != 1:
+        raise ValueError(f"sample_weight must hold one number a row, got shape {weights.shape}")
+    _refuse_rows("sample_weight is negative", weights < 0)
+    if n_rows and weights.max() > 1e290:
+        raise ValueError(f"sample_weight holds {weights.max()}, too large to add up; rescale it")
+    return weights
+
+
+def refuse_weightless(total: float) -> None:
+    if not total > 0:
+        raise ValueError("there is nothing to learn from: every row's weight is zero")
