@@ -1,0 +1,1 @@
+"""ID3 trees over bits: growth, traversal, votes, pruning and the two classifiers."""

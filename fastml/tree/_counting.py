@@ -1,0 +1,78 @@
+"""Count, for each attribute, the rows that have it set.
+
+Growth works on its own copy of the rows, grouped by class. A node's rows of one class are a
+span, (start, stop), and its counts are a table of classes × attributes:
+
+    words   | class 0: node A | node B | class 1: node A | node B |
+
+If the rows are weighted, the weight is one more word at the end of each, so it moves with it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml.runtime._jit import Counts, Words, kernel, step
+from fastml.runtime._vectors import add, load, splat, spread, store, widen
+
+_BYTE_LIMIT = 255
+
+
+class Rows(NamedTuple):
+    words: Words
+    n_words: int
+
+
+@step
+def is_weighted(rows: Rows) -> bool:
+    return rows.words.shape[1] > rows.n_words
+
+
+@step
+def count_span(rows: Rows, start: int, stop: int, counts: Counts) -> None:
+    """Overwrite `counts` with those of one span, 64 attributes at a time."""
+    for word in range(rows.n_words):
+        store(counts, 64 * word, splat(np.int64(0), 64))
+    for first in range(start, stop, _BYTE_LIMIT):
+        run = rows.words[first : min(first + _BYTE_LIMIT, stop)]
+        for word in range(rows.n_words):
+            total = load(counts, 64 * word, 64)
+            if is_weighted(rows):
+                for row in range(len(run)):
+                    total = add(total, spread(run[row, word], np.int64(run[row, -1])))
+            else:
+                small = splat(np.uint8(0), 64)
+                for row in range(len(run)):
+                    small = add(small, spread(run[row, word], np.uint8(1)))
+                total = add(total, widen(small))
+            store(counts, 64 * word, total)
+
+
+@kernel
+def count_spans(rows: Rows, spans: Counts, table: Counts, totals: Counts) -> None:
+    """Fill a line of `table` and a total for each span."""
+    for line in range(len(spans)):
+        start, stop = spans[line, 0], spans[line, 1]
+        count_span(rows, start, stop, table[line])
+        totals[line] = stop - start
+        if is_weighted(rows):
+            totals[line] = 0
+            for row in range(start, stop):
+                totals[line] += np.int64(rows.words[row, -1])
+
+
+@step
+def find_candidates(rows: Rows, spans: Counts, candidates: Words) -> None:
+    """Mark the attributes that vary in a node and are no copy of the one before.
+
+    The others cannot win, and in a small node of thresholds they are nearly all.
+    """
+    for word in range(rows.n_words):
+        some, every, novel = np.uint64(0), ~np.uint64(0), np.uint64(1)
+        for label in range(len(spans)):
+            run = rows.words[spans[label, 0] : spans[label, 1]]
+            for row in range(len(run)):
+                bits = run[row, word]
+                some, every = some | bits, every & bits
+                novel |= bits ^ (bits << np.uint64(1))
+        candidates[word] = some & ~every & novel

@@ -1,0 +1,143 @@
+"""Grow a subtree depth first, on one thread.
+
+The stack holds the nodes that may still split, each with its spans and its table of counts. A
+split counts only its smaller child, and leaves the larger in the parent's place by subtraction.
+The smaller goes on top, so a stack over n rows is never deeper than log2(n) + 2.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml.runtime._jit import Codes, Counts, Floats, kernel, step
+from fastml.runtime._vectors import load, store, subtract
+from fastml.tree._counting import Rows, count_span, find_candidates, is_weighted
+from fastml.tree._gain import LEAF, Rules, Scan, choose_split, may_split
+from fastml.tree._partition import count_set, partition
+
+_FEW_ROWS = 96  # Up to here, reading the rows for candidates is cheaper than scanning them all.
+_NODE_WORK = 64  # What choosing a split costs, in rows.
+
+
+class Nodes(NamedTuple):
+    """Nodes in the order they were made. The "yes" child follows the "no" child."""
+
+    attribute: Codes
+    first_child: Codes
+    gain: Floats
+    counts: Counts
+
+
+class Stack(NamedTuple):
+    node: Counts
+    depth: Counts
+    spans: Counts
+    tables: Counts
+
+
+@step
+def _count_rows(spans: Counts) -> int:
+    count = 0
+    for label in range(len(spans)):
+        count += spans[label, 1] - spans[label, 0]
+    return count
+
+
+@step
+def _add_children(nodes: Nodes, node: int, table: Counts, no: int) -> None:
+    nodes.first_child[node] = no
+    for child in range(no, no + 2):
+        nodes.attribute[child], nodes.first_child[child], nodes.gain[child] = LEAF, 0, 0.0
+    for label in range(len(table)):
+        total = nodes.counts[node, label]
+        yes = table[label, nodes.attribute[node]] if total else 0
+        nodes.counts[no, label], nodes.counts[no + 1, label] = total - yes, yes
+
+
+@step
+def _split_rows(rows: Rows, stack: Stack, top: int, attribute: int, strays: Counts) -> int:
+    """Leave the larger side's spans at `top` and the smaller's above. Returns the smaller side."""
+    large, small = stack.spans[top], stack.spans[top + 1]
+    for label in range(len(large)):
+        start, stop = large[label, 0], large[label, 1]
+        n_yes = 0
+        if start < stop:
+            words = rows.words[start:stop]
+            n_yes = (
+                count_set(words, attribute)
+                if is_weighted(rows)
+                else stack.tables[top, label, attribute]
+            )
+            if n_yes:
+                partition(words, len(words) - n_yes, attribute, strays)
+        large[label, 1] = small[label, 0] = stop - n_yes
+        small[label, 1] = stop
+    if _count_rows(small) <= _count_rows(large):
+        return 1
+    for label in range(len(large)):
+        for end in range(2):
+            large[label, end], small[label, end] = small[label, end], large[label, end]
+    return 0
+
+
+@step
+def _count_smaller(rows: Rows, spans: Counts, table: Counts, parent: Counts, deduct: bool) -> None:
+    for label in range(len(spans)):
+        if spans[label, 0] < spans[label, 1]:
+            counts, rest = table[label], parent[label]
+            count_span(rows, spans[label, 0], spans[label, 1], counts)
+            if deduct:
+                for at in range(0, len(counts), 32):
+                    store(rest, at, subtract(load(rest, at, 32), load(counts, at, 32)))
+
+
+@kernel
+def grow_for_a_while(
+    rows: Rows,
+    rules: Rules,
+    nodes: Nodes,
+    stack: Stack,
+    scratch: tuple[Scan, Counts],
+    progress: tuple[int, int, int],
+    budget: int,
+) -> tuple[int, int]:
+    """Split until the stack is empty, `nodes` is full or `budget` rows have been handled.
+
+    `progress` is the stack's bottom and top, and the number of nodes. Returns the last two.
+    """
+    (scan, strays), (bottom, top, n_nodes) = scratch, progress
+    while top >= bottom and n_nodes + 2 <= len(nodes.gain) and budget > 0:
+        node, depth, table = stack.node[top], stack.depth[top] + 1, stack.tables[top]
+        n_rows = _count_rows(stack.spans[top])
+        budget -= n_rows + _NODE_WORK
+        if n_rows <= _FEW_ROWS:
+            find_candidates(rows, stack.spans[top], scan.candidates)
+        else:
+            for word in range(rows.n_words):
+                scan.candidates[word] = ~np.uint64(0)
+        attribute, gain = choose_split(table, nodes.counts[node], rules, scan)
+        if attribute == LEAF:
+            top -= 1
+            continue
+        no, n_nodes = n_nodes, n_nodes + 2
+        nodes.attribute[node], nodes.gain[node] = attribute, gain
+        _add_children(nodes, node, table, no)
+        is_open = (
+            may_split(nodes.counts[no], depth, rules),
+            may_split(nodes.counts[no + 1], depth, rules),
+        )
+        if not is_open[0] and not is_open[1]:
+            top -= 1
+            continue
+        small = _split_rows(rows, stack, top, attribute, strays)
+        small_spans, keep_large = stack.spans[top + 1], is_open[1 - small]
+        stack.node[top], stack.depth[top] = no + 1 - small, depth
+        slot = top + keep_large
+        _count_smaller(rows, small_spans, stack.tables[slot], table, keep_large)
+        if is_open[small]:
+            top = slot
+            stack.node[top], stack.depth[top] = no + small, depth
+            for label in range(len(small_spans)):
+                for end in range(2):
+                    stack.spans[top, label, end] = small_spans[label, end]
+    return top, n_nodes

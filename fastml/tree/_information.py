@@ -1,0 +1,50 @@
+"""Entropy and information gain by themselves."""
+
+from typing import Any
+
+import numpy as np
+
+from fastml.data._reading import pack_bits
+from fastml.data._targets import read_labels, read_weights, refuse_weightless
+from fastml.runtime._jit import Floats
+from fastml.tree._gain import Scan, scan_gains
+from fastml.tree._grouping import Block, count_groups, group_rows
+from fastml.tree._weights import WeightRange
+
+
+def entropy(y: Any, *, sample_weight: Any = None) -> float:
+    """The entropy of labels, in bits.
+
+    Examples
+    --------
+    >>> entropy(["a", "a", "b", "c"])
+    1.5
+    """
+    codes = read_labels(y).codes
+    if not len(codes):
+        raise ValueError("y is empty")
+    totals = np.bincount(codes, read_weights(sample_weight, len(codes)))
+    refuse_weightless(totals.sum())
+    shares = totals[totals > 0] / totals.sum()
+    return abs(float(shares @ np.log2(shares)))
+
+
+def information_gain(X: Any, y: Any, *, sample_weight: Any = None) -> Floats:
+    """For each 0/1 column of X, the entropy of y that splitting on it removes, in bits.
+
+    Examples
+    --------
+    >>> information_gain([[0, 0], [0, 1], [1, 0], [1, 1]], ["a", "a", "b", "b"]).tolist()
+    [1.0, 0.0]
+    """
+    bits = pack_bits(X)
+    labels, weights = read_labels(y, len(bits)), read_weights(sample_weight, len(bits))
+    weight_range = WeightRange.of(weights, len(bits))
+    refuse_weightless(weight_range.total)
+    block = Block(bits._words, labels.codes, weight_range.in_units(weights, len(bits)))
+    own_class = np.arange(len(labels.classes), dtype=np.int32)
+    rows, spans = group_rows([block], own_class, len(own_class))
+    _, totals, table = count_groups(rows, spans)
+    gains = np.empty(bits.shape[1])
+    scan_gains(table, totals, Scan.blank(rows.n_words), gains)
+    return gains
