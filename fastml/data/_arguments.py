@@ -13,8 +13,10 @@ from fastml.runtime._jit import Floats
 def check_number(name: str, value: Any, low: float = 0, high: float = math.inf) -> float:
     real = isinstance(value, numbers.Real) and not isinstance(value, bool)
     if not (real and math.isfinite(value) and low <= value <= high):
-        bounds = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
-        raise ValueError(f"{name} must be a finite number {bounds}, got {value!r}")
+        bounds = f" of at least {low}" if high == math.inf else f" from {low} to {high}"
+        raise ValueError(
+            f"{name} must be a finite number{bounds * (low > -math.inf)}, got {value!r}"
+        )
     return float(value)
 
 

@@ -12,7 +12,7 @@ from scipy import sparse
 from fastml.data._arguments import check_integer, check_number
 from fastml.data._hashing import draw_seed, mix
 from fastml.data._targets import Labels
-from fastml.runtime._jit import Array, Codes, Counts, kernel
+from fastml.runtime._jit import Array, Codes, Counts, Floats, kernel
 
 
 @kernel
@@ -59,6 +59,12 @@ class Folds:
         others = np.ones(self.n_rows, bool)
         others[self.tests[fold]] = False
         return np.flatnonzero(others)
+
+    def test_weight(self, weights: Floats | None) -> float:
+        total = sum(len(rows) if weights is None else weights[rows].sum() for rows in self.tests)
+        if not total > 0:
+            raise ValueError("there is nothing to score: every test row's weight is zero")
+        return total
 
     def tests_every_row_once(self) -> bool:
         if self.trains is None:

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from fastml.data._reading import read_table
 from fastml.data._schema import Schema
-from fastml.data._table import Table
-from fastml.data._targets import read_weights
+from fastml.data._table import Selection, Table
+from fastml.data._targets import Labels, read_weights
 from fastml.runtime._jit import Floats
 from fastml.runtime._limits import MAX_ROWS, check_count
 
@@ -26,6 +26,11 @@ class Part(NamedTuple):
     y: Any
     weights: Floats | None
     first_row: int = 0
+
+    def take(self, rows: Selection) -> "Part":
+        y = self.y.take(rows) if isinstance(self.y, Labels) else self.y[rows]
+        weights = None if self.weights is None else self.weights[rows]
+        return Part(self.table.take(rows), y, weights, self.first_row)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ class Labels(NamedTuple):
     classes: Array
     codes: Codes
 
-    def take(self, rows: Array) -> "Labels":
+    def take(self, rows: Array | slice) -> "Labels":
         return Labels(self.classes, self.codes[rows])
 
     def without_unused(self) -> "Labels":

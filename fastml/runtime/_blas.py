@@ -43,8 +43,7 @@ def _routine(name: str) -> Any:
 
 
 dsyrk = _routine("dsyrk")
-dtrsm = _routine("dtrsm")
-LOWER, RIGHT, PLAIN, TRANSPOSED = map(ord, "LRNT")
+LOWER, UPPER, PLAIN = map(ord, "LUN")
 
 
 @functools.cache

@@ -5,16 +5,29 @@ has, so the same kernel runs on AVX-512, AVX2 and NEON. In a 64-lane vector, lan
 to bit i of a word. Positions are flat indices into C-contiguous arrays.
 """
 
+import math
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, register_model
 
 Vector = Any
 _WORD = ir.IntType(64)
 _INDEX = ir.IntType(32)
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+REGISTER = 8 if "+avx512f" in _FEATURES else 4  # Lanes of float64.
+
+
+def aligned_zeros(*shape: int) -> Any:
+    """Float64 zeros that start on a cache line, so that no vector straddles two."""
+    size = math.prod(shape)
+    memory = np.zeros(size + 7)
+    start = -memory.__array_interface__["data"][0] % 64 // 8
+    return memory[start : start + size].reshape(shape)
 
 
 class _VectorType(types.Type):
@@ -103,6 +116,20 @@ def multiply_add(_: Any, left: Any, right: Any, total: Any) -> Any:
         return builder.fadd(product, args[2], flags=["contract"])
 
     return total(total, total, total), generate
+
+
+@intrinsic
+def sum_lanes(_: Any, vector: Any) -> Any:
+    """The sum of a power of two of float lanes, by halves."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        total, lanes = args[0], vector.lanes
+        while lanes := lanes // 2:
+            halves = (ir.VectorType(_INDEX, lanes)([*range(at, at + lanes)]) for at in (0, lanes))
+            total = builder.fadd(*(builder.shuffle_vector(total, total, half) for half in halves))
+        return builder.extract_element(total, _INDEX(0))
+
+    return vector.dtype(vector), generate
 
 
 @intrinsic

@@ -1,0 +1,1 @@
+"""Ridge regression: Gram statistics, their Cholesky solve, and the search for λ."""

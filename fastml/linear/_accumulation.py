@@ -1,0 +1,190 @@
+"""Turn a table into Gram statistics, in one threaded pass.
+
+The rows are cut into stripes whose number depends on the data alone, and the stripes' sums are
+added in order, so the result does not depend on the threads.
+"""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastml.data._parts import Part
+from fastml.data._table import as_floats
+from fastml.linear._gram import Gram, Indicator, check_gram_size
+from fastml.linear._products import (
+    WIDEST_TILED,
+    Dense,
+    Entries,
+    add_dense_products,
+    add_entry_products,
+    assemble,
+)
+from fastml.runtime._blas import serial_blas
+from fastml.runtime._jit import Array, Codes, Counts, Floats, frozen
+from fastml.runtime._threads import checkpoint, parallel_map, thread_count
+from fastml.runtime._vectors import aligned_zeros
+
+_SAMPLED_ROWS = 31
+_CHUNK_CELLS = 2**19
+_STRIPE_BYTES = 2**27
+_FAR_SHIFT = 1e4  # Squared standard deviations: from here on, centring costs four digits.
+_NO_WEIGHTS = frozen(np.empty(0))
+
+
+def mostly_stored(block: Any) -> Array:
+    """Which columns of a block are worth treating as dense, and can then be shifted."""
+    if not sparse.issparse(block):
+        return np.ones(block.shape[1], bool)
+    return np.bincount(block.indices, minlength=block.shape[1]) > block.shape[0] / 2
+
+
+def sample_shift(block: Any) -> tuple[Floats, bool]:
+    """A value near the middle of each column, and whether the sample held anything non-finite.
+
+    It is one of the column's own values, so that a constant column shifts to exactly zero.
+    """
+    if not block.shape[0]:
+        return np.zeros(block.shape[1]), False
+    sample = block[:: 1 + block.shape[0] // _SAMPLED_ROWS]
+    if sparse.issparse(block):
+        shift, dense = np.zeros(block.shape[1]), mostly_stored(block)
+        shift[dense] = sample_shift(sample[:, dense].toarray())[0]
+        return shift, not np.isfinite(sample.data).all()
+    sample = np.sort(np.asarray(sample, np.float64), axis=0)
+    if (finite := np.isfinite(sample)).all():
+        return sample[len(sample) // 2], False
+    middle = sample[finite.sum(axis=0) // 2, np.arange(block.shape[1])]
+    return np.where(np.isfinite(middle), middle, 0), True
+
+
+class _Pass:
+    """One pass over a part, which fills the moments of a blank Gram."""
+
+    def __init__(self, part: Part, folds: Codes | None, gram: Gram) -> None:
+        self.part, self.folds, self.gram = part, folds, gram
+        block, n_terms = part.table.numbers, gram.moments.shape[1]
+        self.dense = mostly_stored(block) | (gram.shift[: gram.n_values] != 0)
+        is_dense = np.arange(n_terms) <= gram.one
+        is_dense[: gram.n_values] = self.dense
+        self.places = np.argsort(~is_dense, kind="stable")
+        self.n_dense = int(is_dense.sum())
+        self.stride = 8 * ((self.n_dense + 7) // 8 | 1)  # An odd number of cache lines.
+        self.shift = np.zeros(self.stride)
+        self.shift[: self.n_dense - 1] = gram.shift[is_dense[: gram.one]]
+        # The last one answers for the place -1, of a level that has no term.
+        self.entry = np.append(np.where(is_dense, -1, np.cumsum(~is_dense) - 1), -1).astype("i4")
+        values, indicators = gram.gaps
+        self.gappy = (np.cumsum(self.dense) - 1)[values[self.dense[values]]]
+        self.gap_terms = self.entry[indicators[self.dense[values]]]
+        self.gap_of_value = np.full(gram.n_values, -1, np.int32)
+        self.gap_of_value[values] = np.where(self.dense[values], -1, self.entry[indicators])
+        self.level_terms = [
+            (codes, self.entry[[gram.place.get((column, level), -1) for level in levels]])
+            for column, (codes, levels) in part.table.categories.items()
+        ]
+
+    def _read_dense(self, rows: slice, block: Any) -> Dense:
+        _, y, weights, _ = self.part
+        cells = block[:, self.dense].toarray() if sparse.issparse(block) else block
+        weights = _NO_WEIGHTS if weights is None else as_floats(weights[rows])
+        targets = as_floats(y[rows].reshape(len(cells), -1))
+        return Dense(as_floats(cells), targets, weights, self.shift, self.gappy)
+
+    def _read_entries(self, rows: slice, block: Any) -> Entries:
+        level_terms = np.empty((len(self.level_terms), block.shape[0]), np.int32)
+        for line, (codes, term_of_code) in zip(level_terms, self.level_terms):
+            term_of_code.take(codes[rows], out=line, mode="clip")
+        starts, terms, values = np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0)
+        if sparse.issparse(block):
+            starts, terms = block.indptr.astype(np.int64), self.entry[block.indices]
+            gaps = np.isnan(block.data) & (self.gap_of_value[block.indices] >= 0)
+            terms[gaps] = self.gap_of_value[block.indices[gaps]]
+            values = np.where(gaps, 1.0, block.data)
+        return Entries(self.gap_terms, level_terms, starts, terms, values)
+
+    def _rows_by_fold(self, rows: slice, every_row: Counts) -> list[Counts]:
+        if self.folds is None:
+            return [every_row[: rows.stop - rows.start]]
+        folds, n_folds = self.folds[rows], len(self.gram.moments)
+        order = np.argsort(folds.astype(np.min_scalar_type(n_folds)), kind="stable")
+        return np.split(order, np.cumsum(np.bincount(folds, minlength=n_folds))[:-1])
+
+    def _sum_stripe(self, stripe: tuple[int, int]) -> tuple[Floats, Floats, Floats]:
+        n_folds, n_entries = len(self.gram.moments), len(self.places) - self.n_dense
+        sums = aligned_zeros(n_folds, self.stride, self.stride)
+        cross = aligned_zeros(n_folds, n_entries, self.stride)
+        pairs = np.zeros((n_folds, n_entries, n_entries))
+        height = max(32, 3072 // self.stride) if self.n_dense <= WIDEST_TILED else 384
+        buffer = aligned_zeros(height, self.stride)
+        room = n_entries + 1
+        scratch = buffer[0], np.empty(room, np.int64), np.empty(room)
+        chunk = max(height, _CHUNK_CELLS // (self.stride + len(self.level_terms)))
+        every_row = np.arange(min(chunk, stripe[1] - stripe[0]))
+        for start in range(*stripe, chunk):
+            checkpoint()
+            rows = slice(start, min(start + chunk, stripe[1]))
+            block = self.part.table.numbers[rows]
+            dense = self._read_dense(rows, block)
+            entries = self._read_entries(rows, block) if n_entries else None
+            for fold, chosen in enumerate(self._rows_by_fold(rows, every_row)):
+                add_dense_products(dense, chosen, buffer, sums[fold])
+                if entries is not None:
+                    add_entry_products(dense, entries, chosen, scratch, cross[fold], pairs[fold])
+        return sums, cross, pairs
+
+    def _count_stripes(self) -> int:
+        """A power of two, up to where a stripe's own sums would cost a tenth of its rows."""
+        table, cells = self.part.table, self.gram.moments.size
+        stored = table.numbers.nnz / max(1, len(table)) if sparse.issparse(table.numbers) else 0
+        entries = len(table.categories) + stored
+        nanoseconds = len(table) * (self.n_dense * (self.n_dense / 48 + 1) + entries**2 + 10)
+        affordable = min(nanoseconds / (30 * cells + 1e6), _STRIPE_BYTES / (8 * cells), 64)
+        return 1 << int(max(1, affordable)).bit_length() - 1
+
+    def run(self) -> None:
+        n_stripes = self._count_stripes()
+        bounds = [len(self.part.table) * at // n_stripes for at in range(n_stripes + 1)]
+        with serial_blas(self.n_dense > WIDEST_TILED and (n_stripes > 1 or thread_count() == 1)):
+            totals, *others = parallel_map(self._sum_stripe, list(itertools.pairwise(bounds)))
+        with np.errstate(all="ignore"):
+            for other in others:
+                for total, more in zip(totals, other):
+                    total += more
+        for sums, cross, pairs, moments in zip(*totals, self.gram.moments):
+            assemble(sums, cross, pairs, self.places, moments)
+
+
+def _squares(gram: Gram) -> Floats:
+    return gram.moments.diagonal(axis1=1, axis2=2).sum(axis=0)[: gram.one]
+
+
+def measure(part: Part, levels: Sequence[Indicator], folds: Codes | None, n_folds: int) -> Gram:
+    """The Gram statistics of rows of positive weight, with terms for these `levels`."""
+    table, y = part.table, part.y
+    schema, targets = table.schema, y.reshape(len(y), y.shape[1] if y.ndim == 2 else 1)
+    check_gram_size(n_folds, table.numbers.shape[1] + targets.shape[1] + len(levels))
+
+    def attempt(shift: Floats, gappy: bool) -> Gram:
+        columns = schema.number_columns[table.find_gaps()].tolist() if gappy else []
+        gaps: list[Indicator] = [(column, None) for column in columns]
+        indicators = tuple(sorted([*gaps, *levels], key=lambda indicator: indicator[0]))
+        n_terms = len(shift) + 1 + len(indicators)
+        moments = np.empty((n_folds, n_terms, n_terms))
+        gram = Gram(schema, y.shape[1:], shift, indicators, moments, len(table))
+        _Pass(part, folds, gram).run()
+        return gram
+
+    shift, gappy = sample_shift(table.numbers)
+    gram = attempt(np.append(shift, sample_shift(targets)[0]), gappy)
+    if not gappy and not np.isfinite(_squares(gram)).all():
+        gram = attempt(gram.shift, gappy := True)
+    for term in np.flatnonzero(~np.isfinite(_squares(gram)))[:1]:
+        is_value = term < gram.n_values
+        name = f"column {schema.name(schema.number_columns[term])!r}" if is_value else "y"
+        raise ValueError(f"{name} holds numbers too large to square; rescale it")
+    offsets = gram.offsets()
+    far = gram.observed() * offsets**2 > _squares(gram) * (1 - 1 / _FAR_SHIFT)
+    return attempt(gram.shift + far * offsets, gappy) if far.any() else gram

@@ -1,0 +1,149 @@
+"""Solve symmetric positive systems by Cholesky factorisation, A = UᵀU.
+
+Right-hand sides ride along as extra columns, so factorising also does the forward substitution:
+
+    | A  b |   →   | U  z |   with Uᵀz = b; back substitution then solves Uw = z.
+
+U's diagonal is kept apart, and rows are padded with zeros, so every loop is whole vectors.
+
+A column's `share` is its pivot relative to the sums of squares that cancelled to give it: about
+16 + log10(share) digits of the pivot are right. If none are, the column depends on earlier ones.
+It gets a diagonal of zero, and with that a weight of zero.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml.runtime._blas import LOWER, PLAIN, dsyrk
+from fastml.runtime._jit import Floats, frozen, kernel, step
+from fastml.runtime._threads import checkpoint
+from fastml.runtime._vectors import load, multiply, multiply_add, splat, store, sum_lanes
+
+VANISHING = 256 * np.finfo(float).eps
+_SUSPECT = 1e-3
+_ROW_NOISE = 1e-11
+_LANES = 32
+_PANEL = 64
+_WIDEST_UNBLOCKED = 192
+
+
+class Factor(NamedTuple):
+    """`scale` is each column's sum of squares before any centring: the size of its rounding."""
+
+    upper: Floats
+    diagonal: Floats
+    shares: Floats
+    scale: Floats
+
+
+@step
+def _substitute(factor: Factor, size: int, column: int, solution: Floats) -> None:
+    """Solve the first `size` rows of U for one of its later columns."""
+    upper, stride = factor.upper, factor.upper.shape[1]
+    for at in range(0, stride, 8):
+        store(solution, at, splat(0.0, 8))
+    for row in range(size - 1, -1, -1):
+        if factor.diagonal[row] > 0:
+            total = splat(0.0, 8)
+            for at in range((size - 1) & -8, (row & -8) - 1, -8):
+                total = multiply_add(
+                    load(upper, row * stride + at, 8), load(solution, at, 8), total
+                )
+            solution[row] = (upper[row, column] - sum_lanes(total)) / factor.diagonal[row]
+
+
+@step
+def _eliminate(upper: Floats, first: int, row: int) -> None:
+    stride = upper.shape[1]
+    for at in range(row & -_LANES, stride - 8, _LANES):
+        total = load(upper, row * stride + at, _LANES)
+        for above in range(np.uint64(first), np.uint64(row)):
+            factor = splat(-upper[above, np.uint64(row)], _LANES)
+            total = multiply_add(factor, load(upper, np.int64(above) * stride + at, _LANES), total)
+        store(upper, row * stride + at, total)
+
+
+@kernel
+def _factor_panel(factor: Factor, first: int, stop: int, alpha: float, scratch: Floats) -> None:
+    """Finish rows `first:stop` of U, and subtract them from the rows below."""
+    upper, scale, stride = factor.upper, factor.scale, factor.upper.shape[1]
+    largest = 0.0
+    for size in scale:
+        largest = max(largest, size)
+    for row in range(first, stop):
+        _eliminate(upper, first, row)
+        pivot, cancelled = upper[row, row] + alpha, scale[row] + alpha
+        # Past this alpha no pivot can vanish, whatever the column's coefficients on the others.
+        if VANISHING * cancelled < pivot < _SUSPECT * cancelled and alpha < VANISHING * largest:
+            _substitute(factor, row, row, scratch)
+            for above in range(row):
+                cancelled += scratch[above] ** 2 * scale[above]
+        sound = pivot > VANISHING * cancelled
+        factor.diagonal[row] = math.sqrt(pivot) if sound else 0.0
+        factor.shares[row] = pivot / cancelled if sound else 1.0
+        inverse = splat(1 / factor.diagonal[row] if sound else 0.0, _LANES)
+        for at in range(row * stride + (row & -_LANES), (row + 1) * stride - 8, _LANES):
+            store(upper, at, multiply(load(upper, at, _LANES), inverse))
+        for column in range(np.uint64(row & -_LANES), np.uint64(row + 1)):
+            upper[row, column] = 0.0
+    if stop < len(scale):
+        panel, rest, size = upper[first, stop:], upper[stop, stop:], len(upper) - stop
+        dsyrk((LOWER, PLAIN, size, stop - first, -1.0, panel, stride, 1.0, rest, stride))
+
+
+@kernel
+def _back_substitute(factor: Factor, solutions: Floats) -> None:
+    for side in range(len(solutions)):
+        _substitute(factor, len(factor.scale), len(factor.scale) + side, solutions[side])
+
+
+@kernel
+def _rotate_in(factor: Factor, row: Floats, noise: Floats) -> float:
+    """Givens rotations that move `row` into U. Returns the product of their cosines."""
+    product = 1.0
+    for at in range(len(factor.scale)):
+        if abs(row[at]) <= (_ROW_NOISE * noise[at] if factor.diagonal[at] == 0 else 0.0):
+            continue
+        length = math.hypot(factor.diagonal[at], row[at])
+        cosine, sine = factor.diagonal[at] / length, row[at] / length
+        factor.diagonal[at], product, line = length, product * cosine, factor.upper[at]
+        for column in range(np.uint64(at + 1), np.uint64(len(row))):
+            own = line[column]
+            line[column] = cosine * own + sine * row[column]
+            row[column] = cosine * row[column] - sine * own
+        for column in range(np.uint64(at + 1), np.uint64(len(noise))):
+            noise[column] = cosine * noise[column] + abs(sine) * math.sqrt(factor.scale[column])
+    return product
+
+
+def factorise(matrix: Floats, alpha: float, scale: Floats) -> Factor:
+    """Factorise A + alpha·I, where A is the first `len(scale)` rows and columns of `matrix`."""
+    size, width = len(scale), matrix.shape[1]
+    stride = -(-width // _LANES) * _LANES + 8  # One more cache line keeps rows out of one set.
+    upper = np.zeros((width, stride))
+    upper[: len(matrix), :width] = matrix
+    factor, scratch = Factor(upper, np.empty(size), np.empty(size), frozen(scale)), np.empty(stride)
+    panel = _PANEL if size > _WIDEST_UNBLOCKED else _WIDEST_UNBLOCKED
+    for first in range(0, size, panel):
+        checkpoint()
+        _factor_panel(factor, first, min(first + panel, size), float(alpha), scratch)
+    return factor
+
+
+def add_equation(factor: Factor, row: Floats) -> Floats:
+    """Make the factor that of A + v·vᵀ, where `row` is v and then its right-hand sides.
+
+    Returns the residuals that the solutions will leave in this row, free of cancellation.
+    """
+    size, row = len(factor.scale), row.copy()
+    return _rotate_in(factor, row, np.abs(row[:size])) * row[size:]
+
+
+def solutions(factor: Factor) -> Floats:
+    """Right-hand sides × unknowns."""
+    size = len(factor.scale)
+    found = np.empty((len(factor.upper) - size, factor.upper.shape[1]))
+    _back_substitute(factor, found)
+    return found[:, :size]

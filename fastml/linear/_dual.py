@@ -1,0 +1,105 @@
+"""Solve ridge for rows in memory that are fewer than their features.
+
+With Z the centred rows, scaled by the roots of their weights, the weights are Zᵀ(ZZᵀ + λI)⁻¹y:
+a system of rows × rows. An intercept that is not free enters by the Sherman–Morrison formula.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from fastml.data._parts import Part
+from fastml.data._table import Table
+from fastml.linear._accumulation import mostly_stored, sample_shift
+from fastml.linear._cholesky import factorise, solutions
+from fastml.linear._equation import Equation, Features
+from fastml.linear._primal import Settings, Solution
+from fastml.runtime._jit import Floats
+from fastml.runtime._limits import check_memory
+
+
+def _mean_fills(table: Table, weights: Floats, centre: Floats) -> Floats:
+    block = table.numbers
+    if sparse.issparse(block):
+        gaps, values, centre = block.copy(), block.copy(), 0 * centre
+        gaps.data, values.data = np.isnan(block.data), np.nan_to_num(block.data)
+    else:
+        gaps = np.isnan(values := np.asarray(block, np.float64) - centre)
+        values[gaps] = 0
+    observed = weights.sum() - weights @ gaps
+    seen = observed > 1e-12 * weights.sum()
+    return np.where(seen, centre + weights @ values / np.where(seen, observed, 1), 0)
+
+
+class Dual:
+    """The kernel matrix of a part whose weights are all positive, for any λ > 0."""
+
+    def __init__(self, part: Part, settings: Settings) -> None:
+        table, n_rows = part.table, len(part.table)
+        remedy = "use fewer rows or columns, or lower max_categories"
+        check_memory(40 * n_rows**2, f"the dual Gram matrix of {n_rows:,} rows", remedy)
+        table.find_gaps()
+        weights = np.ones(n_rows) if part.weights is None else part.weights
+        self.settings, self.total, self.roots = settings, weights.sum(), np.sqrt(weights)
+        centre = sample_shift(table.numbers)[0]
+        if settings.fill is None:
+            fills = _mean_fills(table, weights, centre)
+        else:
+            fills = np.full(len(centre), settings.fill)
+        schema = table.schema.with_levels(table.level_weights(part.weights), settings.cap)
+        self.features = Features(schema, centre, fills)
+        self._read_rows(table)
+        shares, targets = weights / self.total, part.y.reshape(n_rows, -1)
+        self.offsets, self.target_means = self._combine_rows(shares[None])[0], shares @ targets
+        self.means = self.offsets.copy()
+        self.means[self.features.of_numbers] += centre
+        with np.errstate(all="ignore"):
+            kernel = self._dense @ self._dense.T
+            if self._sparse.nnz:
+                kernel += (self._sparse @ self._sparse.T).toarray()
+        if not np.isfinite(kernel).all():
+            raise ValueError("X holds numbers too large to square; rescale it")
+        self.scale = weights * kernel.diagonal()
+        kernel -= shares @ kernel
+        kernel -= (kernel @ shares)[:, None]
+        # Centring leaves one eigenvalue at zero. No right-hand side has a part in that direction,
+        # so it is `lifted` to where it does no harm.
+        self.lifted = self.scale.mean()
+        self.kernel = (kernel + self.lifted / self.total) * np.outer(self.roots, self.roots)
+        self.scale += self.lifted * shares
+        on_means = self._dense @ self.means[self._of_dense] + self._sparse @ self.means
+        sides = np.column_stack([targets, on_means])
+        self.sides = (sides - shares @ sides) * self.roots[:, None]
+
+    def _read_rows(self, table: Table) -> None:
+        features, dense = self.features, mostly_stored(table.numbers)
+        block, shape = features.filled(table), (len(table), len(features))
+        self._sparse, self._of_dense = sparse.csr_array(shape), features.of_numbers[dense]
+        if sparse.issparse(block):
+            rest = sparse.coo_array(block[:, ~dense])
+            columns = features.of_numbers[~dense][rest.col]
+            self._sparse += sparse.csr_array((rest.data, (rest.row, columns)), shape)
+            block = block[:, dense].toarray()
+        self._dense = block - features.centre[dense]
+        for columns in features.of_levels(table):
+            rows = np.flatnonzero(columns >= 0)
+            self._sparse += sparse.csr_array((np.ones(len(rows)), (rows, columns[rows])), shape)
+
+    def _combine_rows(self, factors: Floats) -> Floats:
+        combined = np.ascontiguousarray(factors @ self._sparse)
+        combined[:, self._of_dense] = factors @ self._dense
+        return combined
+
+    def solve(self, alpha: float) -> Solution:
+        factor = factorise(np.hstack([self.kernel, self.sides]), alpha, self.scale)
+        duals = solutions(factor) * self.roots
+        found = self._combine_rows(duals) - np.outer(duals.sum(axis=1), self.offsets)
+        weights, towards = found[:-1], (self.means - found[-1]) / alpha
+        intercept, pulled = self.target_means - weights @ self.means, 0.0
+        if kappa := self.settings.kappa(alpha, self.total):
+            miss = intercept / (1 + kappa * self.means @ towards)
+            weights, pulled = weights + kappa * np.outer(miss, towards), kappa / self.total * miss
+            intercept = miss * (kappa / self.settings.origin_weight(alpha)) + 0.0
+        height = self.target_means - weights @ self.offsets - pulled
+        share = factor.shares.min() if factor.diagonal.all() else 0.0
+        equation = Equation(self.features, weights, height, intercept)
+        return Solution(equation, share, np.empty(0, np.int64))

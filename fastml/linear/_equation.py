@@ -1,0 +1,160 @@
+"""A fitted linear function of a table's columns.
+
+    f(row) = height + Σ weight · (value − centre) + Σ weight of each of the row's levels
+
+Measuring from a centre among the data keeps a column such as 1e9 + {0, 1, 2} from costing digits.
+A gap counts as its column's fill. A level that is not in the schema adds nothing.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from fastml.data._schema import Schema
+from fastml.data._table import Table, as_floats
+from fastml.runtime._jit import Counts, Floats, frozen, kernel
+from fastml.runtime._threads import parallel_map, slices
+from fastml.runtime._vectors import load, multiply_add, splat, subtract, sum_lanes
+
+_CHUNK_CELLS = 2**18
+_FEW_OUTPUTS = 8
+
+
+@kernel
+def _dot_rows(cells: Floats, centre: Floats, weights: Floats, outputs: Floats) -> None:
+    """A row's sum runs in one order whatever its batch, which BLAS does not promise."""
+    width = cells.shape[1]
+    for row in range(len(cells)):
+        for output in range(len(weights)):
+            lanes = splat(0.0, 8)
+            for at in range(0, width - 7, 8):
+                shifted = subtract(load(cells, row * width + at, 8), load(centre, at, 8))
+                lanes = multiply_add(shifted, load(weights, output * width + at, 8), lanes)
+            total = sum_lanes(lanes)
+            for at in range(np.uint64(width & -8), np.uint64(width)):
+                total += (cells[row, at] - centre[at]) * weights[output, at]
+            outputs[row, output] = total
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """The columns that the weights belong to: each number, and each level, in the table's order."""
+
+    schema: Schema
+    centre: Floats
+    fills: Floats
+
+    @cached_property
+    def starts(self) -> Counts:
+        sizes = np.ones(len(self.schema.kinds) + 1, np.int64)
+        for column, levels in self.schema.levels.items():
+            sizes[column + 1] = len(levels)
+        return np.cumsum(sizes) - 1
+
+    @cached_property
+    def of_numbers(self) -> Counts:
+        return self.starts[self.schema.number_columns]
+
+    def __len__(self) -> int:
+        return int(self.starts[-1])
+
+    def names(self) -> list[str]:
+        names = []
+        for column in range(len(self.schema.kinds)):
+            name, levels = self.schema.name(column), self.schema.levels.get(column)
+            if levels is None:
+                names.append(name)
+            else:
+                names += [f"{name} is missing" if at is None else f"{name}={at}" for at in levels]
+        return names
+
+    def of_levels(self, table: Table) -> list[Counts]:
+        """For each category, the feature of each row, or -1."""
+        return [
+            cells.positions_in(self.schema.levels[column], self.starts[column]).take(cells.codes)
+            for column, cells in table.categories.items()
+        ]
+
+    def filled(self, table: Table) -> "Floats | sparse.csr_array":
+        """The table's numbers as floats without gaps. An infinity is refused."""
+        block = table.numbers
+        if not sparse.issparse(block):
+            cells = as_floats(block)
+            if not np.isfinite(cells).all() and table.find_gaps().any():
+                return frozen(np.where(np.isnan(cells), self.fills, cells))
+            return cells
+        if not table.find_gaps().any():
+            return block
+        values = np.where(np.isnan(block.data), self.fills[block.indices], block.data)
+        return sparse.csr_array((values, block.indices, block.indptr), block.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Equation:
+    """`weights` is outputs × features. `intercept` is the value where all features are zero."""
+
+    features: Features
+    weights: Floats
+    height: Floats
+    intercept: Floats
+
+    @classmethod
+    def stack(cls, equations: Sequence["Equation"]) -> "Equation":
+        """Equations over the same features as one, with all their outputs."""
+        arrays = zip(*((each.weights, each.height, each.intercept) for each in equations))
+        return cls(equations[0].features, *map(np.concatenate, arrays))
+
+    @cached_property
+    def _number_weights(self) -> Floats:
+        return frozen(self.weights.take(self.features.of_numbers, axis=1))
+
+    @cached_property
+    def _level_weights(self) -> Floats:
+        """Features × outputs, and a last line of zeros for the feature -1."""
+        return np.vstack([self.weights.T, np.zeros(len(self.weights))])
+
+    def _sum_numbers(self, table: Table) -> Floats:
+        weights, centre = self._number_weights, frozen(self.features.centre)
+        if sparse.issparse(table.numbers):
+            return self.features.filled(table) @ weights.T - weights @ centre
+        if len(weights) > _FEW_OUTPUTS:
+            return (self.features.filled(table) - centre) @ weights.T
+        outputs = np.empty((len(table), len(weights)))
+        _dot_rows(as_floats(table.numbers), centre, weights, outputs)
+        if not np.isfinite(outputs).all():
+            _dot_rows(self.features.filled(table), centre, weights, outputs)
+        return outputs
+
+    def evaluate_chunk(self, table: Table) -> Floats:
+        outputs = self._sum_numbers(table)
+        for features in self.features.of_levels(table):
+            outputs += self._level_weights.take(features, axis=0)
+        outputs += self.height
+        return outputs
+
+    def chunks(self, table: Table) -> list[slice]:
+        block = table.numbers
+        width = block.nnz // max(1, len(table)) if sparse.issparse(block) else block.shape[1]
+        return slices(len(table), _CHUNK_CELLS // (width + len(self.weights)))
+
+    def evaluate(self, table: Table) -> Floats:
+        """Rows × outputs."""
+        table = table.conformed(self.features.schema)
+        if len(chunks := self.chunks(table)) == 1:
+            return self.evaluate_chunk(table)
+        table, outputs = (
+            table.recoded(self.features.schema),
+            np.empty((len(table), len(self.height))),
+        )
+
+        def fill(rows: slice) -> None:
+            outputs[rows] = self.evaluate_chunk(table.take(rows))
+
+        parallel_map(fill, chunks, worthwhile=len(self.weights) <= _FEW_OUTPUTS)
+        return outputs
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(replace(self))

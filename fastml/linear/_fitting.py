@@ -1,0 +1,133 @@
+"""From parts and one λ to an equation: choose the system, refine, and say what is doubtful."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml.data._parts import InMemory, Part, Parts
+from fastml.data._schema import LevelWeights, warn_about_levels
+from fastml.data._targets import refuse_weightless
+from fastml.linear._dual import Dual
+from fastml.linear._equation import Equation
+from fastml.linear._gathering import Gatherer, without_weightless
+from fastml.linear._gram import Gram, check_gram_size
+from fastml.linear._primal import Primal, Settings, Solution
+from fastml.runtime._limits import TooLargeError, warn
+
+# Pivot shares. A solution has about 16 + log10(share) correct digits.
+ILL_CONDITIONED = 1e-7
+_WORTH_POLISHING = 0.1  # For plain least squares in memory, where people compare digits.
+_FEW_DIGITS = 1e-4
+_ROUNDING = np.finfo(float).eps * 16
+_MOST_REFINEMENTS = 4
+_SMALL_GRAM = 512
+
+
+class Fit(NamedTuple):
+    """`gram` lets a model go on learning. A dual fit has none, unless it is small."""
+
+    equation: Equation
+    target_shape: tuple[int, ...]
+    gram: Gram | None
+
+
+def count_features(part: Part, cap: int) -> int:
+    """An upper bound that needs no pass over the rows."""
+    levels = (min(len(cells.levels), cap + 1) for cells in part.table.categories.values())
+    return part.table.numbers.shape[1] + sum(levels)
+
+
+def try_dual(part: Part, settings: Settings, least_alpha: float) -> Dual | None:
+    """The dual system, if it is the smaller one and either accurate or the only one that fits."""
+    n_rows = len(part.table) if part.weights is None else int(np.count_nonzero(part.weights))
+    refuse_weightless(n_rows)
+    if least_alpha == 0 or (size := count_features(part, settings.cap)) <= n_rows:
+        return None
+    dual = Dual(without_weightless(part), settings)
+    if least_alpha > ILL_CONDITIONED * dual.scale.max():
+        return dual
+    try:
+        check_gram_size(4, size)
+    except TooLargeError:
+        return dual
+    return dual if dual.solve(least_alpha).share > ILL_CONDITIONED else None
+
+
+def _refine(
+    parts: Parts, gram: Gram, primal: Primal, alpha: float, first: Solution
+) -> tuple[Equation, float]:
+    """Fit the residuals, and add that fit. Also returns the relative error that seems to remain."""
+    gatherer = Gatherer(primal.settings.cap, levels=gram.indicators)
+    equation, sizes = first.equation, np.sqrt(primal.scale + alpha)
+    for _ in range(_MOST_REFINEMENTS):
+
+        def measure(part: Part, equation: Equation = equation) -> Gram:
+            residuals = part.y - equation.evaluate(part.table).reshape(part.y.shape)
+            return gatherer.measure(part._replace(y=residuals))
+
+        system = Primal(parts.reduce(measure, gatherer.merge), primal.settings)
+        prior, equation = equation, system.solve(alpha, equation).equation
+        step = np.abs((equation.weights - prior.weights) * sizes).max()
+        change = step / max(np.abs(equation.weights * sizes).max(), np.finfo(float).tiny)
+        if change < first.share:  # The next step would be smaller by about rounding / share.
+            break
+    return equation, change
+
+
+def _warn_about_digits(error: float) -> None:
+    if error > _FEW_DIGITS:
+        warn(
+            "the system is ill-conditioned, and few digits of the weights can be trusted; "
+            "raise alpha, or drop or rescale nearly dependent columns"
+        )
+
+
+def solve_gram(gram: Gram, parts: Parts | None, settings: Settings, alpha: float) -> Equation:
+    """`parts` are the rows behind `gram`, if they are still at hand."""
+    primal = Primal(gram.pooled(), settings)
+    solution = primal.solve(alpha)
+    equation, error = solution.equation, _ROUNDING / solution.share
+    polish = alpha == 0 and isinstance(parts, InMemory)
+    doubtful = solution.share < (_WORTH_POLISHING if polish else ILL_CONDITIONED)
+    if doubtful and parts is not None and parts.restartable and not gram.crowded:
+        equation, error = _refine(parts, gram, primal, alpha, solution)
+    if len(solution.dependent):
+        names = primal.features.names()
+        listed = ", ".join(repr(names[at]) for at in solution.dependent[:10])
+        more = f" and {len(solution.dependent) - 10} more" * (len(solution.dependent) > 10)
+        warn(
+            f"the column {listed}{more} depends on earlier columns or the intercept, to within "
+            "rounding, and gets weight 0; drop it, or raise alpha"
+        )
+    _warn_about_digits(error)
+    return equation
+
+
+def solve_dual(dual: Dual, alpha: float) -> Equation:
+    solution = dual.solve(alpha)
+    _warn_about_digits(_ROUNDING / max(solution.share, _ROUNDING))
+    return solution.equation
+
+
+def warn_about_gram(gram: Gram, levels: LevelWeights, settings: Settings) -> None:
+    warn_about_levels(gram.schema, levels, settings.cap, settings.declared)
+    for column in sorted(gram.crowded):
+        warn(
+            f"column {gram.schema.name(column)!r} has more levels than the "
+            f"{Gatherer(settings.cap).tracked:,} that one pass tracks, so the weights of its rarer "
+            "levels are approximate; drop it, or give fit_batches batches that can be read again"
+        )
+
+
+def fit_parts(parts: Parts, settings: Settings, alpha: float) -> Fit:
+    if isinstance(parts, InMemory) and (dual := try_dual(parts.part, settings, alpha)):
+        table, y, weights, _ = parts.part
+        levels = table.level_weights(weights)
+        warn_about_levels(table.schema, levels, settings.cap, settings.declared)
+        kept = (
+            Gatherer(settings.cap).gather(parts)[0] if len(dual.features) <= _SMALL_GRAM else None
+        )
+        return Fit(solve_dual(dual, alpha), y.shape[1:], kept)
+    gram, levels = Gatherer(settings.cap).gather(parts)
+    warn_about_gram(gram, levels, settings)
+    return Fit(solve_gram(gram, parts, settings, alpha), gram.target_shape, gram)

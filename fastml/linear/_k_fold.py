@@ -1,0 +1,101 @@
+"""Score every λ on held-out folds, from one Gram matrix a fold.
+
+A fold's squared error is a quadratic form in its own Gram matrix. When the fit is nearly perfect
+that form cancels to rounding, and the error is taken from the rows instead.
+"""
+
+import operator
+from collections.abc import Sequence
+
+import numpy as np
+
+from fastml.data._folds import Folds
+from fastml.data._parts import InMemory, Part, Parts
+from fastml.linear._dual import Dual
+from fastml.linear._equation import Equation
+from fastml.linear._fitting import count_features, try_dual
+from fastml.linear._gathering import Dealer, Gatherer
+from fastml.linear._gram import Gram
+from fastml.linear._primal import Primal, Settings
+from fastml.runtime._jit import Floats
+
+_NEARLY_PERFECT = 1e-6
+
+
+def _solve_all(system: Primal | Dual, alphas: Floats) -> Equation:
+    """One output for each λ and target."""
+    return Equation.stack([system.solve(alpha).equation for alpha in alphas.tolist()])
+
+
+def squared_errors(equation: Equation, part: Part) -> Floats:
+    """The weighted sum for each output."""
+    totals = np.zeros(len(equation.height))
+    table = part.table.conformed(equation.features.schema).recoded(equation.features.schema)
+    for rows in equation.chunks(table) if len(table) else ():
+        targets = part.y[rows].reshape(rows.stop - rows.start, 1, -1)
+        outputs = equation.evaluate_chunk(table.take(rows))
+        errors = (outputs.reshape(len(targets), -1, targets.shape[2]) - targets) ** 2
+        weights = np.ones(len(targets)) if part.weights is None else part.weights[rows]
+        totals += weights @ errors.reshape(len(targets), -1)
+    return totals
+
+
+def score_gram(
+    gram: Gram, parts: Parts, dealer: Dealer, settings: Settings, alphas: Floats
+) -> Floats:
+    """The pooled RMSE of each λ."""
+    equations, errors, cancelled = [], 0.0, 0.0
+    for fold, moments in enumerate(gram.moments):
+        primal = Primal(gram.pooled(without=fold), settings)
+        equations.append(_solve_all(primal, alphas))
+        factors = primal.residual_terms(gram, equations[-1])
+        errors += np.einsum("ij,ij->i", factors @ moments, factors)
+        cancelled += factors**2 @ moments.diagonal()
+
+    def rescore(part: Part) -> Floats:
+        folds = dealer.deal(part)
+        tests = (part.take(np.flatnonzero(folds == fold)) for fold in range(dealer.n_folds))
+        return np.sum(list(map(squared_errors, equations, tests)), axis=0)
+
+    if parts.restartable and np.any(errors < _NEARLY_PERFECT * cancelled):
+        errors = parts.reduce(rescore, operator.add)
+    return np.sqrt(np.maximum(errors, 0).reshape(len(alphas), -1).mean(axis=1) / gram.total)
+
+
+def suits_fold_grams(part: Part, n_folds: int, settings: Settings) -> bool:
+    """Whether one Gram matrix a fold is better than separate fits: not too wide, nor too many."""
+    size = count_features(part, settings.cap)
+    return size <= len(part.table) and n_folds * size**2 <= 2**27
+
+
+def dealer_of(part: Part, folds: Folds, settings: Settings) -> Dealer | None:
+    if folds.trains is not None or not suits_fold_grams(part, len(folds), settings):
+        return None
+    fold_of_row = np.empty(folds.n_rows, np.int32)
+    for fold, rows in enumerate(folds.tests):
+        fold_of_row[rows] = fold
+    return Dealer(len(folds), lambda _: fold_of_row)
+
+
+def fit_quietly(part: Part, settings: Settings, alphas: Floats) -> Equation:
+    if dual := try_dual(part, settings, alphas.min()):
+        return _solve_all(dual, alphas)
+    return _solve_all(Primal(Gatherer(settings.cap).gather(InMemory(part))[0], settings), alphas)
+
+
+def fold_equations(
+    part: Part, folds: Folds, settings: Settings, alphas: Floats
+) -> Sequence[Equation]:
+    """What each fold's training rows give, for any folds."""
+    every = range(len(folds))
+    if (dealer := dealer_of(part, folds, settings)) is None:
+        return [fit_quietly(part.take(folds.train(fold)), settings, alphas) for fold in every]
+    gram, _ = Gatherer(settings.cap, dealer).gather(InMemory(part))
+    return [_solve_all(Primal(gram.pooled(without=fold), settings), alphas) for fold in every]
+
+
+def score_folds(part: Part, folds: Folds, settings: Settings, alphas: Floats) -> Floats:
+    """The pooled RMSE of each λ, from the test rows themselves."""
+    equations = fold_equations(part, folds, settings, alphas)
+    errors = np.sum(list(map(squared_errors, equations, map(part.take, folds.tests))), axis=0)
+    return np.sqrt(errors.reshape(len(alphas), -1).mean(axis=1) / folds.test_weight(part.weights))

@@ -1,0 +1,146 @@
+"""Exact leave-one-out errors for every λ, from one decomposition.
+
+Left out, a row's residual grows by 1 / slack, where slack is one less its leverage. With
+A = UᵀU the system at the least λ, and U⁻ᵀU⁻¹ = V·diag(d)·Vᵀ, the basis B = U⁻¹V gives
+
+    (A + δI)⁻¹ = B · diag(1 / (1 + δ·d)) · Bᵀ
+
+for every larger λ. Unlike the eigenvectors of A, B does not mind columns of unlike scales.
+Fills and kept levels are those of all rows.
+"""
+
+import operator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from fastml.data._parts import Part, Parts
+from fastml.linear._cholesky import add_equation, factorise
+from fastml.linear._dual import Dual
+from fastml.linear._equation import Equation
+from fastml.linear._gathering import Gatherer, without_weightless
+from fastml.linear._gram import Gram
+from fastml.linear._k_fold import squared_errors
+from fastml.linear._primal import Primal, Settings
+from fastml.runtime._blas import serial_blas
+from fastml.runtime._jit import Floats
+from fastml.runtime._threads import checkpoint, parallel_map
+
+_WIDEST_SPAN = 1e9  # Of δ·d. Past it, the rounding in d would show, and a new basis is made.
+_LEAST_SLACK = 1e-8  # Under it, a row alone decides some weight, and it is refitted without.
+
+
+class _Origin(NamedTuple):
+    """For each λ, the observation f(0) = 0: what the fit says there, and how far it gives way."""
+
+    values: Floats
+    gives: Floats
+
+    def apply(self, pulls: Floats, residuals: Floats, slack: Floats) -> None:
+        """`pulls` is each row's covariance with the origin, scaled by the root of its weight."""
+        residuals += (pulls * self.gives)[:, :, None] * self.values
+        slack += pulls**2 * self.gives
+
+
+def _gives(settings: Settings, alphas: Floats, variances: Floats) -> Floats:
+    weights = np.array([settings.origin_weight(alpha) for alpha in alphas])
+    with np.errstate(divide="ignore"):
+        return 1 / (variances + 1 / weights)
+
+
+def score_dual(dual: Dual, alphas: Floats) -> Floats:
+    """The RMSE of each λ."""
+    values, vectors = np.linalg.eigh(dual.kernel)
+    inverses = 1 / (values.clip(0)[:, None] + alphas)
+    solved = np.tensordot(vectors, inverses[:, :, None] * (vectors.T @ dual.sides)[:, None], 1)
+    lifted_part = np.outer(dual.roots**2 / dual.total, 1 / (dual.lifted + alphas))
+    residuals = solved[:, :, :-1] * alphas[:, None]
+    slack = (vectors**2 @ inverses - lifted_part) * alphas
+    if dual.settings.origin_weight(1):
+        on_means = np.tensordot(dual.sides[:, -1], solved, 1)
+        variances = 1 / dual.total + (dual.means @ dual.means - on_means[:, -1]) / alphas
+        gives = _gives(dual.settings, alphas, variances)
+        pulls = dual.roots[:, None] / dual.total - solved[:, :, -1]
+        _Origin(dual.target_means - on_means[:, :-1], gives).apply(pulls, residuals, slack)
+    return np.sqrt(((residuals / slack[:, :, None]) ** 2).sum(axis=0).mean(axis=1) / dual.total)
+
+
+class _Basis:
+    """The decomposition at the first of the ascending `alphas`, and those of them that it serves."""
+
+    def __init__(self, gram: Gram, primal: Primal, alphas: Floats) -> None:
+        self.gram, self.settings, size = gram, primal.settings, len(primal.features)
+        factor = factorise(primal.centred, alphas[0], primal.scale)
+        kept = np.flatnonzero(factor.diagonal)
+        upper = np.triu(factor.upper[np.ix_(kept, kept)], 1) + np.diag(factor.diagonal[kept])
+        inverse = linalg.solve_triangular(upper, np.eye(len(kept)))
+        values, vectors = np.linalg.eigh(inverse.T @ inverse)
+        basis = np.zeros((len(kept), size))
+        basis[:, kept] = (inverse @ vectors).T
+        spans = np.outer(values.clip(0), alphas - alphas[0])
+        served = (
+            int((spans.max(axis=0, initial=0) <= _WIDEST_SPAN).sum()) if len(kept) == size else 1
+        )
+        self.alphas, self.damping = alphas[:served], 1 / (1 + spans[:, :served])
+        height = -basis @ primal.offsets[:size]
+        self.coordinates = Equation(primal.features, basis, height, height)
+        self.means = primal.means[size:]
+        self.fits = self.damping[:, :, None] * (basis @ primal.centred[:, size:])[:, None]
+        self.origin = None
+        if self.settings.origin_weight(1):
+            add_equation(factor, primal.means * np.sqrt(primal.total))
+            if np.count_nonzero(factor.diagonal) == len(kept):  # Or a column acts as the intercept.
+                at_origin = -basis @ primal.means[:size]
+                self.to_origin = self.damping * at_origin[:, None]
+                gives = _gives(
+                    self.settings, self.alphas, 1 / gram.total + at_origin @ self.to_origin
+                )
+                self.origin = _Origin(self.means + np.tensordot(at_origin, self.fits, 1), gives)
+
+    def _score_chunk(self, part: Part) -> Floats:
+        n_rows, share = len(part.table), 1 / self.gram.total
+        points = self.coordinates.evaluate_chunk(part.table)
+        targets = part.y.reshape(n_rows, -1) - self.means
+        roots = np.ones((1, 1))
+        if part.weights is not None:
+            roots = np.sqrt(part.weights)[:, None]
+            points, targets = points * roots, targets * roots
+        residuals = np.tensordot(points, self.fits, 1)
+        residuals -= targets[:, None]
+        pulls = None if self.origin is None else share * roots + points @ self.to_origin
+        slack = 1 - share * roots**2 - np.square(points, out=points) @ self.damping
+        if self.origin is not None and pulls is not None:
+            self.origin.apply(-pulls, residuals, slack)
+        totals = np.zeros(len(self.alphas))
+        if slack.min() < _LEAST_SLACK:
+            for row, at in np.argwhere(slack < _LEAST_SLACK):
+                totals[at] += self._refit_without(part.take(np.array([row])), self.alphas[at])
+                slack[row, at] = np.inf
+        residuals /= slack[:, :, None]
+        return totals + np.einsum("ijk,ijk->j", residuals, residuals)
+
+    def _refit_without(self, row: Part, alpha: float) -> float:
+        checkpoint()
+        own = Gatherer(self.settings.cap, levels=self.gram.indicators).measure(row)
+        primal = Primal(self.gram.without(own), self.settings)
+        return squared_errors(primal.solve(alpha).equation, row).sum()
+
+    def score(self, part: Part) -> Floats:
+        part, schema = without_weightless(part), self.coordinates.features.schema
+        part = part._replace(table=part.table.conformed(schema).recoded(schema))
+        chunks = self.coordinates.chunks(part.table) if len(part.table) else []
+        with serial_blas(len(chunks) > 1):
+            totals = parallel_map(lambda rows: self._score_chunk(part.take(rows)), chunks)
+        return sum(totals, np.zeros(len(self.alphas)))
+
+
+def score_primal(gram: Gram, parts: Parts, settings: Settings, alphas: Floats) -> Floats:
+    """The RMSE of each λ, in one more pass over the parts."""
+    primal, (ascending, places) = Primal(gram, settings), np.unique(alphas, return_inverse=True)
+    bases: list[_Basis] = []
+    while len(ascending):
+        bases.append(_Basis(gram, primal, ascending))
+        ascending = ascending[len(bases[-1].alphas) :]
+    totals = parts.reduce(lambda part: np.hstack([b.score(part) for b in bases]), operator.add)
+    return np.sqrt(totals[places] / (gram.total * (gram.one - gram.n_values)))

@@ -1,0 +1,190 @@
+"""Add the products of some rows' terms to running sums.
+
+A row has dense terms, which every row has, and entries, of which it has few:
+
+    dense     | values − shift | targets − shift | 1 |
+    entries   its levels, its gaps and its stored sparse values, as (term, value)
+
+Dense terms are copied a few rows at a time into a buffer, scaled by the root of the weight. The
+buffer's padding holds junk, which reaches only the padding of the sums.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastml.runtime._blas import PLAIN, UPPER, dsyrk
+from fastml.runtime._jit import Codes, Counts, Floats, kernel, step
+from fastml.runtime._vectors import (
+    REGISTER,
+    add,
+    load,
+    multiply,
+    multiply_add,
+    prefetch,
+    splat,
+    store,
+    subtract,
+)
+
+WIDEST_TILED = 256
+_TWO_REGISTERS = 2 * REGISTER
+
+
+class Dense(NamedTuple):
+    """`weights` is empty if all are 1. In the `gappy` columns, a gap counts as the shift."""
+
+    cells: Floats
+    targets: Floats
+    weights: Floats
+    shift: Floats
+    gappy: Counts
+
+
+class Entries(NamedTuple):
+    """The term of each gappy column, of each category's rows, and of CSR values; -1 for none."""
+
+    gap_terms: Codes
+    level_terms: Codes
+    starts: Counts
+    terms: Codes
+    values: Floats
+
+
+@step
+def _copy_row(dense: Dense, row: int, line: Floats) -> float:
+    """Returns the root of the row's weight."""
+    cells, shift, width = dense.cells, dense.shift, dense.cells.shape[1]
+    root = math.sqrt(dense.weights[row]) if len(dense.weights) else 1.0
+    if (row + 1) * width + REGISTER <= cells.size:
+        for column in range(0, width, REGISTER):
+            values = load(cells, row * width + column, REGISTER)
+            shifted = subtract(values, load(shift, column, REGISTER))
+            store(line, column, multiply(shifted, splat(root, REGISTER)))
+    else:
+        for column in range(width):
+            line[column] = (cells[row, column] - shift[column]) * root
+    for column in dense.gappy:
+        value = line[np.uint64(column)]
+        line[np.uint64(column)] = value if value == value else 0.0
+    at = np.uint64(width)
+    for target in dense.targets[np.uint64(row)]:
+        line[at] = (target - shift[at]) * root
+        at += np.uint64(1)
+    line[at] = root
+    return root
+
+
+def _tile_adder(lanes: int) -> Any:
+    @step
+    def add_tile(buffer: Floats, n_rows: int, top: int, left: int, sums: Floats) -> None:
+        """Four terms against `lanes` terms, with the sums held in registers."""
+        stride = buffer.shape[1]
+        first = second = third = fourth = splat(0.0, lanes)
+        for row in range(n_rows):
+            across, down = load(buffer, row * stride + left, lanes), buffer[row, np.uint64(top) :]
+            first = multiply_add(splat(down[0], lanes), across, first)
+            second = multiply_add(splat(down[1], lanes), across, second)
+            third = multiply_add(splat(down[2], lanes), across, third)
+            fourth = multiply_add(splat(down[3], lanes), across, fourth)
+        at = top * stride + left
+        store(sums, at, add(first, load(sums, at, lanes)))
+        store(sums, at + stride, add(second, load(sums, at + stride, lanes)))
+        store(sums, at + 2 * stride, add(third, load(sums, at + 2 * stride, lanes)))
+        store(sums, at + 3 * stride, add(fourth, load(sums, at + 3 * stride, lanes)))
+
+    return add_tile
+
+
+_add_wide_tile, _add_narrow_tile = _tile_adder(_TWO_REGISTERS), _tile_adder(REGISTER)
+
+
+@step
+def _add_tiles(dense: Dense, coming: Counts, buffer: Floats, n_rows: int, sums: Floats) -> None:
+    """The `coming` rows are fetched from memory meanwhile, a few with each line of tiles."""
+    width = dense.cells.shape[1]
+    n_terms = width + dense.targets.shape[1] + 1
+    for top in range(0, n_terms, 4):
+        for at in range(len(coming) * top // n_terms, len(coming) * (top + 4) // n_terms):
+            for column in range(0, width if at < len(coming) else 0, 8):
+                prefetch(dense.cells, coming[at] * width + column)
+        left = 0
+        while left + REGISTER < top + 4:
+            _add_wide_tile(buffer, n_rows, top, left, sums)
+            left += _TWO_REGISTERS
+        if left < top + 4:
+            _add_narrow_tile(buffer, n_rows, top, left, sums)
+
+
+@kernel
+def add_dense_products(dense: Dense, rows: Counts, buffer: Floats, sums: Floats) -> None:
+    """Add to the lower triangle of `sums`, which is square and as wide as `buffer`."""
+    n_terms, stride = dense.cells.shape[1] + dense.targets.shape[1] + 1, buffer.shape[1]
+    for start in range(0, len(rows), len(buffer)):
+        n_rows = min(len(buffer), len(rows) - start)
+        for at in range(n_rows):
+            _copy_row(dense, rows[start + at], buffer[at])
+        if n_terms <= WIDEST_TILED:
+            _add_tiles(dense, rows[start + n_rows : start + 2 * n_rows], buffer, n_rows, sums)
+        else:
+            dsyrk((UPPER, PLAIN, n_terms, n_rows, 1.0, buffer, stride, 1.0, sums, stride))
+
+
+@step
+def _list_entries(dense: Dense, entries: Entries, row: int, terms: Counts, values: Floats) -> int:
+    count = 0
+    for at in range(len(dense.gappy)):
+        cell = dense.cells[row, dense.gappy[at]]
+        terms[count], values[count] = entries.gap_terms[at], 1.0
+        count += cell != cell
+    for at in range(len(entries.level_terms)):
+        terms[count], values[count] = entries.level_terms[at, row], 1.0
+        count += terms[count] >= 0
+    if len(entries.starts):
+        for at in range(entries.starts[row], entries.starts[row + 1]):
+            terms[count], values[count] = entries.terms[at], entries.values[at]
+            count += terms[count] >= 0
+    return count
+
+
+@kernel
+def add_entry_products(
+    dense: Dense,
+    entries: Entries,
+    rows: Counts,
+    scratch: tuple[Floats, Counts, Floats],
+    cross: Floats,
+    pairs: Floats,
+) -> None:
+    """`cross` is entry terms × dense terms. A pair adds to just one of its two cells in `pairs`."""
+    line, terms, values = scratch
+    for row in rows:
+        root = _copy_row(dense, row, line)
+        weight = dense.weights[row] if len(dense.weights) else 1.0
+        for at in range(_list_entries(dense, entries, row, terms, values)):
+            scaled, start = splat(values[at] * root, REGISTER), terms[at] * len(line)
+            for column in range(0, len(line), REGISTER):
+                total = load(cross, start + column, REGISTER)
+                total = multiply_add(scaled, load(line, column, REGISTER), total)
+                store(cross, start + column, total)
+            sums, weighted = pairs[np.uint64(terms[at])], values[at] * weight
+            for other in range(at + 1):
+                sums[np.uint64(terms[other])] += weighted * values[other]
+
+
+@kernel
+def assemble(sums: Floats, cross: Floats, pairs: Floats, places: Counts, moments: Floats) -> None:
+    """Write the three blocks into one symmetric matrix, with term i at `places[i]`."""
+    n_dense = len(places) - len(pairs)
+    for first in range(0, len(places), 32):  # In bands, because half the cells go down columns.
+        for column in range(len(places)):
+            for row in range(max(first, column), min(first + 32, len(places))):
+                down, across = row - n_dense, column - n_dense
+                if down < 0:
+                    total = sums[row, column]
+                elif across < 0:
+                    total = cross[down, column]
+                else:
+                    total = pairs[down, across] + (pairs[across, down] if across != down else 0.0)
+                moments[places[row], places[column]] = moments[places[column], places[row]] = total

@@ -1,0 +1,151 @@
+"""Ridge regression at one λ."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from fastml.data._arguments import check_number
+from fastml.data._parts import InMemory, PartReader, Parts
+from fastml.data._targets import read_targets
+from fastml.linear._base import BaseRidge
+from fastml.linear._fitting import fit_parts, solve_gram, warn_about_gram
+from fastml.linear._gathering import Gatherer
+from fastml.linear._gram import Gram
+from fastml.linear._primal import Settings
+from fastml.runtime._jit import Floats
+from fastml.runtime._threads import use_threads
+
+
+def solve_ridge(X: Any, y: Any, alpha: float) -> Floats:
+    """The W that solves `(XᵀX + alpha·I) W = Xᵀy`. No intercept is added.
+
+    Parameters
+    ----------
+    X : finite numbers of shape (n_rows, n_columns), dense or sparse
+    y : numbers of shape (n_rows,) or (n_rows, n_targets)
+    alpha : float, at least 0
+
+    Returns
+    -------
+    Array of shape (n_columns,) or (n_columns, n_targets).
+
+    Examples
+    --------
+    >>> solve_ridge([[1, 0], [0, 1], [0, 0]], [2, 4, 9], alpha=1).round(12).tolist()
+    [1.0, 2.0]
+    """
+    alpha = check_number("alpha", alpha)
+    part = PartReader(read_targets, None, False).read_all(X, y)
+    schema = part.table.schema
+    for column in part.table.categories:
+        raise ValueError(f"X must hold numbers, but {schema.name(column)!r} is text; use Ridge")
+    equation, shape, gram = fit_parts(InMemory(part), Settings(False, False, None, 1), alpha)
+    if gram is None or gram.indicators:
+        for column in np.flatnonzero(part.table.find_gaps()):
+            raise ValueError(f"column {schema.name(column)!r} of X has gaps (NaN); use Ridge")
+    return equation.weights.T.reshape(-1, *shape)
+
+
+class Ridge(BaseRidge):
+    """Least squares with a penalty: minimises `Σ weight·(y − Xw − b)² + alpha·‖w‖²`.
+
+    Text and categorical columns get one weight a level; an unseen level adds nothing.
+
+    Parameters
+    ----------
+    alpha : float, at least 0
+        At 0, a column that depends on earlier ones gets weight 0, with a warning.
+    fit_intercept : bool
+    penalize_intercept : bool
+        Treat the intercept as the weight of a column of ones.
+    target_transform : {None, "log1p"}
+        Fit on this scale. `predict` undoes it.
+    fill_missing : "mean" or float
+        What a gap in a numeric column counts as.
+    categorical_features : "auto" or list of column names or positions
+        Columns to read as categories, beside text and categorical ones.
+    max_categories : int
+        The most levels kept for a column. Rarer ones count as unseen.
+    tidy_text : bool
+        Apply `tidy`'s rule to names and text, in `fit` and in `predict`.
+    n_jobs : int, optional
+        Threads; by default every core that the process may use.
+
+    Attributes
+    ----------
+    coef_ : array of shape (n_features,) or (n_targets, n_features)
+    coef_names_ : array of str
+    intercept_ : float, or one for each target
+    n_features_in_ : int
+    feature_names_in_ : array, if X had names
+
+    Examples
+    --------
+    >>> cars = {"age": [1, 2, 3, 4], "make": ["kia", "ford", "kia", "ford"]}
+    >>> model = Ridge(alpha=1e-6).fit(cars, [19, 23, 17, 21])
+    >>> dict(zip(model.coef_names_, model.coef_.round(2).tolist()))
+    {'age': -1.0, 'make=ford': 2.5, 'make=kia': -2.5}
+    """
+
+    alpha: float
+    _gram: Gram | None
+    _incremental: bool
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        fit_intercept: bool = True,
+        penalize_intercept: bool = False,
+        target_transform: str | None = None,
+        fill_missing: str | float = "mean",
+        categorical_features: Any = "auto",
+        max_categories: int = 1024,
+        tidy_text: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep_arguments(locals())
+
+    def _check_arguments(self) -> None:
+        check_number("alpha", self.alpha)
+        super()._check_arguments()
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from rows and their targets.
+
+        Parameters
+        ----------
+        X : array, frame, sparse matrix, list of rows or dict of columns
+        y : numbers of shape (n_rows,) or (n_rows, n_targets)
+        sample_weight : non-negative numbers, one a row, optional
+        """
+        with use_threads(self.n_jobs):
+            return self._fit_parts(InMemory(self._reader().read_all(X, y, sample_weight)))
+
+    def _fit_parts(self, parts: Parts) -> Self:
+        equation, shape, gram = fit_parts(parts, self._settings(), float(self.alpha))
+        return self._adopt(equation, shape, _gram=gram, _incremental=False)
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from more rows, as if they had been given with all the earlier ones.
+
+        Only Gram statistics are kept. Each call solves again, which `fit_batches` does just once.
+        """
+        fitted, reader = self.__sklearn_is_fitted__(), self._reader()
+        part = reader.read_all(X, y, sample_weight, self._schema if fitted else None)
+        if fitted and self._gram is None:
+            raise ValueError(
+                "this model has no statistics to add to, because it was fitted on more columns "
+                "than rows, or saved after fit; train it with partial_fit from the start"
+            )
+        if fitted and self._transform != self.target_transform:
+            raise ValueError("target_transform has changed since the earlier rows; fit anew")
+        settings = self._settings()
+        gatherer = Gatherer(settings.cap)
+        with use_threads(self.n_jobs):
+            gram = gatherer.measure(part)
+            if fitted and self._gram is not None:
+                gram = gatherer.merge(self._gram, gram)
+            warn_about_gram(gram, gram.level_weights(), settings)
+            equation = solve_gram(gram, None, settings, float(self.alpha))
+        return self._adopt(equation, gram.target_shape, _gram=gram, _incremental=True)

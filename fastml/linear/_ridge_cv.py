@@ -1,0 +1,161 @@
+"""Ridge regression that chooses its own λ."""
+
+import numbers
+from typing import Any, Self
+
+import numpy as np
+
+from fastml.data._arguments import check_integer, check_numbers
+from fastml.data._folds import check_fold_count, hashed_folds, make_folds
+from fastml.data._hashing import draw_seed
+from fastml.data._parts import InMemory, Part, Parts, need_second_pass
+from fastml.data._schema import warn_about_levels
+from fastml.linear._base import BaseRidge
+from fastml.linear._equation import Equation
+from fastml.linear._fitting import fit_parts, solve_dual, solve_gram, try_dual, warn_about_gram
+from fastml.linear._gathering import Dealer, Gatherer
+from fastml.linear._k_fold import dealer_of, score_folds, score_gram, suits_fold_grams
+from fastml.linear._leave_one_out import score_dual, score_primal
+from fastml.runtime._jit import Floats
+from fastml.runtime._threads import use_threads
+
+DEFAULT_ALPHAS = 10.0 ** (np.arange(-10, 9) / 2)
+
+
+def _check_two_rows(n_rows: int) -> None:
+    if n_rows < 2:
+        raise ValueError(f"leave-one-out needs two rows with weight, got n_samples={n_rows}")
+
+
+class RidgeCV(BaseRidge):
+    """`Ridge` at the λ of least cross-validated RMSE, found for little more than one fit.
+
+    Parameters
+    ----------
+    alphas : list of floats, optional
+        By default 1e-5 to 1e4 by half decades. Of equal scores, the first wins.
+    cv : int, splitter or list of (train, test) row numbers, optional
+        By default, exact leave-one-out. A number gives the same folds in memory, in batches and
+        on a cluster.
+    random_state : int or None
+        Seeds the folds. The remaining parameters are those of `Ridge`.
+
+    Attributes
+    ----------
+    alpha_ : float
+    alphas_ : array
+    cv_rmse_ : array, one for each of `alphas_`
+        Pooled over all test rows and targets, on the fitted scale.
+    coef_, coef_names_, intercept_ : as in `Ridge`
+
+    Examples
+    --------
+    >>> RidgeCV([0.01, 1, 100]).fit([[0], [1], [2], [3]], [0.1, 1.0, 1.9, 3.0]).alpha_
+    0.01
+    """
+
+    alphas: Any
+    cv: Any
+    random_state: Any
+    alpha_: float
+    alphas_: Floats
+    cv_rmse_: Floats
+
+    def __init__(
+        self,
+        alphas: Any = None,
+        *,
+        cv: Any = None,
+        random_state: Any = 0,
+        fit_intercept: bool = True,
+        penalize_intercept: bool = False,
+        target_transform: str | None = None,
+        fill_missing: str | float = "mean",
+        categorical_features: Any = "auto",
+        max_categories: int = 1024,
+        tidy_text: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep_arguments(locals())
+
+    def _alphas(self) -> Floats:
+        return check_numbers("alphas", DEFAULT_ALPHAS if self.alphas is None else self.alphas)
+
+    def _check_arguments(self) -> None:
+        self._alphas()
+        super()._check_arguments()
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Score every λ, and fit all rows at the best.
+
+        Parameters
+        ----------
+        X, y, sample_weight : as in `Ridge.fit`
+        groups : one label a row, optional
+            Rows of one group stay in one fold. Needs `cv`.
+        """
+        with use_threads(self.n_jobs):
+            return self._fit_part(self._reader().read_all(X, y, sample_weight), groups)
+
+    def _fit_part(self, part: Part, groups: Any = None) -> Self:
+        settings, alphas, parts = self._settings(), self._alphas(), InMemory(part)
+        if self.cv is None:
+            if groups is not None:
+                raise ValueError("leave-one-out takes no groups; set cv to a number or a splitter")
+            if (dual := try_dual(part, settings, alphas.min())) is None:
+                return self._fit_parts(parts)
+            _check_two_rows(len(dual.roots))
+            levels = part.table.level_weights(part.weights)
+            warn_about_levels(part.table.schema, levels, settings.cap, settings.declared)
+            scores = score_dual(dual, alphas)
+            return self._conclude(
+                solve_dual(dual, alphas[scores.argmin()]), part.y.shape[1:], scores
+            )
+        plain = isinstance(self.cv, numbers.Integral) and groups is None
+        if plain and suits_fold_grams(part, self.cv, settings):
+            return self._fit_parts(parts)
+        folds = make_folds(self.cv, part.y, groups, self.random_state)
+        if dealer := dealer_of(part, folds, settings):
+            return self._fit_dealt(parts, dealer)
+        scores = score_folds(part, folds, settings, alphas)
+        equation, shape, _ = fit_parts(parts, settings, alphas[scores.argmin()])
+        return self._conclude(equation, shape, scores)
+
+    def _fit_parts(self, parts: Parts) -> Self:
+        if self.cv is None:
+            need_second_pass(parts, "leave-one-out", ", or set cv to a number of folds")
+            return self._fit_dealt(parts, None)
+        if not isinstance(self.cv, numbers.Number):
+            raise ValueError(
+                f"on batches or a cluster, cv must be a number or None, got {self.cv!r}"
+            )
+        n_folds, seed = check_integer("cv", self.cv, 2), draw_seed(self.random_state)
+        if isinstance(parts, InMemory):
+            check_fold_count(n_folds, len(parts.part.table))
+        dealer = Dealer(n_folds, lambda p: hashed_folds(seed, n_folds, len(p.table), p.first_row))
+        return self._fit_dealt(parts, dealer)
+
+    def _fit_dealt(self, parts: Parts, dealer: Dealer | None) -> Self:
+        settings, alphas = self._settings(), self._alphas()
+        gram, levels = Gatherer(settings.cap, dealer).gather(parts)
+        warn_about_gram(gram, levels, settings)
+        if dealer is None:
+            _check_two_rows(gram.n_rows)
+            scores = score_primal(gram, parts, settings, alphas)
+        else:
+            if not isinstance(parts, InMemory):
+                check_fold_count(dealer.n_folds, gram.n_rows)
+            scores = score_gram(gram, parts, dealer, settings, alphas)
+        equation = solve_gram(gram, parts, settings, alphas[scores.argmin()])
+        return self._conclude(equation, gram.target_shape, scores)
+
+    def _conclude(self, equation: Equation, target_shape: tuple[int, ...], scores: Floats) -> Self:
+        alphas = self._alphas()
+        best = float(alphas[scores.argmin()])
+        return self._adopt(equation, target_shape, alpha_=best, alphas_=alphas, cv_rmse_=scores)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw RMSE against λ, and return the matplotlib axes."""
+        from fastml.plot import alpha_curve
+
+        return alpha_curve(self, ax=ax)
