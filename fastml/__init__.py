@@ -1,8 +1,68 @@
+"""ID3 decision trees and ridge regression near the limit of the CPU.
+
+The names in `__all__`, `fastml.plot` and `fastml.distributed` are public. Everything else is
+private, and may change in any release.
+"""
+
+import importlib
+from typing import Any
+
+from fastml._metrics import rmse
+from fastml.data._bits import BitMatrix
+from fastml.data._folds import split
 from fastml.data._reading import pack_bits
-from fastml.runtime._limits import FastmlWarning
-from fastml.tree._classifier import TreeClassifier
-from fastml.tree._export import *
-from fastml.tree._information import *
-from fastml.tree._one_vs_rest import OneVsRestTreeClassifier
+from fastml.data._tidy import tidy
+from fastml.io._batches import fit_batches
+from fastml.io._model_file import load, save
 from fastml.linear._ridge import Ridge, solve_ridge
 from fastml.linear._ridge_cv import RidgeCV
+from fastml.runtime._limits import FastmlWarning
+from fastml.selection._beta_search import BetaSearch, tune_beta
+from fastml.selection._cross_validation import cross_validate
+from fastml.selection._pruning_curve import PruningCurve, pruning_curve
+from fastml.selection._reports import ClassificationReport, RegressionReport
+from fastml.tree._classifier import TreeClassifier
+from fastml.tree._export import export_dot, export_rules, export_text
+from fastml.tree._information import entropy, information_gain
+from fastml.tree._one_vs_rest import OneVsRestTreeClassifier
+from fastml.tree._view import TreeView
+from fastml.tree._votes import Votes
+
+__version__ = "0.1.0"
+__all__ = [
+    "BetaSearch",
+    "BitMatrix",
+    "ClassificationReport",
+    "FastmlWarning",
+    "OneVsRestTreeClassifier",
+    "PruningCurve",
+    "RegressionReport",
+    "Ridge",
+    "RidgeCV",
+    "TreeClassifier",
+    "TreeView",
+    "Votes",
+    "cross_validate",
+    "entropy",
+    "export_dot",
+    "export_rules",
+    "export_text",
+    "fit_batches",
+    "information_gain",
+    "load",
+    "pack_bits",
+    "pruning_curve",
+    "rmse",
+    "save",
+    "solve_ridge",
+    "split",
+    "tidy",
+    "tune_beta",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """`plot` and `distributed` are imported on first use."""
+    if name in ("plot", "distributed"):
+        return importlib.import_module(f"fastml.{name}")
+    raise AttributeError(f"module 'fastml' has no attribute {name!r}")

@@ -32,6 +32,11 @@ class Part(NamedTuple):
         weights = None if self.weights is None else self.weights[rows]
         return Part(self.table.take(rows), y, weights, self.first_row)
 
+    def without_weightless(self) -> "Part":
+        if self.weights is None or self.weights.all():
+            return self
+        return self.take(self.weights.nonzero()[0])
+
 
 @dataclass(frozen=True)
 class PartReader:

@@ -9,7 +9,7 @@ from fastml.data._schema import LevelWeights, warn_about_levels
 from fastml.data._targets import refuse_weightless
 from fastml.linear._dual import Dual
 from fastml.linear._equation import Equation
-from fastml.linear._gathering import Gatherer, without_weightless
+from fastml.linear._gathering import Gatherer
 from fastml.linear._gram import Gram, check_gram_size
 from fastml.linear._primal import Primal, Settings, Solution
 from fastml.runtime._limits import TooLargeError, warn
@@ -43,7 +43,7 @@ def try_dual(part: Part, settings: Settings, least_alpha: float) -> Dual | None:
     refuse_weightless(n_rows)
     if least_alpha == 0 or (size := count_features(part, settings.cap)) <= n_rows:
         return None
-    dual = Dual(without_weightless(part), settings)
+    dual = Dual(part.without_weightless(), settings)
     if least_alpha > ILL_CONDITIONED * dual.scale.max():
         return dual
     try:

@@ -30,12 +30,6 @@ class Dealer(NamedTuple):
     deal: Callable[[Part], Codes]
 
 
-def without_weightless(part: Part) -> Part:
-    if part.weights is None or part.weights.all():
-        return part
-    return part.take(np.flatnonzero(part.weights))
-
-
 @dataclass(frozen=True)
 class Gatherer:
     """With `levels` it measures just those; without, it tracks the ones that it meets."""
@@ -57,7 +51,7 @@ class Gatherer:
         folds = self.dealer.deal(part) if self.dealer else None
         if folds is not None and part.weights is not None:
             folds = folds[part.weights > 0]
-        part = without_weightless(part)
+        part = part.without_weightless()
         if self.levels is not None:
             levels = [key for key in self.levels if key[0] in part.table.categories]
             return measure(part, levels, folds, self.n_folds)

@@ -19,7 +19,7 @@ from fastml.data._parts import Part, Parts
 from fastml.linear._cholesky import add_equation, factorise
 from fastml.linear._dual import Dual
 from fastml.linear._equation import Equation
-from fastml.linear._gathering import Gatherer, without_weightless
+from fastml.linear._gathering import Gatherer
 from fastml.linear._gram import Gram
 from fastml.linear._k_fold import squared_errors
 from fastml.linear._primal import Primal, Settings
@@ -127,7 +127,7 @@ class _Basis:
         return squared_errors(primal.solve(alpha).equation, row).sum()
 
     def score(self, part: Part) -> Floats:
-        part, schema = without_weightless(part), self.coordinates.features.schema
+        part, schema = part.without_weightless(), self.coordinates.features.schema
         part = part._replace(table=part.table.conformed(schema).recoded(schema))
         chunks = self.coordinates.chunks(part.table) if len(part.table) else []
         with serial_blas(len(chunks) > 1):

@@ -111,16 +111,21 @@ class BaseTreeClassifier(ClassifierMixin, TableEstimator):
         min_leaf = min(max(1, math.ceil(units)), 2**62)
         return Rules(1.0, depth, min_leaf, check_number("min_gain", self.min_gain))
 
+    def _allowed(self, schema: Schema) -> list[int] | None:
+        return None if self.attributes is None else schema.find("attributes", self.attributes)
+
+    def _warn_about_levels(self, schema: Schema, levels: LevelWeights) -> None:
+        if (allowed := self._allowed(schema)) is not None:
+            levels = {column: levels[column] for column in allowed if column in levels}
+        warn_about_levels(schema, levels, self._level_cap(), self.categorical_features)
+
     def _build_layout(
         self, schema: Schema, levels: LevelWeights, cuts: Cuts, gappy: Array, quiet: bool
     ) -> Layout:
-        allowed = None
-        if self.attributes is not None:
-            allowed = schema.find("attributes", self.attributes)
-            levels = {column: levels[column] for column in allowed if column in levels}
         if not quiet:
-            warn_about_levels(schema, levels, self._level_cap(), self.categorical_features)
-        return Layout.build(schema.with_levels(levels, self._level_cap()), cuts, gappy, allowed)
+            self._warn_about_levels(schema, levels)
+        schema = schema.with_levels(levels, self._level_cap())
+        return Layout.build(schema, cuts, gappy, self._allowed(schema))
 
     def _learn_layout(self, table: Table, weights: Floats | None, quiet: bool) -> Layout:
         if (
@@ -173,7 +178,7 @@ class BaseTreeClassifier(ClassifierMixin, TableEstimator):
                 need_second_pass(stream, "a tree over columns that are not all 0/1")
                 packed = None
             elif packed is not None:
-                packed.append(part._replace(weights=copy.copy(part.weights)))
+                packed.append(copy.deepcopy(part))  # The caller may reuse its buffers.
             return Survey.of(part, int(self.max_thresholds))
 
         whole = stream.reduce(survey, Survey.merge)

@@ -21,13 +21,10 @@ _SKETCH_SIZE = 4096
 
 def weigh(part: Part, class_weight: Any) -> Part:
     """Apply listed class weights, and drop the rows whose weight is zero."""
-    table, labels, weights, first_row = part
     if isinstance(class_weight, Mapping):
-        weights = scale(weights, listed_factors(class_weight, labels.classes), labels.codes)
-    if weights is not None and not weights.all():
-        rows = np.flatnonzero(weights)
-        table, labels, weights = table.take(rows), labels.take(rows), weights[rows]
-    return Part(table, labels, weights, first_row)
+        factors = listed_factors(class_weight, part.y.classes)
+        part = part._replace(weights=scale(part.weights, factors, part.y.codes))
+    return part.without_weightless()
 
 
 def _tally_bits(bits: BitMatrix, total: float) -> Tally:

@@ -1,0 +1,1 @@
+"""Batches, data files and model files."""

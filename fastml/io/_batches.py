@@ -1,0 +1,45 @@
+"""Train on data that come a batch at a time."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from fastml.data._parts import Stream
+from fastml.linear._base import BaseRidge
+from fastml.runtime._threads import use_threads
+from fastml.tree._base import BaseTreeClassifier
+
+
+def check_own_model(model: Any, function: str) -> None:
+    if not isinstance(model, BaseRidge | BaseTreeClassifier):
+        raise ValueError(f"{function} takes one of fastml's four estimators, got {model!r}")
+
+
+def fit_batches(model: Any, batches: Iterable[Any] | Callable[[], Iterable[Any]]) -> Any:
+    """Fit `model` on all the batches as one table, holding one batch at a time.
+
+    Ridge keeps only Gram statistics, and trees only packed bits.
+
+    Parameters
+    ----------
+    model : any of fastml's estimators
+    batches : iterable of (X, y) or (X, y, sample_weight), or a callable that makes one
+        Leave-one-out, and trees over columns that are not all 0/1, take two passes. They need a
+        list or a callable, which must give the same rows each time.
+
+    Returns
+    -------
+    `model`, fitted.
+
+    Examples
+    --------
+    >>> from fastml import Ridge
+    >>> batches = (([[x], [x + 1]], [2 * x, 2 * x + 2]) for x in range(0, 100, 2))
+    >>> fit_batches(Ridge(alpha=0), batches).coef_.round(9).tolist()
+    [2.0]
+    """
+    check_own_model(model, "fit_batches")
+    stream = Stream(batches, model._reader())
+    with use_threads(model.n_jobs):
+        return (
+            model._fit_parts(stream) if isinstance(model, BaseRidge) else model._fit_stream(stream)
+        )

@@ -1,0 +1,140 @@
+"""Save and load fitted models. The format is described in docs/model-format.md."""
+
+import os
+from typing import Any
+
+from fastml.data._schema import KIND_NAMES, Schema
+from fastml.io._archive import Archive, require, write_archive
+from fastml.io._atomic import replacing
+from fastml.io._ridge_files import read_ridge, write_ridge
+from fastml.io._tree_files import read_trees, write_trees
+from fastml.io._values import decode, encode
+from fastml.linear._base import BaseRidge
+from fastml.linear._ridge import Ridge
+from fastml.linear._ridge_cv import RidgeCV
+from fastml.runtime._limits import MAX_COLUMNS, TooLargeError, warn
+from fastml.runtime._threads import use_threads
+from fastml.tree._classifier import TreeClassifier
+from fastml.tree._one_vs_rest import OneVsRestTreeClassifier
+
+FORMAT, VERSION = "fastml-model", 1
+_ESTIMATORS = {
+    kind.__name__: kind for kind in (TreeClassifier, OneVsRestTreeClassifier, Ridge, RidgeCV)
+}
+
+
+class _NewerVersionError(ValueError):
+    pass
+
+
+def _write_arguments(model: Any) -> dict[str, Any]:
+    if callable(getattr(model, "resolver", None)):
+        raise ValueError(
+            "a callable resolver cannot be saved, because a model file holds no code; "
+            "set a named resolver, and set the callable again after load"
+        )
+    arguments = {}
+    for name, value in model.get_params(deep=False).items():
+        try:
+            arguments[name] = encode(value)
+        except TypeError as error:
+            warn(f"{name} is saved as its default, which only a new fit would notice: {error}")
+    return arguments
+
+
+def save(model: Any, path: str | os.PathLike[str]) -> None:
+    """Write a fitted model, with its schema, to one file that holds no code.
+
+    The write is atomic: if it fails, a file that was at `path` stays whole.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from fastml import Ridge
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save(Ridge(alpha=2).fit([[0], [1]], [0, 1]), f"{folder}/line.fastml")
+    ...     load(f"{folder}/line.fastml")
+    Ridge(alpha=2)
+    """
+    if type(model) not in _ESTIMATORS.values():
+        raise ValueError(f"save takes one of fastml's four estimators, got {type(model).__name__}")
+    model._check_fitted()
+    with use_threads(model.n_jobs):
+        model._check_arguments()
+    schema = model._schema
+    state, arrays = write_ridge(model) if isinstance(model, BaseRidge) else write_trees(model)
+    manifest = {
+        "format": FORMAT,
+        "version": VERSION,
+        "estimator": type(model).__name__,
+        "arguments": _write_arguments(model),
+        "schema": {
+            "names": schema.names,
+            "kinds": schema.kinds,
+            "tidy": schema.tidy,
+            "levels": [schema.levels[column] for column in schema.category_columns],
+        },
+        "state": state,
+    }
+    with replacing(path) as file:
+        write_archive(file, manifest, arrays)
+
+
+def _distinct_texts(items: Any) -> bool:
+    return type(items) is list and set(map(type, items)) <= {str} and len(set(items)) == len(items)
+
+
+def _read_schema(fields: dict[str, Any]) -> Schema:
+    names, kinds, tidy = fields["names"], fields["kinds"], fields["tidy"]
+    known = type(kinds) is str and set(kinds) <= KIND_NAMES.keys()
+    require(known and 0 < len(kinds) <= MAX_COLUMNS and type(tidy) is bool, "the schema is wrong")
+    named = names is None or (_distinct_texts(names) and len(names) == len(kinds))
+    require(named, "the column names are wrong")
+    for levels in fields["levels"]:
+        require(
+            _distinct_texts(levels[:-1] if levels[-1:] == [None] else levels), "a level is wrong"
+        )
+    columns = Schema(None, kinds).category_columns
+    require(len(columns) == len(fields["levels"]), "levels and categories do not match")
+    return Schema(
+        names and tuple(names), kinds, tidy, dict(zip(columns, map(tuple, fields["levels"])))
+    )
+
+
+def _read_model(archive: Archive) -> Any:
+    manifest = archive.manifest
+    version = manifest["version"]
+    require(
+        manifest["format"] == FORMAT and type(version) is int and version > 0,
+        "it is another format",
+    )
+    if version > VERSION:
+        raise _NewerVersionError(
+            f"it has format version {version}, from a newer fastml; this one reads up to "
+            f"version {VERSION}, so upgrade it"
+        )
+    arguments = {name: decode(value) for name, value in manifest["arguments"].items()}
+    model = _ESTIMATORS[manifest["estimator"]](**arguments)
+    with use_threads(model.n_jobs):
+        model._check_arguments()
+    read = read_ridge if isinstance(model, BaseRidge) else read_trees
+    read(archive, _read_schema(manifest["schema"]), model)  # type: ignore[arg-type]
+    return model
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Open a model that `save` wrote, in this or any earlier release.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, is no model, or comes from a newer release.
+    """
+    with open(path, "rb") as file:
+        try:
+            return _read_model(Archive(file))
+        except (_NewerVersionError, TooLargeError) as error:
+            raise ValueError(f"cannot open {path}: {error}") from None
+        except Exception as error:  # zipfile, json and NumPy fail in a dozen types on bad bytes.
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+            raise ValueError(f"{path} is damaged or is not a fastml model: {cause}") from error

@@ -1,0 +1,1 @@
+"""Cross-validation, the β search and the pruning curve, and their results."""
