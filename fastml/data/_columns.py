@@ -22,6 +22,15 @@ class Category(NamedTuple):
     codes: Codes
     levels: Sequence[Level]
 
+    @classmethod
+    def concatenate(cls, pieces: Sequence["Category"]) -> "Category":
+        places: dict[Level, int] = {}
+        recoded = [
+            np.array([places.setdefault(level, len(places)) for level in levels], np.int32)[codes]
+            for codes, levels in pieces
+        ]
+        return cls(np.concatenate(recoded), list(places))
+
     def weights(self, row_weights: Floats | None) -> dict[Level, float]:
         totals = np.bincount(self.codes, row_weights, minlength=len(self.levels))
         used = np.flatnonzero(totals)
@@ -168,7 +177,7 @@ def level_text(value: Any, tidy: bool) -> Level:
     return (tidy_text(text) or None) if tidy else text
 
 
-def _as_category(column: Array | Coded, tidy: bool) -> Category:
+def as_category(column: Array | Coded, tidy: bool) -> Category:
     coded = column if isinstance(column, Coded) else factorise(column)
     places: dict[Level, int] = {}
     texts = [level_text(value, tidy) for value in coded.values]
@@ -186,7 +195,7 @@ def read_column(name: str, series: Any, kind: str | None, tidy: bool) -> tuple[s
     found = _kind_of(name, column)
     kind = kind or found
     if kind == CATEGORY:
-        return kind, _as_category(column, tidy)
+        return kind, as_category(column, tidy)
     if kind == EMPTY:
         return kind, np.full(len(series), np.nan)
     return kind, _as_numbers(name, column, found, kind)

@@ -25,7 +25,7 @@ _ROW_RUN = 128
 
 
 class _NumberBits(NamedTuple):
-    """For each column of a table's block: its first bit, thresholds, and whether a gap bit follows."""
+    """For each number column: its first bit, its thresholds, and whether a gap bit follows."""
 
     first: Counts
     n_thresholds: Counts

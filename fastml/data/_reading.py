@@ -121,7 +121,7 @@ def _check_size(shape: tuple[int, int]) -> None:
     check_count(shape[1], MAX_COLUMNS, "columns", "use fewer columns")
 
 
-def _places(names: Sequence[str], tidy: bool, wanted: Sequence[str]) -> list[int]:
+def column_places(names: Sequence[str], tidy: bool, wanted: Sequence[str]) -> list[int]:
     keys, needed = ([tidy_text(n) if tidy else n for n in group] for group in (names, wanted))
     counts, places = Counter(keys), {key: place for place, key in enumerate(keys)}
     if missing := [name for name, key in zip(wanted, needed) if key not in places]:
@@ -141,7 +141,7 @@ def _align(source: _Source, like: Schema, owner: str) -> _Source:
                 f"{len(like.kinds)} features as input"
             )
     elif source.names != like.names:
-        places = _places(source.names, like.tidy, like.names)
+        places = column_places(source.names, like.tidy, like.names)
         shape = source.shape[0], len(places)
         return _Source(like.names, shape, lambda column: source.column(places[column]))
     return source
@@ -165,8 +165,7 @@ def _read(source: _Source, schema: Schema, kinds: Sequence[str | None]) -> Table
         schema = Schema(schema.names, "".join(found), schema.tidy)
     if keep_block:
         return Table(schema, source.block[:, schema.number_columns], categories)
-    block = np.stack(numbers).T if numbers else np.empty((source.shape[0], 0))
-    return Table(schema, block, categories)
+    return Table.of_columns(schema, source.shape[0], numbers, categories)
 
 
 def read_table(
@@ -184,7 +183,7 @@ def read_table(
             f"X is empty: 0 feature(s) (shape={source.shape}) while a minimum of 1 is required."
         )
     elif source.names is not None:
-        _places(source.names, tidy, source.names)
+        column_places(source.names, tidy, source.names)
     schema = Schema(like.names if like else source.names, NUMBER * source.shape[1], tidy)
     automatic = categorical is None or (isinstance(categorical, str) and categorical == "auto")
     declared = set() if automatic else set(schema.find("categorical_features", categorical))

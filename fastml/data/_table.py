@@ -1,6 +1,7 @@
 """The one form in which every kind of input reaches the models."""
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -27,6 +28,29 @@ class Table:
     schema: Schema
     numbers: Any
     categories: dict[int, Category] = field(default_factory=dict)
+
+    @classmethod
+    def of_columns(
+        cls, schema: Schema, n_rows: int, numbers: list[Array], categories: dict[int, Category]
+    ) -> "Table":
+        return cls(schema, np.stack(numbers).T if numbers else np.empty((n_rows, 0)), categories)
+
+    @classmethod
+    def concatenate(cls, tables: Sequence["Table"]) -> "Table":
+        if len(tables) == 1:
+            return tables[0]
+        schema = functools.reduce(Schema.merge, (table.schema for table in tables))
+        tables = [table.conformed(schema) for table in tables]
+        blocks = [table.numbers for table in tables]
+        if any(map(sparse.issparse, blocks)):
+            block = sparse.vstack([*map(sparse.csr_array, blocks)], "csr", np.float64)
+        else:
+            block = np.concatenate(blocks)
+        categories = {
+            column: Category.concatenate([table.categories[column] for table in tables])
+            for column in schema.category_columns
+        }
+        return cls(schema, block, categories)
 
     def __len__(self) -> int:
         return self.numbers.shape[0]

@@ -11,7 +11,6 @@ from sklearn.base import ClassifierMixin
 
 from fastml._metrics import ratio
 from fastml.data._arguments import check_choice, check_integer, check_number, check_numbers
-from fastml.data._bits import BitMatrix
 from fastml.data._estimator import TableEstimator
 from fastml.data._layout import Layout
 from fastml.data._parts import Part, PartReader, Stream, need_second_pass
@@ -25,7 +24,7 @@ from fastml.tree._gain import Rules
 from fastml.tree._nodes import Tree
 from fastml.tree._pruning import RISKS, Path, collapse_alphas, prune_tree
 from fastml.tree._sample import Grown, LocalSample, Question, Sample
-from fastml.tree._survey import Packer, Survey, weigh
+from fastml.tree._survey import Packer, Survey, is_all_bits, weigh
 from fastml.tree._votes import Ballot
 from fastml.tree._weights import (
     WeightRange,
@@ -128,11 +127,7 @@ class BaseTreeClassifier(ClassifierMixin, TableEstimator):
         return Layout.build(schema, cuts, gappy, self._allowed(schema))
 
     def _learn_layout(self, table: Table, weights: Floats | None, quiet: bool) -> Layout:
-        if (
-            isinstance(table.numbers, BitMatrix)
-            and not table.categories
-            and self.attributes is None
-        ):
+        if is_all_bits(table) and self.attributes is None:
             return Layout.of_bits(table.schema)
         gappy = table.find_gaps()
         cuts = cut_block(table.numbers, weights, int(self.max_thresholds))
@@ -174,11 +169,11 @@ class BaseTreeClassifier(ClassifierMixin, TableEstimator):
         def survey(part: Part) -> Survey:
             nonlocal packed
             part = weigh(part._replace(table=part.table.packed()), self.class_weight)
-            if not isinstance(part.table.numbers, BitMatrix) or part.table.categories:
+            if not is_all_bits(part.table):
                 need_second_pass(stream, "a tree over columns that are not all 0/1")
                 packed = None
             elif packed is not None:
-                packed.append(copy.deepcopy(part))  # The caller may reuse its buffers.
+                packed.append(part._replace(weights=copy.copy(part.weights)))
             return Survey.of(part, int(self.max_thresholds))
 
         whole = stream.reduce(survey, Survey.merge)

@@ -147,7 +147,8 @@ def export_text(
                 "|   " * (named.tree.depth[node] - 1) + named.condition(node) if node else "always"
             )
             if not named.children(node):
-                yield f"{start}: {named.label(node)} ({named.evidence(node)}) {named.hidden(node)}".rstrip()
+                verdict = f"{named.label(node)} ({named.evidence(node)}) {named.hidden(node)}"
+                yield f"{start}: {verdict.rstrip()}"
             elif node:
                 yield start
 

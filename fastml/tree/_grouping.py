@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml.data._bits import blank_words
+from fastml.data._table import take_rows
 from fastml.runtime._jit import Codes, Counts, Words, frozen, kernel
 from fastml.runtime._limits import check_memory
 from fastml.runtime._threads import parallel_map, slices, thread_count
@@ -26,7 +27,7 @@ class Block(NamedTuple):
 
     def take(self, rows: slice | Counts) -> "Block":
         weights = self.weights[rows] if len(self.weights) else self.weights
-        return Block(frozen(self.words[rows]), frozen(self.codes[rows]), frozen(weights))
+        return Block(frozen(take_rows(self.words, rows)), frozen(self.codes[rows]), frozen(weights))
 
 
 class Counted(NamedTuple):

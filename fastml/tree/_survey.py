@@ -10,6 +10,7 @@ from fastml.data._bits import BitMatrix
 from fastml.data._layout import Layout
 from fastml.data._parts import Part
 from fastml.data._schema import LevelWeights, Schema, merge_level_weights
+from fastml.data._table import Table
 from fastml.data._targets import class_positions, merge_classes
 from fastml.data._thresholds import Tally, tally_block, tally_entries, thin
 from fastml.runtime._jit import Array, Floats
@@ -25,6 +26,11 @@ def weigh(part: Part, class_weight: Any) -> Part:
         factors = listed_factors(class_weight, part.y.classes)
         part = part._replace(weights=scale(part.weights, factors, part.y.codes))
     return part.without_weightless()
+
+
+def is_all_bits(table: Table) -> bool:
+    """Whether a packed table needs no thresholds or levels."""
+    return isinstance(table.numbers, BitMatrix) and not table.categories
 
 
 def _tally_bits(bits: BitMatrix, total: float) -> Tally:

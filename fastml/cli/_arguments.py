@@ -1,0 +1,196 @@
+"""The command line's flags, and the model that they describe."""
+
+import argparse
+import codecs
+import json
+from pathlib import Path
+from typing import Any, NoReturn
+
+import fastml
+from fastml.io._dialect import Dialect
+from fastml.selection._beta_search import SCORINGS
+from fastml.selection._pruning_curve import RULES
+from fastml.tree._pruning import RISKS
+from fastml.tree._votes import RESOLVERS
+
+MODELS = {
+    "tree": fastml.TreeClassifier,
+    "one-vs-rest": fastml.OneVsRestTreeClassifier,
+    "ridge": fastml.Ridge,
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message} (see {self.prog} --help)\n")
+
+
+def numbers(text: str) -> list[float]:
+    return [float(item) for item in text.split(",")]
+
+
+def betas(text: str) -> float | list[float]:
+    return numbers(text) if "," in text else float(text)
+
+
+def fill(text: str) -> str | float:
+    return text if text == "mean" else float(text)
+
+
+def weights(text: str) -> Any:
+    return text if text == "balanced" else dict(json.loads(text))
+
+
+def encoding(text: str) -> str:
+    try:
+        "".encode(text)
+        return codecs.lookup(text).name
+    except LookupError:
+        raise ValueError from None
+
+
+def character(text: str) -> str:
+    text = {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)
+    if len(text) != 1 or not text.isascii() or text in '"\r\n':
+        raise ValueError
+    return text
+
+
+_COLUMNS: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "COL"}
+_SWITCH: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
+_MODEL_FLAGS: dict[str, dict[str, Any]] = {
+    "beta": {"type": betas, "help": "trees: stop at this purity; or one a class, with commas"},
+    "max_depth": {"type": int, "help": "trees"},
+    "min_samples_leaf": {"type": float, "help": "trees"},
+    "min_weight_fraction_leaf": {"type": float, "help": "trees"},
+    "min_gain": {"type": float, "help": "trees: in bits"},
+    "prune_alpha": {"type": float, "help": "trees: prune after growing"},
+    "prune_risk": {"choices": RISKS, "help": "trees"},
+    "attributes": {**_COLUMNS, "help": "trees: test only these columns"},
+    "class_weight": {"type": weights, "help": 'trees: balanced, or JSON such as {"yes": 3}'},
+    "max_thresholds": {"type": int, "help": "trees: for each numeric column"},
+    "resolver": {"choices": RESOLVERS, "help": "one-vs-rest"},
+    "prototype_size": {"type": int, "help": "one-vs-rest"},
+    "alpha": {"type": float, "help": "ridge: the penalty λ"},
+    "fit_intercept": {**_SWITCH, "help": "ridge"},
+    "penalize_intercept": {**_SWITCH, "help": "ridge"},
+    "fill_missing": {"type": fill, "help": "ridge: mean, or a number"},
+    "max_categories": {"type": int, "help": "levels kept for each column"},
+    "n_jobs": {"type": int, "help": "threads; by default all cores"},
+}
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _add_file_flags(parser: argparse.ArgumentParser) -> Any:
+    parser.add_argument(
+        "data",
+        nargs="+",
+        type=Path,
+        metavar="DATA",
+        help="CSV or TSV (also .gz), .parquet, .mat or .npz",
+    )
+    add = parser.add_argument_group("reading files").add_argument
+    add("--drop", **_COLUMNS, default=[], help="leave out these columns")
+    add("--no-header", action="store_true", help="the columns are then named x0, x1, ...")
+    add("--separator", type=character, help="by default, found from the first rows")
+    add("--encoding", type=encoding, default="utf-8")
+    add(
+        "--decimal", choices=[".", ","], metavar="MARK", help="the other mark then groups thousands"
+    )
+    add("--date-format", metavar="FORMAT", help="as for strptime, such as %%d/%%m/%%Y")
+    return add
+
+
+def _add_training_flags(parser: argparse.ArgumentParser) -> None:
+    add = _add_file_flags(parser)
+    add("--keep-case", action="store_true", help="keep the case and inner spaces of text")
+    add("--categorical-features", **_COLUMNS, default=[], help="read these as categories")
+    add("--weight", metavar="COL", help="the column of row weights")
+    add("--skip-missing-targets", action="store_true", help="leave out rows without a target")
+    parser.add_argument(
+        "--target", metavar="COL", help="a name, or a position from 0; -1 is the last"
+    )
+    parser.add_argument("--model", choices=MODELS, required=True)
+    parser.add_argument("--random-state", type=int, default=0, help="seeds folds and ties")
+    add = parser.add_argument_group("the model's arguments").add_argument
+    for name, options in _MODEL_FLAGS.items():
+        add(flag(name), **options)
+    add("--log-target", action="store_true", help="ridge: fit log1p of the target")
+
+
+def _add_report_flags(parser: argparse.ArgumentParser, folds: str) -> None:
+    _add_training_flags(parser)
+    parser.add_argument("--cv", type=int, metavar="FOLDS", help=f"by default {folds}")
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    parser.add_argument("--plots", type=Path, metavar="DIR", help="write pictures into this folder")
+
+
+def _add_search_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--output", type=Path, metavar="MODEL", help="save the winner")
+    add = parser.add_argument_group("the search").add_argument
+    add(
+        "--search",
+        choices=["beta", "pruning", "alpha"],
+        help="by default: pruning for tree, beta for one-vs-rest, alpha for ridge",
+    )
+    add("--betas", type=numbers, help="beta: the candidates, with commas")
+    add("--per-class", action="store_true", default=None, help="beta: one for each class")
+    add("--scoring", choices=SCORINGS, help="beta")
+    add("--outer-cv", type=int, metavar="FOLDS", help="beta: also score the search itself")
+    add("--rule", choices=RULES, help="pruning: by default 1se")
+    add("--alphas", type=numbers, help="alpha: the candidates, with commas")
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="fastml", description="Fast ID3 decision trees and ridge regression.")
+    parser.add_argument("--version", action="version", version=fastml.__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def command(name: str, purpose: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+
+    demo = command("demo", "train, cross-validate and tune on data that scikit-learn ships")
+    demo.add_argument("--plots", type=Path, metavar="DIR", help="write pictures into this folder")
+    _add_training_flags(train := command("train", "fit a model, a batch at a time, and save it"))
+    train.add_argument("--output", type=Path, metavar="MODEL", required=True)
+    train.add_argument("--scheduler", metavar="ADDRESS", help="train on this Dask cluster")
+    _add_report_flags(command("cv", "cross-validate a model"), "10")
+    _add_report_flags(
+        tune := command("tune", "choose β, the pruning or λ"), "10; for ridge, leave-one-out"
+    )
+    _add_search_flags(tune)
+    predict = command("predict", "write a saved model's predictions as CSV")
+    predict.add_argument("model_file", type=Path, metavar="MODEL")
+    _add_file_flags(predict)
+    predict.add_argument("--output", type=Path, metavar="CSV", help="by default, standard output")
+    show = command("show", "print a saved model")
+    show.add_argument("model_file", type=Path, metavar="MODEL")
+    show.add_argument(
+        "--format", choices=["text", "rules", "dot"], default="text", help="for trees"
+    )
+    show.add_argument("--max-depth", type=int, help="for text and dot: show only the top")
+    return parser
+
+
+def dialect_of(args: argparse.Namespace) -> Dialect:
+    return Dialect(
+        not args.no_header, args.separator, args.encoding, args.decimal, args.date_format
+    )
+
+
+def model_of(args: argparse.Namespace) -> Any:
+    model = MODELS[args.model](tidy_text=not args.keep_case)
+    known = model.get_params()
+    given = {name: getattr(args, name) for name in _MODEL_FLAGS if getattr(args, name) is not None}
+    if args.log_target:
+        given["target_transform"] = "log1p"
+    for name in given.keys() - known.keys():
+        spelt = "--log-target" if name == "target_transform" else flag(name)
+        raise ValueError(f"{spelt} does not apply to --model {args.model}")
+    if "random_state" in known:
+        given["random_state"] = args.random_state
+    model.set_params(**given)._check_arguments()
+    return model

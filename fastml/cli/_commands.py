@@ -1,0 +1,122 @@
+"""train, cv, tune, predict and show."""
+
+import contextlib
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import fastml
+from fastml.cli._arguments import dialect_of, flag, model_of
+from fastml.cli._output import Pictures, as_json, as_text, describe, weight_table
+from fastml.cli._training import Training, with_progress
+from fastml.io._atomic import replacing
+from fastml.io._csv_output import write_predictions
+from fastml.io._datasets import read_for_model
+
+_DEFAULT_SEARCH = {"tree": "pruning", "one-vs-rest": "beta", "ridge": "alpha"}
+_SEARCH_FLAGS = {
+    "beta": ("betas", "per_class", "scoring", "outer_cv"),
+    "pruning": ("rule",),
+    "alpha": ("alphas",),
+}
+_SEARCHED = {"beta": "beta", "pruning": "prune_alpha", "alpha": "alpha"}
+
+
+def _check_output(output: Path | None, inputs: Sequence[Path]) -> None:
+    """Before the work, which may be long."""
+    if output is None:
+        return
+    if output.is_dir() or not output.resolve().parent.is_dir():
+        raise ValueError(f"--output {output} must name a file in a folder that exists")
+    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
+        raise ValueError(f"--output {output} would overwrite an input")
+
+
+def _folds(args: Namespace) -> dict[str, Any]:
+    return {"cv": 10 if args.cv is None else args.cv, "random_state": args.random_state}
+
+
+def train(args: Namespace) -> None:
+    _check_output(args.output, args.data)
+    training = Training(args, model_of(args))
+    model = training.fit_on_cluster(args.scheduler) if args.scheduler else training.fit()
+    fastml.save(model, args.output)
+    print(describe(model))
+
+
+def cv(args: Namespace) -> None:
+    training, pictures = Training(args, model_of(args)), Pictures(args.plots)
+    X, y, weights = training.read_all()
+    report = fastml.cross_validate(training.model, X, y, sample_weight=weights, **_folds(args))
+    print(as_json(report) if args.json else report)
+    pictures.of_result(report)
+    if args.model == "ridge":
+        pictures.of_target(y)
+
+
+def _search_options(args: Namespace, search: str) -> dict[str, Any]:
+    if (search == "alpha") != (args.model == "ridge"):
+        raise ValueError(f"--search {search} does not apply to --model {args.model}")
+    names = [_SEARCHED[search], *(name for flags in _SEARCH_FLAGS.values() for name in flags)]
+    given = {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+    for name in given.keys() - _SEARCH_FLAGS[search]:
+        raise ValueError(f"{flag(name)} does not apply to --search {search}")
+    return given
+
+
+def tune(args: Namespace) -> None:
+    _check_output(args.output, args.data)
+    search = args.search or ("beta" if args.betas else _DEFAULT_SEARCH[args.model])
+    options, model, pictures = _search_options(args, search), model_of(args), Pictures(args.plots)
+    result: Any
+    chosen = {}
+    if search == "alpha":
+        shared = {name: value for name, value in model.get_params().items() if name != "alpha"}
+        tuner = fastml.RidgeCV(cv=args.cv, random_state=args.random_state, **options, **shared)
+        result = best = Training(args, tuner).fit()
+    else:
+        X, y, weights = Training(args, model).read_all()
+        common = {"sample_weight": weights, **_folds(args)}
+        if search == "beta":
+            result = fastml.tune_beta(model, X, y, **common, **options)
+            best = result.best_estimator
+        else:
+            result = fastml.pruning_curve(model, X, y, risk=model.prune_risk, **common)
+            best, chosen = (
+                result.best_estimator(**options),
+                {"best_index": result.best_index(**options)},
+            )
+    if args.output:
+        fastml.save(best, args.output)
+    print(as_json(result, **chosen) if args.json else f"{as_text(result)}\n\n{describe(best)}")
+    pictures.of_result(result, **options if search == "pruning" else {})
+    if search != "alpha":
+        pictures.of_trees(best)
+
+
+def predict(args: Namespace) -> None:
+    _check_output(args.output, [args.model_file, *args.data])
+    model, dialect = fastml.load(args.model_file), dialect_of(args)
+    tables = (
+        t for path in args.data for t in read_for_model(path, dialect, model._schema, args.drop)
+    )
+    n_outputs = max(getattr(model, "_target_shape", ()), default=1)
+    with (
+        replacing(args.output) if args.output else contextlib.nullcontext(sys.stdout.buffer) as file
+    ):
+        write_predictions(file, map(model.predict, with_progress(tables)), n_outputs)
+
+
+def show(args: Namespace) -> None:
+    model = fastml.load(args.model_file)
+    if args.format == "dot":
+        text = fastml.export_dot(model, max_depth=args.max_depth)
+    elif args.format == "rules":
+        text = fastml.export_rules(model)
+    elif hasattr(model, "classes_"):
+        text = f"{describe(model)}\n\n{fastml.export_text(model, max_depth=args.max_depth)}"
+    else:
+        text = f"{describe(model)}\n\n{weight_table(model)}\n"
+    print(text, end="")

@@ -1,0 +1,44 @@
+"""Run a command, with warnings and errors as one line each."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from fastml.cli import _commands
+from fastml.cli._arguments import make_parser
+from fastml.cli._demo import compile_notice, demo
+from fastml.runtime._limits import FastmlWarning
+
+
+def _say(kind: str, message: Any) -> None:
+    text = " ".join(str(message).splitlines()) or type(message).__name__
+    print(f"fastml: {kind}: {text}", file=sys.stderr)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    args = make_parser().parse_args(arguments)
+    command = demo if args.command == "demo" else getattr(_commands, args.command)
+    said = set()
+
+    def show_once(message: Any, *_: Any, **__: Any) -> None:
+        if str(message) not in said:
+            said.add(str(message))
+            _say("warning", message)
+
+    with warnings.catch_warnings(), compile_notice(command is demo or sys.stderr.isatty()):
+        warnings.simplefilter("always", FastmlWarning)
+        warnings.showwarning = show_once
+        try:
+            command(args)
+            sys.stdout.flush()
+        except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 141
+        except KeyboardInterrupt:
+            return 130
+        except (ValueError, OSError, ImportError, MemoryError) as error:
+            _say("error", error)
+            return 1
+    return 0

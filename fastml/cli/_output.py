@@ -1,0 +1,95 @@
+"""Results as text, JSON and picture files."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import fastml
+from fastml.selection._reports import scale_note
+from fastml.selection._results import format_table
+
+_JSON_FIELDS: dict[type, str] = {
+    fastml.ClassificationReport: "accuracy classes confusion_matrix precision recall f_score fold_scores",
+    fastml.RegressionReport: "rmse r2 target_transform fold_scores",
+    fastml.BetaSearch: "scoring best_beta best_score held_out_score betas scores",
+    fastml.PruningCurve: "risk alphas n_leaves train_error cv_error cv_standard_error",
+    fastml.RidgeCV: "alpha_ target_transform alphas_ cv_rmse_",
+}
+_PICTURE_NAMES: dict[type, str] = {
+    fastml.ClassificationReport: "confusion-matrix",
+    fastml.RegressionReport: "predictions",
+    fastml.BetaSearch: "beta",
+    fastml.PruningCurve: "pruning",
+    fastml.RidgeCV: "alpha",
+}
+
+
+def as_json(result: Any, **more: Any) -> str:
+    fields = {
+        name.rstrip("_"): getattr(result, name) for name in _JSON_FIELDS[type(result)].split()
+    }
+    values = {name: value() if callable(value) else value for name, value in fields.items()}
+    return json.dumps(more | values, default=lambda value: value.tolist())
+
+
+def as_text(result: Any) -> str:
+    if not isinstance(result, fastml.RidgeCV):
+        return str(result)
+    rows = ([f"{a:.3g}", f"{score:.6g}"] for a, score in zip(result.alphas_, result.cv_rmse_))
+    heading = f"best alpha {result.alpha_:.3g}: RMSE {result.cv_rmse_.min():.6g}"
+    return (
+        f"{heading}{scale_note(result.target_transform)}\n\n{format_table(['alpha', 'RMSE'], rows)}"
+    )
+
+
+def describe(model: Any) -> str:
+    """One line on a fitted model."""
+    start = f"{type(model).__name__} on {model.n_features_in_:,} columns"
+    if hasattr(model, "classes_"):
+        size = f"{model.get_n_leaves():,} leaves, depth {model.get_depth()}"
+        return f"{start}: {len(model.classes_):,} classes, {size}"
+    alpha = model.alpha_ if isinstance(model, fastml.RidgeCV) else model.alpha
+    return f"{start}: {model.coef_.size:,} weights{scale_note(model._transform)}, alpha {alpha:.3g}"
+
+
+def weight_table(model: Any) -> str:
+    weights = np.vstack([model.intercept_, np.atleast_2d(model.coef_).T])
+    names = [
+        "(intercept)",
+        *(name if name.isprintable() else repr(name) for name in model.coef_names_),
+    ]
+    rows = ([name, *map("{:.6g}".format, line)] for name, line in zip(names, weights))
+    return format_table(["column", *["weight"] * weights.shape[1]], rows)
+
+
+class Pictures:
+    """Writes PNG files into a folder, or nothing without one. It fails before the work, not after."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self.folder = folder
+        if folder is not None:
+            self.plot = fastml.plot
+            from matplotlib import pyplot
+
+            self.pyplot = pyplot
+            pyplot.switch_backend("agg")
+            folder.mkdir(parents=True, exist_ok=True)
+
+    def _write(self, folder: Path, name: str, ax: Any) -> None:
+        ax.figure.savefig(folder / f"{name}.png", dpi=120)
+        self.pyplot.close(ax.figure)
+
+    def of_result(self, result: Any, **options: Any) -> None:
+        if self.folder is not None:
+            self._write(self.folder, _PICTURE_NAMES[type(result)], result.plot(**options))
+
+    def of_trees(self, model: Any) -> None:
+        if self.folder is not None:
+            name = "trees" if isinstance(model, fastml.OneVsRestTreeClassifier) else "tree"
+            self._write(self.folder, name, getattr(self.plot, name)(model))
+
+    def of_target(self, y: Any) -> None:
+        if self.folder is not None:
+            self._write(self.folder, "target", self.plot.histogram(y))

@@ -1,0 +1,141 @@
+"""Fit any of the four estimators on partitions."""
+
+import contextlib
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from distributed import Client, LocalCluster, get_client
+
+from fastml.data._arguments import check_integer
+from fastml.data._parts import Part
+from fastml.distributed._collections import batches_of, partition_lengths, whole_rows
+from fastml.distributed._growth import ClusterSample
+from fastml.distributed._partitions import Partitions, task
+from fastml.io._batches import check_own_model
+from fastml.runtime._threads import use_threads
+from fastml.tree._base import BaseTreeClassifier
+from fastml.tree._grouping import Block
+from fastml.tree._survey import Packer, Survey, is_all_bits, weigh
+
+_LOCAL_BYTES = 2**28
+_LEAST_LOCAL_ROWS = 2**14
+
+
+@contextlib.contextmanager
+def connected(client: Any) -> Iterator[Any]:
+    """The client, or the current one, or one for a local cluster that lasts for the block."""
+    with contextlib.ExitStack() as stack:
+        if isinstance(client, str):
+            client = stack.enter_context(Client(client, set_as_default=False))
+        with contextlib.suppress(ValueError):
+            client = client or get_client()
+        if client is None:  # Threads will do, because kernels release the GIL.
+            cluster = LocalCluster(
+                processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None
+            )
+            client = stack.enter_context(Client(stack.enter_context(cluster), set_as_default=False))
+        yield client
+
+
+def _survey(class_weight: Any, max_thresholds: int, part: Part) -> tuple[Any, Part | None]:
+    """The survey, the rows and whether they pack as they are; and, if so, the packed part."""
+    part = weigh(part._replace(table=part.table.packed()), class_weight)
+    plain = is_all_bits(part.table)
+    return (Survey.of(part, max_thresholds), len(part.table), plain), part if plain else None
+
+
+def _merge_surveys(ours: Any, theirs: Any) -> Any:
+    return ours[0].merge(theirs[0]), ours[1] + theirs[1], ours[2] and theirs[2]
+
+
+def _item(index: int, pair: Any) -> Any:
+    return pair and pair[index]
+
+
+def _pack(packer: Packer, class_weight: Any, part: Part | None) -> Block | None:
+    part = part and weigh(part, class_weight)
+    return packer.pack(part) if part and len(part.table) else None
+
+
+def _fit_trees(model: BaseTreeClassifier, parts: Partitions, max_local_rows: int | None) -> None:
+    client = parts.client
+    first = client.persist(
+        parts.map(functools.partial(_survey, model.class_weight, int(model.max_thresholds)))
+    )
+    survey, n_rows, plain = parts.merged([*map(task(_item, 0), first)], _merge_surveys)
+    packer = model._plan(survey)
+    if plain:
+        blocks = [*map(task(_pack, packer, None), map(task(_item, 1), first))]
+    else:
+        blocks = parts.map(functools.partial(_pack, packer, model.class_weight))
+    blocks = client.persist(blocks)
+    del first
+    n_words = max(1, (len(packer.layout.thresholds) + 63) // 64)
+    if max_local_rows is None:
+        share = n_rows // (4 * max(1, sum(client.nthreads().values())))
+        max_local_rows = min(max(share, _LEAST_LOCAL_ROWS), _LOCAL_BYTES // (8 * n_words))
+    model._fit_sample(
+        ClusterSample(client, blocks, n_words, max_local_rows), packer, survey.classes
+    )
+
+
+def fit_partitions(
+    model: Any,
+    client: Any,
+    batches: Sequence[Any],
+    count_lengths: Callable[[], Sequence[int]],
+    max_local_rows: int | None = None,
+) -> Any:
+    """Lengths are counted only for folds, which need each row's position."""
+    folded = getattr(model, "cv", None) is not None
+    first_rows = [0, *itertools.accumulate(count_lengths())] if folded else [0] * len(batches)
+    parts = Partitions(client, batches, model._reader(), first_rows)
+    with use_threads(model.n_jobs):
+        if isinstance(model, BaseTreeClassifier):
+            _fit_trees(model, parts, max_local_rows)
+        else:
+            model._fit_parts(parts)
+    return model
+
+
+def fit(
+    model: Any,
+    X: Any,
+    y: Any,
+    client: Any = None,
+    *,
+    sample_weight: Any = None,
+    max_local_rows: int | None = None,
+) -> Any:
+    """Fit `model` on data that stay on the workers, and return it.
+
+    Parameters
+    ----------
+    model : any of fastml's estimators
+    X : Dask array or data frame
+    y, sample_weight : Dask arrays or series, in the order of X's rows
+    client : distributed.Client, optional
+        By default the current one, or else a local cluster that is closed afterwards.
+    max_local_rows : int, optional
+        A tree's node with at most this many rows is finished on one worker. The default keeps
+        every worker busy, within 256 MB of bits a task. It does not change the model.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> from fastml import Ridge
+    >>> X = da.arange(100.0, chunks=25)[:, None]
+    >>> fit(Ridge(alpha=0), X, 2 * X[:, 0] + 1).coef_.round(9).tolist()
+    [2.0]
+    """
+    check_own_model(model, "fit")
+    model._check_arguments()
+    if max_local_rows is not None:
+        check_integer("max_local_rows", max_local_rows, 1)
+    X = whole_rows(X)
+    with connected(client) as client:
+        batches = batches_of(X, y, sample_weight, client)
+        lengths = functools.partial(partition_lengths, X, client)
+        return fit_partitions(model, client, batches, lengths, max_local_rows)

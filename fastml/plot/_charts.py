@@ -1,0 +1,126 @@
+"""Curves, the confusion matrix and histograms."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib import pyplot, ticker
+
+from fastml._metrics import ratio
+from fastml.data._targets import read_targets
+from fastml.linear._ridge_cv import RidgeCV
+from fastml.runtime._jit import Floats
+from fastml.selection._beta_search import BetaSearch
+from fastml.selection._pruning_curve import PruningCurve
+from fastml.selection._reports import ClassificationReport, scale_note
+
+LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+_CHOSEN = {"color": "C3", "marker": "o", "markersize": 9, "fillstyle": "none", "linestyle": ""}
+_MOST_LABELS = 25
+
+
+def axes(ax: Any, size: tuple[float, float] = (6.4, 4.2)) -> Any:
+    return pyplot.subplots(figsize=size, layout="constrained")[1] if ax is None else ax
+
+
+def error_curve(curve: PruningCurve, *, rule: str = "1se", ax: Any = None) -> Any:
+    """Training and cross-validated error against leaves, with the tree that `rule` chooses."""
+    best, leaves, error = curve.best_index(rule), curve.n_leaves, curve.cv_error
+    ax, margin = axes(ax), curve.cv_standard_error
+    ax.plot(leaves, error, color="C0", label="cross-validated")
+    ax.fill_between(leaves, error - margin, error + margin, alpha=0.2, label="± 1 standard error")
+    ax.plot(leaves, curve.train_error, color="C1", label="training")
+    ax.plot(leaves[best], error[best], **_CHOSEN, label=f"chosen ({rule}): {leaves[best]:,} leaves")
+    ax.set(xscale="log", xlabel="leaves", ylabel="error", ylim=(0, None))
+    ax.xaxis.set_major_formatter("{x:,.0f}")
+    ax.xaxis.set_minor_formatter(ticker.LogFormatter())
+    ax.legend()
+    return ax
+
+
+def beta_curve(search: BetaSearch, *, ax: Any = None) -> Any:
+    """The cross-validated score against β."""
+    ax, order = axes(ax), np.argsort(search.betas)
+    ax.plot(search.betas[order], search.scores[order], marker=".", label="shared β")
+    if np.ndim(search.best_beta):
+        scores = np.full(len(search.best_beta), search.best_score)
+        ax.plot(search.best_beta, scores, **_CHOSEN, label="chosen β of each class")
+    else:
+        ax.plot(
+            search.best_beta, search.best_score, **_CHOSEN, label=f"chosen: {search.best_beta:g}"
+        )
+    if search.held_out_score is not None:
+        ax.axhline(search.held_out_score, color="C2", linestyle="--", label="held-out score")
+    ax.set(xlabel="β", ylabel=f"cross-validated {search.scoring}")
+    ax.legend()
+    return ax
+
+
+def alpha_curve(model: RidgeCV, *, ax: Any = None) -> Any:
+    """A fitted `RidgeCV`'s RMSE against λ."""
+    model._check_fitted()
+    ax, order, alphas = axes(ax), np.argsort(model.alphas_), model.alphas_
+    if alphas.all():
+        ax.set_xscale("log")
+    else:
+        ax.set_xscale("symlog", linthresh=alphas[alphas > 0].min(initial=1))
+    ax.plot(alphas[order], model.cv_rmse_[order], marker=".")
+    ax.plot(model.alpha_, model.cv_rmse_.min(), **_CHOSEN, label=f"chosen: {model.alpha_:.3g}")
+    ax.set(xlabel="λ", ylabel="cross-validated RMSE" + scale_note(model._transform))
+    ax.legend()
+    return ax
+
+
+def confusion_matrix(report: ClassificationReport, *, ax: Any = None) -> Any:
+    """The counts of a report, shaded by their share of each actual class."""
+    matrix, count = report.confusion_matrix, len(report.classes)
+    side, shares = min(3.5 + 0.35 * count, 13), ratio(matrix, matrix.sum(axis=1, keepdims=True))
+    ax = axes(ax, (side, side))
+    ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    if count <= _MOST_LABELS:
+        for (row, column), cell in np.ndenumerate(matrix):
+            colour = "white" if shares[row, column] > 0.55 else "black"
+            ax.text(
+                column,
+                row,
+                f"{round(cell, 1):.10g}",
+                ha="center",
+                va="center",
+                color=colour,
+                size=9,
+            )
+    ticks = np.arange(0, count, -(-count // _MOST_LABELS))
+    labels = [str(label) for label in report.classes[ticks]]
+    slanted = {"rotation": 35, "ha": "right"} if max(map(len, labels)) > 4 else {}
+    ax.set_xticks(ticks, labels, **slanted, **LITERAL)
+    ax.set_yticks(ticks, labels, **LITERAL)
+    ax.set(xlabel="predicted", ylabel="actual", title=f"accuracy {report.accuracy:.1%}")
+    return ax
+
+
+def _values(name: str, values: Any) -> Floats:
+    if not (numbers := read_targets(values, name=name).ravel()).size:
+        raise ValueError(f"{name} is empty")
+    return numbers
+
+
+def _name_axes(ax: Any, y: Any) -> Any:
+    ax.set_xlabel(str(getattr(y, "name", None) or "target"), **LITERAL)
+    ax.set_ylabel("rows")
+    return ax
+
+
+def histogram(y: Any, *, bins: int = 50, ax: Any = None) -> Any:
+    """The distribution of a numeric target. A long tail suggests `target_transform="log1p"`."""
+    values, ax = _values("y", y), axes(ax)
+    ax.hist(values, bins)
+    return _name_axes(ax, y)
+
+
+def predictions(y: Any, predicted: Any, *, bins: int = 50, ax: Any = None) -> Any:
+    """The histogram of predicted values over that of the actual ones."""
+    both, ax = {"actual": _values("y", y), "predicted": _values("predicted", predicted)}, axes(ax)
+    edges = np.histogram_bin_edges(np.concatenate(list(both.values())), bins)
+    for label, values in both.items():
+        ax.hist(values, edges, alpha=0.55, label=label)
+    ax.legend()
+    return _name_axes(ax, y)

@@ -1,0 +1,177 @@
+"""Draw trees as boxes and lines.
+
+Boxes are laid out in points at a nominal font size. The font follows the axes' scale whenever they
+are drawn, so boxes that do not overlap in the layout overlap at no size.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib import artist, collections, colors, font_manager, textpath
+
+from fastml.plot._charts import LITERAL, axes
+from fastml.runtime._jit import Floats
+from fastml.runtime._limits import check_count
+from fastml.tree._export import NamedTree, named_trees
+
+_FONT = 9.0
+_LINE = 1.3 * _FONT
+_GAP = 2.2 * _FONT
+_MOST_BOXES = 5000
+_LONGEST_SIDE = 60  # Inches.
+
+
+class _Drawing(NamedTuple):
+    """The centre of each visible node, right of and below the top left corner."""
+
+    named: NamedTree
+    texts: dict[int, str]
+    centres: dict[int, tuple[float, float]]
+    width: float
+    height: float
+
+
+def _width(text: str) -> float:
+    font, measure = (
+        font_manager.FontProperties(size=_FONT),
+        textpath.text_to_path.get_text_width_height_descent,
+    )
+    return 1.1 * max(measure(line, font, ismath=False)[0] for line in text.split("\n"))
+
+
+def _lay_out(named: NamedTree, nodes: list[int]) -> _Drawing:
+    """Sibling subtrees move together until their outlines, a (left, right) a level, touch."""
+    texts = {node: "\n".join(named.box(node)) for node in nodes}
+    outlines: dict[int, Floats] = {}
+    shifts = {0: 0.0}
+    for node in reversed(nodes):
+        outline = np.array([[-0.5, 0.5]]) * (_width(texts[node]) + _GAP)
+        if children := named.children(node):
+            left, right = outlines.pop(children[0]), outlines.pop(children[1])
+            shared = min(len(left), len(right))
+            half = (left[:shared, 1] - right[:shared, 0]).max() / 2
+            shifts[children[0]], shifts[children[1]], left, right = (
+                -half,
+                half,
+                left - half,
+                right + half,
+            )
+            both = np.column_stack([left[:shared, 0], right[:shared, 1]])
+            outline = np.vstack([outline, both, left[shared:], right[shared:]])
+        outlines[node] = outline
+    level = _LINE * (1 + max(text.count("\n") for text in texts.values())) + 1.8 * _GAP
+    title = 0 if named.title is None else 1.5 * _GAP
+    across = max(np.ptp(outlines[0]), 1.4 * _width(named.title or ""))
+    centres = {
+        0: ((across - np.ptp(outlines[0])) / 2 - outlines[0].min(), title + level / 2 - _GAP / 2)
+    }
+    for node in nodes[1:]:
+        x, y = centres[named.tree.parent[node]]
+        centres[node] = x + shifts[node], y + level
+    return _Drawing(named, texts, centres, across, title + level * len(outlines[0]) - _GAP / 2)
+
+
+class _FontScaler(artist.Artist):
+    def __init__(self, ax: Any) -> None:
+        super().__init__()
+        self.ax, self.sizes = ax, {text: text.get_fontsize() for text in ax.texts}
+        self.set(zorder=-1, in_layout=False)
+
+    def draw(self, renderer: Any) -> None:
+        scale = np.abs(np.diff(self.ax.transData.transform([(0, 0), (1, 1)]), axis=0)).min()
+        for text, size in self.sizes.items():
+            text.set_fontsize(size * min(scale * 72 / self.ax.figure.dpi, 1.5))
+
+
+def _draw(ax: Any, drawing: _Drawing, corner: tuple[float, float]) -> None:
+    named, at = drawing.named, {node: np.add(corner, xy) for node, xy in drawing.centres.items()}
+    style = {"ha": "center", "va": "center", "size": _FONT, "in_layout": False, **LITERAL}
+    if named.title is not None:
+        ax.text(
+            corner[0] + drawing.width / 2,
+            corner[1] + _GAP,
+            named.title,
+            **style | {"size": 1.4 * _FONT},
+        )
+    edges = [(at[named.tree.parent[node]], at[node]) for node in at if node]
+    ax.add_collection(collections.LineCollection(edges, colors="0.55", linewidths=0.8, zorder=1))
+    for node, text in drawing.texts.items():
+        hue = named.tree.majority[node] % 10
+        tint = np.array(colors.to_rgb("0.7" if named.title is not None and not hue else f"C{hue}"))
+        strength = 0.1 if named.children(node) else 0.5 * named.tree.purity[node]
+        line = "--" if not named.children(node) and named.hidden(node) else "-"
+        box = {
+            "boxstyle": "round",
+            "fc": 1 - strength * (1 - tint),
+            "ec": "0.35",
+            "ls": line,
+            "lw": 0.7,
+        }
+        ax.text(*at[node], text, bbox=box, **style)
+    for child, answer, side in zip(named.children(0), ("no ", " yes"), ("right", "left")):
+        ax.text(
+            *(at[0] + at[child]) / 2, answer, **style | {"ha": side, "va": "bottom", "color": "0.3"}
+        )
+
+
+def _draw_all(ax: Any, forest: list[NamedTree]) -> Any:
+    nodes = [list(named.visible()) for named in forest]
+    check_count(sum(map(len, nodes)), _MOST_BOXES, "boxes in one diagram", "lower max_depth")
+    drawings = list(map(_lay_out, forest, nodes))
+    cell_width, cell_height = max(d.width for d in drawings) + _GAP, max(d.height for d in drawings)
+    across = min(
+        len(forest), max(1, round(math.sqrt(1.4 * len(forest) * cell_height / cell_width)))
+    )
+    width, height = across * cell_width, -(-len(forest) // across) * cell_height
+    inches = min(1 / 72, _LONGEST_SIDE / max(width, height))
+    ax = axes(ax, (width * inches + 0.2, height * inches + 0.2))
+    for place, drawing in enumerate(drawings):
+        row, column = divmod(place, across)
+        _draw(ax, drawing, ((column + 0.5) * cell_width - drawing.width / 2, row * cell_height))
+    ax.set(xlim=(0, width), ylim=(height, 0))
+    ax.set_axis_off()
+    ax.add_artist(_FontScaler(ax)).draw(None)
+    return ax
+
+
+def tree(
+    model: Any,
+    *,
+    label: Any = None,
+    max_depth: int | None = 4,
+    feature_names: Any = None,
+    class_names: Any = None,
+    ax: Any = None,
+) -> Any:
+    """A diagram of tests, gains and counts, with "no" to the left and "yes" to the right.
+
+    Parameters
+    ----------
+    model : TreeClassifier or OneVsRestTreeClassifier
+    label : one of `classes_`, optional
+        Of a one-vs-rest model, draw only this class's tree.
+    max_depth : int or None
+        Deeper nodes are left out, and a dashed box says how many leaves it hides.
+    feature_names, class_names : lists of str, optional
+    ax : matplotlib axes, optional
+        By default, a new figure of the size that the tree needs.
+    """
+    forest = named_trees(model, feature_names, class_names, max_depth)
+    if label is not None:
+        if forest[0].title is None or label not in (classes := model.classes_.tolist()):
+            raise ValueError(f"label must be a class of a one-vs-rest model, got {label!r}")
+        forest = [forest[classes.index(label)]]
+    return _draw_all(ax, forest)
+
+
+def trees(
+    model: Any,
+    *,
+    max_depth: int | None = 2,
+    feature_names: Any = None,
+    class_names: Any = None,
+    ax: Any = None,
+) -> Any:
+    """The tops of all one-vs-rest trees, in a grid. Arguments as in `tree`."""
+    return _draw_all(ax, named_trees(model, feature_names, class_names, max_depth))
