@@ -11,7 +11,9 @@ from fastml.selection._reports import scale_note
 from fastml.selection._results import format_table
 
 _JSON_FIELDS: dict[type, str] = {
-    fastml.ClassificationReport: "accuracy classes confusion_matrix precision recall f_score fold_scores",
+    fastml.ClassificationReport: (
+        "accuracy classes confusion_matrix precision recall f_score fold_scores"
+    ),
     fastml.RegressionReport: "rmse r2 target_transform fold_scores",
     fastml.BetaSearch: "scoring best_beta best_score held_out_score betas scores",
     fastml.PruningCurve: "risk alphas n_leaves train_error cv_error cv_standard_error",
@@ -65,7 +67,7 @@ def weight_table(model: Any) -> str:
 
 
 class Pictures:
-    """Writes PNG files into a folder, or nothing without one. It fails before the work, not after."""
+    """Writes PNG files into a folder, if there is one. It fails before the work, not after."""
 
     def __init__(self, folder: Path | None) -> None:
         self.folder = folder

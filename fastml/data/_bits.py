@@ -211,7 +211,8 @@ def try_packing(cells: Any) -> BitMatrix | None:
     n_rows, n_columns = cells.shape
     if sparse.issparse(cells):
         words = blank_words(n_rows, n_columns)
-        packed = _pack_sparse(*map(frozen, (cells.indptr, cells.indices, cells.data)), words)
+        starts, columns, values = map(frozen, (cells.indptr, cells.indices, cells.data))
+        packed = _pack_sparse(starts, columns, values, words)
         return BitMatrix._wrap(words, n_columns) if packed else None
     words = blank_words(n_rows, n_columns, zeroed=False)
     chunks = slices(n_rows, _CHUNK_BYTES // (n_columns * cells.itemsize))

@@ -49,7 +49,7 @@ class Category(NamedTuple):
         kept = np.append(np.flatnonzero(~unknown), unknown.argmax())
         recode = np.full(len(unknown), len(kept) - 1, np.int32)
         recode[kept] = np.arange(len(kept))
-        return Category(recode[self.codes], [self.levels[code] for code in kept])
+        return Category(recode[self.codes], [self.levels[code] for code in kept.tolist()])
 
 
 class Coded(NamedTuple):
@@ -149,7 +149,7 @@ def _number(value: Any, kind: str) -> float:
         value = value.astimezone(datetime.UTC).replace(tzinfo=None)
     if not isinstance(value, _DATE_TYPES):
         raise TypeError
-    return _days(np.datetime64(value, "us"))
+    return _days(np.array(value, "M8[us]"))
 
 
 def _as_numbers(name: str, column: Array | Coded, found: str, kind: str) -> Array:

@@ -33,7 +33,7 @@ class TableEstimator(BaseEstimator):
 
     def _keep_arguments(self, arguments: dict[str, Any]) -> None:
         """Store the `locals()` of `__init__` unchanged, as scikit-learn's protocol asks."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():

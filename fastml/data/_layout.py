@@ -167,8 +167,8 @@ class Layout:
         if sparse.issparse(block):
             _encode_dense(as_floats(np.zeros((1, block.shape[1]))), bits, words[:1])
             words[1:] = words[0]
-            entries = map(frozen, (block.indptr, block.indices, block.data))
-            _encode_sparse(*entries, bits, words)  # type: ignore[call-arg]
+            starts, columns, values = map(frozen, (block.indptr, block.indices, block.data))
+            _encode_sparse(starts, columns, values, bits, words)
             finite = not np.isinf(block.data).any()
         else:
             finite = _encode_dense(as_floats(block), bits, words)

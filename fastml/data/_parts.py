@@ -58,7 +58,9 @@ class PartReader:
 
 
 class Parts(Protocol):
-    restartable: bool
+    @property
+    def restartable(self) -> bool:
+        """Whether there can be more than one pass."""
 
     def reduce(
         self, measure: Callable[[Part], _Measure], merge: Callable[[_Measure, _Measure], _Measure]

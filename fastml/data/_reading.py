@@ -32,7 +32,7 @@ def _name(label: Any) -> str:
 def as_cells(values: Any) -> Array:
     """An array of a list's values, in which numbers that stand beside text stay numbers."""
     if isinstance(values, np.ma.MaskedArray):
-        return values.astype(float if values.dtype.kind in "biuf" else object).filled(np.nan)
+        return np.ma.filled(values.astype(float if values.dtype.kind in "biuf" else object), np.nan)
     cells = np.asarray(values)
     if cells.dtype.kind in "US" and not isinstance(values, np.ndarray):
         return np.asarray(values, dtype=object)

@@ -47,7 +47,7 @@ def _require(y: Any) -> None:
         raise ValueError("this estimator requires y to be passed, but the target y is None")
 
 
-def _refuse_rows(problem: str, rows: Array) -> None:
+def _refuse_rows(problem: str, rows: Any) -> None:
     if rows.any():
         raise ValueError(
             f"{problem} in {rows.sum():,} of {len(rows):,} rows, first in row {rows.argmax()}; "

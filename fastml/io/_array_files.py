@@ -21,10 +21,10 @@ def _load(path: Path) -> dict[str, Any]:
 
 
 def read_arrays(path: Path, *names: str | None) -> list[Any]:
-    """The arrays of these names, in any letter case, or None for None. All but the first are flat."""
+    """The named arrays, in any letter case, or None for None. After the first, vectors are flat."""
     arrays = _load(path)
     lowered = {name.lower(): array for name, array in arrays.items()} | arrays
-    found = []
+    found: list[Any] = []
     for name in names:
         if name is not None and name not in lowered:
             raise ValueError(f"the file holds no array {name!r}, only {sorted(arrays)}")

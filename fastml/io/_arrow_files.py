@@ -47,7 +47,8 @@ class ArrowFile:
 
     def batches(self, places: Sequence[int], piece: int | None = None) -> Iterator[list[Any]]:
         """The columns at `places`, of the whole file or of one of its `n_pieces`."""
-        size, held, n_held = max(_LEAST_ROWS, _BATCH_CELLS // len(places)), [], 0
+        held: list[Any] = []
+        size, n_held = max(_LEAST_ROWS, _BATCH_CELLS // len(places)), 0
         for batch in self._raw_batches(places, piece, size):
             while n_held + len(batch) >= size:
                 yield _joined([*held, batch[: size - n_held]])

@@ -134,8 +134,8 @@ class TextColumn:
         if len(texts) > _FEW_LEVELS or len(words) < len(strays):
             raise self._refuse_number(strays)
         warn(
-            f"column {self.name!r} is read as categories, because {words[0].as_py()!r} stands among "
-            "its numbers; correct that, or list the column in --categorical-features"
+            f"column {self.name!r} is read as categories, because {words[0].as_py()!r} stands "
+            "among its numbers; correct that, or list the column in --categorical-features"
         )
         return CATEGORY
 

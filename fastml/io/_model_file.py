@@ -118,7 +118,7 @@ def _read_model(archive: Archive) -> Any:
     with use_threads(model.n_jobs):
         model._check_arguments()
     read = read_ridge if isinstance(model, BaseRidge) else read_trees
-    read(archive, _read_schema(manifest["schema"]), model)  # type: ignore[arg-type]
+    read(archive, _read_schema(manifest["schema"]), model)
     return model
 
 

@@ -1,4 +1,4 @@
-"""A classifier's state in a model file. Kernels trust what is read here, so all of it is checked."""
+"""A classifier's state in a model file. Kernels trust what is read, so all of it is checked."""
 
 from typing import Any
 

@@ -9,6 +9,7 @@ A gap counts as its column's fill. A level that is not in the schema adds nothin
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -78,7 +79,7 @@ class Features:
             for column, cells in table.categories.items()
         ]
 
-    def filled(self, table: Table) -> "Floats | sparse.csr_array":
+    def filled(self, table: Table) -> Any:
         """The table's numbers as floats without gaps. An infinity is refused."""
         block = table.numbers
         if not sparse.issparse(block):

@@ -18,7 +18,7 @@ from fastml.runtime._limits import TooLargeError, warn
 ILL_CONDITIONED = 1e-7
 _WORTH_POLISHING = 0.1  # For plain least squares in memory, where people compare digits.
 _FEW_DIGITS = 1e-4
-_ROUNDING = np.finfo(float).eps * 16
+_ROUNDING = 2.0**-48
 _MOST_REFINEMENTS = 4
 _SMALL_GRAM = 512
 

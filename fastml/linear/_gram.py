@@ -15,7 +15,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fastml.data._schema import CATEGORY, Level, LevelWeights, Schema, heaviest
+from fastml.data._schema import CATEGORY, Level, LevelWeights, Schema, heaviest, merge_level_weights
 from fastml.runtime._jit import Counts, Floats
 from fastml.runtime._limits import check_memory
 
@@ -115,10 +115,8 @@ class Gram:
         """The statistics of the rows of both, with at most `tracked` levels a column."""
         if len(self.shift) - self.n_values != len(other.shift) - other.n_values:
             raise ValueError("y has another number of targets than in the batches before")
-        schema, levels = self.schema.merge(other.schema), self.level_weights()
-        for column, weights in other.level_weights().items():
-            known = levels.setdefault(column, {})
-            known.update({level: known.get(level, 0) + weights[level] for level in weights})
+        schema = self.schema.merge(other.schema)
+        levels = merge_level_weights(self.level_weights(), other.level_weights())
         indicators = list_indicators(levels, tracked)
         crowded = self.crowded | other.crowded | crowded_columns(levels, tracked)
         ours, theirs = (gram._with_terms(schema, indicators) for gram in (self, other))

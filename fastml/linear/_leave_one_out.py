@@ -67,7 +67,7 @@ def score_dual(dual: Dual, alphas: Floats) -> Floats:
 
 
 class _Basis:
-    """The decomposition at the first of the ascending `alphas`, and those of them that it serves."""
+    """The decomposition at the first of the ascending `alphas`, and the others that it serves."""
 
     def __init__(self, gram: Gram, primal: Primal, alphas: Floats) -> None:
         self.gram, self.settings, size = gram, primal.settings, len(primal.features)

@@ -41,7 +41,7 @@ def solve_ridge(X: Any, y: Any, alpha: float) -> Floats:
         raise ValueError(f"X must hold numbers, but {schema.name(column)!r} is text; use Ridge")
     equation, shape, gram = fit_parts(InMemory(part), Settings(False, False, None, 1), alpha)
     if gram is None or gram.indicators:
-        for column in np.flatnonzero(part.table.find_gaps()):
+        for column in np.flatnonzero(part.table.find_gaps()).tolist():
             raise ValueError(f"column {schema.name(column)!r} of X has gaps (NaN); use Ridge")
     return equation.weights.T.reshape(-1, *shape)
 

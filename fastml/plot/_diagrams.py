@@ -79,6 +79,9 @@ class _FontScaler(artist.Artist):
         self.set(zorder=-1, in_layout=False)
 
     def draw(self, renderer: Any) -> None:
+        self.rescale()
+
+    def rescale(self) -> None:
         scale = np.abs(np.diff(self.ax.transData.transform([(0, 0), (1, 1)]), axis=0)).min()
         for text, size in self.sizes.items():
             text.set_fontsize(size * min(scale * 72 / self.ax.figure.dpi, 1.5))
@@ -131,7 +134,7 @@ def _draw_all(ax: Any, forest: list[NamedTree]) -> Any:
         _draw(ax, drawing, ((column + 0.5) * cell_width - drawing.width / 2, row * cell_height))
     ax.set(xlim=(0, width), ylim=(height, 0))
     ax.set_axis_off()
-    ax.add_artist(_FontScaler(ax)).draw(None)
+    ax.add_artist(_FontScaler(ax)).rescale()
     return ax
 
 

@@ -5,7 +5,7 @@ space. Without allocation there is no reference counting, so slices and tuples o
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import numba
 import numpy as np
@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from fastml.runtime._cache import KernelCache
 
 Array = NDArray[Any]
-Floats = NDArray[np.float64]
-Words = NDArray[np.uint64]
-Codes = NDArray[np.int32]
-Counts = NDArray[np.int64]
+Floats = Annotated[Array, np.float64]
+Words = Annotated[Array, np.uint64]
+Codes = Annotated[Array, np.int32]
+Counts = Annotated[Array, np.int64]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -30,7 +30,7 @@ def kernel(function: _Function) -> _Function:
     return dispatcher
 
 
-def step(function: _Function) -> _Function:
+def step(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a part of a kernel. It is inlined and cached with its callers, never Python's."""
     return numba.njit(**_OPTIONS, forceinline=True, no_cpython_wrapper=True)(function)
 

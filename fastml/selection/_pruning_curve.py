@@ -48,7 +48,7 @@ class PruningCurve(Result):
     _unpruned: BaseTreeClassifier
 
     def best_index(self, rule: str = "1se") -> int:
-        """The entry of the smallest tree of least error ("min"), or within a standard error of it."""
+        """The smallest tree of least error ("min"), or within one standard error of it ("1se")."""
         best = np.flatnonzero(self.cv_error <= self.cv_error.min() + 1e-12)[-1]
         margin = self.cv_standard_error[best] * (check_choice("rule", rule, RULES) == "1se")
         return int(np.flatnonzero(self.cv_error <= self.cv_error[best] + margin + 1e-12)[-1])

@@ -53,7 +53,7 @@ def predict_codes(model: BaseTreeClassifier, part: Part) -> Codes:
 def map_folds(
     model: Any, part: Part, folds: Folds, task: Callable[[Part, Part], _Result]
 ) -> list[_Result]:
-    """`task` of each fold's training and test rows. A user's resolver stays on the user's thread."""
+    """`task` of each fold's training and test rows. A user's resolver stays on this thread."""
     shared = folds.n_rows in _SHARED_ROWS and not callable(getattr(model, "resolver", None))
 
     def run(fold: int) -> _Result:

@@ -202,7 +202,7 @@ class BaseTreeClassifier(ClassifierMixin, TableEstimator):
     def _with_trees(self, trees: Sequence[Tree], **arguments: Any) -> Self:
         """A fitted copy with other trees, and the arguments under which a fit would grow them."""
         model = copy.copy(self)
-        vars(model).update(arguments, _trees=trees, _derived={})
+        model.__dict__.update(arguments, _trees=trees, _derived={})
         return model
 
     def _remember(self, key: Any, make: Callable[[], Any]) -> Any:

@@ -109,7 +109,8 @@ class TreeClassifier(BaseTreeClassifier):
         values = as_floats(table.numbers)
         if np.isinf(values).any():
             table.find_gaps()
-        return find_leaves_by_value(*self._remember("value tests", self._value_tests), values)
+        links, thresholds = self._remember("value tests", self._value_tests)
+        return find_leaves_by_value(links, thresholds, values)
 
     @property
     def tree_(self) -> TreeView:

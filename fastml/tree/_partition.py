@@ -13,7 +13,7 @@ RUN = 256
 
 
 @step
-def bit(row: Words, attribute: int) -> int:
+def bit(row: Words, attribute: int) -> np.int64:
     return np.int64((row[np.uint64(attribute >> 6)] >> np.uint64(attribute & 63)) & np.uint64(1))
 
 

@@ -37,7 +37,7 @@ def _strength(branches: _Branches, node: int) -> float:
 
 
 @step
-def _meld(branches: _Branches, first: int, second: int) -> int:
+def _meld(branches: _Branches, first: np.int64, second: np.int64) -> np.int64:
     root = tail = np.int64(_NONE)
     while first != _NONE or second != _NONE:
         if first == _NONE or (

@@ -109,7 +109,7 @@ def _measure_nearness(ballot: Ballot, row: Words, nearness: Floats) -> None:
 
 
 @step
-def resolve(ballot: Ballot, nodes: Codes, row: Words, scratch: Floats) -> int:
+def resolve(ballot: Ballot, nodes: Codes, row: Words, scratch: Floats) -> int | np.int64:
     """The class of a row that stands at `nodes`.
 
     `scratch` is 2 × classes. Its first line caches the row's nearness: set its first cell to NaN
