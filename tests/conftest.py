@@ -1,0 +1,47 @@
+import os
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from hypothesis import settings
+from scipy.io import loadmat
+
+from tests.samples import ROOT
+
+os.environ["MPLBACKEND"] = "agg"
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = Path(os.environ.get("FASTML_DATA", ROOT.parent / "shared" / "data")).resolve()
+    if not folder.is_dir():
+        pytest.skip("the real data sets are absent; set FASTML_DATA to their folder")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def emotions(data):
+    files = {name: loadmat(data / "emotions" / f"{name}.mat") for name in ("clean", "noisy")}
+    return {name: (arrays["x"], arrays["y"].ravel()) for name, arrays in files.items()}
+
+
+@pytest.fixture(scope="session")
+def cars(data):
+    frame = pd.read_csv(data / "cars" / "cars.csv")
+    return frame.drop(columns="MSRP"), frame["MSRP"]
+
+
+@pytest.fixture(scope="session")
+def adult(data):
+    frame = pd.read_csv(data / "tables" / "adult-train.csv", header=None, skipinitialspace=True)
+    return frame.iloc[:, :-1], frame.iloc[:, -1]
+
+
+@pytest.fixture
+def pyplot():
+    from matplotlib import pyplot
+
+    yield pyplot
+    pyplot.close("all")

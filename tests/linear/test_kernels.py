@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+from fastml.data._folds import hashed_folds
+from fastml.data._parts import Part
+from fastml.data._reading import read_table
+from fastml.linear._accumulation import measure
+from fastml.linear._cholesky import add_equation, factorise, solutions
+from tests import reference
+from tests.samples import numbers, seeds
+
+widths = st.one_of(st.integers(1, 40), st.sampled_from([63, 64, 65, 191, 193, 254, 255, 300]))
+
+
+@given(
+    seeds,
+    st.integers(1, 500),
+    widths,
+    st.booleans(),
+    st.sampled_from([np.asarray, sparse.csr_array]),
+)
+def test_gram_equals_plain_products(seed, n_rows, width, weighted, layout):
+    rng = np.random.default_rng(seed)
+    X, y = numbers(seed, n_rows, width, 2)
+    X *= rng.random(X.shape) < rng.random(width)
+    X[rng.random(n_rows) < 0.2, 0] = np.nan
+    weights, folds = rng.uniform(0.5, 2, n_rows) if weighted else None, rng.integers(0, 3, n_rows)
+    gram = measure(Part(read_table(layout(X)), y, weights), [], folds, 3)
+    gaps = [np.isnan(X[:, 0])] * bool(np.isnan(X).any())
+    terms = np.column_stack([np.nan_to_num(np.hstack([X, y]) - gram.shift), np.ones(n_rows), *gaps])
+    for fold, moments in enumerate(gram.moments):
+        scale = (folds == fold) * (weights if weighted else 1)
+        assert_allclose(moments, (terms.T * scale) @ terms, atol=1e-8)
+
+
+@given(seeds, widths, st.integers(1, 3), st.booleans())
+def test_cholesky_equals_lapack(seed, size, n_sides, extra_row):
+    X, y = numbers(seed, 2 * size, size, n_sides)
+    rows, row = np.hstack([X, y]), np.random.default_rng(seed).normal(size=size + n_sides)
+    factor = factorise(X.T @ rows, 0.5, (X**2).sum(axis=0))
+    if extra_row:
+        missed, rows = add_equation(factor, row), np.vstack([rows, row])
+    system = rows[:, :size].T @ rows
+    expected = np.linalg.solve(system[:, :size] + 0.5 * np.eye(size), system[:, size:])
+    assert_allclose(solutions(factor), expected.T, atol=1e-8)
+    if extra_row:
+        assert_allclose(missed, row[size:] - row[:size] @ expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("first_row", [0, 5, 2**35 + 3])
+def test_folds_follow_the_documented_hash(first_row):
+    expected = [reference.fold_of_row(9, 7, first_row + row) for row in range(100)]
+    assert hashed_folds(9, 7, 100, first_row).tolist() == expected

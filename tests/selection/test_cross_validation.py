@@ -1,0 +1,94 @@
+import dataclasses
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import metrics
+from sklearn.base import clone
+from sklearn.model_selection import KFold, TimeSeriesSplit, cross_val_predict
+from sklearn.pipeline import make_pipeline
+
+from fastml import OneVsRestTreeClassifier, Ridge, RidgeCV, TreeClassifier, cross_validate
+from tests.samples import bits, houses
+
+FRAME, PRICE, GRADE = houses()
+FRAME["noise"] = np.random.default_rng(0).normal(size=300)
+FOLDS = KFold(4, shuffle=True, random_state=0)
+WEIGHTS = np.random.default_rng(1).integers(0, 4, 300)
+
+
+@pytest.mark.parametrize("weights", [None, WEIGHTS])
+@pytest.mark.parametrize(
+    "model", [TreeClassifier(max_thresholds=5), OneVsRestTreeClassifier(class_weight="balanced")]
+)
+def test_classifier_folds_equal_fresh_fits(model, weights):
+    report = cross_validate(model, FRAME, GRADE, cv=FOLDS, sample_weight=weights)
+    predicted = cross_val_predict(model, FRAME, GRADE, cv=FOLDS, params={"sample_weight": weights})
+    assert_array_equal(report.predictions, predicted)
+    scored = {"y_true": GRADE, "y_pred": predicted, "sample_weight": weights}
+    assert_array_equal(report.confusion_matrix, metrics.confusion_matrix(**scored))
+    assert_allclose(report.mean_confusion_matrix * 4, report.confusion_matrix)
+    assert report.accuracy == pytest.approx(metrics.accuracy_score(**scored))
+    expected = metrics.precision_recall_fscore_support(**scored, beta=2)[:3]
+    assert_allclose([report.precision, report.recall, report.f_score(alpha=4)], expected)
+    assert f"{report.accuracy:.4f}" in str(report)
+
+
+@pytest.mark.parametrize(
+    "model", [Ridge(), Ridge(target_transform="log1p"), RidgeCV(), RidgeCV(cv=3)]
+)
+def test_ridge_folds_equal_fresh_fits(model):
+    report = cross_validate(model, FRAME, PRICE, cv=FOLDS, sample_weight=WEIGHTS)
+    predicted = cross_val_predict(model, FRAME, PRICE, cv=FOLDS, params={"sample_weight": WEIGHTS})
+    assert_allclose(report.predictions, predicted, rtol=1e-9)
+    pair = np.log1p([PRICE, predicted]) if model.target_transform else np.array([PRICE, predicted])
+    assert report.rmse == pytest.approx(
+        metrics.root_mean_squared_error(*pair, sample_weight=WEIGHTS)
+    )
+    assert report.r2 == pytest.approx(metrics.r2_score(*pair, sample_weight=WEIGHTS))
+    each = [
+        metrics.root_mean_squared_error(*pair[:, t], sample_weight=WEIGHTS[t])
+        for _, t in FOLDS.split(PRICE)
+    ]
+    assert_allclose(report.fold_scores, each)
+    assert ("log1p scale" in str(report)) == bool(model.target_transform)
+
+
+@pytest.mark.parametrize(("model", "y"), [(TreeClassifier(), GRADE), (Ridge(), PRICE)])
+def test_other_estimators_and_other_splits(model, y):
+    assert_allclose(
+        cross_validate(make_pipeline(clone(model)), FRAME, y).fold_scores,
+        cross_validate(model, FRAME, y).fold_scores,
+    )
+    assert cross_validate(model, FRAME, y, cv=TimeSeriesSplit(3)).predictions is None
+
+
+@pytest.mark.parametrize(
+    ("model", "y"), [(TreeClassifier(max_thresholds=4), GRADE), (Ridge(), PRICE)]
+)
+def test_nothing_leaks_from_the_other_test_rows(model, y):
+    test = next(FOLDS.split(FRAME))[1]
+    changed, other_y = FRAME.copy(), y.copy()
+    changed.loc[test[10:], ["area", "rooms", "city"]] = 1e4, 50.0, "paris"
+    other_y[test] = y[test][::-1]
+    before, after = (
+        cross_validate(model, *xy, cv=FOLDS).predictions[test[:10]]
+        for xy in [(FRAME, y), (changed, other_y)]
+    )
+    assert after.tolist() == pytest.approx(before.tolist(), rel=1e-9)
+
+
+def test_a_class_with_one_row_and_threads():
+    X, y = bits(0, 6000)
+    y[0] = 9
+    one, two = (cross_validate(OneVsRestTreeClassifier(n_jobs=n), X, y) for n in (1, 2))
+    assert_array_equal(one.predictions, two.predictions)
+    assert (one.confusion_matrix.sum(), one.recall[-1], one.precision[-1]) == (6000, 0, 0)
+
+
+def test_reports_are_frozen():
+    report = cross_validate(TreeClassifier(), FRAME, GRADE)
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        report.classes = None
+    with pytest.raises(ValueError, match="read-only"):
+        report.confusion_matrix[0, 0] = 0
