@@ -1,5 +1,6 @@
 """Run a command, with warnings and errors as one line each."""
 
+import io
 import os
 import sys
 import warnings
@@ -21,6 +22,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     args = make_parser().parse_args(arguments)
     command = demo if args.command == "demo" else getattr(_commands, args.command)
     said = set()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
 
     def show_once(message: Any, *_: Any, **__: Any) -> None:
         if str(message) not in said:

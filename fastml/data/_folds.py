@@ -35,10 +35,13 @@ def hashed_folds(seed: int, n_folds: int, n_rows: int, first_row: int = 0) -> Co
 
 
 def _stratified_folds(seed: int, n_folds: int, labels: Labels) -> Codes:
-    shuffled = np.random.RandomState(seed).permutation(len(labels.codes))
-    by_class = shuffled[np.argsort(labels.codes[shuffled].astype(np.uint16), kind="stable")]
-    folds = np.empty(len(shuffled), np.int32)
-    folds[by_class] = np.arange(len(shuffled)) % n_folds
+    """The folds of scikit-learn's shuffled StratifiedKFold, but for classes of any size."""
+    order = np.argsort(labels.codes.astype(np.uint16), kind="stable")
+    classes = filter(len, np.split(order, np.cumsum(np.bincount(labels.codes))))
+    folds, shuffler, dealt = np.empty(len(order), np.int32), np.random.RandomState(seed), 0
+    for rows in sorted(classes, key=lambda rows: rows[0]):
+        folds[rows] = shuffler.permutation(np.sort((dealt + np.arange(len(rows))) % n_folds))
+        dealt += len(rows)
     return folds
 
 

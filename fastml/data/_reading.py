@@ -177,7 +177,7 @@ def read_table(
     source = _open(X)
     _check_size(source.shape)
     if like is not None:
-        source = _align(source, like, "the model")
+        source = _align(source, like, "fastml")
     elif not source.shape[1]:
         raise ValueError(
             f"X is empty: 0 feature(s) (shape={source.shape}) while a minimum of 1 is required."

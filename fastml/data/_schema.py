@@ -2,6 +2,7 @@
 
 import heapq
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -25,7 +26,7 @@ _SUSPICIOUSLY_MANY_CODES = 32
 
 
 def tidy_text(text: str) -> str:
-    return "_".join(text.lower().split())
+    return "_".join(unicodedata.normalize("NFC", text.lower()).split())
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,11 @@ def connected(client: Any) -> Iterator[Any]:
             client = client or get_client()
         if client is None:  # Threads will do, because kernels release the GIL.
             cluster = LocalCluster(
-                processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None
+                processes=False,
+                protocol="tcp",
+                host="127.0.0.1",
+                dashboard_address=None,
+                scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
             )
             client = stack.enter_context(Client(stack.enter_context(cluster), set_as_default=False))
         yield client

@@ -210,9 +210,7 @@ def read_for_model(
     """A file's rows, each column as the kind that the model knows."""
     with _naming(path):
         if path.suffix.lower() in SUFFIXES:
-            yield read_like(
-                _without_columns(read_arrays(path, "x")[0], dropped), schema, "the model"
-            )
+            yield read_like(_without_columns(read_arrays(path, "x")[0], dropped), schema, "fastml")
             return
         from fastml.io._arrow_files import ArrowFile, TextColumn
 

@@ -4,6 +4,7 @@ import codecs
 import csv
 import io
 import itertools
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -15,11 +16,13 @@ import pyarrow.csv
 
 from fastml.data._schema import tidy_text
 from fastml.io._dialect import Dialect
+from fastml.runtime._limits import warn
 
 _SEPARATORS = "\t;|,"  # Of two that fit equally, the comma is likelier to be a decimal mark.
 _HEAD_LINES = 100
 _LONGEST_LINE = 2**26
 _BLOCK_BYTES = 2**20
+_TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 
 
 class Head(NamedTuple):
@@ -93,7 +96,9 @@ class DelimitedFile:
 
     def __init__(self, path: Path, dialect: Dialect, wanted: Collection[str]) -> None:
         self._path, self._dialect = path, dialect
-        self._head = _find_head(_read_lines(path, dialect), dialect, wanted)
+        lines = _read_lines(path, dialect)
+        self._head = _find_head(lines, dialect, wanted)
+        self._ends_with_head = self._head.skipped == len(lines) < _HEAD_LINES
         self.names, self.separator = self._head.names, self._head.separator
 
     def _open(self, ragged: list[Any]) -> Any:
@@ -117,18 +122,18 @@ class DelimitedFile:
         return pa.csv.open_csv(pa.input_stream(self._path), reading, parsing, converting)
 
     def batches(self) -> Iterator[Any]:
+        if self._ends_with_head:
+            return
         ragged: list[Any] = []
-        last = b""
+        last_row = None
         try:
             with self._open(ragged) as reader:
-                for batch in reader:
-                    last = batch.column(batch.num_columns - 1)[-1].as_py() if len(batch) else last
-                    yield _without_blank_rows(batch)
+                for batch in filter(len, map(_without_blank_rows, reader)):
+                    last_row = batch[len(batch) - 1 :]
+                    yield batch
         except UnicodeError:
             raise encoding_error("the file", self._dialect) from None
         except pa.ArrowInvalid as error:
-            if "Empty CSV file" in str(error):
-                return
             if not ragged:
                 raise ValueError(
                     f"a quote may be left open, or the file is no table: {error}"
@@ -139,8 +144,18 @@ class DelimitedFile:
                 f"{row.expected_columns}: {row.text[:80]!r}; mend it, quote cells that hold "
                 f"{self.separator!r}, or give the --separator"
             ) from None
-        if last.endswith((b"\n", b"\r")):
-            raise ValueError(f"a quote is left open at {last[:40].decode(errors='replace')!r}")
+        if last_row is not None:
+            self._check_end(
+                [cells[0].as_py().decode(errors="replace") for cells in last_row.columns]
+            )
+
+    def _check_end(self, cells: list[str]) -> None:
+        if cells[-1].endswith(("\n", "\r")):
+            raise ValueError(f"a quote is left open at {cells[-1][:40]!r}")
+        if _TOTAL.fullmatch(first := next(filter(None, map(str.strip, cells)), "")):
+            warn(
+                f"{self._path}: the last row starts with {first!r}; if it sums the others, remove it"
+            )
 
 
 def _without_blank_rows(batch: Any) -> Any:

@@ -28,7 +28,7 @@ from fastml.runtime._threads import checkpoint, parallel_map, thread_count
 from fastml.runtime._vectors import aligned_zeros
 
 _SAMPLED_ROWS = 31
-_CHUNK_CELLS = 2**19
+_CHUNK_CELLS = 2**18
 _STRIPE_BYTES = 2**27
 _FAR_SHIFT = 1e4  # Squared standard deviations: from here on, centring costs four digits.
 _NO_WEIGHTS = frozen(np.empty(0))

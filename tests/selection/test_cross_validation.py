@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import metrics
 from sklearn.base import clone
-from sklearn.model_selection import KFold, TimeSeriesSplit, cross_val_predict
+from sklearn.model_selection import KFold, StratifiedKFold, TimeSeriesSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
 
 from fastml import OneVsRestTreeClassifier, Ridge, RidgeCV, TreeClassifier, cross_validate
@@ -75,7 +75,16 @@ def test_nothing_leaks_from_the_other_test_rows(model, y):
         cross_validate(model, *xy, cv=FOLDS).predictions[test[:10]]
         for xy in [(FRAME, y), (changed, other_y)]
     )
-    assert after.tolist() == pytest.approx(before.tolist(), rel=1e-9)
+    (assert_allclose if y is PRICE else assert_array_equal)(after, before)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_number_gives_scikit_learns_stratified_folds(seed):
+    folds = StratifiedKFold(7, shuffle=True, random_state=seed)
+    report = cross_validate(TreeClassifier(), FRAME, GRADE, cv=7, random_state=seed)
+    assert_array_equal(
+        report.predictions, cross_val_predict(TreeClassifier(), FRAME, GRADE, cv=folds)
+    )
 
 
 def test_a_class_with_one_row_and_threads():

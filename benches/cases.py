@@ -1,0 +1,20 @@
+"""Every case. `python -m benches.cases NAME...` races some of them, and prints JSON."""
+
+import json
+import sys
+
+from benches import ridge_cases, tree_cases  # noqa: F401
+from benches.registry import CASES
+from benches.timing import race
+
+if __name__ == "__main__":
+    for name in sys.argv[1:]:
+        try:
+            contest = CASES[name].prepare()
+        except NotImplementedError as reason:
+            print(json.dumps({"name": name, "skipped": str(reason)}))
+        else:
+            print(
+                json.dumps({"name": name, "seconds": race(contest), "floor": contest.floor}),
+                flush=True,
+            )

@@ -1,0 +1,101 @@
+"""Other libraries at their best settings. Each is imported when it first runs.
+
+A tree's trainer returns a function from rows to 0/1 predictions.
+"""
+
+import functools
+
+import numpy as np
+
+
+def _xgboost(matrix, depth):
+    import xgboost
+
+    options = {"max_depth": depth, "eta": 1, "lambda": 0, "min_child_weight": 0, "max_bin": 2}
+    booster = xgboost.train(options, matrix, 1)
+    return lambda X: booster.inplace_predict(X) > 0.5
+
+
+def _xgboost_matrix(X, y):
+    import xgboost
+
+    return xgboost.QuantileDMatrix(X, y, max_bin=2)
+
+
+def _lightgbm(X, y, depth):
+    import lightgbm
+
+    options = {
+        "max_depth": depth,
+        "num_leaves": 2**depth,
+        "learning_rate": 1,
+        "min_data_in_leaf": 1,
+    }
+    options |= {
+        "max_bin": 3,
+        "bin_construct_sample_cnt": 10_000,
+        "force_row_wise": True,
+        "verbose": -1,
+    }
+    booster = lightgbm.train(options, lightgbm.Dataset(X, y), 1)
+    return lambda X: booster.predict(X) > 0.5
+
+
+def _ydf(X, y, depth):
+    import ydf
+
+    def columns(X):
+        return {f"x{at}": column.view(bool) for at, column in enumerate(X.T)}
+
+    learner = ydf.CartLearner("y", max_depth=depth + 1, min_examples=1, validation_ratio=0)
+    model = learner.train(columns(X) | {"y": y.view(bool)}, verbose=0)
+    return lambda X: model.predict(columns(X)) > 0.5
+
+
+def _onedal(X, y, depth):
+    from sklearnex.ensemble import RandomForestClassifier
+
+    forest = RandomForestClassifier(
+        1, max_depth=depth, max_features=None, bootstrap=False, max_bins=2
+    )
+    return forest.fit(X.astype(np.float32), y).predict
+
+
+def single_trees(X, y, depth):
+    return {
+        "LightGBM": lambda: _lightgbm(X, y, depth),
+        "XGBoost": lambda: _xgboost(_xgboost_matrix(X, y), depth),
+        "YDF": lambda: _ydf(X, y, depth),
+        "oneDAL": lambda: _onedal(X, y, depth),
+    }
+
+
+def prebuilt_xgboost(X, y, depth):
+    matrix = functools.cache(lambda: _xgboost_matrix(X, y))  # Built by the warm-up call.
+    return {"XGBoost, prebuilt matrix": lambda: _xgboost(matrix(), depth)}
+
+
+def onedal_ridge(X, y):
+    from sklearnex.linear_model import Ridge
+
+    return Ridge().fit(X, y).coef_
+
+
+def onedal_incremental(batches):
+    from sklearnex.linear_model import IncrementalRidge
+
+    model = IncrementalRidge(copy_X=False)
+    for X, y in batches:
+        model.partial_fit(X, y)
+    return model.coef_
+
+
+def normal_equations(X, y):
+    """No intercept and no validation."""
+    return np.linalg.solve(X.T @ X + np.eye(X.shape[1]), X.T @ y)
+
+
+def glum_ridge(X, y):
+    from glum import GeneralizedLinearRegressor
+
+    return GeneralizedLinearRegressor(alpha=1 / len(y), l1_ratio=0, solver="irls-ls").fit(X, y)

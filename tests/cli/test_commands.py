@@ -1,0 +1,111 @@
+import json
+import os
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.io import savemat
+
+import fastml
+from fastml import OneVsRestTreeClassifier, Ridge, RidgeCV, TreeClassifier
+from tests.samples import assert_same_trees, bits, houses
+
+FRAME, PRICE, GRADE = houses()
+TREE = "d.csv --target grade --drop price --model"
+RIDGE = "d.csv --target price --drop grade --model ridge"
+
+
+@pytest.fixture(autouse=True)
+def table(run):
+    FRAME.assign(price=PRICE, grade=GRADE).to_csv("d.csv", index=False)
+
+
+def test_train_predict_and_show(run):
+    run(f"train {TREE} tree --output m --max-depth 3 --class-weight", '{"Top": 2}')
+    expected = TreeClassifier(max_depth=3, class_weight={"top": 2}).fit(FRAME, GRADE)
+    assert_same_trees(fastml.load("m"), expected)
+    assert run("predict m d.csv")[0].split() == ["prediction", *expected.predict(FRAME)]
+    assert fastml.export_text(expected) in run("show m")[0]
+    assert run("show m --format rules")[0] == fastml.export_rules(expected)
+
+
+def test_cv(run):
+    report = json.loads(run(f"cv {TREE} one-vs-rest --resolver depth --cv 4 --json --plots p")[0])
+    expected = fastml.cross_validate(OneVsRestTreeClassifier(resolver="depth"), FRAME, GRADE, cv=4)
+    assert report["confusion_matrix"] == expected.confusion_matrix.tolist()
+    report = json.loads(run(f"cv {RIDGE} --log-target --weight lift --json --plots p")[0])
+    model, X = Ridge(target_transform="log1p"), FRAME.drop(columns="lift")
+    assert report["rmse"] == pytest.approx(
+        fastml.cross_validate(model, X, PRICE, sample_weight=FRAME.lift).rmse
+    )
+    assert sorted(os.listdir("p")) == ["confusion-matrix.png", "predictions.png", "target.png"]
+
+
+def test_tune_keeps_the_winner(run):
+    run(f"tune {TREE} tree --rule min --output m --plots p")
+    assert_same_trees(
+        fastml.load("m"), fastml.pruning_curve(TreeClassifier(), FRAME, GRADE).best_estimator("min")
+    )
+    found = json.loads(run(f"tune {TREE} one-vs-rest --per-class --json --plots p")[0])
+    search = fastml.tune_beta(OneVsRestTreeClassifier(), FRAME, GRADE, per_class=True)
+    assert found["best_beta"] == search.best_beta.tolist()
+    assert "best alpha" in run(f"tune {RIDGE} --cv 5 --output m --plots p")[0]
+    assert_allclose(fastml.load("m").cv_rmse_, RidgeCV(cv=5).fit(FRAME, PRICE).cv_rmse_)
+    assert sorted(os.listdir("p")) == [
+        "alpha.png",
+        "beta.png",
+        "pruning.png",
+        "tree.png",
+        "trees.png",
+    ]
+
+
+@pytest.mark.parametrize("name", ["d.mat", "d.npz", "d.txt --no-header --target -1"])
+def test_data_without_names(run, name):
+    X, y = bits(0)
+    savemat("d.mat", {"x": X, "y": y[:, None]})
+    np.savez("d.npz", x=X, y=y)
+    np.savetxt("d.txt", np.column_stack([X, y]), "%d")
+    np.savetxt("new.csv", X, "%d", ",")
+    run(f"train {name} --model tree --output m")
+    expected = ["prediction", *map(str, TreeClassifier().fit(X, y).predict(X))]
+    for source in "d.mat", "d.npz", "new.csv --no-header", "d.txt --no-header":
+        assert run(f"predict m {source}")[0].split() == expected
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        (f"train {RIDGE} --output m --beta 0.9", "--beta does not apply"),
+        (f"train {RIDGE} --output d.csv", "overwrite an input"),
+        (f"train {RIDGE} --output nowhere/m", "folder that exists"),
+        (f"tune {RIDGE} --alpha 3", "--alpha does not apply"),
+        (f"cv {TREE} tree --beta 2", "beta must be"),
+        (f"cv {TREE} ridge", "'grade' must hold numbers"),
+        ("cv d.csv --model tree", "--target"),
+        ("cv d.csv --model tree --target price", "continuous"),
+        ("cv absent.csv --model tree --target y", "no such file"),
+        ("show d.csv", "not a fastml model"),
+    ],
+)
+def test_mistakes_get_one_line(run, line, cause):
+    assert cause in run(line, status=1)[1]
+
+
+def test_demo(run):
+    output, _ = run("demo --plots p")
+    assert all(words in output for words in ["best beta", "best alpha", "CV error", "precision"])
+    assert len(os.listdir("p")) == 8
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "field", "low", "high"),
+    [
+        ("cars/cars.csv", "--target MSRP --model ridge --log-target", "cv_rmse", 0.17, 0.2),
+        ("tables/telco-churn.csv", "--target Churn --model tree", "cv_error", 0.19, 0.22),
+        ("emotions/clean.mat", "--model one-vs-rest", "best_score", 0.83, 0.88),
+        ("emotions/noisy.mat", "--model one-vs-rest", "best_score", 0.74, 0.8),
+    ],
+)
+def test_real_files_run_as_they_are(run, data, name, flags, field, low, high):
+    assert low < np.min(json.loads(run(f"tune --json {flags}", data / name)[0])[field]) < high

@@ -1,0 +1,151 @@
+import os
+import signal
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster, default_client
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+
+import fastml
+from fastml import OneVsRestTreeClassifier, Ridge, RidgeCV, TreeClassifier
+from fastml.cli._main import main
+from fastml.distributed import fit, predict
+from fastml.distributed._growth import ClusterSample
+from tests.io.test_batches import sorted_houses
+from tests.samples import assert_same_trees, bits, houses, numbers
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with (
+        LocalCluster(n_workers=2, **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def partitioned(frame, cuts):
+    pieces = [frame.iloc[start:stop] for start, stop in zip([0, *cuts], [*cuts, None])]
+    return dd.from_map(lambda at: pieces[at], range(len(pieces)), meta=frame[:0])
+
+
+@pytest.mark.parametrize("kind", [TreeClassifier, OneVsRestTreeClassifier])
+@pytest.mark.parametrize(
+    ("sizes", "max_local_rows"), [((900,), None), ((0, 1, 500, 0, 399), 60), ((300,) * 3, 200)]
+)
+def test_bits_give_the_same_trees(client, kind, sizes, max_local_rows):
+    X, y = bits(0, 900, 70)
+    rows, labels = da.from_array(X, (sizes, 50)), da.from_array(y, 250)
+    model = fit(kind(max_depth=9), rows, labels, client, max_local_rows=max_local_rows)
+    assert_same_trees(model, whole := kind(max_depth=9).fit(X, y))
+    assert_array_equal(client.compute(predict(model, rows), sync=True), whole.predict(X))
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize(
+    "model", [TreeClassifier(class_weight="balanced"), Ridge(), RidgeCV(), RidgeCV(cv=4)], ids=str
+)
+def test_frames_agree_on_one_schema(client, seed, model):
+    frame, price, grade, weights = sorted_houses(seed)
+    y = grade if isinstance(model, TreeClassifier) else price
+    table = partitioned(frame.assign(y=y), [0, 4, 4, 30, 100])
+    fitted = fit(
+        clone(model),
+        table[list(frame)],
+        table["y"],
+        client,
+        sample_weight=weights,
+        max_local_rows=20,
+    )
+    whole, predicted = (
+        clone(model).fit(frame, y, weights),
+        client.compute(predict(fitted, table), sync=True),
+    )
+    assert predicted.index.equals(frame.index)
+    if y is grade:
+        assert_same_trees(fitted, whole)
+        assert predicted.tolist() == whole.predict(frame).tolist()
+    else:
+        assert_allclose(predicted, whole.predict(frame), rtol=1e-8)
+        assert_allclose(getattr(fitted, "cv_rmse_", 0), getattr(whole, "cv_rmse_", 0), rtol=1e-8)
+
+
+def test_several_targets_and_unknown_lengths(client):
+    X, y = numbers(0, 200, 4, 2)
+    rows, targets = da.from_array(X, 30), da.from_array(y, 30)
+    model = fit(RidgeCV(cv=3), rows[rows[:, 0] > 0], targets[rows[:, 0] > 0], client)
+    expected = RidgeCV(cv=3).fit(X[X[:, 0] > 0], y[X[:, 0] > 0])
+    assert_allclose(model.cv_rmse_, expected.cv_rmse_)
+    assert_allclose(client.compute(predict(model, rows), sync=True), expected.predict(X))
+
+
+def test_bad_input_is_a_value_error(client):
+    X, y = numbers(1)
+    rows = da.from_array(X, 20)
+    for arguments, cause in [
+        ((rows, y[1:]), "inconsistent"),
+        ((rows * np.inf, y), "infinity"),
+        ((X, y), "Dask"),
+        ((rows[:0], y[:0]), "empty"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            fit(Ridge(), *arguments, client)
+
+
+@pytest.mark.parametrize("model", ["tree --target grade", "ridge --target price"])
+def test_the_command_line(client, tmp_path, model):
+    frame, price, grade = houses()
+    frame.assign(price=price.round(), grade=grade).to_parquet(
+        tmp_path / "d.parquet", row_group_size=70
+    )
+    line = ["train", str(tmp_path / "d.parquet"), "--model", *model.split(), "--output"]
+    assert main([*line, str(tmp_path / "a"), "--scheduler", client.scheduler.address]) == 0
+    assert main([*line, str(tmp_path / "b")]) == 0
+    rows = frame.assign(price=price, grade=grade)
+    remote, local = (fastml.load(tmp_path / name).predict(rows).tolist() for name in "ab")
+    assert remote == pytest.approx(local)
+
+
+def test_a_worker_killed_during_growth(client, monkeypatch):
+    (X, y), choose, killed = bits(1, 2000, 30), ClusterSample._choose_level, []
+
+    def kill_then_choose(sample, top, nodes, depth):
+        if depth == 2:
+            holder = next(iter(filter(None, client.who_has(sample.blocks).values())))[0]
+            killed.append(client.run(os.getpid)[holder])
+            os.kill(killed[0], signal.SIGKILL)
+        return choose(sample, top, nodes, depth)
+
+    monkeypatch.setattr(ClusterSample, "_choose_level", kill_then_choose)
+    model = fit(TreeClassifier(), da.from_array(X, 250), y, client, max_local_rows=100)
+    assert len(killed) == 1
+    assert_same_trees(model, TreeClassifier().fit(X, y))
+
+
+def test_a_worker_killed_during_a_ridge_pass(client, tmp_path):
+    X, y = numbers(2, 400)
+
+    def read(start):
+        if start == 200 and not (tmp_path / "died").exists():
+            (tmp_path / "died").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return X[start : start + 50]
+
+    client.wait_for_workers(2)
+    rows = da.concatenate(
+        [da.from_delayed(dask.delayed(read)(at), (50, 5), float) for at in range(0, 400, 50)]
+    )
+    assert_allclose(fit(Ridge(), rows, y, client).coef_, Ridge().fit(X, y).coef_)
+    assert (tmp_path / "died").exists()
+
+
+def test_without_a_client_none_is_left_open():
+    X, y = bits(2)
+    assert_same_trees(fit(TreeClassifier(), da.from_array(X, 70), y), TreeClassifier().fit(X, y))
+    with pytest.raises(ValueError, match="No clients"):
+        default_client()

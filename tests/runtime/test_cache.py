@@ -1,0 +1,51 @@
+import shutil
+
+from tests.samples import ROOT, finish, start_python
+
+PACK = """
+import sys
+import numpy as np
+from fastml.cli._demo import compile_notice
+from fastml import pack_bits
+
+with compile_notice(True):
+    for dtype in sys.argv[1:]:
+        X = np.eye(70, dtype=dtype)
+        assert (pack_bits(X).to_numpy() == X).all()
+"""
+FOLDS = """
+import sys
+sys.path.insert(0, sys.argv[1])
+from fastml.data._folds import hashed_folds
+print(hashed_folds(0, 5, 50))
+"""
+DTYPES = ["u1", "i8", "f4", "f8"]
+
+
+def compiles(cache, *dtypes):
+    return "Compiling" in finish(start_python(PACK, *dtypes, NUMBA_CACHE_DIR=cache))
+
+
+def test_cold_processes_race_and_damaged_entries_are_rebuilt(tmp_path):
+    racers = [start_python(PACK, dtype, NUMBA_CACHE_DIR=tmp_path) for dtype in DTYPES]
+    assert all("Compiling" in finish(process) for process in racers)
+    assert not compiles(tmp_path, *DTYPES)
+    entries = list(tmp_path.glob("fastml/*/*"))
+    assert len(entries) == len(DTYPES)
+    for entry, length in zip(entries, [0, 10, 1000, -1]):
+        entry.write_bytes(entry.read_bytes()[:length])
+    assert compiles(tmp_path, *DTYPES)
+    assert not compiles(tmp_path, *DTYPES)
+
+
+def test_nowhere_to_write(tmp_path):
+    (tmp_path / "file").touch()
+    assert compiles(tmp_path / "file" / "cache", "u1")
+
+
+def test_a_changed_callee_is_compiled_again(tmp_path):
+    shutil.copytree(ROOT / "fastml", tmp_path / "fastml", ignore=shutil.ignore_patterns("*.pyc"))
+    before = finish(start_python(FOLDS, tmp_path, NUMBA_CACHE_DIR=tmp_path / "cache"))
+    callee = tmp_path / "fastml" / "data" / "_hashing.py"
+    callee.write_text(callee.read_text().replace("np.uint64(31)", "np.uint64(5)"))
+    assert finish(start_python(FOLDS, tmp_path, NUMBA_CACHE_DIR=tmp_path / "cache")) != before

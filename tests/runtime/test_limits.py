@@ -1,0 +1,48 @@
+import sys
+
+import pytest
+
+from tests.samples import finish, start_python
+
+UNDER_A_CAP = """
+import resource, sys
+import numpy as np
+from scipy import sparse
+import fastml
+from fastml import Ridge, TreeClassifier
+
+with open(sys.argv[1], "wb") as file:
+    file.truncate(2**36 + 1)
+pages = int(open("/proc/self/statm").read().split()[0])
+resource.setrlimit(resource.RLIMIT_AS, (pages * resource.getpagesize() + 2**31,) * 2)
+rng, zeros = np.random.default_rng(0), lambda *shape: np.broadcast_to(np.uint8(0), shape)
+for work in [
+    lambda: TreeClassifier().fit(zeros(2**40 + 1, 1), zeros(2**40 + 1)),
+    lambda: Ridge().fit(zeros(2, 2**24 + 1), [0, 1]),
+    lambda: TreeClassifier().fit(zeros(70_000, 1), np.arange(70_000)),
+    lambda: Ridge().fit(sparse.eye_array(10**6, format="csr"), np.ones(10**6)),
+    lambda: Ridge(0).fit(sparse.eye_array(9, 10**6, format="csr"), np.ones(9)),
+    lambda: TreeClassifier().fit(sparse.eye_array(10**6, format="csr"), np.arange(10**6) % 2),
+    lambda: fastml.load(sys.argv[1]),
+]:
+    try:
+        work()
+    except ValueError as error:
+        print(error)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
+def test_too_much_is_refused_with_its_size_and_a_remedy(tmp_path):
+    messages = finish(start_python(UNDER_A_CAP, tmp_path / "huge")).splitlines()
+    expected = [
+        "rows are past the limit of 1,099,511,627,776; use a sample",
+        "columns are past the limit of 16,777,216; use fewer",
+        "70,000 classes are past the limit of 65,536",
+        "Gram matrix of 1,000,001 columns would need 32,000.1 GB",
+        "lower max_categories",
+        "1,000,000 rows of 1,000,000 bits would need 125.0 GB",
+        "bytes in a model file are past the limit",
+    ]
+    for words, message in zip(expected, messages, strict=True):
+        assert words in message

@@ -1,0 +1,88 @@
+import multiprocessing
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import joblib
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from fastml import OneVsRestTreeClassifier, Ridge, RidgeCV, TreeClassifier
+from fastml.runtime._threads import parallel_map, thread_count, use_threads
+from tests.samples import bits, finish, numbers, start_python
+
+
+def fit_and_predict(seed):
+    """Large enough for every model to use the pool, and ridge to limit BLAS."""
+    X, y = bits(seed, 40_000, 70) if seed % 4 < 2 else numbers(seed, 3000, 280)
+    kind = [TreeClassifier, OneVsRestTreeClassifier, Ridge, RidgeCV][seed % 4]
+    return kind(n_jobs=2).fit(X, y).predict(X).round(6).tolist()
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return [fit_and_predict(seed) for seed in range(8)]
+
+
+def test_eight_threads_at_once_leave_blas_as_it_was(expected):
+    with threadpool_limits(2, "blas"):
+        before = threadpool_info()
+        with ThreadPoolExecutor(8) as pool:
+            assert list(pool.map(fit_and_predict, [*range(8)] * 2)) == expected * 2
+        assert threadpool_info() == before
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_fork_after_a_fit(expected):
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        assert pool.map_async(fit_and_predict, range(4)).get(120) == expected[:4]
+
+
+def test_joblib_workers(expected):
+    assert joblib.Parallel(2)(map(joblib.delayed(fit_and_predict), range(4))) == expected[:4]
+
+
+def test_work_is_shared_and_errors_come_back():
+    barrier = threading.Barrier(2, timeout=60)
+    with use_threads(2):
+        assert sorted(parallel_map(lambda _: barrier.wait(), range(2))) == [0, 1]
+        with pytest.raises(np.linalg.LinAlgError):
+            parallel_map(np.linalg.inv, [np.eye(2), np.zeros((2, 2))] * 9)
+
+
+def test_omp_num_threads_is_honoured(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert thread_count() == 1
+
+
+INTERRUPTED = """
+import os, signal, sys, threading, time
+import numpy as np
+import fastml
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+rng = np.random.default_rng(0)
+if sys.argv[1] == "tree":
+    model, y = fastml.OneVsRestTreeClassifier(), rng.integers(0, 100, 1_000_000)
+    X = fastml.BitMatrix.from_packed(rng.integers(0, 256, (len(y), 32), np.uint8), 256)
+else:
+    model, y = fastml.Ridge(), rng.random(3_000_000)
+    X = np.broadcast_to(rng.random(2000), (len(y), 2000))
+model.fit(X[:3000], y[:3000])
+model, sent = type(model)(), []
+threading.Timer(0.7, lambda: (sent.append(time.time()), os.kill(os.getpid(), signal.SIGINT))).start()
+try:
+    model.fit(X, y)
+except KeyboardInterrupt:
+    print(time.time() - sent[0], hasattr(model, "n_features_in_"))
+print(model.fit([[0], [1]], [0, 1]).predict([[1]])[0] > 0.5)
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends a POSIX signal")
+@pytest.mark.parametrize("family", ["tree", "ridge"])
+def test_ctrl_c(family):
+    delay, half_fitted, next_fit_works = finish(start_python(INTERRUPTED, family)).split()
+    assert (float(delay) < 1, half_fitted, next_fit_works) == (True, "False", "True")

@@ -1,0 +1,67 @@
+import ast
+
+import pytest
+
+import fastml
+from tests.samples import ROOT, finish, start_python
+
+LAYERS = [
+    "runtime",
+    "data",
+    "_metrics",
+    "tree",
+    "linear",
+    "selection",
+    "io",
+    "plot",
+    "distributed",
+    "cli",
+]
+
+
+def imports(path):
+    """What a file imports, apart from inside a `plot` method."""
+    nodes = [ast.parse(path.read_text(encoding="utf-8"))]
+    for node in nodes:
+        if isinstance(node, ast.ImportFrom):
+            yield node.module
+        elif isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif getattr(node, "name", None) != "plot":
+            nodes.extend(ast.iter_child_nodes(node))
+
+
+@pytest.mark.parametrize("layer", LAYERS[:-1])
+def test_a_layer_imports_only_those_before_it(layer):
+    paths = [*(ROOT / "fastml").glob(f"{layer}/*.py"), *(ROOT / "fastml").glob(f"{layer}.py")]
+    used = {name for path in paths for name in imports(path) if name.startswith("fastml")}
+    assert paths
+    assert {name.partition(".")[2].split(".")[0] for name in used} <= {
+        *LAYERS[: LAYERS.index(layer) + 1]
+    }
+
+
+def test_the_reference_stands_alone():
+    assert not any("fastml" in name for name in imports(ROOT / "tests" / "reference.py"))
+
+
+def test_only_the_interface_is_public():
+    assert all(path.name.startswith("_") for path in (ROOT / "fastml").rglob("*.py"))
+    assert all(getattr(fastml, name).__doc__ for name in fastml.__all__)
+
+
+WITHOUT_EXTRAS = """
+import sys
+sys.modules.update(dict.fromkeys(["pandas", "polars", "pyarrow", "matplotlib", "dask", "distributed"]))
+import fastml
+from fastml.cli._main import main
+
+print(fastml.Ridge().fit({"k": ["a", "b"]}, [1, 2]).coef_names_)
+main(["cv", sys.argv[1], "--model", "tree", "--target", "y"])
+main(["demo", "--plots", "unused"])
+"""
+
+
+def test_extras_are_optional_and_named_when_needed():
+    output = finish(start_python(WITHOUT_EXTRAS, __file__))
+    assert all(words in output for words in ["k=a", 'install "pyarrow"', 'install "matplotlib"'])
