@@ -55,7 +55,7 @@ def mixed(peer):
         lambda: Ridge().fit(X, y),
         {peer: rivals[peer]},
         lambda ours, theirs: np.allclose(ours.predict(X[:999]), theirs.predict(X[:999]), atol=0.02),
-        {"bytes": X.memory_usage().sum()},
+        {"bytes": int(X.memory_usage().sum())},
     )
 
 

@@ -1,0 +1,155 @@
+"""`python -m benches.compare` measures everything, and rewrites the tables of docs/performance.md.
+
+Each measurement has a process of its own, so that no library's threads or memory reach the next.
+"""
+
+import json
+import platform
+import re
+import subprocess
+import sys
+import tempfile
+from importlib.metadata import version
+from pathlib import Path
+
+import joblib
+from llvmlite import binding
+
+from benches import scale, startup
+from benches.cases import CASES
+from benches.timing import machine_limits
+
+PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
+_LIBRARIES = "numba numpy scipy scikit-learn scikit-learn-intelex lightgbm ydf glum dask"
+
+
+def run(module, *arguments):
+    print(module, *arguments, file=sys.stderr)
+    command = [sys.executable, "-m", f"benches.{module}", *map(str, arguments)]
+    return json.loads(subprocess.check_output(command, text=True).splitlines()[-1])
+
+
+def figure(value):
+    return f"{float(f'{value:.3g}'):,g}"
+
+
+def duration(seconds):
+    unit, factor = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
+    return f"{figure(seconds * factor)} {unit}"
+
+
+def goal(text, met):
+    return text if met else f"**{text}, missed**"
+
+
+def table(title, heading, rows):
+    lines = [heading, ["---"] * len(heading), *rows]
+    return "\n".join([f"### {title}\n", *("| " + " | ".join(line) + " |" for line in lines)])
+
+
+def race_row(name, limits):
+    case, result = CASES[name], run("cases", name)
+    if "skipped" in result:
+        return [case.title, f"skipped: {result['skipped']}", *[""] * 5]
+    ours, times = result["seconds"].pop("fastml"), result["seconds"]
+    peer = min(times, key=times.get)
+    floors = {kind: amount / limits[kind] for kind, amount in result["floor"].items()}
+    bound, ratio = max(floors, key=floors.get, default=None), times[peer] / ours
+    return [
+        case.title,
+        duration(ours),
+        peer + f" (fastest of {len(times)})" * (len(times) > 1),
+        duration(times[peer]),
+        f"{figure(ratio)}×",
+        goal(f"{case.target:.3g}×", ratio >= case.target),
+        f"{figure(ours / floors[bound])}× {bound}" if bound else "",
+    ]
+
+
+def startup_row(model, most_seconds):
+    cold, warm, peer = startup.measure(model)
+    return [
+        model,
+        *(duration(cold), goal(f"under {most_seconds} s", cold < most_seconds)),
+        *(
+            duration(warm),
+            duration(peer),
+            f"{warm / peer:.2f}×",
+            goal("within 1.6×", warm < 1.6 * peer),
+        ),
+    ]
+
+
+def scale_row(name):
+    job, runs = scale.JOBS[name], []
+    with tempfile.TemporaryDirectory() as folder:
+        for n_rows in job.n_rows // 10, job.n_rows:
+            if name == "parquet":
+                scale.write_parquet(f"{folder}/data.parquet", n_rows)
+            runs.append(run("scale", name, n_rows, f"{folder}/data.parquet"))
+    peak, growth = runs[1]["peak"], runs[1]["seconds"] / runs[0]["seconds"] / 10
+    return [
+        job.title,
+        duration(runs[1]["seconds"]),
+        *(
+            f"{figure(peak / 1e6)} MB",
+            goal(f"under {job.most_bytes / 1e6:,g} MB", peak < job.most_bytes),
+        ),
+        *(f"{growth:.2f}×", goal("within 1.5×", growth < 1.5)),
+    ]
+
+
+def cluster_row(title, result):
+    one, two = result["seconds_1"], result["seconds_2"]
+    sizes = (f"{figure(size / 1e3)} kB" for size in result["bytes"])
+    return [
+        title,
+        duration(one),
+        duration(two),
+        f"{one / two:.2f}×",
+        goal("1.5×", one >= 1.5 * two),
+        *sizes,
+    ]
+
+
+def sections():
+    limits = machine_limits()
+    yield (
+        f"Measured on {joblib.cpu_count()} cores (`{binding.get_host_cpu_name()}`, {platform.system()}) "
+        f"that read {figure(limits['bytes'] / 1e9)} GB/s and reach {figure(limits['flops'] / 1e9)} "
+        f"GFLOP/s in BLAS, with Python {platform.python_version()}, "
+        + ", ".join(f"{name} {version(name)}" for name in _LIBRARIES.split())
+        + "."
+    )
+    heading = ["work", "fastml", "peer", "its time", "speed-up", "target", "from the limit"]
+    for section in "Trees", "Ridge", "Tuning", "Other shapes":
+        names = [name for name, case in CASES.items() if case.section == section]
+        yield table(section, heading, [race_row(name, limits) for name in names])
+    heading = ["model", "empty cache", "target", "warm cache", "scikit-learn", "ratio", "target"]
+    yield table("A new process", heading, [startup_row("tree", 12), startup_row("ridge", 8)])
+    heading = [
+        "work",
+        "time",
+        "peak memory",
+        "target",
+        "time a row, against a tenth of the rows",
+        "target",
+    ]
+    yield table("Large data", heading, map(scale_row, scale.JOBS))
+    heading = [
+        "work",
+        "one worker",
+        "two",
+        "speed-up",
+        "target",
+        "to the client at a tenth of the rows",
+        "at all",
+    ]
+    yield table("A cluster", heading, [cluster_row(*item) for item in run("cluster").items()])
+
+
+if __name__ == "__main__":
+    print(text := "\n\n".join(sections()))
+    page = PAGE.read_text(encoding="utf-8")
+    marked = re.compile(r"(?<=<!-- generated -->\n).*(?=<!-- end -->)", re.DOTALL)
+    PAGE.write_text(marked.sub(lambda _: f"\n{text}\n\n", page), encoding="utf-8")
