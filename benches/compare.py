@@ -4,6 +4,7 @@ Each measurement has a process of its own, so that no library's threads or memor
 """
 
 import json
+import os
 import platform
 import re
 import subprocess
@@ -20,13 +21,15 @@ from benches.cases import CASES
 from benches.timing import machine_limits
 
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
+_HASWELL = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma,+bmi,+bmi2,+popcnt"}
 _LIBRARIES = "numba numpy scipy scikit-learn scikit-learn-intelex lightgbm ydf glum dask"
 
 
-def run(module, *arguments):
+def run(module, *arguments, **environment):
     print(module, *arguments, file=sys.stderr)
     command = [sys.executable, "-m", f"benches.{module}", *map(str, arguments)]
-    return json.loads(subprocess.check_output(command, text=True).splitlines()[-1])
+    output = subprocess.check_output(command, text=True, env=os.environ | environment)
+    return json.loads(output.splitlines()[-1])
 
 
 def figure(value):
@@ -47,8 +50,8 @@ def table(title, heading, rows):
     return "\n".join([f"### {title}\n", *("| " + " | ".join(line) + " |" for line in lines)])
 
 
-def race_row(name, limits):
-    case, result = CASES[name], run("cases", name)
+def race_row(name, limits, **environment):
+    case, result = CASES[name], run("cases", name, **environment)
     if "skipped" in result:
         return [case.title, f"skipped: {result['skipped']}", *[""] * 5]
     ours, times = result["seconds"].pop("fastml"), result["seconds"]
@@ -115,7 +118,7 @@ def cluster_row(title, result):
 def sections():
     limits = machine_limits()
     yield (
-        f"Measured on {joblib.cpu_count()} cores (`{binding.get_host_cpu_name()}`, {platform.system()}) "
+        f"Measured on {joblib.cpu_count()} cores (`{binding.get_host_cpu_name()}`) "
         f"that read {figure(limits['bytes'] / 1e9)} GB/s and reach {figure(limits['flops'] / 1e9)} "
         f"GFLOP/s in BLAS, with Python {platform.python_version()}, "
         + ", ".join(f"{name} {version(name)}" for name in _LIBRARIES.split())
@@ -125,6 +128,9 @@ def sections():
     for section in "Trees", "Ridge", "Tuning", "Other shapes":
         names = [name for name, case in CASES.items() if case.section == section]
         yield table(section, heading, [race_row(name, limits) for name in names])
+    if platform.machine() == "x86_64":
+        rows = [race_row(name, limits, **_HASWELL) for name in ("tree_boolean", "ridge_weights")]
+        yield table("With fastml's kernels compiled for AVX2 alone", heading, rows)
     heading = ["model", "empty cache", "target", "warm cache", "scikit-learn", "ratio", "target"]
     yield table("A new process", heading, [startup_row("tree", 12), startup_row("ridge", 8)])
     heading = [

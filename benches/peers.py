@@ -12,14 +12,15 @@ def _xgboost(matrix, depth):
     import xgboost
 
     options = {"max_depth": depth, "eta": 1, "lambda": 0, "min_child_weight": 0, "max_bin": 2}
-    booster = xgboost.train(options, matrix, 1)
+    booster = xgboost.train(options | {"base_score": 0.5}, matrix, 1)
     return lambda X: booster.inplace_predict(X) > 0.5
 
 
 def _xgboost_matrix(X, y):
     import xgboost
 
-    return xgboost.QuantileDMatrix(X, y, max_bin=2)
+    sample = xgboost.QuantileDMatrix(X[:10_000], max_bin=2)  # Spares it a sketch of all rows.
+    return xgboost.QuantileDMatrix(X, y, max_bin=2, ref=sample)
 
 
 def _lightgbm(X, y, depth):
@@ -47,7 +48,7 @@ def _ydf(X, y, depth):
     def columns(X):
         return {f"x{at}": column.view(bool) for at, column in enumerate(X.T)}
 
-    learner = ydf.CartLearner("y", max_depth=depth + 1, min_examples=1, validation_ratio=0)
+    learner = ydf.CartLearner("y", max_depth=depth + 1, min_examples=1, validation_ratio=0.0)
     model = learner.train(columns(X) | {"y": y.view(bool)}, verbose=0)
     return lambda X: model.predict(columns(X)) > 0.5
 
@@ -71,8 +72,9 @@ def single_trees(X, y, depth):
 
 
 def prebuilt_xgboost(X, y, depth):
-    matrix = functools.cache(lambda: _xgboost_matrix(X, y))  # Built by the warm-up call.
-    return {"XGBoost, prebuilt matrix": lambda: _xgboost(matrix(), depth)}
+    """The peer, and the step that builds its matrix beforehand."""
+    matrix = functools.cache(lambda: _xgboost_matrix(X, y))
+    return {"XGBoost, prebuilt matrix": lambda: _xgboost(matrix(), depth)}, matrix
 
 
 def onedal_ridge(X, y):

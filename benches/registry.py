@@ -16,6 +16,7 @@ class Contest:
     peers: dict[str, Callable]
     agree: Callable
     floor: dict[str, float] = field(default_factory=dict)
+    ready_peers: Callable | None = None
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from benches import peers
 from benches.registry import Contest, add
 from benches.workloads import dense_regression, mixed_regression
 from fastml import Ridge, RidgeCV, fit_batches
-from fastml.linear._cholesky import factorise, solutions
+from fastml.linear._cholesky import Cholesky
 
 ALPHAS = np.logspace(-3, 3, 20)
 
@@ -75,7 +75,7 @@ def cholesky(size):
     matrix, side = X.T @ X, X.T @ y
     both, scale = np.column_stack([matrix, side]), matrix.diagonal().copy()
     return Contest(
-        lambda: solutions(factorise(both, 0.0, scale))[0],
+        lambda: Cholesky(both, 0.0, scale).solve()[0],
         {"LAPACK `dposv`": lambda: linalg.lapack.dposv(matrix, side, lower=True)[1]},
         np.allclose,
         {"flops": size**3 / 3},

@@ -25,6 +25,8 @@ def _sample(work):
 def race(contest):
     """Median seconds by contestant. They take turns, so that noise falls on all alike."""
     everyone, times, results = {"fastml": contest.ours, **contest.peers}, {}, {}
+    if contest.ready_peers:
+        contest.ready_peers()
     for name, work in everyone.items():
         start = time.perf_counter()
         results[name] = work()

@@ -41,16 +41,18 @@ def growth(make, weighted=False, **options):
 
 
 def one_class(packed):
-    """Boosting libraries split by squared error, so accuracy may differ by a few tenths of a point."""
+    """Some peers split by other criteria, so accuracy may differ by a few tenths of a point."""
     X, y = binary_table(MILLION)
     y, rows = (y == 0).astype(np.uint8), fastml.pack_bits(X) if packed else X
 
     def agree(ours, predict):
         return abs(ours.score(X, y) - np.mean(predict(X) == y)) < 0.005
 
-    rivals = peers.prebuilt_xgboost(X, y, 10) if packed else peers.single_trees(X, y, 10)
+    rivals, ready = (
+        peers.prebuilt_xgboost(X, y, 10) if packed else (peers.single_trees(X, y, 10), None)
+    )
     floor = {"bytes": X.nbytes / (8 if packed else 1)}
-    return Contest(lambda: TreeClassifier(max_depth=10).fit(rows, y), rivals, agree, floor)
+    return Contest(lambda: TreeClassifier(max_depth=10).fit(rows, y), rivals, agree, floor, ready)
 
 
 def continuous():
@@ -119,7 +121,7 @@ def emotions():
 
 def fingerprints():
     table = np.loadtxt(real_data("binary/qsar_androgen_receptor.csv"), str, delimiter=";")
-    return table[:, :-1].astype(np.uint8), (table[:, -1] == "positive").astype(int)
+    return table[:, :-1].astype(np.uint8), table[:, -1].astype(int)
 
 
 def converted(convert):

@@ -52,7 +52,7 @@ def test_only_the_interface_is_public():
 
 WITHOUT_EXTRAS = """
 import sys
-sys.modules.update(dict.fromkeys(["pandas", "polars", "pyarrow", "matplotlib", "dask", "distributed"]))
+sys.modules.update(dict.fromkeys("pandas polars pyarrow matplotlib dask distributed".split()))
 import fastml
 from fastml.cli._main import main
 

@@ -13,14 +13,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastml.data._bits import ALL_ONES, ONE, blank_words, set_bit, try_packing
+from fastml.data._bits import ONE, blank_words, low_bits, set_bit, try_packing
 from fastml.data._schema import CATEGORY, DATE, Schema
 from fastml.data._table import Table, as_floats
 from fastml.data._thresholds import Cuts
 from fastml.runtime._jit import Array, Codes, Counts, Floats, Words, frozen, kernel, step
 from fastml.runtime._threads import parallel_map, slices
+from fastml.runtime._vectors import lanes_below, load
 
-_CHUNK_BYTES = 2**21
+_CHUNK_BYTES = 2**23
 _ROW_RUN = 128
 
 
@@ -34,28 +35,22 @@ class _NumberBits(NamedTuple):
 
 
 @step
-def _flip_run(row: Words, first: int, length: int) -> None:
-    word, offset = np.uint64(first >> 6), first & 63
-    while offset + length > 63:
-        row[word] ^= ALL_ONES << np.uint64(offset)
-        word, length, offset = word + ONE, offset + length - 64, 0
-    if length:
-        row[word] ^= ((ONE << np.uint64(length)) - ONE) << np.uint64(offset)
+def _flip(row: Words, first: int, flags: np.uint64) -> None:
+    word, offset = np.uint64(first >> 6), np.uint64(first & 63)
+    row[word] ^= flags << offset
+    if offset and word + ONE < len(row):
+        row[word + ONE] ^= flags >> (np.uint64(64) - offset)
 
 
 @step
 def _flip_value(row: Words, bits: _NumberBits, column: int, value: float) -> None:
-    """Flip the bits of one value: those of the thresholds below it, or the gap's."""
+    """Flip the bits of one value: those of the thresholds below it, 64 at once, or the gap's."""
     first, count = bits.first[column], bits.n_thresholds[column]
-    if value != value:
-        _flip_run(row, first + count, np.int64(bits.has_gap[column]))
-    elif count:
-        below = first
-        while count > 1:  # A binary search without branches.
-            half = count >> 1
-            below += half * (bits.thresholds[np.uint64(below + half - 1)] < value)
-            count -= half
-        _flip_run(row, first, below - first + (bits.thresholds[np.uint64(below)] < value))
+    for done in range(0, count, 64):
+        below = lanes_below(load(bits.thresholds, first + done, 64), value)
+        _flip(row, first + done, below & low_bits(count - done))
+    if bits.has_gap[column]:
+        _flip(row, first + count, np.uint64(value != value))
 
 
 @kernel
@@ -135,7 +130,8 @@ class Layout:
         known = np.concatenate([[0], np.cumsum(~np.isnan(self.thresholds))])
         counts = np.diff(known[self.starts])[numbers]
         has_gap = np.diff(self.starts)[numbers] > counts
-        return _NumberBits(self.starts[numbers], counts, has_gap, frozen(self.thresholds))
+        padded = np.append(self.thresholds, np.zeros(64))  # A vector may start at the last.
+        return _NumberBits(self.starts[numbers], counts, has_gap, padded)
 
     def bit_weights(self) -> Floats:
         """Weights under which each column adds at most 1 to a squared distance."""

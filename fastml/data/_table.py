@@ -112,9 +112,16 @@ class Table:
 def take_rows(block: Any, rows: Selection) -> Any:
     if isinstance(block, np.ndarray) and not isinstance(rows, slice) and block.flags.c_contiguous:
         return block.take(rows, axis=0)
+    if sparse.issparse(block) and isinstance(rows, slice):  # SciPy would copy.
+        starts = block.indptr[rows.start : rows.stop + 1]
+        entries, shape = slice(starts[0], starts[-1]), (len(starts) - 1, block.shape[1])
+        return sparse.csr_array(
+            (block.data[entries], block.indices[entries], starts - starts[0]), shape
+        )
     return block[rows]
 
 
 def as_floats(block: Any) -> Floats:
     """A dense chunk in the one form that kernels read."""
-    return frozen(np.require(block, np.float64, ["C", "A"]))
+    floats = np.ascontiguousarray(block, np.float64)
+    return frozen(floats if floats.flags.aligned else floats.copy())

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from fastml.data._bits import BitMatrix
+from fastml.data._sorting import sort_lines
 from fastml.runtime._jit import Array, Counts, Floats, kernel
 from fastml.runtime._threads import parallel_map, slices
 
@@ -123,7 +124,7 @@ def tally_block(block: Any, weights: Floats | None) -> Tally:
     columns = np.array(block.T, np.float64, order="C")
     starts = np.arange(len(columns) + 1) * len(block)
     if weights is None:
-        columns.sort()
+        sort_lines(columns)
         return _collapsed(Tally(starts, columns.ravel(), _ALL_ONE, _ALL_ONE))
     order = columns.argsort()
     values = np.take_along_axis(columns, order, axis=1)

@@ -153,9 +153,7 @@ class DelimitedFile:
         if cells[-1].endswith(("\n", "\r")):
             raise ValueError(f"a quote is left open at {cells[-1][:40]!r}")
         if _TOTAL.fullmatch(first := next(filter(None, map(str.strip, cells)), "")):
-            warn(
-                f"{self._path}: the last row starts with {first!r}; if it sums the others, remove it"
-            )
+            warn(f"{self._path}: the last row starts with {first!r}; if it is a sum, remove it")
 
 
 def _without_blank_rows(batch: Any) -> Any:

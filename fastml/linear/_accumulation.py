@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from fastml.data._parts import Part
-from fastml.data._table import as_floats
+from fastml.data._table import as_floats, take_rows
 from fastml.linear._gram import Gram, Indicator, check_gram_size
 from fastml.linear._products import (
     WIDEST_TILED,
@@ -29,6 +29,8 @@ from fastml.runtime._vectors import aligned_zeros
 
 _SAMPLED_ROWS = 31
 _CHUNK_CELLS = 2**18
+_BUFFER_CELLS = 1536
+_BLAS_ROWS = 768
 _STRIPE_BYTES = 2**27
 _FAR_SHIFT = 1e4  # Squared standard deviations: from here on, centring costs four digits.
 _NO_WEIGHTS = frozen(np.empty(0))
@@ -38,7 +40,15 @@ def mostly_stored(block: Any) -> Array:
     """Which columns of a block are worth treating as dense, and can then be shifted."""
     if not sparse.issparse(block):
         return np.ones(block.shape[1], bool)
-    return np.bincount(block.indices, minlength=block.shape[1]) > block.shape[0] / 2
+    sample = block[:: 1 + block.shape[0] // 1000]
+    return np.bincount(sample.indices, minlength=block.shape[1]) > sample.shape[0] / 2
+
+
+def dense_columns(block: Any, wanted: Array) -> Any:
+    """Of a dense block, all columns are wanted."""
+    if not sparse.issparse(block):
+        return block
+    return block[:, wanted].toarray() if wanted.any() else np.empty((block.shape[0], 0))
 
 
 def sample_shift(block: Any) -> tuple[Floats, bool]:
@@ -51,7 +61,7 @@ def sample_shift(block: Any) -> tuple[Floats, bool]:
     sample = block[:: 1 + block.shape[0] // _SAMPLED_ROWS]
     if sparse.issparse(block):
         shift, dense = np.zeros(block.shape[1]), mostly_stored(block)
-        shift[dense] = sample_shift(sample[:, dense].toarray())[0]
+        shift[dense] = sample_shift(dense_columns(sample, dense))[0]
         return shift, not np.isfinite(sample.data).all()
     sample = np.sort(np.asarray(sample, np.float64), axis=0)
     if (finite := np.isfinite(sample)).all():
@@ -88,7 +98,7 @@ class _Pass:
 
     def _read_dense(self, rows: slice, block: Any) -> Dense:
         _, y, weights, _ = self.part
-        cells = block[:, self.dense].toarray() if sparse.issparse(block) else block
+        cells = dense_columns(block, self.dense)
         weights = _NO_WEIGHTS if weights is None else as_floats(weights[rows])
         targets = as_floats(y[rows].reshape(len(cells), -1))
         return Dense(as_floats(cells), targets, weights, self.shift, self.gappy)
@@ -99,11 +109,15 @@ class _Pass:
             term_of_code.take(codes[rows], out=line, mode="clip")
         starts, terms, values = np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0)
         if sparse.issparse(block):
-            starts, terms = block.indptr.astype(np.int64), self.entry[block.indices]
-            gaps = np.isnan(block.data) & (self.gap_of_value[block.indices] >= 0)
-            terms[gaps] = self.gap_of_value[block.indices[gaps]]
-            values = np.where(gaps, 1.0, block.data)
-        return Entries(self.gap_terms, level_terms, starts, terms, values)
+            starts, terms = block.indptr.astype(np.int64), self.entry.take(block.indices)
+            values = block.data
+            if self.gap_of_value.max(initial=-1) >= 0:
+                gaps = np.isnan(values)
+                terms[gaps], values = (
+                    self.gap_of_value[block.indices[gaps]],
+                    np.where(gaps, 1.0, values),
+                )
+        return Entries(self.gap_terms, level_terms, starts, terms, as_floats(values))
 
     def _rows_by_fold(self, rows: slice, every_row: Counts) -> list[Counts]:
         if self.folds is None:
@@ -117,31 +131,37 @@ class _Pass:
         sums = aligned_zeros(n_folds, self.stride, self.stride)
         cross = aligned_zeros(n_folds, n_entries, self.stride)
         pairs = np.zeros((n_folds, n_entries, n_entries))
-        height = max(32, 3072 // self.stride) if self.n_dense <= WIDEST_TILED else 384
+        height = (
+            max(32, _BUFFER_CELLS // self.stride) if self.n_dense <= WIDEST_TILED else _BLAS_ROWS
+        )
         buffer = aligned_zeros(height, self.stride)
         room = n_entries + 1
-        scratch = buffer[0], np.empty(room, np.int64), np.empty(room)
+        scratch = buffer, np.empty(room, np.int64), np.empty(room)
         chunk = max(height, _CHUNK_CELLS // (self.stride + len(self.level_terms)))
         every_row = np.arange(min(chunk, stripe[1] - stripe[0]))
         for start in range(*stripe, chunk):
             checkpoint()
             rows = slice(start, min(start + chunk, stripe[1]))
-            block = self.part.table.numbers[rows]
+            block = take_rows(self.part.table.numbers, rows)
             dense = self._read_dense(rows, block)
             entries = self._read_entries(rows, block) if n_entries else None
+            ahead = height if self.folds is None else rows.stop - start
             for fold, chosen in enumerate(self._rows_by_fold(rows, every_row)):
-                add_dense_products(dense, chosen, buffer, sums[fold])
+                add_dense_products(dense, chosen, ahead, buffer, sums[fold])
+                ahead += len(chosen)
                 if entries is not None:
                     add_entry_products(dense, entries, chosen, scratch, cross[fold], pairs[fold])
         return sums, cross, pairs
 
     def _count_stripes(self) -> int:
-        """A power of two, up to where a stripe's own sums would cost a tenth of its rows."""
+        """A power of two, up to where a stripe's own sums would cost a fifth of its rows."""
         table, cells = self.part.table, self.gram.moments.size
         stored = table.numbers.nnz / max(1, len(table)) if sparse.issparse(table.numbers) else 0
         entries = len(table.categories) + stored
-        nanoseconds = len(table) * (self.n_dense * (self.n_dense / 48 + 1) + entries**2 + 10)
-        affordable = min(nanoseconds / (30 * cells + 1e6), _STRIPE_BYTES / (8 * cells), 64)
+        nanoseconds = len(table) * (
+            self.n_dense * (self.n_dense / 48 + 1) + entries**2 * (1 + cells / 2**18) + 10
+        )
+        affordable = min(nanoseconds / (15 * cells + 2e6), _STRIPE_BYTES / (8 * cells), 64)
         return 1 << int(max(1, affordable)).bit_length() - 1
 
     def run(self) -> None:

@@ -16,9 +16,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml.runtime._blas import LOWER, PLAIN, dsyrk
-from fastml.runtime._jit import Floats, frozen, kernel, step
-from fastml.runtime._threads import checkpoint
+from fastml.runtime._blas import LOWER, PLAIN, dsyrk, serial_blas
+from fastml.runtime._jit import Floats, kernel, step
+from fastml.runtime._threads import checkpoint, slices, thread_count
 from fastml.runtime._vectors import load, multiply, multiply_add, splat, store, sum_lanes
 
 VANISHING = 256 * np.finfo(float).eps
@@ -27,6 +27,7 @@ _ROW_NOISE = 1e-11
 _LANES = 32
 _PANEL = 64
 _WIDEST_UNBLOCKED = 192
+_WIDEST_SERIAL = 2048  # Up to here, waking BLAS's threads for each panel costs more than they save.
 
 
 class Factor(NamedTuple):
@@ -36,6 +37,14 @@ class Factor(NamedTuple):
     diagonal: Floats
     shares: Floats
     scale: Floats
+
+
+def _unpack(memory: Floats, size: int) -> Factor:
+    """A factor is one array to Python, because calls and allocations outweigh a small solve."""
+    return Factor(memory[:-3], memory[-3, :size], memory[-2, :size], memory[-1, :size])
+
+
+_view = step(_unpack)
 
 
 @step
@@ -66,12 +75,15 @@ def _eliminate(upper: Floats, first: int, row: int) -> None:
 
 
 @kernel
-def _factor_panel(factor: Factor, first: int, stop: int, alpha: float, scratch: Floats) -> None:
+def _factor_panel(
+    memory: Floats, size: int, first: int, stop: int, alpha: float, scratch: Floats
+) -> None:
     """Finish rows `first:stop` of U, and subtract them from the rows below."""
+    factor = _view(memory, size)
     upper, scale, stride = factor.upper, factor.scale, factor.upper.shape[1]
     largest = 0.0
-    for size in scale:
-        largest = max(largest, size)
+    for squares in scale:
+        largest = max(largest, squares)
     for row in range(first, stop):
         _eliminate(upper, first, row)
         pivot, cancelled = upper[row, row] + alpha, scale[row] + alpha
@@ -89,14 +101,14 @@ def _factor_panel(factor: Factor, first: int, stop: int, alpha: float, scratch: 
         for column in range(np.uint64(row & -_LANES), np.uint64(row + 1)):
             upper[row, column] = 0.0
     if stop < len(scale):
-        panel, rest, size = upper[first, stop:], upper[stop, stop:], len(upper) - stop
-        dsyrk((LOWER, PLAIN, size, stop - first, -1.0, panel, stride, 1.0, rest, stride))
+        panel, rest, height = upper[first, stop:], upper[stop, stop:], len(upper) - stop
+        dsyrk((LOWER, PLAIN, height, stop - first, -1.0, panel, stride, 1.0, rest, stride))
 
 
 @kernel
-def _back_substitute(factor: Factor, solutions: Floats) -> None:
+def _back_substitute(memory: Floats, size: int, solutions: Floats) -> None:
     for side in range(len(solutions)):
-        _substitute(factor, len(factor.scale), len(factor.scale) + side, solutions[side])
+        _substitute(_view(memory, size), size, size + side, solutions[side])
 
 
 @kernel
@@ -118,32 +130,36 @@ def _rotate_in(factor: Factor, row: Floats, noise: Floats) -> float:
     return product
 
 
-def factorise(matrix: Floats, alpha: float, scale: Floats) -> Factor:
-    """Factorise A + alpha·I, where A is the first `len(scale)` rows and columns of `matrix`."""
-    size, width = len(scale), matrix.shape[1]
-    stride = -(-width // _LANES) * _LANES + 8  # One more cache line keeps rows out of one set.
-    upper = np.zeros((width, stride))
-    upper[: len(matrix), :width] = matrix
-    factor, scratch = Factor(upper, np.empty(size), np.empty(size), frozen(scale)), np.empty(stride)
-    panel = _PANEL if size > _WIDEST_UNBLOCKED else _WIDEST_UNBLOCKED
-    for first in range(0, size, panel):
-        checkpoint()
-        _factor_panel(factor, first, min(first + panel, size), float(alpha), scratch)
-    return factor
+class Cholesky:
+    """The factor of A + alpha·I, where A is the first `len(scale)` rows and columns of `matrix`."""
 
+    def __init__(self, matrix: Floats, alpha: float, scale: Floats) -> None:
+        size, width = len(scale), matrix.shape[1]
+        stride = -(-width // _LANES) * _LANES + 8  # One more cache line keeps rows out of one set.
+        self._size, self._memory = size, (memory := np.zeros((width + 3, stride)))
+        memory[: len(matrix), :width], memory[-1, :size] = matrix, scale
+        self._solutions = np.empty((width - size, stride))
+        if size <= _WIDEST_UNBLOCKED:
+            _factor_panel(memory, size, 0, size, float(alpha), self._solutions[0])
+            return
+        with serial_blas(size <= _WIDEST_SERIAL or thread_count() == 1):
+            for rows in slices(size, _PANEL):
+                checkpoint()
+                _factor_panel(memory, size, rows.start, rows.stop, float(alpha), self._solutions[0])
 
-def add_equation(factor: Factor, row: Floats) -> Floats:
-    """Make the factor that of A + v·vᵀ, where `row` is v and then its right-hand sides.
+    @property
+    def factor(self) -> Factor:
+        return _unpack(self._memory, self._size)
 
-    Returns the residuals that the solutions will leave in this row, free of cancellation.
-    """
-    size, row = len(factor.scale), row.copy()
-    return _rotate_in(factor, row, np.abs(row[:size])) * row[size:]
+    def add_equation(self, row: Floats) -> Floats:
+        """Make this the factor of A + v·vᵀ, where `row` is v and then its right-hand sides.
 
+        Returns the residuals that the solutions will leave in this row, free of cancellation.
+        """
+        row = row.copy()
+        return _rotate_in(self.factor, row, np.abs(row[: self._size])) * row[self._size :]
 
-def solutions(factor: Factor) -> Floats:
-    """Right-hand sides × unknowns."""
-    size = len(factor.scale)
-    found = np.empty((len(factor.upper) - size, factor.upper.shape[1]))
-    _back_substitute(factor, found)
-    return found[:, :size]
+    def solve(self) -> Floats:
+        """Right-hand sides × unknowns."""
+        _back_substitute(self._memory, self._size, self._solutions)
+        return self._solutions[:, : self._size]

@@ -4,13 +4,16 @@ With Z the centred rows, scaled by the roots of their weights, the weights are Z
 a system of rows × rows. An intercept that is not free enters by the Sherman–Morrison formula.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
 from fastml.data._parts import Part
+from fastml.data._schema import Schema
 from fastml.data._table import Table
-from fastml.linear._accumulation import mostly_stored, sample_shift
-from fastml.linear._cholesky import factorise, solutions
+from fastml.linear._accumulation import dense_columns, mostly_stored, sample_shift
+from fastml.linear._cholesky import Cholesky
 from fastml.linear._equation import Equation, Features
 from fastml.linear._primal import Settings, Solution
 from fastml.runtime._jit import Floats
@@ -37,21 +40,13 @@ class Dual:
         table, n_rows = part.table, len(part.table)
         remedy = "use fewer rows or columns, or lower max_categories"
         check_memory(40 * n_rows**2, f"the dual Gram matrix of {n_rows:,} rows", remedy)
-        table.find_gaps()
         weights = np.ones(n_rows) if part.weights is None else part.weights
         self.settings, self.total, self.roots = settings, weights.sum(), np.sqrt(weights)
-        centre = sample_shift(table.numbers)[0]
-        if settings.fill is None:
-            fills = _mean_fills(table, weights, centre)
-        else:
-            fills = np.full(len(centre), settings.fill)
-        schema = table.schema.with_levels(table.level_weights(part.weights), settings.cap)
-        self.features = Features(schema, centre, fills)
-        self._read_rows(table)
         shares, targets = weights / self.total, part.y.reshape(n_rows, -1)
-        self.offsets, self.target_means = self._combine_rows(shares[None])[0], shares @ targets
-        self.means = self.offsets.copy()
-        self.means[self.features.of_numbers] += centre
+        schema = table.schema.with_levels(table.level_weights(part.weights), settings.cap)
+        self._read_features(table, schema, shares)
+        self.target_means, self.means = shares @ targets, self.offsets.copy()
+        self.means[self.features.of_numbers] += self.features.centre
         with np.errstate(all="ignore"):
             kernel = self._dense @ self._dense.T
             if self._sparse.nnz:
@@ -70,19 +65,33 @@ class Dual:
         sides = np.column_stack([targets, on_means])
         self.sides = (sides - shares @ sides) * self.roots[:, None]
 
-    def _read_rows(self, table: Table) -> None:
+    def _read_features(self, table: Table, schema: Schema, shares: Floats) -> None:
+        """Gaps and infinities are looked for only if the means show some."""
+        centre, fill = sample_shift(table.numbers)[0], self.settings.fill
+        self.features = features = Features(schema, centre, np.full(len(centre), fill or 0.0))
+        with np.errstate(all="ignore"):
+            self._read_rows(table, table.numbers, shares)
+        if np.isfinite(self.offsets).all() or not table.find_gaps().any():
+            if fill is None:
+                features.fills[:] = centre + self.offsets[features.of_numbers]
+            return
+        if fill is None:
+            features.fills[:] = _mean_fills(table, shares, centre)
+        self._read_rows(table, features.filled(table), shares)
+
+    def _read_rows(self, table: Table, block: Any, shares: Floats) -> None:
         features, dense = self.features, mostly_stored(table.numbers)
-        block, shape = features.filled(table), (len(table), len(features))
+        shape = len(table), len(features)
         self._sparse, self._of_dense = sparse.csr_array(shape), features.of_numbers[dense]
         if sparse.issparse(block):
             rest = sparse.coo_array(block[:, ~dense])
             columns = features.of_numbers[~dense][rest.col]
             self._sparse += sparse.csr_array((rest.data, (rest.row, columns)), shape)
-            block = block[:, dense].toarray()
-        self._dense = block - features.centre[dense]
+        self._dense = np.subtract(dense_columns(block, dense), features.centre[dense], dtype=float)
         for columns in features.of_levels(table):
             rows = np.flatnonzero(columns >= 0)
             self._sparse += sparse.csr_array((np.ones(len(rows)), (rows, columns[rows])), shape)
+        self.offsets = self._combine_rows(shares[None])[0]
 
     def _combine_rows(self, factors: Floats) -> Floats:
         combined = np.ascontiguousarray(factors @ self._sparse)
@@ -90,8 +99,9 @@ class Dual:
         return combined
 
     def solve(self, alpha: float) -> Solution:
-        factor = factorise(np.hstack([self.kernel, self.sides]), alpha, self.scale)
-        duals = solutions(factor) * self.roots
+        cholesky = Cholesky(np.hstack([self.kernel, self.sides]), alpha, self.scale)
+        factor = cholesky.factor
+        duals = cholesky.solve() * self.roots
         found = self._combine_rows(duals) - np.outer(duals.sum(axis=1), self.offsets)
         weights, towards = found[:-1], (self.means - found[-1]) / alpha
         intercept, pulled = self.target_means - weights @ self.means, 0.0

@@ -18,13 +18,17 @@ from fastml.linear._gathering import Dealer, Gatherer
 from fastml.linear._gram import Gram
 from fastml.linear._primal import Primal, Settings
 from fastml.runtime._jit import Floats
+from fastml.runtime._threads import parallel_map
 
 _NEARLY_PERFECT = 1e-6
+_SHARED_SIZES = range(200, 2048)  # Less is all Python, and more is threaded by BLAS.
 
 
 def _solve_all(system: Primal | Dual, alphas: Floats) -> Equation:
     """One output for each λ and target."""
-    return Equation.stack([system.solve(alpha).equation for alpha in alphas.tolist()])
+    shared = len(system.features) in _SHARED_SIZES
+    solutions = parallel_map(system.solve, alphas.tolist(), worthwhile=shared)
+    return Equation.stack([solution.equation for solution in solutions])
 
 
 def squared_errors(equation: Equation, part: Part) -> Floats:

@@ -16,7 +16,7 @@ import numpy as np
 from scipy import linalg
 
 from fastml.data._parts import Part, Parts
-from fastml.linear._cholesky import add_equation, factorise
+from fastml.linear._cholesky import Cholesky
 from fastml.linear._dual import Dual
 from fastml.linear._equation import Equation
 from fastml.linear._gathering import Gatherer
@@ -71,7 +71,8 @@ class _Basis:
 
     def __init__(self, gram: Gram, primal: Primal, alphas: Floats) -> None:
         self.gram, self.settings, size = gram, primal.settings, len(primal.features)
-        factor = factorise(primal.centred, alphas[0], primal.scale)
+        cholesky = Cholesky(primal.centred, alphas[0], primal.scale)
+        factor = cholesky.factor
         kept = np.flatnonzero(factor.diagonal)
         upper = np.triu(factor.upper[np.ix_(kept, kept)], 1) + np.diag(factor.diagonal[kept])
         inverse = linalg.solve_triangular(upper, np.eye(len(kept)))
@@ -89,7 +90,7 @@ class _Basis:
         self.fits = self.damping[:, :, None] * (basis @ primal.centred[:, size:])[:, None]
         self.origin = None
         if self.settings.origin_weight(1):
-            add_equation(factor, primal.means * np.sqrt(primal.total))
+            cholesky.add_equation(primal.means * np.sqrt(primal.total))
             if np.count_nonzero(factor.diagonal) == len(kept):  # Or a column acts as the intercept.
                 at_origin = -basis @ primal.means[:size]
                 self.to_origin = self.damping * at_origin[:, None]

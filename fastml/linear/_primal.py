@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml.data._targets import refuse_weightless
-from fastml.linear._cholesky import add_equation, factorise, solutions
+from fastml.linear._cholesky import Cholesky
 from fastml.linear._equation import Equation, Features
 from fastml.linear._gram import Gram, add_to_terms
 from fastml.runtime._jit import Counts, Floats
@@ -82,12 +82,13 @@ class Primal:
         if prior is not None:
             matrix = np.hstack([matrix[:, :size], matrix[:, size:] - alpha * prior.weights.T])
             goals = goals + prior.intercept
-        factor = factorise(matrix, alpha, self.scale)
+        cholesky = Cholesky(matrix, alpha, self.scale)
+        factor = cholesky.factor
         pull, miss = 0.0, np.zeros(len(goals))
         if kappa := self.settings.kappa(alpha, self.total):
             row = np.append(self.means[:size], goals) * math.sqrt(kappa)
-            pull, miss = kappa / self.total, add_equation(factor, row) / math.sqrt(kappa)
-        weights = solutions(factor)
+            pull, miss = kappa / self.total, cholesky.add_equation(row) / math.sqrt(kappa)
+        weights = cholesky.solve()
         height = self.means[size:] - weights @ self.offsets[:size] - pull * miss
         if prior is not None:
             moved = (features.centre - prior.features.centre) @ prior.weights.T[features.of_numbers]

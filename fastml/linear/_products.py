@@ -30,6 +30,7 @@ from fastml.runtime._vectors import (
 
 WIDEST_TILED = 256
 _TWO_REGISTERS = 2 * REGISTER
+_BAND = 32
 
 
 class Dense(NamedTuple):
@@ -53,36 +54,52 @@ class Entries(NamedTuple):
 
 
 @step
-def _copy_row(dense: Dense, row: int, line: Floats) -> float:
-    """Returns the root of the row's weight."""
-    cells, shift, width = dense.cells, dense.shift, dense.cells.shape[1]
-    root = math.sqrt(dense.weights[row]) if len(dense.weights) else 1.0
-    if (row + 1) * width + REGISTER <= cells.size:
-        for column in range(0, width, REGISTER):
-            values = load(cells, row * width + column, REGISTER)
-            shifted = subtract(values, load(shift, column, REGISTER))
-            store(line, column, multiply(shifted, splat(root, REGISTER)))
-    else:
-        for column in range(width):
-            line[column] = (cells[row, column] - shift[column]) * root
+def _copy_values(dense: Dense, rows: Counts, buffer: Floats) -> None:
+    """Rows are the inner loop, because a narrow row is too short to pay for starting one."""
+    cells, width, stride = dense.cells, dense.cells.shape[1], buffer.shape[1]
+    for column in range(0, width, REGISTER):
+        shift = load(dense.shift, column, REGISTER)
+        for at in range(len(rows)):
+            position = rows[at] * width + column
+            if position + REGISTER <= cells.size:
+                store(
+                    buffer, at * stride + column, subtract(load(cells, position, REGISTER), shift)
+                )
+            else:
+                for last in range(column, width):
+                    buffer[at, last] = cells[rows[at], last] - dense.shift[last]
+
+
+@step
+def _copy_rows(dense: Dense, rows: Counts, buffer: Floats) -> None:
+    width, one = dense.cells.shape[1], np.uint64(dense.cells.shape[1] + dense.targets.shape[1])
+    for start in range(0, len(rows), _BAND):
+        _copy_values(dense, rows[start : start + _BAND], buffer[start:])
     for column in dense.gappy:
-        value = line[np.uint64(column)]
-        line[np.uint64(column)] = value if value == value else 0.0
-    at = np.uint64(width)
-    for target in dense.targets[np.uint64(row)]:
-        line[at] = (target - shift[at]) * root
-        at += np.uint64(1)
-    line[at] = root
-    return root
+        for at in range(len(rows)):
+            value = buffer[at, np.uint64(column)]
+            buffer[at, np.uint64(column)] = value if value == value else 0.0
+    for target in range(dense.targets.shape[1]):
+        term, shift = np.uint64(width + target), dense.shift[width + target]
+        for at in range(len(rows)):
+            buffer[at, term], buffer[at, one] = (
+                dense.targets[np.uint64(rows[at]), target] - shift,
+                1.0,
+            )
+    for at in range(len(rows) if len(dense.weights) else 0):
+        root, line = splat(math.sqrt(dense.weights[rows[at]]), REGISTER), buffer[at]
+        for column in range(0, np.int64(one) + 1, REGISTER):
+            store(line, column, multiply(load(line, column, REGISTER), root))
 
 
 def _tile_adder(lanes: int) -> Any:
     @step
-    def add_tile(buffer: Floats, n_rows: int, top: int, left: int, sums: Floats) -> None:
+    def add_tile(buffer: Floats, top: int, left: int, sums: Floats, fetch: Any) -> None:
         """Four terms against `lanes` terms, with the sums held in registers."""
-        stride = buffer.shape[1]
+        stride, (cells, position, pace) = buffer.shape[1], fetch
         first = second = third = fourth = splat(0.0, lanes)
-        for row in range(n_rows):
+        for row in range(len(buffer)):
+            prefetch(cells, position + row * pace)
             across, down = load(buffer, row * stride + left, lanes), buffer[row, np.uint64(top) :]
             first = multiply_add(splat(down[0], lanes), across, first)
             second = multiply_add(splat(down[1], lanes), across, second)
@@ -101,32 +118,37 @@ _add_wide_tile, _add_narrow_tile = _tile_adder(_TWO_REGISTERS), _tile_adder(REGI
 
 
 @step
-def _add_tiles(dense: Dense, coming: Counts, buffer: Floats, n_rows: int, sums: Floats) -> None:
-    """The `coming` rows are fetched from memory meanwhile, a few with each line of tiles."""
-    width = dense.cells.shape[1]
-    n_terms = width + dense.targets.shape[1] + 1
+def _add_tiles(buffer: Floats, n_terms: int, sums: Floats, cells: Floats, ahead: int) -> None:
+    """As many rows of `cells`, from `ahead` on, are fetched from memory at an even pace."""
+    n_tiles = 0
     for top in range(0, n_terms, 4):
-        for at in range(len(coming) * top // n_terms, len(coming) * (top + 4) // n_terms):
-            for column in range(0, width if at < len(coming) else 0, 8):
-                prefetch(dense.cells, coming[at] * width + column)
-        left = 0
-        while left + REGISTER < top + 4:
-            _add_wide_tile(buffer, n_rows, top, left, sums)
-            left += _TWO_REGISTERS
-        if left < top + 4:
-            _add_narrow_tile(buffer, n_rows, top, left, sums)
+        n_tiles += top // _TWO_REGISTERS + 1
+    pace, position = -(-cells.shape[1] // n_tiles), ahead * cells.shape[1]
+    stop = position + len(buffer) * cells.shape[1]
+    for top in range(0, n_terms, 4):
+        for left in range(0, top + 4, _TWO_REGISTERS):
+            fetch = cells, position, pace if position < stop else 0
+            if left + REGISTER < top + 4:
+                _add_wide_tile(buffer, top, left, sums, fetch)
+            else:
+                _add_narrow_tile(buffer, top, left, sums, fetch)
+            position += fetch[2] * len(buffer)
 
 
 @kernel
-def add_dense_products(dense: Dense, rows: Counts, buffer: Floats, sums: Floats) -> None:
-    """Add to the lower triangle of `sums`, which is square and as wide as `buffer`."""
+def add_dense_products(
+    dense: Dense, rows: Counts, ahead: int, buffer: Floats, sums: Floats
+) -> None:
+    """Add to the lower triangle of `sums`, which is square and as wide as `buffer`.
+
+    `ahead` is the first row that is not yet in the cache. It may lie past the cells' end.
+    """
     n_terms, stride = dense.cells.shape[1] + dense.targets.shape[1] + 1, buffer.shape[1]
     for start in range(0, len(rows), len(buffer)):
         n_rows = min(len(buffer), len(rows) - start)
-        for at in range(n_rows):
-            _copy_row(dense, rows[start + at], buffer[at])
+        _copy_rows(dense, rows[start : start + n_rows], buffer)
         if n_terms <= WIDEST_TILED:
-            _add_tiles(dense, rows[start + n_rows : start + 2 * n_rows], buffer, n_rows, sums)
+            _add_tiles(buffer[:n_rows], n_terms, sums, dense.cells, ahead + start)
         else:
             dsyrk((UPPER, PLAIN, n_terms, n_rows, 1.0, buffer, stride, 1.0, sums, stride))
 
@@ -158,10 +180,12 @@ def add_entry_products(
     pairs: Floats,
 ) -> None:
     """`cross` is entry terms × dense terms. A pair adds to just one of its two cells in `pairs`."""
-    line, terms, values = scratch
-    for row in rows:
-        root = _copy_row(dense, row, line)
+    buffer, terms, values = scratch
+    for place, row in enumerate(rows):
+        if place % _BAND == 0:
+            _copy_rows(dense, rows[place : place + _BAND], buffer)
         weight = dense.weights[row] if len(dense.weights) else 1.0
+        line, root = buffer[place % _BAND], math.sqrt(weight)
         for at in range(_list_entries(dense, entries, row, terms, values)):
             scaled, start = splat(values[at] * root, REGISTER), terms[at] * len(line)
             for column in range(0, len(line), REGISTER):

@@ -155,16 +155,21 @@ def spread(_: Any, word: Any, value: Any) -> Any:
     return _VectorType(value, 64)(types.uint64, value), generate
 
 
-@intrinsic
-def lanes_equal(_: Any, vector: Any, value: Any) -> Any:
-    """The word that has a one for each of 64 lanes that equals `value`."""
+def _comparison(operator: str) -> Any:
+    def compare(_: Any, vector: Any, value: Any) -> Any:
+        """The word that has a one for each of 64 lanes that compares so with `value`."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        floats = isinstance(vector.dtype, types.Float)
-        compare = builder.fcmp_ordered if floats else builder.icmp_unsigned
-        return builder.bitcast(compare("==", args[0], _repeat(builder, args[1], 64)), _WORD)
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            floats = isinstance(vector.dtype, types.Float)
+            test = builder.fcmp_ordered if floats else builder.icmp_unsigned
+            return builder.bitcast(test(operator, args[0], _repeat(builder, args[1], 64)), _WORD)
 
-    return types.uint64(vector, vector.dtype), generate
+        return types.uint64(vector, vector.dtype), generate
+
+    return intrinsic(compare)
+
+
+lanes_equal, lanes_below = _comparison("=="), _comparison("<")
 
 
 @intrinsic

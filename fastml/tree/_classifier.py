@@ -6,9 +6,10 @@ import numpy as np
 
 from fastml.data._arguments import check_number
 from fastml.data._table import Table, as_floats
-from fastml.runtime._jit import Array, Codes, Floats, Words, frozen
+from fastml.runtime._jit import Array, Codes, Floats, Words
 from fastml.tree._base import BaseTreeClassifier
 from fastml.tree._gain import Rules
+from fastml.tree._nodes import Route
 from fastml.tree._sample import Question
 from fastml.tree._traversal import find_leaves, find_leaves_by_value
 from fastml.tree._view import TreeView
@@ -97,10 +98,9 @@ class TreeClassifier(BaseTreeClassifier):
     def _classify(self, words: Words) -> Codes:
         return self._trees[0].majority.take(find_leaves(self._trees[0], words))
 
-    def _value_tests(self) -> tuple[Codes, Floats]:
-        view = self.tree_
-        links = np.stack([view.column, self._trees[0].first_child], axis=1).astype(np.int32)
-        return frozen(links), view.threshold
+    def _value_tests(self) -> tuple[Route, Floats]:
+        columns = self.tree_.column.clip(0).astype(np.uint32)
+        return self._trees[0].route._replace(place=columns), self.tree_.threshold
 
     def _leaves(self, table: Table) -> Codes:
         if self._layout.is_plain or table.categories or not isinstance(table.numbers, np.ndarray):
@@ -109,8 +109,8 @@ class TreeClassifier(BaseTreeClassifier):
         values = as_floats(table.numbers)
         if np.isinf(values).any():
             table.find_gaps()
-        links, thresholds = self._remember("value tests", self._value_tests)
-        return find_leaves_by_value(links, thresholds, values)
+        route, thresholds = self._remember("value tests", self._value_tests)
+        return find_leaves_by_value(route, thresholds, values)
 
     @property
     def tree_(self) -> TreeView:

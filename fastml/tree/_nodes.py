@@ -9,12 +9,25 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from fastml.runtime._jit import Array, Codes, Counts, Floats, frozen, kernel
+from fastml.runtime._jit import Array, Codes, Counts, Floats, Words, frozen, kernel
 from fastml.tree._gain import LEAF
 from fastml.tree._growth import Nodes
+
+
+class Route(NamedTuple):
+    """A tree laid out for walking, in which a step from a leaf stays there.
+
+    A split tests the word at `place` with `mask`, and leads `onward` to its "no" child. A leaf's
+    mask is 0.
+    """
+
+    place: Array
+    mask: Words
+    onward: Array
 
 
 @dataclass
@@ -98,9 +111,10 @@ class Tree:
         return _child_links(self.attribute)
 
     @cached_property
-    def links(self) -> Codes:
-        """Nodes × (attribute, first child): one cache line serves a step of a walk."""
-        return frozen(np.stack([self.attribute, self.first_child], axis=1))
+    def route(self) -> Route:
+        bits = self.attribute.clip(0).astype(np.uint32)
+        onward = np.where(self.is_leaf, np.arange(len(self)), self.first_child).astype(np.uint32)
+        return Route(bits >> 6, (~self.is_leaf).astype(np.uint64) << (bits & 63), onward)
 
     @cached_property
     def parent(self) -> Codes:

@@ -11,9 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml.runtime._jit import Array, Codes, Counts, Floats, kernel, step
-from fastml.tree._gain import LEAF
-from fastml.tree._nodes import Tree
+from fastml.runtime._jit import Array, Counts, Floats, kernel, step
+from fastml.tree._nodes import Route, Tree
 
 RISKS = ("error", "entropy")
 _NONE = -1
@@ -56,11 +55,12 @@ def _meld(branches: _Branches, first: np.int64, second: np.int64) -> np.int64:
 
 
 @kernel
-def _absorb_branches(links: Codes, branches: _Branches) -> None:
-    for node in range(len(links) - 1, -1, -1):
-        if links[node, 0] == LEAF:
+def _absorb_branches(route: Route, branches: _Branches) -> None:
+    for node in range(len(route.mask) - 1, -1, -1):
+        if not route.mask[node]:
             continue
-        top = _meld(branches, branches.heap[links[node, 1]], branches.heap[links[node, 1] + 1])
+        no = np.int64(route.onward[node])
+        top = _meld(branches, branches.heap[no], branches.heap[no + 1])
         while top != _NONE and _strength(branches, top) >= _strength(branches, node):
             branches.saving[node] += branches.saving[top]
             branches.n_splits[node] += branches.n_splits[top]
@@ -86,7 +86,7 @@ def distinct(alphas: Floats) -> Floats:
 def collapse_alphas(tree: Tree, risk: str) -> Floats:
     """For each node, the least alpha at which it no longer splits; -1 for a leaf."""
     branches = _Branches(_savings(tree, risk), np.ones(len(tree)), *np.full((3, len(tree)), _NONE))
-    _absorb_branches(tree.links, branches)
+    _absorb_branches(tree.route, branches)
     strengths = branches.saving / (branches.n_splits * float(tree.size[0]))
     alphas = tree.lowest_on_path(np.where(tree.is_leaf, -1, strengths))
     levels = distinct(alphas)

@@ -1,7 +1,7 @@
 """Walk rows down a tree.
 
-One row's walk is a chain of loads that each wait for the last. So a run of rows takes each step
-together, and those that reach a leaf drop out of the run, all without a branch.
+One row's walk is a chain of loads that each wait for the last. So a run of rows takes a few steps
+together, and then those at a leaf drop out of the run, all without a branch.
 """
 
 from typing import NamedTuple
@@ -9,11 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml.runtime._jit import Array, Codes, Floats, Words, frozen, kernel
-from fastml.tree._gain import LEAF
-from fastml.tree._nodes import Tree
-from fastml.tree._partition import bit
+from fastml.tree._nodes import Route, Tree
 
 _RUN = 256
+_STRIDE = 5
 
 
 class Values(NamedTuple):
@@ -25,40 +24,41 @@ class Values(NamedTuple):
 
 @kernel
 def _walk(
-    links: Codes, words: Words | None, values: Values | None, leaves: Codes, walking: Array
+    route: Route, words: Words | None, values: Values | None, leaves: Codes, scratch: Array
 ) -> None:
     """Rows come as `words` or as `values`. The branch of the one that is None is not compiled."""
-    for start in range(0, len(leaves), len(walking)):
-        count = min(len(walking), len(leaves) - start)
+    rows, nodes = scratch[0], scratch[1]
+    for start in range(0, len(leaves), len(rows)):
+        count = np.uint64(min(len(rows), len(leaves) - start))
         for at in range(count):
-            walking[at], leaves[start + at] = start + at, 0
-        while count and links[0, 0] != LEAF:
-            remaining = 0
+            rows[at], nodes[at] = np.uint64(start) + at, 0
+        while count:
+            for _ in range(_STRIDE if route.mask[0] else 0):
+                for at in range(count):
+                    row, node = rows[at], nodes[at]
+                    if words is not None:
+                        answer = words[row, route.place[node]] & route.mask[node] != 0
+                    if values is not None:
+                        cell, limit = values.cells[row, route.place[node]], values.thresholds[node]
+                        answer = (cell > limit) | ((cell != cell) & (limit != limit))
+                        answer &= route.mask[node] != 0
+                    nodes[at] = route.onward[node] + np.uint64(answer)
+            kept = np.uint64(0)
             for at in range(count):
-                row = walking[at]
-                node = np.uint32(leaves[row])
-                if words is not None:
-                    answer = bit(words[row], np.int64(links[node, 0]))
-                if values is not None:
-                    cell, limit = (
-                        values.cells[row, np.uint32(links[node, 0])],
-                        values.thresholds[node],
-                    )
-                    answer = np.int64((cell > limit) | ((cell != cell) & (limit != limit)))
-                child = np.uint32(links[node, 1] + answer)
-                leaves[row], walking[np.uint64(remaining)] = child, row
-                remaining += links[child, 0] != LEAF
-            count = remaining
+                row, node = rows[at], nodes[at]
+                leaves[row], rows[kept], nodes[kept] = node, row, node
+                kept += np.uint64(route.mask[node] != 0)
+            count = kept
 
 
 def find_leaves(tree: Tree, words: Words) -> Codes:
     leaves = np.empty(len(words), np.int32)
-    _walk(tree.links, frozen(words), None, leaves, np.empty(_RUN, np.uint64))
+    _walk(tree.route, frozen(words), None, leaves, np.empty((2, _RUN), np.uint64))
     return leaves
 
 
-def find_leaves_by_value(links: Codes, thresholds: Floats, cells: Floats) -> Codes:
-    """Here `links` names columns of `cells`, not bits."""
+def find_leaves_by_value(route: Route, thresholds: Floats, cells: Floats) -> Codes:
+    """Here the places of `route` are columns of `cells`."""
     leaves = np.empty(len(cells), np.int32)
-    _walk(links, None, Values(cells, thresholds), leaves, np.empty(_RUN, np.uint64))
+    _walk(route, None, Values(cells, thresholds), leaves, np.empty((2, _RUN), np.uint64))
     return leaves

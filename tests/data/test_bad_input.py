@@ -106,7 +106,7 @@ def test_bad_folds(function, cv, cause):
 
 @pytest.mark.parametrize("kind", ALL)
 def test_the_callers_arrays_are_unchanged_and_not_kept(kind):
-    given = np.where(X == X[::-1], X * 1.5, np.nan), Y.astype(float), np.linspace(0, 2, 40)
+    given = np.where(X[::-1] == X, X * 1.5, np.nan), Y.astype(float), np.linspace(0, 2, 40)
     kept = copy.deepcopy(given)
     before = (model := kind().fit(*given)).predict(given[0])
     for array, original in zip(given, kept):

@@ -9,7 +9,7 @@ from fastml.data._folds import hashed_folds
 from fastml.data._parts import Part
 from fastml.data._reading import read_table
 from fastml.linear._accumulation import measure
-from fastml.linear._cholesky import add_equation, factorise, solutions
+from fastml.linear._cholesky import Cholesky
 from tests import reference
 from tests.samples import numbers, seeds
 
@@ -41,12 +41,12 @@ def test_gram_equals_plain_products(seed, n_rows, width, weighted, layout):
 def test_cholesky_equals_lapack(seed, size, n_sides, extra_row):
     X, y = numbers(seed, 2 * size, size, n_sides)
     rows, row = np.hstack([X, y]), np.random.default_rng(seed).normal(size=size + n_sides)
-    factor = factorise(X.T @ rows, 0.5, (X**2).sum(axis=0))
+    cholesky = Cholesky(X.T @ rows, 0.5, (X**2).sum(axis=0))
     if extra_row:
-        missed, rows = add_equation(factor, row), np.vstack([rows, row])
+        missed, rows = cholesky.add_equation(row), np.vstack([rows, row])
     system = rows[:, :size].T @ rows
     expected = np.linalg.solve(system[:, :size] + 0.5 * np.eye(size), system[:, size:])
-    assert_allclose(solutions(factor), expected.T, atol=1e-8)
+    assert_allclose(cholesky.solve(), expected.T, atol=1e-8)
     if extra_row:
         assert_allclose(missed, row[size:] - row[:size] @ expected, atol=1e-8)
 

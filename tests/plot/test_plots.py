@@ -55,7 +55,8 @@ def test_results_draw_their_own_numbers(pyplot):
     search = fastml.tune_beta(OneVsRestTreeClassifier(), FRAME, GRADE, per_class=True, outer_cv=2)
     ridge = RidgeCV([0, 0.1, 1]).fit(FRAME[["area"]], PRICE)
     for result, values in (curve, curve.cv_error), (search, search.scores), (ridge, ridge.cv_rmse_):
-        assert result.plot(ax=(ax := pyplot.subplots()[1])) is ax
+        ax = pyplot.subplots()[1]
+        assert result.plot(ax=ax) is ax
         assert_array_equal(ax.lines[0].get_ydata(), values)
         ax.figure.canvas.draw()
     assert curve.plot().lines[-1].get_xdata() == curve.best_estimator().get_n_leaves()

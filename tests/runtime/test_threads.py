@@ -72,7 +72,8 @@ else:
     X = np.broadcast_to(rng.random(2000), (len(y), 2000))
 model.fit(X[:3000], y[:3000])
 model, sent = type(model)(), []
-threading.Timer(0.7, lambda: (sent.append(time.time()), os.kill(os.getpid(), signal.SIGINT))).start()
+interrupt = lambda: (sent.append(time.time()), os.kill(os.getpid(), signal.SIGINT))
+threading.Timer(0.7, interrupt).start()
 try:
     model.fit(X, y)
 except KeyboardInterrupt:
