@@ -21,7 +21,9 @@ def whole_rows(X: Any) -> Any:
 
 
 def _pieces(data: Any) -> list[Any]:
-    return list(data.to_delayed().ravel() if is_array(data) else data.to_delayed())
+    if is_array(data):  # Optimised apart, X and y would each redo the work that they share.
+        return list(data.to_delayed(optimize_graph=False).ravel())
+    return list(data.to_delayed())
 
 
 def _known_lengths(data: Any) -> tuple[int, ...] | None:

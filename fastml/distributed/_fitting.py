@@ -78,7 +78,7 @@ def _fit_trees(model: BaseTreeClassifier, parts: Partitions, max_local_rows: int
     del first
     n_words = max(1, (len(packer.layout.thresholds) + 63) // 64)
     if max_local_rows is None:
-        share = n_rows // (4 * max(1, sum(client.nthreads().values())))
+        share = n_rows // max(4, 2 * sum(client.nthreads().values()))
         max_local_rows = min(max(share, _LEAST_LOCAL_ROWS), _LOCAL_BYTES // (8 * n_words))
     model._fit_sample(
         ClusterSample(client, blocks, n_words, max_local_rows), packer, survey.classes

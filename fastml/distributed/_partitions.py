@@ -4,6 +4,7 @@ Every task is a pure function of its inputs, so Dask can redo whatever a lost wo
 """
 
 import functools
+import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -26,8 +27,8 @@ def _on_one_thread(function: Callable[..., Any], *arguments: Any) -> Any:
 def task(function: Callable[..., Any], *fixed: Any) -> Callable[..., Any]:
     """Makes delayed calls of `function`. The `fixed` first arguments are sent once for them all."""
     shared = dask.delayed([functools.partial(function, *fixed)], traverse=False)[0]
-    name = getattr(function, "__name__", "task").strip("_<>")
-    return functools.partial(dask.delayed(_on_one_thread, name=f"fastml-{name}"), shared)
+    call, name = dask.delayed(_on_one_thread), function.__name__.strip("_")
+    return lambda *arguments: call(shared, *arguments, dask_key_name=f"{name}-{uuid.uuid4().hex}")
 
 
 def _merge_some(merge: Callable[[Any, Any], Any], *measures: Any) -> Any:

@@ -115,7 +115,7 @@ class Equation:
     @cached_property
     def _level_weights(self) -> Floats:
         """Features × outputs, and a last line of zeros for the feature -1."""
-        return np.vstack([self.weights.T, np.zeros(len(self.weights))])
+        return np.ascontiguousarray(np.vstack([self.weights.T, np.zeros(len(self.weights))]))
 
     def _sum_numbers(self, table: Table) -> Floats:
         weights, centre = self._number_weights, frozen(self.features.centre)
