@@ -138,6 +138,14 @@ class _Pass:
         room = n_entries + 1
         scratch = buffer, np.empty(room, np.int64), np.empty(room)
         chunk = max(height, _CHUNK_CELLS // (self.stride + len(self.level_terms)))
+        block = self.part.table.numbers
+        if (
+            n_folds == 1
+            and isinstance(block, np.ndarray)
+            and block.flags.c_contiguous
+            and block.dtype == float
+        ):
+            chunk *= 4  # Nothing is copied or read twice, so it need not fit in the cache.
         every_row = np.arange(min(chunk, stripe[1] - stripe[0]))
         for start in range(*stripe, chunk):
             checkpoint()
@@ -161,7 +169,7 @@ class _Pass:
         nanoseconds = len(table) * (
             self.n_dense * (self.n_dense / 48 + 1) + entries**2 * (1 + cells / 2**18) + 10
         )
-        affordable = min(nanoseconds / (15 * cells + 2e6), _STRIPE_BYTES / (8 * cells), 64)
+        affordable = min(nanoseconds / (15 * cells + 4e6), _STRIPE_BYTES / (8 * cells), 64)
         return 1 << int(max(1, affordable)).bit_length() - 1
 
     def run(self) -> None:

@@ -29,7 +29,7 @@ from fastml.runtime._vectors import (
 )
 
 WIDEST_TILED = 256
-_TWO_REGISTERS = 2 * REGISTER
+_TWO_REGISTERS, _THREE_REGISTERS = 2 * REGISTER, 3 * REGISTER
 _BAND = 32
 
 
@@ -92,10 +92,10 @@ def _copy_rows(dense: Dense, rows: Counts, buffer: Floats) -> None:
             store(line, column, multiply(load(line, column, REGISTER), root))
 
 
-def _tile_adder(lanes: int) -> Any:
+def _tile_adder(lanes: int, tall: bool) -> Any:
     @step
-    def add_tile(buffer: Floats, top: int, left: int, sums: Floats, fetch: Any) -> None:
-        """Four terms against `lanes` terms, with the sums held in registers."""
+    def add_tile(buffer: Floats, top: int, left: int, sums: Floats, fetch: Any) -> int:
+        """Two terms, or four if `tall`, against `lanes` terms. The sums stay in registers."""
         stride, (cells, position, pace) = buffer.shape[1], fetch
         first = second = third = fourth = splat(0.0, lanes)
         for row in range(len(buffer)):
@@ -103,18 +103,22 @@ def _tile_adder(lanes: int) -> Any:
             across, down = load(buffer, row * stride + left, lanes), buffer[row, np.uint64(top) :]
             first = multiply_add(splat(down[0], lanes), across, first)
             second = multiply_add(splat(down[1], lanes), across, second)
-            third = multiply_add(splat(down[2], lanes), across, third)
-            fourth = multiply_add(splat(down[3], lanes), across, fourth)
+            if tall:
+                third = multiply_add(splat(down[2], lanes), across, third)
+                fourth = multiply_add(splat(down[3], lanes), across, fourth)
         at = top * stride + left
         store(sums, at, add(first, load(sums, at, lanes)))
         store(sums, at + stride, add(second, load(sums, at + stride, lanes)))
         store(sums, at + 2 * stride, add(third, load(sums, at + 2 * stride, lanes)))
         store(sums, at + 3 * stride, add(fourth, load(sums, at + 3 * stride, lanes)))
+        return lanes
 
     return add_tile
 
 
-_add_wide_tile, _add_narrow_tile = _tile_adder(_TWO_REGISTERS), _tile_adder(REGISTER)
+_add_wide_tile = _tile_adder(_TWO_REGISTERS, tall=True)
+_add_narrow_tile = _tile_adder(REGISTER, tall=True)
+_add_last_tile = _tile_adder(_THREE_REGISTERS, tall=False)
 
 
 @step
@@ -122,17 +126,20 @@ def _add_tiles(buffer: Floats, n_terms: int, sums: Floats, cells: Floats, ahead:
     """As many rows of `cells`, from `ahead` on, are fetched from memory at an even pace."""
     n_tiles = 0
     for top in range(0, n_terms, 4):
-        n_tiles += top // _TWO_REGISTERS + 1
+        n_tiles += top // _THREE_REGISTERS + 1  # At least.
     pace, position = -(-cells.shape[1] // n_tiles), ahead * cells.shape[1]
     stop = position + len(buffer) * cells.shape[1]
     for top in range(0, n_terms, 4):
-        for left in range(0, top + 4, _TWO_REGISTERS):
+        left = 0
+        while left < top + 4:
             fetch = cells, position, pace if position < stop else 0
-            if left + REGISTER < top + 4:
-                _add_wide_tile(buffer, top, left, sums, fetch)
-            else:
-                _add_narrow_tile(buffer, top, left, sums, fetch)
             position += fetch[2] * len(buffer)
+            if n_terms - top <= 2 and left + _TWO_REGISTERS < top + 4:
+                left += _add_last_tile(buffer, top, left, sums, fetch)
+            elif left + REGISTER < top + 4:
+                left += _add_wide_tile(buffer, top, left, sums, fetch)
+            else:
+                left += _add_narrow_tile(buffer, top, left, sums, fetch)
 
 
 @kernel
