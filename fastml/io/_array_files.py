@@ -1,9 +1,12 @@
 """Read `.mat` and `.npz` files that hold `x` and `y`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from fastml.io._names import Names
 
 SUFFIXES = (".mat", ".npz")
 
@@ -32,3 +35,11 @@ def read_arrays(path: Path, *names: str | None) -> list[Any]:
         is_vector = found and array is not None and array.ndim == 2 and 1 in array.shape
         found.append(array.ravel() if array is not None and is_vector else array)
     return found
+
+
+def without_columns(X: Any, dropped: Sequence[str]) -> Any:
+    """The columns that remain of a dense array keep their names, x0, x1 and so on."""
+    if not dropped or X.ndim != 2:
+        return X
+    kept = Names([f"x{at}" for at in range(X.shape[1])]).kept(dropped)
+    return X.tocsr()[:, kept] if hasattr(X, "tocsr") else {f"x{at}": X[:, at] for at in kept}

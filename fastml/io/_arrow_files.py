@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from fastml.data._columns import read_column
-from fastml.data._schema import CATEGORY, EMPTY
+from fastml.data._schema import CATEGORY, EMPTY, Schema
+from fastml.data._table import Table
 from fastml.io._dialect import Dialect
 from fastml.runtime._extras import needs
 
@@ -34,7 +35,13 @@ class ArrowFile:
         else:
             self._text = DelimitedFile(path, dialect, wanted)
             self.names = self._text.names
-        self.dots_may_group = self._text is not None and self._text.separator == ";"
+        semicolons = self._text is not None and self._text.separator == ";"
+        self.dots_may_group = semicolons and dialect.decimal is None
+
+    @property
+    def n_blank_rows(self) -> int:
+        """Rows of only separators that `batches` has left out."""
+        return self._text.n_blank_rows if self._text else 0
 
     def _raw_batches(self, places: Sequence[int], piece: int | None, size: int) -> Iterator[Any]:
         if self._text is not None:
@@ -87,3 +94,11 @@ def read_cells(column: TextColumn, cells: Any) -> tuple[str, Any]:
     found, read = read_column(column.name, values, known, column.tidy)
     column.kind = found
     return found, read
+
+
+def read_columns(columns: Sequence[TextColumn], cells: Sequence[Any]) -> Table:
+    kinds, read = zip(*map(read_cells, columns, cells))
+    schema = Schema(tuple(column.name for column in columns), "".join(kinds), columns[0].tidy)
+    numbers = [read[at] for at in schema.number_columns]
+    categories = {at: read[at] for at in schema.category_columns}
+    return Table.of_columns(schema, len(cells[0]), numbers, categories)

@@ -54,7 +54,7 @@ class TextColumn:
     dots_may_group: bool = False
 
     def read(self, raw: Any) -> tuple[str, Floats | Category]:
-        if self.kind == NUMBER and self.dialect.decimal != ",":
+        if self.kind == NUMBER and self.dialect.decimal != "," and not self.dots_may_group:
             try:
                 return NUMBER, pc.cast(raw, pa.float64()).to_numpy(zero_copy_only=False)
             except pa.ArrowInvalid:
@@ -119,10 +119,6 @@ class TextColumn:
         if self.dialect.date_format and all(map(self._parse_date, texts.to_pylist())):
             return DATE
         if not len(strays):
-            dotted = _matching(texts, r"\.")
-            unclear = self.dots_may_group and self.dialect.decimal is None and len(dotted)
-            if unclear and not len(_not_matching(dotted, r"^[-+]?[1-9]\d{0,2}\.\d\d\d$")):
-                raise self._refuse(dotted[0], "which may be thousands; give --decimal . or ,")
             return NUMBER
         if self.is_label:
             return CATEGORY
@@ -139,7 +135,15 @@ class TextColumn:
         )
         return CATEGORY
 
+    def _check_dots(self, texts: Any) -> None:
+        """Between semicolons, 1.200 may be a thousand and more. The first dots decide."""
+        if self.dots_may_group and len(dotted := _matching(texts, r"\.")):
+            if not len(_not_matching(dotted, r"^[-+]?[1-9]\d{0,2}\.\d\d\d$")):
+                raise self._refuse(dotted[0], "which may be thousands; give --decimal . or ,")
+            self.dots_may_group = False
+
     def _numbers(self, texts: Any) -> Floats:
+        self._check_dots(texts)
         normal = self._normalised(texts)
         if len(_not_matching(normal, _NUMBER)):
             raise self._refuse_number(self._strays(texts))

@@ -95,7 +95,7 @@ class DelimitedFile:
     """The header is the first row that holds most of the `wanted` names."""
 
     def __init__(self, path: Path, dialect: Dialect, wanted: Collection[str]) -> None:
-        self._path, self._dialect = path, dialect
+        self._path, self._dialect, self.n_blank_rows = path, dialect, 0
         lines = _read_lines(path, dialect)
         self._head = _find_head(lines, dialect, wanted)
         self._ends_with_head = self._head.skipped == len(lines) < _HEAD_LINES
@@ -128,7 +128,7 @@ class DelimitedFile:
         last_row = None
         try:
             with self._open(ragged) as reader:
-                for batch in filter(len, map(_without_blank_rows, reader)):
+                for batch in filter(len, map(self._without_blank_rows, reader)):
                     last_row = batch[len(batch) - 1 :]
                     yield batch
         except UnicodeError:
@@ -155,12 +155,15 @@ class DelimitedFile:
         if _TOTAL.fullmatch(first := next(filter(None, map(str.strip, cells)), "")):
             warn(f"{self._path}: the last row starts with {first!r}; if it is a sum, remove it")
 
-
-def _without_blank_rows(batch: Any) -> Any:
-    blank = None
-    for column in batch.columns:
-        empty = pc.equal(pc.binary_length(pc.ascii_trim_whitespace(column.view(pa.string()))), 0)
-        blank = empty if blank is None else pc.and_(blank, empty)
-        if not blank.true_count:
+    def _without_blank_rows(self, batch: Any) -> Any:
+        if batch.num_columns == 1:  # There, `""` is how a gap is written.
             return batch
-    return batch.filter(pc.invert(blank))
+        blank = None
+        for column in batch.columns:
+            lengths = pc.binary_length(pc.ascii_trim_whitespace(column.view(pa.string())))
+            blank = pc.equal(lengths, 0) if blank is None else pc.and_(blank, pc.equal(lengths, 0))
+            if not blank.true_count:
+                return batch
+        kept = batch.filter(pc.invert(blank))
+        self.n_blank_rows += len(batch) - len(kept)
+        return kept

@@ -154,6 +154,25 @@ def test_late_decimals_levels_and_strays(run):
     assert "'x' holds 'many'" in run(TRAIN, status=1)[1]
 
 
+def test_a_position_is_not_looked_for_among_the_cells(run):
+    write("a,b,c\n5,2,1\n2,7,3\n9,9,4\n")
+    run(TRAIN.replace("price", "2"))
+    assert fastml.load("m").coef_names_.tolist() == ["a", "b"]
+    write("5,2.5,1\n2,7,3\n9,9,4\n")
+    assert "--no-header" in run(TRAIN.replace("price", "-1"))[1]
+
+
+def test_predict_drops_and_misreads_nothing_in_silence(run):
+    fastml.save(fastml.Ridge(0).fit({"a": [0, 2]}, [0, 2]), "m")
+    write('a\n3\n""\n4\n')
+    assert run("predict m d.csv") == ("prediction\n3.0\n1.0\n4.0\n", "")
+    write("a,b\n3,1\n,\nNA,\n")
+    output, warning = run("predict m d.csv")
+    assert (output, "1 rows hold only separators" in warning) == ("prediction\n3.0\n1.0\n", True)
+    write("a;b\n1.200;1\n")
+    assert "--decimal" in run("predict m d.csv", status=1)[1]
+
+
 def test_keep_case_and_declared_codes(run):
     write("Zip,Town,price\n01,A,1\n2,a,2\n2.0,A,3\n")
     run(TRAIN, "--keep-case", "--categorical-features", "zip")

@@ -1,6 +1,5 @@
-"""Data files as batches for a model: which columns are what, and what is wrong where."""
+"""Data files as batches for training: which columns are what, and what is wrong where."""
 
-import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml.data._columns import Category
-from fastml.data._reading import read_like, read_table
-from fastml.data._schema import CATEGORY, DATE, EMPTY, Schema, tidy_text
+from fastml.data._reading import read_table
+from fastml.data._schema import CATEGORY, DATE, EMPTY, tidy_text
 from fastml.data._table import Table
-from fastml.io._array_files import SUFFIXES, read_arrays
+from fastml.io._array_files import SUFFIXES, read_arrays, without_columns
 from fastml.io._dialect import Dialect
+from fastml.io._names import Names, is_position, looks_like_data, naming
 from fastml.runtime._jit import Array
 from fastml.runtime._limits import warn
 
@@ -28,57 +28,6 @@ class Batch(NamedTuple):
         tables, *rest = zip(*batches)
         arrays = (None if each[0] is None else np.concatenate(each) for each in rest)
         return cls(Table.concatenate(tables), *arrays)
-
-
-@contextlib.contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    if not path.is_file():
-        raise ValueError(f"{path}: there is no such file")
-    try:
-        yield
-    except (ValueError, OSError) as error:
-        raise ValueError(f"{path}: {error}") from error
-
-
-def _find(names: Sequence[str], wanted: str, role: str, by_position: bool = True) -> int:
-    """By exact name, else whatever the case and spaces, else by position."""
-    for spelling in str, tidy_text:
-        places = [at for at, name in enumerate(names) if spelling(name) == spelling(wanted)]
-        if len(places) > 1:
-            raise ValueError(f"several columns are named {wanted!r}; rename one")
-        if places:
-            return places[0]
-    if (
-        by_position
-        and wanted.removeprefix("-").isdecimal()
-        and -len(names) <= int(wanted) < len(names)
-    ):
-        return int(wanted) % len(names)
-    shown = ", ".join(repr(name[:30]) for name in names[:20]) + ", ..." * (len(names) > 20)
-    raise ValueError(
-        f"there is no column {wanted!r} ({role}) among {shown}; "
-        "if the file has no header, pass --no-header"
-    )
-
-
-def _make_table(columns: Sequence[Any], cells: Sequence[Any], tidy: bool) -> Table:
-    from fastml.io._arrow_files import read_cells
-
-    kinds, read = zip(*map(read_cells, columns, cells))
-    schema = Schema(tuple(column.name for column in columns), "".join(kinds), tidy)
-    numbers = [read[at] for at in schema.number_columns]
-    categories = {at: read[at] for at in schema.category_columns}
-    return Table.of_columns(schema, len(cells[0]), numbers, categories)
-
-
-def _without_columns(X: Any, dropped: Sequence[str]) -> Any:
-    if not dropped or X.ndim != 2:
-        return X
-    names = [f"x{at}" for at in range(X.shape[1])]
-    gone = {_find(names, name, "--drop") for name in dropped}
-    if hasattr(X, "tocsr"):
-        return X.tocsr()[:, [at for at in range(len(names)) if at not in gone]]
-    return {name: X[:, at] for at, name in enumerate(names) if at not in gone}
 
 
 @dataclass
@@ -106,13 +55,13 @@ class TrainingFiles:
         """The parts that can be read apart: files, and the row groups of Parquet files."""
         found: list[tuple[Path, int | None]] = []
         for path in self.paths:
-            with _naming(path):
+            with naming(path):
                 count = 1 if path.suffix.lower() in SUFFIXES else self._open(path).n_pieces
             found += [(path.resolve(), piece) for piece in range(count)]
         return found
 
     def read(self, path: Path, piece: int | None = None) -> Iterator[Batch]:
-        with _naming(path):
+        with naming(path):
             n_rows, n_missing, first = 0, 0, 0
             for batch in self._read_file(path, piece):
                 missing = _gaps(batch.y)
@@ -138,17 +87,18 @@ class TrainingFiles:
 
         if self.target is None:
             raise ValueError("name the column to predict with --target")
-        return ArrowFile(path, self.dialect, [self.target])
+        return ArrowFile(path, self.dialect, [] if is_position(self.target) else [self.target])
 
     def _plan(self, file: Any) -> None:
         from fastml.io._arrow_files import TextColumn
 
-        names = file.names
-        special = [_find(names, self.target or "", "--target")]
-        special += [_find(names, self.weight, "--weight")] if self.weight else []
-        gone = {*special, *(_find(names, name, "--drop") for name in self.dropped)}
-        declared = {_find(names, name, "--categorical-features") for name in self.categorical}
-        features = [at for at, name in enumerate(names) if name and at not in gone]
+        names, index = file.names, Names(file.names)
+        special = [index.find(self.target or "", "--target")]
+        special += [index.find(self.weight, "--weight")] if self.weight else []
+        declared = {index.find(name, "--categorical-features") for name in self.categorical}
+        features = [at for at in index.kept(self.dropped) if at not in special]
+        if is_position(self.target or "") and looks_like_data(names):
+            warn("the first row holds numbers; if it is no header, pass --no-header")
         if not features:
             raise ValueError("there is no column to learn from beside the target")
         blank = TextColumn("", self.dialect, self.tidy, dots_may_group=file.dots_may_group)
@@ -164,11 +114,13 @@ class TrainingFiles:
         if path.suffix.lower() in SUFFIXES:
             X, y, weights = read_arrays(path, "x", self.target or "y", self.weight)
             declared = [int(at) if at.isdecimal() else at for at in self.categorical]
-            table = read_table(_without_columns(X, self.dropped), declared, self.tidy)
+            table = read_table(without_columns(X, self.dropped), declared, self.tidy)
             if y.shape[:1] != (len(table),):
                 raise ValueError(f"x has {len(table)} rows, and the target the shape {y.shape}")
             yield Batch(table, y, weights)
             return
+        from fastml.io._arrow_files import read_columns
+
         file = self._open(path)
         if not self._columns:
             self._plan(file)
@@ -177,10 +129,10 @@ class TrainingFiles:
             raise ValueError(
                 "two column names differ only in case; rename one, or pass --keep-case"
             )
-        places = [_find(file.names, name, "as in the first file", False) for name in names]
-        width = len(places) - 1 - bool(self.weight)
+        index, width = Names(file.names), len(names) - 1 - bool(self.weight)
+        places = [index.find(name, "as in the first file", by_position=False) for name in names]
         for cells in file.batches(places, piece):
-            table = _make_table(self._columns[:width], cells[:width], self.tidy)
+            table = read_columns(self._columns[:width], cells[:width])
             yield Batch(table, *map(_values, self._columns[width:], cells[width:]))
 
 
@@ -202,33 +154,3 @@ def _gaps(y: Array) -> Array:
 def _whole(labels: Array) -> Array:
     exact = labels.dtype.kind == "f" and (np.abs(labels) < 2**53).all() and not (labels % 1).any()
     return labels.astype(np.int64) if exact else labels
-
-
-def read_for_model(
-    path: Path, dialect: Dialect, schema: Schema, dropped: Sequence[str]
-) -> Iterator[Table]:
-    """A file's rows, each column as the kind that the model knows."""
-    with _naming(path):
-        if path.suffix.lower() in SUFFIXES:
-            yield read_like(_without_columns(read_arrays(path, "x")[0], dropped), schema, "fastml")
-            return
-        from fastml.io._arrow_files import ArrowFile, TextColumn
-
-        names = schema.names or [f"x{at}" for at in range(len(schema.kinds))]
-        file = ArrowFile(path, dialect, names)
-        gone = {_find(file.names, name, "--drop") for name in dropped}
-        places = [at for at, name in enumerate(file.names) if name and at not in gone]
-        if len(places) != len(names) or (schema.names is not None and dialect.header):
-            places = [_find(file.names, name, "which the model needs", False) for name in names]
-        elif set(names) == {file.names[at] for at in places}:
-            places = [file.names.index(name) for name in names]
-        elif dialect.header and all(name.lstrip("+-.")[:1].isdecimal() for name in file.names):
-            raise ValueError("the first row holds numbers; if it is no header, pass --no-header")
-        columns = [
-            TextColumn(
-                name, dialect, schema.tidy, kind, set(schema.levels.get(at, ())), fitted=True
-            )
-            for at, (name, kind) in enumerate(zip(names, schema.kinds))
-        ]
-        for cells in file.batches(places):
-            yield replace(_make_table(columns, cells, schema.tidy), schema=schema)
