@@ -126,6 +126,14 @@ class _Pass:
         order = np.argsort(folds.astype(np.min_scalar_type(n_folds)), kind="stable")
         return np.split(order, np.cumsum(np.bincount(folds, minlength=n_folds))[:-1])
 
+    def _chunk_rows(self, height: int) -> int:
+        """Whole buffers, so that the sums round alike whatever the dtype and layout."""
+        block, cells = self.part.table.numbers, _CHUNK_CELLS
+        in_place = isinstance(block, np.ndarray) and block.flags.c_contiguous
+        if in_place and block.dtype == float and self.folds is None:
+            cells *= 4  # Nothing is copied or read twice, so it need not fit in the cache.
+        return height * max(1, cells // (self.stride + len(self.level_terms)) // height)
+
     def _sum_stripe(self, stripe: tuple[int, int]) -> tuple[Floats, Floats, Floats]:
         n_folds, n_entries = len(self.gram.moments), len(self.places) - self.n_dense
         sums = aligned_zeros(n_folds, self.stride, self.stride)
@@ -137,15 +145,7 @@ class _Pass:
         buffer = aligned_zeros(height, self.stride)
         room = n_entries + 1
         scratch = buffer, np.empty(room, np.int64), np.empty(room)
-        chunk = max(height, _CHUNK_CELLS // (self.stride + len(self.level_terms)))
-        block = self.part.table.numbers
-        if (
-            n_folds == 1
-            and isinstance(block, np.ndarray)
-            and block.flags.c_contiguous
-            and block.dtype == float
-        ):
-            chunk *= 4  # Nothing is copied or read twice, so it need not fit in the cache.
+        chunk = self._chunk_rows(height)
         every_row = np.arange(min(chunk, stripe[1] - stripe[0]))
         for start in range(*stripe, chunk):
             checkpoint()

@@ -127,6 +127,12 @@ def test_heavy_outliers_do_not_spoil_the_shift():
     assert_allclose(model.coef_, Ridge().fit(X[heavy], y[heavy]).coef_, rtol=1e-9)
 
 
+@pytest.mark.parametrize(("n_rows", "width"), [(100_000, 20), (9000, 300)])
+def test_the_layout_does_not_change_a_digit(n_rows, width):
+    X, y = numbers(4, n_rows, width)
+    assert_array_equal(Ridge().fit(X, y).coef_, Ridge().fit(np.asfortranarray(X), y).coef_)
+
+
 def test_float32_is_accumulated_in_float64():
     X, y = numbers(4, 500_000, 2)
     X = (X * [1, 100]).astype(np.float32)
