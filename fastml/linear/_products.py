@@ -29,7 +29,7 @@ from fastml.runtime._vectors import (
 )
 
 WIDEST_TILED = 256
-_TWO_REGISTERS, _THREE_REGISTERS = 2 * REGISTER, 3 * REGISTER
+_TWO_REGISTERS = 2 * REGISTER
 _BAND = 32
 
 
@@ -118,7 +118,7 @@ def _tile_adder(lanes: int, tall: bool) -> Any:
 
 _add_wide_tile = _tile_adder(_TWO_REGISTERS, tall=True)
 _add_narrow_tile = _tile_adder(REGISTER, tall=True)
-_add_last_tile = _tile_adder(_THREE_REGISTERS, tall=False)
+_add_short_tile = _tile_adder(_TWO_REGISTERS, tall=False)
 
 
 @step
@@ -126,20 +126,20 @@ def _add_tiles(buffer: Floats, n_terms: int, sums: Floats, cells: Floats, ahead:
     """As many rows of `cells`, from `ahead` on, are fetched from memory at an even pace."""
     n_tiles = 0
     for top in range(0, n_terms, 4):
-        n_tiles += top // _THREE_REGISTERS + 1  # At least.
+        n_tiles += top // _TWO_REGISTERS + 1
     pace, position = -(-cells.shape[1] // n_tiles), ahead * cells.shape[1]
     stop = position + len(buffer) * cells.shape[1]
     for top in range(0, n_terms, 4):
-        left = 0
+        left = np.int64(0)
         while left < top + 4:
             fetch = cells, position, pace if position < stop else 0
             position += fetch[2] * len(buffer)
-            if n_terms - top <= 2 and left + _TWO_REGISTERS < top + 4:
-                left += _add_last_tile(buffer, top, left, sums, fetch)
-            elif left + REGISTER < top + 4:
+            if left + REGISTER >= top + 4:
+                left += _add_narrow_tile(buffer, top, left, sums, fetch)
+            elif n_terms - top > 2:
                 left += _add_wide_tile(buffer, top, left, sums, fetch)
             else:
-                left += _add_narrow_tile(buffer, top, left, sums, fetch)
+                left += _add_short_tile(buffer, top, left, sums, fetch)
 
 
 @kernel

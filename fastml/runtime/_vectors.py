@@ -1,8 +1,9 @@
 """Vector instructions for kernels.
 
-A vector is a value of any fixed number of lanes. LLVM maps it onto the registers that the CPU
-has, so the same kernel runs on AVX-512, AVX2 and NEON. In a 64-lane vector, lane i corresponds
-to bit i of a word. Positions are flat indices into C-contiguous arrays.
+A vector is a value of a power of two of lanes; LLVM takes other sizes apart into scalars. It is
+mapped onto the registers that the CPU has, so the same kernel runs on AVX-512, AVX2 and NEON. In a
+64-lane vector, lane i corresponds to bit i of a word. Positions are flat indices into C-contiguous
+arrays.
 """
 
 import math
