@@ -9,7 +9,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 from benches import peers
 from benches.registry import Contest, add
-from benches.workloads import dense_regression, mixed_regression
+from benches.workloads import dense_regression, mixed_regression, text_regression
 from fastml import Ridge, RidgeCV, fit_batches
 from fastml.linear._cholesky import Cholesky
 
@@ -41,6 +41,17 @@ def against_scikit_learn(shape, convert=np.asarray, weighted=False):
         {"scikit-learn": lambda: linear_model.Ridge().fit(X, y, weights).coef_},
         same_weights,
         {} if sparse.issparse(X) or shape[0] < shape[1] else gram_floor(X),
+    )
+
+
+def text(tolerance):
+    """scikit-learn iterates to `tolerance`. At its default, three or four digits are right."""
+    X, y = text_regression(20_000, 50_000)
+    theirs = linear_model.Ridge(tol=tolerance)
+    return Contest(
+        lambda: Ridge().fit(X, y).coef_,
+        {f"scikit-learn, `tol={tolerance}`": lambda: theirs.fit(X, y).coef_},
+        lambda ours, theirs: np.allclose(ours, theirs, rtol=0, atol=100 * tolerance),
     )
 
 
@@ -126,3 +137,5 @@ for name, title, arguments in [
     ("tiny", "100 × 10", [(100, 10)]),
 ]:
     add(f"ridge_{name}", "Other shapes", f"ridge, {title}", 1, against_scikit_learn, *arguments)
+add("ridge_text", "Other shapes", "ridge, 20k × 50k TF-IDF", 1, text, 1e-4)
+add("ridge_text_exact", "Other shapes", "the same", 1, text, 1e-12)

@@ -1,5 +1,6 @@
 """From parts and one λ to an equation: choose the system, refine, and say what is doubtful."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from fastml.linear._dual import Dual
 from fastml.linear._equation import Equation
 from fastml.linear._gathering import Gatherer
 from fastml.linear._gram import Gram, check_gram_size
+from fastml.linear._iteration import Iteration, affordable_steps
 from fastml.linear._primal import Primal, Settings, Solution
 from fastml.runtime._limits import TooLargeError, warn
 
@@ -24,7 +26,7 @@ _SMALL_GRAM = 512
 
 
 class Fit(NamedTuple):
-    """`gram` lets a model go on learning. A dual fit has none, unless it is small."""
+    """`gram` lets a model go on learning. A dual or iterated fit has none, unless it is small."""
 
     equation: Equation
     target_shape: tuple[int, ...]
@@ -51,6 +53,27 @@ def try_dual(part: Part, settings: Settings, least_alpha: float) -> Dual | None:
     except TooLargeError:
         return dual
     return dual if dual.solve(least_alpha).share > ILL_CONDITIONED else None
+
+
+def try_iteration(part: Part, settings: Settings, alphas: Sequence[float]) -> Equation | None:
+    """One output for each λ and target, if iterating is accurate and cheaper than factorising.
+
+    A problem too large to factorise is not begun, since there would be nothing to fall back on.
+    """
+    order = min(part.table.numbers.shape)
+    if order <= _SMALL_GRAM or not (steps := affordable_steps(part, order)):
+        return None
+    check_gram_size(1, order + 1)
+    with np.errstate(all="ignore"):
+        system = Iteration(part, settings)
+        if not min(alphas) > ILL_CONDITIONED * system.scale.max() > 0:
+            return None
+        equations = {}
+        for alpha in sorted(alphas):  # The hardest first.
+            if (equation := system.solve(alpha, steps)) is None:
+                return None
+            equations[alpha] = equation
+    return Equation.stack([equations[alpha] for alpha in alphas])
 
 
 def _refine(
@@ -120,6 +143,8 @@ def warn_about_gram(gram: Gram, levels: LevelWeights, settings: Settings) -> Non
 
 
 def fit_parts(parts: Parts, settings: Settings, alpha: float) -> Fit:
+    if isinstance(parts, InMemory) and (equation := try_iteration(parts.part, settings, [alpha])):
+        return Fit(equation, parts.part.y.shape[1:], None)
     if isinstance(parts, InMemory) and (dual := try_dual(parts.part, settings, alpha)):
         table, y, weights, _ = parts.part
         levels = table.level_weights(weights)

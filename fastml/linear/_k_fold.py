@@ -13,7 +13,7 @@ from fastml.data._folds import Folds
 from fastml.data._parts import InMemory, Part, Parts
 from fastml.linear._dual import Dual
 from fastml.linear._equation import Equation
-from fastml.linear._fitting import count_features, try_dual
+from fastml.linear._fitting import count_features, try_dual, try_iteration
 from fastml.linear._gathering import Dealer, Gatherer
 from fastml.linear._gram import Gram
 from fastml.linear._primal import Primal, Settings
@@ -82,6 +82,8 @@ def dealer_of(part: Part, folds: Folds, settings: Settings) -> Dealer | None:
 
 
 def fit_quietly(part: Part, settings: Settings, alphas: Floats) -> Equation:
+    if equation := try_iteration(part, settings, alphas.tolist()):
+        return equation
     if dual := try_dual(part, settings, alphas.min()):
         return _solve_all(dual, alphas)
     return _solve_all(Primal(Gatherer(settings.cap).gather(InMemory(part))[0], settings), alphas)

@@ -135,8 +135,8 @@ class Ridge(BaseRidge):
         part = reader.read_all(X, y, sample_weight, self._schema if fitted else None)
         if fitted and self._gram is None:
             raise ValueError(
-                "this model has no statistics to add to, because it was fitted on more columns "
-                "than rows, or saved after fit; train it with partial_fit from the start"
+                "this model has no statistics to add to, because it was fitted on wide data, or "
+                "saved after fit; train it with partial_fit from the start"
             )
         if fitted and self._transform != self.target_transform:
             raise ValueError("target_transform has changed since the earlier rows; fit anew")

@@ -1,0 +1,134 @@
+"""Solve ridge on a wide sparse matrix by conjugate gradients, down to rounding.
+
+The system is the primal one, (XᵀDX − (T − κ)·μμᵀ + λI) w = XᵀD(y − ȳ) + κ·μ·ȳ, for row weights D
+of total T and column means μ. It is never formed: a step reads the stored values once.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from fastml.data._parts import Part
+from fastml.data._table import as_floats
+from fastml.data._targets import refuse_weightless
+from fastml.linear._equation import Equation, Features
+from fastml.linear._primal import Settings
+from fastml.runtime._blas import serial_blas
+from fastml.runtime._jit import Array, Floats, frozen, kernel
+from fastml.runtime._threads import checkpoint, parallel_map, slices
+
+_TOLERANCE = 1e-14
+_STRIPE_ENTRIES = 2**17
+_FEWEST_STEPS = 10
+
+
+class _Rows(NamedTuple):
+    """A CSR matrix, with unsigned indices, and its rows' weights."""
+
+    starts: Array
+    columns: Array
+    values: Floats
+    weights: Floats
+
+
+@kernel
+def _add_moments(rows: _Rows, sums: Floats, squares: Floats) -> None:
+    for row, weight in enumerate(rows.weights):
+        for at in range(rows.starts[row], rows.starts[row + 1]):
+            sums[rows.columns[at]] += weight * rows.values[at]
+            squares[rows.columns[at]] += weight * rows.values[at] ** 2
+
+
+@kernel
+def _add_product(rows: _Rows, vector: Floats, product: Floats) -> None:
+    """Add XᵀDX·vector to `product`."""
+    for row, weight in enumerate(rows.weights):
+        start, stop, dot = rows.starts[row], rows.starts[row + 1], 0.0
+        for at in range(start, stop):
+            dot += rows.values[at] * vector[rows.columns[at]]
+        dot *= weight
+        for at in range(start, stop):
+            product[rows.columns[at]] += dot * rows.values[at]
+
+
+def affordable_steps(part: Part, order: int) -> int:
+    """For each target, the steps that cost as much as a factorisation of this order, or 0."""
+    block = part.table.numbers
+    if not sparse.issparse(block) or part.table.categories:
+        return 0
+    n_rows, width = block.shape
+    direct = order**3 / 100 + 20 * order**2 + 2 * block.nnz**2 / max(n_rows, width)  # Nanoseconds.
+    steps = int(direct / (block.nnz + 5 * n_rows + 10 * width + 1e5)) // (part.y.size // n_rows)
+    return steps if steps >= _FEWEST_STEPS else 0
+
+
+class Iteration:
+    """The system of a sparse part. `scale` is each column's sum of squares, NaN if it has gaps."""
+
+    def __init__(self, part: Part, settings: Settings) -> None:
+        block, (n_rows, width) = part.table.numbers, part.table.numbers.shape
+        weights = as_floats(np.ones(n_rows) if part.weights is None else part.weights)
+        starts, columns = (
+            frozen(np.ascontiguousarray(indices).view(f"u{indices.itemsize}"))
+            for indices in (block.indptr, block.indices)
+        )
+        values = as_floats(block.data)
+        n_stripes = 1 << max(1, block.nnz // (_STRIPE_ENTRIES + 4 * width)).bit_length() - 1
+        self._stripes = [
+            _Rows(starts[rows.start : rows.stop + 1], columns, values, weights[rows])
+            for rows in slices(n_rows, -(-n_rows // n_stripes))
+        ]
+        self.settings, self.total = settings, float(weights.sum())
+        refuse_weightless(self.total)
+        sums, self.scale = np.zeros((2, width))
+        _add_moments(_Rows(starts, columns, values, weights), sums, self.scale)
+        # With more columns than rows, many eigenvalues are λ. Scaling rare columns parts them.
+        self._floor = self.scale.sum() / n_rows * (width > n_rows)
+        targets, self.means = part.y.reshape(n_rows, -1), sums / self.total
+        self.target_means = np.average(targets, axis=0, weights=weights)
+        self._sides = (block.T @ ((targets - self.target_means) * weights[:, None])).T
+        fills = self.means if settings.fill is None else np.full(width, settings.fill)
+        self.features = Features(part.table.schema, np.zeros(width), fills)
+
+    def _multiply(self, vector: Floats) -> Floats:
+        """The stripes depend on the data alone, so the sum does not depend on the threads."""
+        products = np.zeros((len(self._stripes), len(vector)))
+        pairs = list(zip(self._stripes, products))
+        parallel_map(lambda pair: _add_product(pair[0], vector, pair[1]), pairs)
+        return products.sum(axis=0)
+
+    def _descend(self, side: Floats, alpha: float, centring: float, steps: int) -> Floats | None:
+        unit, means = np.abs(side).max() or 1.0, self.means
+        diagonal = self.scale - centring * means**2 + alpha + self._floor
+        solution, residual = np.zeros(len(side)), side / unit
+        direction = residual / diagonal
+        size = residual @ direction
+        goal = _TOLERANCE**2 * size
+        while size > goal and (steps := steps - 1) >= 0:
+            checkpoint()
+            image = self._multiply(direction)
+            image += alpha * direction - centring * (means @ direction) * means
+            length = size / (direction @ image)
+            solution += length * direction
+            residual -= length * image
+            scaled = residual / diagonal
+            size, last = residual @ scaled, size
+            direction = scaled + size / last * direction
+        return solution * unit if size <= goal < math.inf else None
+
+    def solve(self, alpha: float, steps: int) -> Equation | None:
+        """None if some target needs more than `steps`."""
+        kappa = self.settings.kappa(alpha, self.total)
+        weights = np.empty(self._sides.shape)
+        with serial_blas():
+            for line, side, mean in zip(weights, self._sides, self.target_means):
+                side = side + kappa * mean * self.means
+                if (solution := self._descend(side, alpha, self.total - kappa, steps)) is None:
+                    return None
+                line[:] = solution
+            intercept = self.target_means - weights @ self.means
+        if kappa:
+            intercept = intercept * (kappa / self.settings.origin_weight(alpha)) + 0.0
+        return Equation(self.features, weights, intercept, intercept.copy())
