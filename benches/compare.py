@@ -154,8 +154,15 @@ def sections():
     yield table("A cluster", heading, [cluster_row(*item) for item in run("cluster").items()])
 
 
-if __name__ == "__main__":
-    print(text := "\n\n".join(sections()))
+def main():
+    text = "\n"
+    for section in sections():
+        print(section, end="\n\n", flush=True)
+        text += section + "\n\n"
     page = PAGE.read_text(encoding="utf-8")
     marked = re.compile(r"(?<=<!-- generated -->\n).*(?=<!-- end -->)", re.DOTALL)
-    PAGE.write_text(marked.sub(lambda _: f"\n{text}\n\n", page), encoding="utf-8")
+    PAGE.write_text(marked.sub(lambda _: text, page), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()
