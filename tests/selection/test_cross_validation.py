@@ -29,7 +29,7 @@ def test_classifier_folds_equal_fresh_fits(model, weights):
     assert_array_equal(report.confusion_matrix, metrics.confusion_matrix(**scored))
     assert_allclose(report.mean_confusion_matrix * 4, report.confusion_matrix)
     assert report.accuracy == pytest.approx(metrics.accuracy_score(**scored))
-    expected = metrics.precision_recall_fscore_support(**scored, beta=2)[:3]
+    expected = metrics.precision_recall_fscore_support(**scored, beta=2, average=None)[:3]
     assert_allclose([report.precision, report.recall, report.f_score(alpha=4)], expected)
     assert f"{report.accuracy:.4f}" in str(report)
 
