@@ -105,3 +105,16 @@ def count_groups(rows: Rows, spans: Counts) -> Counted:
 
     parallel_map(count, range(n_pieces))
     return Counted(spans, totals.sum(axis=0), tables.sum(axis=0))
+
+
+def count_block(block: Block, n_groups: int) -> tuple[Counts, Counts]:
+    """The totals and the table of a block by its codes, without a copy of all its rows."""
+    own_group = np.arange(n_groups, dtype=np.int32)
+    size = max(_CHUNK_WORDS // block.words.shape[1], 1024 * n_groups)
+    _, totals, tables = zip(
+        *parallel_map(
+            lambda rows: count_groups(*group_rows([block.take(rows)], own_group, n_groups)),
+            slices(len(block.codes), size),
+        )
+    )
+    return np.sum(totals, axis=0), np.sum(tables, axis=0)

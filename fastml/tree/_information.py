@@ -8,7 +8,7 @@ from fastml.data._reading import pack_bits
 from fastml.data._targets import read_labels, read_weights, refuse_weightless
 from fastml.runtime._jit import Floats
 from fastml.tree._gain import Scan, scan_gains
-from fastml.tree._grouping import Block, count_groups, group_rows
+from fastml.tree._grouping import Block, count_block
 from fastml.tree._weights import WeightRange
 
 
@@ -42,9 +42,7 @@ def information_gain(X: Any, y: Any, *, sample_weight: Any = None) -> Floats:
     weight_range = WeightRange.of(weights, len(bits))
     refuse_weightless(weight_range.total)
     block = Block(bits._words, labels.codes, weight_range.in_units(weights, len(bits)))
-    own_class = np.arange(len(labels.classes), dtype=np.int32)
-    rows, spans = group_rows([block], own_class, len(own_class))
-    _, totals, table = count_groups(rows, spans)
+    totals, table = count_block(block, len(labels.classes))
     gains = np.empty(bits.shape[1])
-    scan_gains(table, totals, Scan.blank(rows.n_words), gains)
+    scan_gains(table, totals, Scan.blank(block.words.shape[1]), gains)
     return gains

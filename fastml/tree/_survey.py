@@ -14,7 +14,7 @@ from fastml.data._table import Table
 from fastml.data._targets import class_positions, merge_classes
 from fastml.data._thresholds import Tally, tally_block, tally_entries, thin
 from fastml.runtime._jit import Array, Floats
-from fastml.tree._grouping import Block, count_groups, group_rows
+from fastml.tree._grouping import Block, count_block
 from fastml.tree._weights import UNWEIGHTED, WeightRange, listed_factors, scale
 
 _SKETCH_SIZE = 4096
@@ -34,10 +34,9 @@ def is_all_bits(table: Table) -> bool:
 
 
 def _tally_bits(bits: BitMatrix, total: float) -> Tally:
-    one_group = np.zeros(len(bits), np.int32)
-    rows = group_rows([Block(bits._words, one_group, UNWEIGHTED)], one_group[:1], 1)
+    _, table = count_block(Block(bits._words, np.zeros(len(bits), np.int32), UNWEIGHTED), 1)
     width = bits.shape[1]
-    ones = count_groups(*rows).table[0, :width]
+    ones = table[0, :width]
     weights = np.concatenate([len(bits) - ones, ones]) * total / len(bits)
     return tally_entries(width, np.tile(np.arange(width), 2), np.repeat([0.0, 1.0], width), weights)
 

@@ -51,6 +51,16 @@ def test_gain_and_entropy_equal_reference(seed, n_columns, weighted):
     assert fastml.entropy(y, sample_weight=weights) == pytest.approx(entropy)
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+def test_gain_counted_in_chunks_equals_reference(monkeypatch, weighted):
+    monkeypatch.setattr("fastml.tree._grouping._CHUNK_WORDS", 1)
+    X, y = bits(0, 7000, 70)
+    X, y = X[np.argsort(y)], np.sort(y)  # So that chunks lack classes.
+    weights = np.random.default_rng(0).uniform(0, 2, 7000) if weighted else np.ones(7000)
+    gains = fastml.information_gain(X, y, sample_weight=weights if weighted else None)
+    assert_allclose(gains, [reference.gain(column, y, weights, 3) for column in X.T], atol=1e-12)
+
+
 @pytest.mark.parametrize("n_rows", [1, 63, 64, 65])
 @pytest.mark.parametrize("n_columns", [1, 63, 64, 65])
 def test_sizes_around_a_word(n_rows, n_columns):
