@@ -16,7 +16,6 @@ from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, register_model
 
-Vector = Any
 _WORD = ir.IntType(64)
 _INDEX = ir.IntType(32)
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
