@@ -14,14 +14,8 @@ from scipy import sparse
 from fastml.data._parts import Part
 from fastml.data._table import as_floats, take_rows
 from fastml.linear._gram import Gram, Indicator, check_gram_size
-from fastml.linear._products import (
-    WIDEST_TILED,
-    Dense,
-    Entries,
-    add_dense_products,
-    add_entry_products,
-    assemble,
-)
+from fastml.linear._products import Dense, Entries, add_dense_products, add_entry_products, assemble
+from fastml.linear._wide_products import PANEL, PANEL_ROWS, add_blas_products, add_panel_products
 from fastml.runtime._blas import serial_blas
 from fastml.runtime._jit import Array, Codes, Counts, Floats, frozen
 from fastml.runtime._threads import checkpoint, parallel_map, thread_count
@@ -30,7 +24,8 @@ from fastml.runtime._vectors import aligned_zeros
 _SAMPLED_ROWS = 31
 _CHUNK_CELLS = 2**18
 _BUFFER_CELLS = 1536
-_BLAS_ROWS = 768
+_WIDEST_NARROW = 256
+_WIDE_ROWS = 6 * PANEL_ROWS
 _STRIPE_BYTES = 2**27
 _FAR_SHIFT = 1e4  # Squared standard deviations: from here on, centring costs four digits.
 _NO_WEIGHTS = frozen(np.empty(0))
@@ -81,7 +76,10 @@ class _Pass:
         is_dense[: gram.n_values] = self.dense
         self.places = np.argsort(~is_dense, kind="stable")
         self.n_dense = int(is_dense.sum())
-        self.stride = 8 * ((self.n_dense + 7) // 8 | 1)  # An odd number of cache lines.
+        self.is_wide, self.n_panels = self.n_dense > _WIDEST_NARROW, -(-self.n_dense // PANEL)
+        padded = PANEL * self.n_panels if self.is_wide else self.n_dense
+        self.stride = 8 * ((padded + 7) // 8 | 1)  # An odd number of cache lines.
+        self.n_stripes = self._count_stripes()
         self.shift = np.zeros(self.stride)
         self.shift[: self.n_dense - 1] = gram.shift[is_dense[: gram.one]]
         # The last one answers for the place -1, of a level that has no term.
@@ -139,10 +137,9 @@ class _Pass:
         sums = aligned_zeros(n_folds, self.stride, self.stride)
         cross = aligned_zeros(n_folds, n_entries, self.stride)
         pairs = np.zeros((n_folds, n_entries, n_entries))
-        height = (
-            max(32, _BUFFER_CELLS // self.stride) if self.n_dense <= WIDEST_TILED else _BLAS_ROWS
-        )
+        height = _WIDE_ROWS if self.is_wide else max(32, _BUFFER_CELLS // self.stride)
         buffer = aligned_zeros(height, self.stride)
+        panels = aligned_zeros(self.n_panels * self.is_wide, PANEL_ROWS, PANEL)
         room = n_entries + 1
         scratch = buffer, np.empty(room, np.int64), np.empty(room)
         chunk = self._chunk_rows(height)
@@ -155,7 +152,12 @@ class _Pass:
             entries = self._read_entries(rows, block) if n_entries else None
             ahead = height if self.folds is None else rows.stop - start
             for fold, chosen in enumerate(self._rows_by_fold(rows, every_row)):
-                add_dense_products(dense, chosen, ahead, buffer, sums[fold])
+                if not self.is_wide:
+                    add_dense_products(dense, chosen, ahead, buffer, sums[fold])
+                elif self.n_stripes > 1:
+                    add_panel_products(dense, chosen, buffer, panels, sums[fold])
+                else:
+                    add_blas_products(dense, chosen, buffer, sums[fold])
                 ahead += len(chosen)
                 if entries is not None:
                     add_entry_products(dense, entries, chosen, scratch, cross[fold], pairs[fold])
@@ -173,9 +175,8 @@ class _Pass:
         return 1 << int(max(1, affordable)).bit_length() - 1
 
     def run(self) -> None:
-        n_stripes = self._count_stripes()
-        bounds = [len(self.part.table) * at // n_stripes for at in range(n_stripes + 1)]
-        with serial_blas(self.n_dense > WIDEST_TILED and (n_stripes > 1 or thread_count() == 1)):
+        bounds = [len(self.part.table) * at // self.n_stripes for at in range(self.n_stripes + 1)]
+        with serial_blas(self.is_wide and self.n_stripes == 1 and thread_count() == 1):
             totals, *others = parallel_map(self._sum_stripe, list(itertools.pairwise(bounds)))
         with np.errstate(all="ignore"):
             for other in others:

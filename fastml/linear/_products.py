@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml.runtime._blas import PLAIN, UPPER, dsyrk
 from fastml.runtime._jit import Codes, Counts, Floats, kernel, step
 from fastml.runtime._vectors import (
     REGISTER,
@@ -28,7 +27,6 @@ from fastml.runtime._vectors import (
     subtract,
 )
 
-WIDEST_TILED = 256
 _TWO_REGISTERS = 2 * REGISTER
 _BAND = 32
 
@@ -71,7 +69,7 @@ def _copy_values(dense: Dense, rows: Counts, buffer: Floats) -> None:
 
 
 @step
-def _copy_rows(dense: Dense, rows: Counts, buffer: Floats) -> None:
+def copy_rows(dense: Dense, rows: Counts, buffer: Floats) -> None:
     width, one = dense.cells.shape[1], np.uint64(dense.cells.shape[1] + dense.targets.shape[1])
     for start in range(0, len(rows), _BAND):
         _copy_values(dense, rows[start : start + _BAND], buffer[start:])
@@ -150,14 +148,11 @@ def add_dense_products(
 
     `ahead` is the first row that is not yet in the cache. It may lie past the cells' end.
     """
-    n_terms, stride = dense.cells.shape[1] + dense.targets.shape[1] + 1, buffer.shape[1]
+    n_terms = dense.cells.shape[1] + dense.targets.shape[1] + 1
     for start in range(0, len(rows), len(buffer)):
         n_rows = min(len(buffer), len(rows) - start)
-        _copy_rows(dense, rows[start : start + n_rows], buffer)
-        if n_terms <= WIDEST_TILED:
-            _add_tiles(buffer[:n_rows], n_terms, sums, dense.cells, ahead + start)
-        else:
-            dsyrk((UPPER, PLAIN, n_terms, n_rows, 1.0, buffer, stride, 1.0, sums, stride))
+        copy_rows(dense, rows[start : start + n_rows], buffer)
+        _add_tiles(buffer[:n_rows], n_terms, sums, dense.cells, ahead + start)
 
 
 @step
@@ -190,7 +185,7 @@ def add_entry_products(
     buffer, terms, values = scratch
     for place, row in enumerate(rows):
         if place % _BAND == 0:
-            _copy_rows(dense, rows[place : place + _BAND], buffer)
+            copy_rows(dense, rows[place : place + _BAND], buffer)
         weight = dense.weights[row] if len(dense.weights) else 1.0
         line, root = buffer[place % _BAND], math.sqrt(weight)
         for at in range(_list_entries(dense, entries, row, terms, values)):

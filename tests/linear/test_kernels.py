@@ -8,7 +8,7 @@ from scipy import sparse
 from fastml.data._folds import hashed_folds
 from fastml.data._parts import Part
 from fastml.data._reading import read_table
-from fastml.linear._accumulation import measure
+from fastml.linear._accumulation import _Pass, measure
 from fastml.linear._cholesky import Cholesky
 from tests import reference
 from tests.samples import numbers, seeds
@@ -16,14 +16,7 @@ from tests.samples import numbers, seeds
 widths = st.one_of(st.integers(1, 40), st.sampled_from([63, 64, 65, 191, 193, 254, 255, 300]))
 
 
-@given(
-    seeds,
-    st.integers(1, 500),
-    widths,
-    st.booleans(),
-    st.sampled_from([np.asarray, sparse.csr_array]),
-)
-def test_gram_equals_plain_products(seed, n_rows, width, weighted, layout):
+def check_gram(seed, n_rows, width, weighted, layout):
     rng = np.random.default_rng(seed)
     X, y = numbers(seed, n_rows, width, 2)
     X *= rng.random(X.shape) < rng.random(width)
@@ -35,6 +28,25 @@ def test_gram_equals_plain_products(seed, n_rows, width, weighted, layout):
     for fold, moments in enumerate(gram.moments):
         scale = (folds == fold) * (weights if weighted else 1)
         assert_allclose(moments, (terms.T * scale) @ terms, atol=1e-8)
+
+
+@given(
+    seeds,
+    st.integers(1, 500),
+    widths,
+    st.booleans(),
+    st.sampled_from([np.asarray, sparse.csr_array]),
+)
+def test_gram_equals_plain_products(seed, n_rows, width, weighted, layout):
+    check_gram(seed, n_rows, width, weighted, layout)
+
+
+@pytest.mark.parametrize("n_stripes", [1, 2], ids=["blas", "panels"])
+@pytest.mark.parametrize("n_rows", [3, 2000])
+@pytest.mark.parametrize("width", [254, 284, 285, 286, 319])
+def test_wide_gram_equals_plain_products(monkeypatch, n_stripes, n_rows, width):
+    monkeypatch.setattr(_Pass, "_count_stripes", lambda _: n_stripes)
+    check_gram(width, n_rows, width, width % 2 == 0, np.asarray)
 
 
 @given(seeds, widths, st.integers(1, 3), st.booleans())

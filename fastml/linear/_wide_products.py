@@ -1,0 +1,73 @@
+"""Add the products of dense terms when the sums are too many to stay in the cache.
+
+Rows are packed into panels of a few terms each. One panel stays in the first-level cache while
+the terms from it onward stream past, four at a time:
+
+    panels[p, row]   | terms p·PANEL … (p + 1)·PANEL − 1 of that row |
+"""
+
+import numpy as np
+
+from fastml.linear._products import Dense, copy_rows
+from fastml.runtime._blas import PLAIN, UPPER, dsyrk
+from fastml.runtime._jit import Counts, Floats, kernel, step
+from fastml.runtime._vectors import REGISTER, add, load, multiply_add, prefetch, splat, store
+
+PANEL = 32 if REGISTER == 8 else 8  # Four lines of this many sums take half the registers.
+PANEL_ROWS = 128
+_PACKED_ROWS = 8
+
+
+@step
+def _pack(dense: Dense, rows: Counts, buffer: Floats, panels: Floats) -> None:
+    for start in range(0, len(rows), _PACKED_ROWS):
+        band = rows[start : start + _PACKED_ROWS]
+        copy_rows(dense, band, buffer)
+        for panel in range(len(panels)):
+            for row in range(len(band)):
+                terms = load(buffer[row], panel * PANEL, PANEL)
+                store(panels[panel], (start + row) * PANEL, terms)
+
+
+@step
+def _add_tile(panels: Floats, n_rows: int, top: int, left: int, sums: Floats) -> None:
+    stride = sums.shape[1]
+    at = top * stride + left
+    for line in range(4):
+        for column in range(0, PANEL, 8):
+            prefetch(sums, at + line * stride + column)
+    downs, panel = panels[top // PANEL], panels[left // PANEL]
+    first = second = third = fourth = splat(0.0, PANEL)
+    for row in range(n_rows):
+        across, down = load(panel, row * PANEL, PANEL), downs[row, np.uint64(top % PANEL) :]
+        first = multiply_add(splat(down[0], PANEL), across, first)
+        second = multiply_add(splat(down[1], PANEL), across, second)
+        third = multiply_add(splat(down[2], PANEL), across, third)
+        fourth = multiply_add(splat(down[3], PANEL), across, fourth)
+    for total in first, second, third, fourth:
+        store(sums, at, add(total, load(sums, at, PANEL)))
+        at += stride
+
+
+@kernel
+def add_panel_products(
+    dense: Dense, rows: Counts, buffer: Floats, panels: Floats, sums: Floats
+) -> None:
+    """Add to the lower triangle of `sums`, which like `buffer` is as wide as all the panels."""
+    n_terms = dense.cells.shape[1] + dense.targets.shape[1] + 1
+    for start in range(0, len(rows), PANEL_ROWS):
+        packed = rows[start : start + PANEL_ROWS]
+        _pack(dense, packed, buffer, panels)
+        for left in range(0, n_terms, PANEL):
+            for top in range(left, n_terms, 4):
+                _add_tile(panels, len(packed), top, left, sums)
+
+
+@kernel
+def add_blas_products(dense: Dense, rows: Counts, buffer: Floats, sums: Floats) -> None:
+    """The same by BLAS, whose threads can share one matrix of sums."""
+    n_terms, stride = dense.cells.shape[1] + dense.targets.shape[1] + 1, buffer.shape[1]
+    for start in range(0, len(rows), len(buffer)):
+        n_rows = min(len(buffer), len(rows) - start)
+        copy_rows(dense, rows[start : start + n_rows], buffer)
+        dsyrk((UPPER, PLAIN, n_terms, n_rows, 1.0, buffer, stride, 1.0, sums, stride))
