@@ -15,6 +15,7 @@ from pathlib import Path
 
 import joblib
 from llvmlite import binding
+from threadpoolctl import threadpool_info
 
 from benches import scale, startup
 from benches.cases import CASES
@@ -117,10 +118,12 @@ def cluster_row(title, result):
 
 def sections():
     limits = machine_limits()
+    pools = [pool for pool in threadpool_info() if pool["user_api"] == "blas"]
+    blas = ", ".join(sorted({pool.get("architecture", pool["internal_api"]) for pool in pools}))
     yield (
         f"Measured on {joblib.cpu_count()} cores (`{binding.get_host_cpu_name()}`) "
         f"that read {figure(limits['bytes'] / 1e9)} GB/s and reach {figure(limits['flops'] / 1e9)} "
-        f"GFLOP/s in BLAS, with Python {platform.python_version()}, "
+        f"GFLOP/s in BLAS (`{blas}` kernels), with Python {platform.python_version()}, "
         + ", ".join(f"{name} {version(name)}" for name in _LIBRARIES.split())
         + "."
     )

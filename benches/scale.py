@@ -93,6 +93,5 @@ if __name__ == "__main__":
         seconds = min(fit_parquet(path) for _ in range(2))
     else:
         fit = {"ridge": fit_ridge, "tree": fit_tree}[job]
-        fit(_BATCH)
-        seconds = fit(n_rows)
+        seconds = min(fit(n_rows) for _ in range(2))
     print(json.dumps({"seconds": seconds, "peak": peak_bytes()}))
