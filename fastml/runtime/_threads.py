@@ -80,7 +80,7 @@ class Job(Generic[_Item]):
         self.error: BaseException | None = None
         self._queue = deque(items)
         self._running = 0
-        self._threads = 1
+        self._threads = 0  # Until it runs on several, when one may be idle.
         self._changed = threading.Condition()
 
     def wants_work(self) -> bool:

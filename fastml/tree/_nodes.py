@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml.runtime._jit import Array, Codes, Counts, Floats, Words, frozen, kernel
+from fastml.runtime._threads import parallel_map
 from fastml.tree._gain import LEAF
 from fastml.tree._growth import Nodes
 
@@ -39,14 +40,24 @@ class Piece:
 
 
 @kernel
-def _breadth_first(attribute: Codes, first_child: Counts, stand_in: Counts, order: Counts) -> int:
-    order[0], size = stand_in[0], 1
-    for place in range(len(order)):
-        if place < size and attribute[order[place]] != LEAF:
-            no = first_child[order[place]]
-            order[size], order[size + 1] = stand_in[no], stand_in[no + 1]
-            size += 2
-    return size
+def _breadth_first(links: Counts, stand_in: Counts, order: Counts, places: Counts) -> None:
+    """A leaf's link is negative. `order` is scratch, with room for two more than the nodes."""
+    order[0], size, place = stand_in[0], 1, 0
+    while place < size:
+        node = np.uint64(order[place])
+        no = np.uint64(max(links[node], 0))
+        order[size], order[size + 1] = stand_in[no], stand_in[no + np.uint64(1)]
+        places[node], place = place, place + 1
+        size += 2 * (links[node] >= 0)
+
+
+@kernel
+def _move_nodes(nodes: Nodes, places: Counts, to: Nodes) -> None:
+    for node, place in enumerate(places):
+        if place >= 0:
+            to.attribute[place], to.gain[place] = nodes.attribute[node], nodes.gain[node]
+            for label in range(nodes.counts.shape[1]):
+                to.counts[np.uint64(place), label] = nodes.counts[node, label]
 
 
 def _child_links(attribute: Codes) -> Codes:
@@ -61,13 +72,23 @@ def join_pieces(whole: Piece) -> Nodes:
             offsets.append(offsets[-1] + len(pieces[-1].nodes.gain))
             pieces.append(graft)
             replaced[offsets[number] + leaf] = offsets[-1]
-    attribute, first_child, gain, counts = map(np.concatenate, zip(*(p.nodes for p in pieces)))
-    links = first_child + np.repeat(offsets, [len(piece.nodes.gain) for piece in pieces])
-    stand_in, order = np.arange(len(gain)), np.empty(len(gain), np.int64)
+    parts = [(offset, piece.nodes) for offset, piece in zip(offsets, pieces)]
+    links = np.concatenate(
+        [np.where(n.attribute == LEAF, -1, n.first_child + np.int64(at)) for at, n in parts]
+    )
+    stand_in, places = np.arange(len(links) + 1), np.full(len(links), -1)
     stand_in[list(replaced)] = list(replaced.values())
-    order = order[: _breadth_first(attribute, links, stand_in, order)]
-    attribute = attribute[order]
-    return Nodes(attribute, _child_links(attribute), gain[order], counts.take(order, axis=0))
+    _breadth_first(links, stand_in, np.empty(len(links) + 2, np.int64), places)
+    size, n_classes = len(links) - len(replaced), whole.nodes.counts.shape[1]
+    attribute = np.empty(size, np.int32)
+    joined = Nodes(attribute, attribute, np.empty(size), np.empty((size, n_classes), np.int64))
+
+    def move(part: tuple[int, Nodes]) -> None:
+        offset, nodes = part
+        _move_nodes(Nodes(*map(frozen, nodes)), places[offset : offset + len(nodes.gain)], joined)
+
+    parallel_map(move, parts)
+    return joined._replace(first_child=_child_links(attribute))
 
 
 @kernel
