@@ -19,6 +19,7 @@ JOBS = {
     "ridge, 4M × 100": (fastml.Ridge(), 200_000, 100),
 }
 _PARTITIONS = 20
+_ROUNDS = 4
 
 
 def generated(model, n_rows, width, n_partitions):
@@ -51,17 +52,19 @@ def fit(client, job, n_partitions):
 
 
 def measure():
+    """The best of some rounds. The two sizes take turns, so that noise falls on both alike."""
     results = {title: {} for title in JOBS}
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    for n_workers in 1, 2:
+    for n_workers in [1, 2] * _ROUNDS:
         with (
             LocalCluster(n_workers=n_workers, **options) as cluster,
             Client(cluster.scheduler_address, direct_to_workers=True) as client,
         ):
             for title, job in JOBS.items():
                 _, small = fit(client, job, _PARTITIONS // 10)
-                seconds, large = min(fit(client, job, _PARTITIONS) for _ in range(2))
-                results[title] |= {f"seconds_{n_workers}": seconds, "bytes": [small, large]}
+                seconds, large = fit(client, job, _PARTITIONS)
+                result, key = results[title], f"seconds_{n_workers}"
+                result |= {key: min(seconds, result.get(key, seconds)), "bytes": [small, large]}
     return results
 
 
