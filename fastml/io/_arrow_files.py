@@ -43,6 +43,12 @@ class ArrowFile:
         """Rows of only separators that `batches` has left out."""
         return self._text.n_blank_rows if self._text else 0
 
+    @property
+    def unnamed(self) -> set[int]:
+        """The columns without a name in which `batches` has passed a value."""
+        spacers = self._text.spacers if self._text else ()
+        return {at for at, name in enumerate(self.names) if not name and at not in spacers}
+
     def _raw_batches(self, places: Sequence[int], piece: int | None, size: int) -> Iterator[Any]:
         if self._text is not None:
             yield from (batch.select(places) for batch in self._text.batches())

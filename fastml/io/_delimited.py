@@ -91,8 +91,15 @@ def _find_head(lines: list[str], dialect: Dialect, wanted: Collection[str]) -> H
     return head
 
 
+def _blanks(cells: Any) -> Any:
+    return pc.equal(pc.binary_length(pc.ascii_trim_whitespace(cells.view(pa.string()))), 0)
+
+
 class DelimitedFile:
-    """The header is the first row that holds most of the `wanted` names."""
+    """The header is the first row that holds most of the `wanted` names.
+
+    `spacers` are the columns with no name and, as far as the file has been read, no value.
+    """
 
     def __init__(self, path: Path, dialect: Dialect, wanted: Collection[str]) -> None:
         self._path, self._dialect, self.n_blank_rows = path, dialect, 0
@@ -100,6 +107,7 @@ class DelimitedFile:
         self._head = _find_head(lines, dialect, wanted)
         self._ends_with_head = self._head.skipped == len(lines) < _HEAD_LINES
         self.names, self.separator = self._head.names, self._head.separator
+        self.spacers = {at for at, name in enumerate(self.names) if not name}
 
     def _open(self, ragged: list[Any]) -> Any:
         def on_ragged(row: Any) -> str:
@@ -130,6 +138,7 @@ class DelimitedFile:
             with self._open(ragged) as reader:
                 for batch in filter(len, map(self._without_blank_rows, reader)):
                     last_row = batch[len(batch) - 1 :]
+                    self.spacers = {at for at in self.spacers if not _blanks(batch[at]).false_count}
                     yield batch
         except UnicodeError:
             raise encoding_error("the file", self._dialect) from None
@@ -160,8 +169,7 @@ class DelimitedFile:
             return batch
         blank = None
         for column in batch.columns:
-            lengths = pc.binary_length(pc.ascii_trim_whitespace(column.view(pa.string())))
-            blank = pc.equal(lengths, 0) if blank is None else pc.and_(blank, pc.equal(lengths, 0))
+            blank = _blanks(column) if blank is None else pc.and_(blank, _blanks(column))
             if not blank.true_count:
                 return batch
         kept = batch.filter(pc.invert(blank))

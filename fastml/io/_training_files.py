@@ -107,8 +107,6 @@ class TrainingFiles:
             for at in [*features, *special]
         ]
         self._columns[len(features)].is_label = self.classifying
-        if "" in names[: max(*features, *special)]:
-            warn(f"column {names.index('')} has no name, and is left out")
 
     def _read_file(self, path: Path, piece: int | None) -> Iterator[Batch]:
         if path.suffix.lower() in SUFFIXES:
@@ -134,6 +132,8 @@ class TrainingFiles:
         for cells in file.batches(places, piece):
             table = read_columns(self._columns[:width], cells[:width])
             yield Batch(table, *map(_values, self._columns[width:], cells[width:]))
+        for at in sorted(file.unnamed.difference(places)):
+            warn(f"{path}: column {at} has no name, and is left out")
 
 
 def _values(column: Any, cells: Any) -> Array:

@@ -52,6 +52,7 @@ SAVED_AS = {
     "mixed case": CLEAN.replace("oslo", "Oslo", 1),
     "combining accent": CLEAN.replace("ã", "a\u0303", 1),
     "trailing separator": CLEAN.replace("\n", ",\n"),
+    "empty first column": re.sub(r"(?m)^(?=.)", ",", CLEAN),
     **{word: with_gaps(word) for word in ["NA", "N/A", "null", "NaN", "?", "-", "None", " "]},
 }
 
@@ -117,6 +118,8 @@ def test_a_faulty_file_is_explained(run, content, cause):
     [
         (CLEAN.replace("980", "large"), [], "'area' is read as categories"),
         (CLEAN + "Total,6481.5,,80\n", [], "'Total'"),
+        (CLEAN.replace("city", ""), [], "column 0 has no name"),
+        (CLEAN.replace("\n", ",\n").replace(",8,", ",8,7"), [], "column 4 has no name"),
         (CLEAN.replace(",14\n", ",\n"), ["--skip-missing-targets"], "1 of 6 rows"),
     ],
 )
