@@ -52,6 +52,11 @@ class Entries(NamedTuple):
 
 
 @step
+def count_terms(dense: Dense) -> int:
+    return dense.cells.shape[1] + dense.targets.shape[1] + 1
+
+
+@step
 def _copy_values(dense: Dense, rows: Counts, buffer: Floats) -> None:
     """Rows are the inner loop, because a narrow row is too short to pay for starting one."""
     cells, width, stride = dense.cells, dense.cells.shape[1], buffer.shape[1]
@@ -70,7 +75,7 @@ def _copy_values(dense: Dense, rows: Counts, buffer: Floats) -> None:
 
 @step
 def copy_rows(dense: Dense, rows: Counts, buffer: Floats) -> None:
-    width, one = dense.cells.shape[1], np.uint64(dense.cells.shape[1] + dense.targets.shape[1])
+    width, one = dense.cells.shape[1], np.uint64(count_terms(dense) - 1)
     for start in range(0, len(rows), _BAND):
         _copy_values(dense, rows[start : start + _BAND], buffer[start:])
     for column in dense.gappy:
@@ -148,7 +153,7 @@ def add_dense_products(
 
     `ahead` is the first row that is not yet in the cache. It may lie past the cells' end.
     """
-    n_terms = dense.cells.shape[1] + dense.targets.shape[1] + 1
+    n_terms = count_terms(dense)
     for start in range(0, len(rows), len(buffer)):
         n_rows = min(len(buffer), len(rows) - start)
         copy_rows(dense, rows[start : start + n_rows], buffer)

@@ -8,7 +8,7 @@ the terms from it onward stream past, four at a time:
 
 import numpy as np
 
-from fastml.linear._products import Dense, copy_rows
+from fastml.linear._products import Dense, copy_rows, count_terms
 from fastml.runtime._blas import PLAIN, UPPER, dsyrk
 from fastml.runtime._jit import Counts, Floats, kernel, step
 from fastml.runtime._vectors import REGISTER, add, load, multiply_add, prefetch, splat, store
@@ -54,7 +54,7 @@ def add_panel_products(
     dense: Dense, rows: Counts, buffer: Floats, panels: Floats, sums: Floats
 ) -> None:
     """Add to the lower triangle of `sums`, which like `buffer` is as wide as all the panels."""
-    n_terms = dense.cells.shape[1] + dense.targets.shape[1] + 1
+    n_terms = count_terms(dense)
     for start in range(0, len(rows), PANEL_ROWS):
         packed = rows[start : start + PANEL_ROWS]
         _pack(dense, packed, buffer, panels)
@@ -66,7 +66,7 @@ def add_panel_products(
 @kernel
 def add_blas_products(dense: Dense, rows: Counts, buffer: Floats, sums: Floats) -> None:
     """The same by BLAS, whose threads can share one matrix of sums."""
-    n_terms, stride = dense.cells.shape[1] + dense.targets.shape[1] + 1, buffer.shape[1]
+    n_terms, stride = count_terms(dense), buffer.shape[1]
     for start in range(0, len(rows), len(buffer)):
         n_rows = min(len(buffer), len(rows) - start)
         copy_rows(dense, rows[start : start + n_rows], buffer)
