@@ -13,7 +13,7 @@ from fastml.data._folds import split
 from fastml.data._reading import pack_bits
 from fastml.data._tidy import tidy
 from fastml.io._batches import fit_batches
-from fastml.io._model_file import load, save
+from fastml.io.model_files._model_file import load, save
 from fastml.linear._ridge import Ridge, solve_ridge
 from fastml.linear._ridge_cv import RidgeCV
 from fastml.runtime._limits import FastmlWarning

@@ -33,7 +33,7 @@ def imports(path):
 
 @pytest.mark.parametrize("layer", LAYERS[:-1])
 def test_a_layer_imports_only_those_before_it(layer):
-    paths = [*(ROOT / "fastml").glob(f"{layer}/*.py"), *(ROOT / "fastml").glob(f"{layer}.py")]
+    paths = [*(ROOT / "fastml").glob(f"{layer}/**/*.py"), *(ROOT / "fastml").glob(f"{layer}.py")]
     used = {name for path in paths for name in imports(path) if name.startswith("fastml")}
     assert paths
     assert {name.partition(".")[2].split(".")[0] for name in used} <= {

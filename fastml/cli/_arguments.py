@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import fastml
-from fastml.io._dialect import Dialect
+from fastml.io.data_files._dialect import Dialect
 from fastml.selection._beta_search import SCORINGS
 from fastml.selection._pruning_curve import RULES
 from fastml.tree._pruning import RISKS

@@ -12,8 +12,8 @@ from fastml.cli._arguments import dialect_of, flag, model_of
 from fastml.cli._output import Pictures, as_json, as_text, describe, weight_table
 from fastml.cli._training import Training, with_progress
 from fastml.io._atomic import replacing
-from fastml.io._csv_output import write_predictions
-from fastml.io._prediction_files import read_for_model
+from fastml.io.data_files._csv_output import write_predictions
+from fastml.io.data_files._prediction_files import read_for_model
 
 _DEFAULT_SEARCH = {"tree": "pruning", "one-vs-rest": "beta", "ridge": "alpha"}
 _SEARCH_FLAGS = {

@@ -11,7 +11,7 @@ from tqdm import tqdm
 from fastml.cli._arguments import dialect_of
 from fastml.data._schema import tidy_text
 from fastml.io._batches import fit_batches
-from fastml.io._training_files import Batch, TrainingFiles
+from fastml.io.data_files._training_files import Batch, TrainingFiles
 
 _Rows = TypeVar("_Rows")
 

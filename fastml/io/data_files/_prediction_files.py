@@ -8,9 +8,9 @@ from typing import Any
 from fastml.data._reading import read_like
 from fastml.data._schema import Schema
 from fastml.data._table import Table
-from fastml.io._array_files import SUFFIXES, read_arrays, without_columns
-from fastml.io._dialect import Dialect
-from fastml.io._names import Names, looks_like_data, naming
+from fastml.io.data_files._array_files import SUFFIXES, read_arrays, without_columns
+from fastml.io.data_files._dialect import Dialect
+from fastml.io.data_files._names import Names, looks_like_data, naming
 from fastml.runtime._limits import warn
 
 
@@ -28,7 +28,7 @@ def _places(file: Any, wanted: Sequence[str], named: bool, dropped: Sequence[str
 def _read_table(
     path: Path, dialect: Dialect, schema: Schema, dropped: Sequence[str]
 ) -> Iterator[Table]:
-    from fastml.io._arrow_files import ArrowFile, TextColumn, read_columns
+    from fastml.io.data_files._arrow_files import ArrowFile, TextColumn, read_columns
 
     wanted = schema.names or [f"x{at}" for at in range(len(schema.kinds))]
     file = ArrowFile(path, dialect, wanted)

@@ -9,15 +9,15 @@ import numpy as np
 from fastml.data._columns import read_column
 from fastml.data._schema import CATEGORY, EMPTY, Schema
 from fastml.data._table import Table
-from fastml.io._dialect import Dialect
+from fastml.io.data_files._dialect import Dialect
 from fastml.runtime._extras import needs
 
 with needs("pyarrow", "reading CSV and Parquet"):
     import pyarrow as pa
     import pyarrow.parquet
 
-from fastml.io._cells import TextColumn
-from fastml.io._delimited import DelimitedFile, encoding_error
+from fastml.io.data_files._cells import TextColumn
+from fastml.io.data_files._delimited import DelimitedFile, encoding_error
 
 _BATCH_CELLS = 2**21
 _LEAST_ROWS = 256

@@ -4,11 +4,11 @@ import os
 from typing import Any
 
 from fastml.data._schema import KIND_NAMES, Schema
-from fastml.io._archive import Archive, require, write_archive
 from fastml.io._atomic import replacing
-from fastml.io._ridge_files import read_ridge, write_ridge
-from fastml.io._tree_files import read_trees, write_trees
-from fastml.io._values import decode, encode
+from fastml.io.model_files._archive import Archive, require, write_archive
+from fastml.io.model_files._ridge_files import read_ridge, write_ridge
+from fastml.io.model_files._tree_files import read_trees, write_trees
+from fastml.io.model_files._values import decode, encode
 from fastml.linear._base import BaseRidge
 from fastml.linear._ridge import Ridge
 from fastml.linear._ridge_cv import RidgeCV

@@ -11,9 +11,9 @@ from fastml.data._columns import Category
 from fastml.data._reading import read_table
 from fastml.data._schema import CATEGORY, DATE, EMPTY, tidy_text
 from fastml.data._table import Table
-from fastml.io._array_files import SUFFIXES, read_arrays, without_columns
-from fastml.io._dialect import Dialect
-from fastml.io._names import Names, is_position, looks_like_data, naming
+from fastml.io.data_files._array_files import SUFFIXES, read_arrays, without_columns
+from fastml.io.data_files._dialect import Dialect
+from fastml.io.data_files._names import Names, is_position, looks_like_data, naming
 from fastml.runtime._jit import Array
 from fastml.runtime._limits import warn
 
@@ -83,14 +83,14 @@ class TrainingFiles:
                 warn(f"{path}: {problem}; those rows are skipped")
 
     def _open(self, path: Path) -> Any:
-        from fastml.io._arrow_files import ArrowFile
+        from fastml.io.data_files._arrow_files import ArrowFile
 
         if self.target is None:
             raise ValueError("name the column to predict with --target")
         return ArrowFile(path, self.dialect, [] if is_position(self.target) else [self.target])
 
     def _plan(self, file: Any) -> None:
-        from fastml.io._arrow_files import TextColumn
+        from fastml.io.data_files._arrow_files import TextColumn
 
         names, index = file.names, Names(file.names)
         special = [index.find(self.target or "", "--target")]
@@ -117,7 +117,7 @@ class TrainingFiles:
                 raise ValueError(f"x has {len(table)} rows, and the target the shape {y.shape}")
             yield Batch(table, y, weights)
             return
-        from fastml.io._arrow_files import read_columns
+        from fastml.io.data_files._arrow_files import read_columns
 
         file = self._open(path)
         if not self._columns:
@@ -137,7 +137,7 @@ class TrainingFiles:
 
 
 def _values(column: Any, cells: Any) -> Array:
-    from fastml.io._arrow_files import read_cells
+    from fastml.io.data_files._arrow_files import read_cells
 
     kind, read = read_cells(column, cells)
     if kind == DATE or (kind == CATEGORY and not column.is_label):

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from fastml.data._schema import tidy_text
-from fastml.io._dialect import Dialect
+from fastml.io.data_files._dialect import Dialect
 from fastml.runtime._limits import warn
 
 _SEPARATORS = "\t;|,"  # Of two that fit equally, the comma is likelier to be a decimal mark.

@@ -5,7 +5,7 @@ from typing import Any
 
 from fastml.data._arguments import check_choice, check_integer, check_number
 from fastml.data._schema import Schema
-from fastml.io._archive import Archive, require
+from fastml.io.model_files._archive import Archive, require
 from fastml.linear._base import TRANSFORMS, BaseRidge
 from fastml.linear._equation import Equation, Features
 from fastml.linear._gram import Gram

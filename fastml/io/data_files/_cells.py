@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from fastml.data._columns import Category, Coded, as_category, read_column
 from fastml.data._schema import CATEGORY, DATE, EMPTY, NUMBER, Level
-from fastml.io._dialect import Dialect
+from fastml.io.data_files._dialect import Dialect
 from fastml.runtime._jit import Floats
 from fastml.runtime._limits import warn
 

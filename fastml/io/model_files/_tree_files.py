@@ -6,8 +6,8 @@ import numpy as np
 
 from fastml.data._layout import Layout
 from fastml.data._schema import Schema
-from fastml.io._archive import Archive, require
-from fastml.io._values import decode, encode
+from fastml.io.model_files._archive import Archive, require
+from fastml.io.model_files._values import decode, encode
 from fastml.runtime._jit import Array
 from fastml.runtime._limits import MAX_BITS, MAX_CLASSES, MAX_NODES
 from fastml.tree._base import BaseTreeClassifier

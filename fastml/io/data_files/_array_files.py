@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastml.io._names import Names
+from fastml.io.data_files._names import Names
 
 SUFFIXES = (".mat", ".npz")
 

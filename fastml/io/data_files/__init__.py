@@ -1,0 +1,1 @@
+"""Data files, read for training and for prediction."""
