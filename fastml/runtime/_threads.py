@@ -2,15 +2,20 @@
 
 The calling thread works too, and pool threads only help, so a busy pool slows a job down but
 cannot block it. A job started from inside another runs inline.
+
+Ctrl-C can land between any two bytecodes, also inside `threading.Condition`, which then keeps its
+lock. So threads meet only through queues and plain locks, which are written in C. That rules out
+`ThreadPoolExecutor`, which also refuses work once the main thread has ended.
 """
 
+import contextlib
 import functools
 import numbers
 import os
 import threading
-from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError
+from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
 import joblib
@@ -24,18 +29,38 @@ class _ThreadState(threading.local):
     job: "Job[Any] | None" = None
 
 
-_state = _ThreadState()
-_pool: ThreadPoolExecutor
+class _Pool:
+    """Helper threads, started as they are needed. They hold no work when no job is running."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._calls: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._idle: list[None] = []
+        self._room = os.cpu_count() or 1
+
+    def submit(self, call: Callable[[], None]) -> None:
+        try:
+            self._idle.pop()
+        except IndexError:
+            if self._room > 0:
+                with contextlib.suppress(RuntimeError):  # No thread to be had: the caller works.
+                    threading.Thread(target=self._serve, name="fastml", daemon=True).start()
+                    self._room -= 1
+        self._calls.put(call)
+
+    def _serve(self) -> None:
+        while True:
+            self._calls.get()()
+            if self._calls.empty():
+                self._idle.append(None)
 
 
-def _start_pool() -> None:
-    global _pool
-    _pool = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="fastml")
-
-
-_start_pool()
+_STOP: Any = object()
+_state, _pool = _ThreadState(), _Pool()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_start_pool)
+    os.register_at_fork(after_in_child=_pool.reset)
 
 _usable_cores = functools.cache(joblib.cpu_count)
 
@@ -78,61 +103,65 @@ class Job(Generic[_Item]):
 
     def __init__(self, items: Iterable[_Item]) -> None:
         self.error: BaseException | None = None
-        self._queue = deque(items)
-        self._running = 0
+        self._queue: SimpleQueue[_Item] = SimpleQueue()
+        self._unfinished: list[None] = []  # A counter whose steps are atomic.
         self._threads = 0  # Until it runs on several, when one may be idle.
-        self._changed = threading.Condition()
+        self._task: Any = None
+        for item in items:
+            self.add(item)
 
     def wants_work(self) -> bool:
         """Whether some thread has nothing to do."""
-        return self._running + len(self._queue) < self._threads
+        return len(self._unfinished) < self._threads
 
     def add(self, item: _Item) -> None:
-        with self._changed:
-            self._queue.append(item)
-            self._changed.notify()
+        self._unfinished.append(None)
+        self._queue.put(item)
 
     def run(self, task: Callable[[_Item], None], threads: int) -> None:
-        if threads == 1:
-            while self._queue:
+        if threads == 1 or not self._unfinished:
+            while not self._queue.empty():
                 checkpoint()
-                task(self._queue.popleft())
+                task(self._queue.get())
             return
-        self._threads = threads
-        helpers = []
+        self._threads, self._task = threads, task
+        tickets = [threading.Lock() for _ in range(threads - 1)]
         try:
-            helpers += [_pool.submit(self._work, task) for _ in range(threads - 1)]
-            self._work(task)
+            for ticket in tickets:
+                _pool.submit(functools.partial(self._help, ticket))
+            self._work()
         except BaseException as error:
+            _state.job = None
             self._fail(error)
-        wait([helper for helper in helpers if not helper.cancel()])
+        for ticket in tickets:  # Waits for a helper that has begun, and turns away any other.
+            ticket.acquire()
+        self._task = None
         if self.error is not None:
             raise self.error
 
-    def _fail(self, error: BaseException) -> None:
-        with self._changed:
-            if self.error is None or isinstance(error, KeyboardInterrupt):
-                self.error = error
-            self._changed.notify_all()
+    def _help(self, ticket: Any) -> None:
+        if ticket.acquire(blocking=False):
+            try:
+                self._work()
+            except BaseException as error:
+                self._fail(error)
+            finally:
+                _state.job = None
+                ticket.release()
 
-    def _work(self, task: Callable[[_Item], None]) -> None:
-        try:
-            _state.job = self
-            while True:
-                with self._changed:
-                    self._changed.wait_for(lambda: self._queue or not self._running or self.error)
-                    if self.error is not None or not self._queue:
-                        self._changed.notify_all()
-                        return
-                    item = self._queue.popleft()
-                    self._running += 1
-                task(item)
-                with self._changed:
-                    self._running -= 1
-        except BaseException as error:
-            self._fail(error)
-        finally:
-            _state.job = None
+    def _fail(self, error: BaseException) -> None:
+        if self.error is None or isinstance(error, KeyboardInterrupt):
+            self.error = error
+        self._queue.put(_STOP)
+
+    def _work(self) -> None:
+        """Each thread that leaves wakes the next."""
+        _state.job = self
+        while self._unfinished and (item := self._queue.get()) is not _STOP and self.error is None:
+            self._task(item)
+            self._unfinished.pop()
+        self._queue.put(_STOP)
+        _state.job = None
 
 
 def parallel_map(

@@ -87,3 +87,53 @@ print(model.fit([[0], [1]], [0, 1]).predict([[1]])[0] > 0.5)
 def test_ctrl_c(family):
     delay, half_fitted, next_fit_works = finish(start_python(INTERRUPTED, family)).split()
     assert (float(delay) < 1, half_fitted, next_fit_works) == (True, "False", "True")
+
+
+AT_EVERY_STEP = """
+import faulthandler, itertools, sys, time
+from fastml.runtime._threads import parallel_map, thread_count, use_threads
+
+faulthandler.dump_traceback_later(60, exit=True)
+
+def interrupt_at(step):
+    steps = itertools.count()
+    def profile(frame, event, _):
+        if event in ("call", "c_return") and next(steps) == step:  # Where signals are seen.
+            raise KeyboardInterrupt
+    return profile
+
+with use_threads(2):
+    parallel_map(time.sleep, [0.01] * 4)
+    interrupted = 0
+    for step in range(200):
+        try:
+            sys.setprofile(interrupt_at(step))
+            parallel_map(time.sleep, [0.001] * 4)
+            sys.setprofile(None)
+        except KeyboardInterrupt:
+            interrupted += 1
+        assert thread_count() == 2 and parallel_map(abs, [-1, -2]) == [1, 2]
+print(interrupted)
+"""
+
+
+def test_ctrl_c_at_any_step_of_a_job_leaves_the_pool_working():
+    assert 20 < int(finish(start_python(AT_EVERY_STEP))) < 200
+
+
+AFTER_MAIN = """
+import threading
+import numpy as np
+import fastml
+
+def fit():
+    threading.main_thread().join()
+    X = np.random.default_rng(0).integers(0, 2, (200_000, 70), np.uint8)
+    print(fastml.TreeClassifier(n_jobs=2).fit(X, X[:, 3]).get_n_leaves())
+
+threading.Thread(target=fit).start()
+"""
+
+
+def test_a_fit_outlives_the_main_thread():
+    assert finish(start_python(AFTER_MAIN)) == "2\n"
