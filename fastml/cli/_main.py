@@ -10,7 +10,7 @@ from typing import Any
 from fastml.cli import _commands
 from fastml.cli._arguments import make_parser
 from fastml.cli._demo import compile_notice, demo
-from fastml.runtime._limits import FastmlWarning
+from fastml.runtime._limits import FastmlWarning, SetupError
 
 
 def _say(kind: str, message: Any) -> None:
@@ -41,7 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return 141
         except KeyboardInterrupt:
             return 130
-        except (ValueError, OSError, ImportError, MemoryError) as error:
+        except (ValueError, OSError, ImportError, MemoryError, SetupError) as error:
             _say("error", error)
             return 1
     return 0

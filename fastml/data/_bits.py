@@ -111,12 +111,18 @@ class BitMatrix:
         return f"BitMatrix({len(self)} rows, {self._n_columns} columns)"
 
 
-def blank_words(n_rows: int, n_bits: int, zeroed: bool = True) -> Words:
+def check_bits(n_rows: int, n_bits: int, copies: int = 1) -> tuple[int, int]:
+    """The shape of these rows as words, if there is room for them."""
     remedy = "use fewer columns, or lower max_thresholds or max_categories"
     check_count(n_bits, MAX_BITS, "bits in a row", remedy)
     shape = n_rows, max(1, (n_bits + 63) // 64)
-    check_memory(8 * shape[0] * shape[1], f"{n_rows:,} rows of {n_bits:,} bits", remedy)
-    return (np.zeros if zeroed else np.empty)(shape, np.uint64)
+    what = f"{n_rows:,} rows of {n_bits:,} bits" + f", held {copies} times," * (copies > 1)
+    check_memory(8 * copies * shape[0] * shape[1], what, remedy)
+    return shape
+
+
+def blank_words(n_rows: int, n_bits: int, zeroed: bool = True) -> Words:
+    return (np.zeros if zeroed else np.empty)(check_bits(n_rows, n_bits), np.uint64)
 
 
 @step

@@ -155,7 +155,7 @@ class Layout:
         )
         for column, category in table.categories.items():
             bit_of_code = category.positions_in(self.schema.levels[column], self.starts[column])
-            _encode_levels(frozen(np.ascontiguousarray(category.codes)), bit_of_code, words)
+            _encode_levels(frozen(category.codes), bit_of_code, words)
         return frozen(words)
 
     def _encode_numbers(self, table: Table, rows: slice, words: Words) -> None:

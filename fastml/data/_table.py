@@ -123,5 +123,4 @@ def take_rows(block: Any, rows: Selection) -> Any:
 
 def as_floats(block: Any) -> Floats:
     """A dense chunk in the one form that kernels read."""
-    floats = np.ascontiguousarray(block, np.float64)
-    return frozen(floats if floats.flags.aligned else floats.copy())
+    return frozen(np.ascontiguousarray(block, np.float64))

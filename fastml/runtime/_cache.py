@@ -6,7 +6,8 @@ written atomically and named after everything it depends on:
 
     <cache directory>/<hash of all sources, versions and CPU>/<kernel>-<hash of signature>
 
-An entry that cannot be read or written only costs a compilation.
+An entry that cannot be read or written only costs a compilation. The hooks are Numba's private
+ones, so the same goes for any failure in them: the kernel is then compiled without the cache.
 """
 
 import contextlib
@@ -22,7 +23,6 @@ from typing import Any
 
 import llvmlite
 import numba
-from numba.core import caching, compiler, serialize
 
 _PACKAGE = Path(__file__).parent.parent
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
@@ -36,7 +36,7 @@ def _directory() -> Path:
 
 def _hash_sources() -> str:
     digest = hashlib.sha256()
-    for path in sorted(_PACKAGE.glob("*/*.py")):
+    for path in sorted(_PACKAGE.rglob("*.py")):
         source = path.read_bytes()
         if b"fastml.runtime._jit" in source or path.parent.name == "runtime":
             digest.update(source)
@@ -57,31 +57,42 @@ def _build(codegen: Any) -> str:
     return _short_hash(_SOURCES, versions, codegen.magic_tuple(), numba.config.BOUNDSCHECK)
 
 
-class KernelCache(caching.NullCache):
-    """The disk cache of one function, in the form that a Numba dispatcher expects."""
+class _KernelCache:
+    """The disk cache of one function. Numba's own empty cache answers for all other hooks."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._name = f"{function.__module__}.{function.__name__}"
+    def __init__(self, function: Callable[..., Any], empty: Any) -> None:
+        self._name, self._empty = f"{function.__module__}.{function.__name__}", empty
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._empty, name)
 
     def _path(self, signature: Any, codegen: Any) -> Path:
         return _directory() / _build(codegen) / f"{self._name}-{_short_hash(str(signature))}"
 
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        try:
-            entry = self._path(sig, target_context.codegen()).read_bytes()
-        except OSError:
-            return None
-        checksum, payload = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]
-        if hashlib.sha256(payload).digest() != checksum:
-            return None
-        return compiler.CompileResult._rebuild(target_context, *pickle.loads(payload))
+    def load_overload(self, *arguments: Any, **_: Any) -> Any:
+        with contextlib.suppress(Exception):
+            from numba.core.compiler import CompileResult
 
-    def save_overload(self, sig: Any, cres: Any) -> None:
-        path = self._path(sig, cres.codegen)
-        payload = serialize.dumps(cres._reduce())
-        with contextlib.suppress(OSError):
+            signature, context = arguments
+            entry = self._path(signature, context.codegen()).read_bytes()
+            checksum, payload = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]
+            if hashlib.sha256(payload).digest() == checksum:
+                return CompileResult._rebuild(context, *pickle.loads(payload))
+        return None
+
+    def save_overload(self, *arguments: Any, **_: Any) -> None:
+        with contextlib.suppress(Exception):
+            from numba.core.serialize import dumps
+
+            signature, compiled = arguments
+            path, payload = self._path(signature, compiled.codegen), dumps(compiled._reduce())
             path.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
                 draft = Path(scratch, path.name)
                 draft.write_bytes(hashlib.sha256(payload).digest() + payload)
                 draft.replace(path)
+
+
+def attach_cache(dispatcher: Any) -> None:
+    with contextlib.suppress(AttributeError):
+        dispatcher._cache = _KernelCache(dispatcher.py_func, dispatcher._cache)

@@ -5,13 +5,14 @@ space. Without allocation there is no reference counting, so slices and tuples o
 """
 
 from collections.abc import Callable
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from fastml.runtime._cache import KernelCache
+from fastml.runtime._cache import attach_cache
+from fastml.runtime._limits import SetupError
 
 Array = NDArray[Any]
 Floats = Annotated[Array, np.float64]
@@ -23,10 +24,18 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
+def _refuse_uncompiled(*_: Any) -> Any:
+    raise SetupError(
+        "fastml's kernels run only compiled, and NUMBA_DISABLE_JIT is set; unset it, or set it to 0"
+    )
+
+
 def kernel(function: _Function) -> _Function:
     """Compile a function that Python calls, on first use, and cache it on disk."""
+    if numba.config.DISABLE_JIT:
+        return cast(_Function, _refuse_uncompiled)
     dispatcher = numba.njit(**_OPTIONS)(function)
-    dispatcher._cache = KernelCache(function)
+    attach_cache(dispatcher)
     return dispatcher
 
 
@@ -36,7 +45,11 @@ def step(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def frozen(array: Array) -> Array:
-    """A read-only view. Inputs enter kernels this way, so that each is compiled once."""
-    view = array.view()
+    """The array read-only, aligned and in C order: a view, or a copy if it is laid out otherwise.
+
+    Inputs enter kernels this way, so that each is compiled once and may trust the layout.
+    """
+    flags = array.flags
+    view = array.view() if flags.c_contiguous and flags.aligned else array.copy()
     view.setflags(write=False)
     return view

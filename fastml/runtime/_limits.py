@@ -1,11 +1,9 @@
 """What fastml refuses, and how it warns."""
 
-import contextlib
-import functools
-import os
 import sys
 import warnings
-from pathlib import Path
+
+from fastml.runtime._memory import free_memory
 
 MAX_ROWS = 2**40
 MAX_COLUMNS = 2**24
@@ -25,6 +23,10 @@ class TooLargeError(ValueError, MemoryError):
     """The problem is past a limit, or would not fit in memory."""
 
 
+class SetupError(RuntimeError):
+    """fastml cannot run in this process, whatever the data."""
+
+
 def warn(message: str, category: type[Warning] = FastmlWarning) -> None:
     """Warn at the user's line, however deep in the package the cause was found."""
     level, frame = 1, sys._getframe()
@@ -38,30 +40,10 @@ def check_count(count: int, limit: int, what: str, remedy: str) -> None:
         raise TooLargeError(f"{count:,} {what} are past the limit of {limit:,}; {remedy}")
 
 
-@functools.cache
-def _machine_memory() -> int:
-    sizes = [sys.maxsize]
-    if sys.platform != "win32":
-        sizes.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    with contextlib.suppress(OSError, ValueError):
-        sizes.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return min(sizes)
-
-
-def _usable_memory() -> int:
-    if sys.platform != "win32":
-        import resource
-
-        cap = resource.getrlimit(resource.RLIMIT_AS)[0]
-        if cap != resource.RLIM_INFINITY:
-            return min(cap, _machine_memory())
-    return _machine_memory()
-
-
 def check_memory(n_bytes: int, what: str, remedy: str) -> None:
-    """Refuse, before allocating, what the machine, container or process cannot hold."""
-    if n_bytes > 2**27 and n_bytes > (usable := _usable_memory()):
+    """Refuse, before allocating, a peak that would not fit beside what the process holds."""
+    if n_bytes > 2**25 and n_bytes > (room := free_memory()):
         raise TooLargeError(
             f"{what} would need {n_bytes / 1e9:,.1f} GB of memory, "
-            f"and there are {usable / 1e9:,.1f} GB; {remedy}"
+            f"and {room / 1e9:,.1f} GB are left; {remedy}"
         )

@@ -1,5 +1,7 @@
 import shutil
 
+import pytest
+
 from tests.samples import ROOT, finish, start_python
 
 PACK = """
@@ -49,3 +51,21 @@ def test_a_changed_callee_is_compiled_again(tmp_path):
     callee = tmp_path / "fastml" / "data" / "_hashing.py"
     callee.write_text(callee.read_text().replace("np.uint64(31)", "np.uint64(5)"))
     assert finish(start_python(FOLDS, tmp_path, NUMBA_CACHE_DIR=tmp_path / "cache")) != before
+
+
+def test_a_changed_kernel_in_a_sub_folder_is_compiled_again(tmp_path):
+    shutil.copytree(ROOT / "fastml", tmp_path / "fastml", ignore=shutil.ignore_patterns("*.pyc"))
+    (source := tmp_path / "fastml" / "tree" / "deep" / "_probe.py").parent.mkdir()
+    use = "import sys; sys.path.insert(0, sys.argv[1])\nfrom fastml.tree.deep._probe import f"
+    for answer in "12":
+        source.write_text(f"from fastml.runtime._jit import kernel\nf = kernel(lambda: {answer})")
+        settings = {"NUMBA_CACHE_DIR": tmp_path / "cache", "PYTHONDONTWRITEBYTECODE": 1}
+        assert finish(start_python(use + "; print(f())", tmp_path, **settings)).strip() == answer
+
+
+@pytest.mark.parametrize("hook", ["_reduce", "_rebuild"])
+def test_kernels_compile_when_numba_has_lost_a_hook(hook, tmp_path):
+    assert compiles(tmp_path / "warm", "u1")
+    code = f"from numba.core.compiler import CompileResult\ndel CompileResult.{hook}" + PACK
+    cache = tmp_path / ("warm" if hook == "_rebuild" else "cold")
+    assert "Compiling" in finish(start_python(code, "u1", NUMBA_CACHE_DIR=cache))
