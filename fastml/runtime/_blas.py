@@ -7,11 +7,21 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
+import scipy
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import get_cython_function_address, intrinsic
 from threadpoolctl import ThreadpoolController
+
+
+def _refuse_wide_integers() -> None:
+    """Kernels pass 32-bit integers. SciPy has had this key since it can be built otherwise."""
+    if scipy.show_config("dicts")["Build Dependencies"]["blas"].get("cython blas ilp64"):
+        raise ImportError(
+            f"fastml needs a BLAS with 32-bit integers, and this SciPy {scipy.__version__} is "
+            "built for 64-bit integers (ILP64); install SciPy's standard wheel"
+        )
 
 
 def _routine(name: str) -> Any:
@@ -42,6 +52,7 @@ def _routine(name: str) -> Any:
     return intrinsic(routine)
 
 
+_refuse_wide_integers()
 dsyrk = _routine("dsyrk")
 LOWER, UPPER, PLAIN = map(ord, "LUN")
 

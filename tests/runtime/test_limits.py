@@ -2,6 +2,7 @@ import sys
 
 import pytest
 
+from fastml.runtime._memory import cgroup_limits
 from tests.samples import finish, start_python
 
 UNDER_A_CAP = """
@@ -46,3 +47,57 @@ def test_too_much_is_refused_with_its_size_and_a_remedy(tmp_path):
     ]
     for words, message in zip(expected, messages, strict=True):
         assert words in message
+
+
+BESIDE_WHAT_IS_HELD = """
+import resource
+import numpy as np
+from fastml.runtime._limits import check_memory
+
+pages = int(open("/proc/self/statm").read().split()[0])
+resource.setrlimit(resource.RLIMIT_AS, (pages * resource.getpagesize() + 2**30,) * 2)
+check_memory(700 * 2**20, "the first", "")
+held = np.empty(700 * 2**20, np.uint8)
+try:
+    check_memory(700 * 2**20, "the second", "")
+except ValueError as error:
+    print(error)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
+def test_memory_that_is_held_counts():
+    assert "0.7 GB of memory, and 0.3 GB are left" in finish(start_python(BESIDE_WHAT_IS_HELD))
+
+
+@pytest.mark.parametrize(
+    ("groups", "files"),
+    [
+        ("0::/a/b", {"a/b/memory.max": "max", "a/memory.max": 500, "memory.max": 900}),
+        ("0::/", {"memory.max": 500}),
+        ("5:cpu:/\n4:memory:/a", {"memory/a/memory.limit_in_bytes": 500}),
+        ("4:memory:/outside/the/container", {"memory/memory.limit_in_bytes": 500}),
+    ],
+)
+def test_the_limit_of_any_enclosing_control_group_is_found(groups, files, tmp_path):
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in (files | {"proc/self/cgroup": groups}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    assert min(cgroup_limits(tmp_path)) == 500
+
+
+UNSUITABLE = """
+import sys, scipy.__config__
+scipy.__config__.CONFIG["Build Dependencies"]["blas"]["cython blas ilp64"] = sys.argv[1] == "wide"
+try:
+    import fastml
+    fastml.Ridge().fit([[0], [1]], [0, 1])
+except (ImportError, RuntimeError) as error:
+    print(error)
+"""
+
+
+def test_an_unsuitable_setup_is_named():
+    assert "64-bit integers (ILP64)" in finish(start_python(UNSUITABLE, "wide"))
+    assert "NUMBA_DISABLE_JIT" in finish(start_python(UNSUITABLE, "", NUMBA_DISABLE_JIT=1))
