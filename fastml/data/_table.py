@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from fastml.data._bits import BitMatrix, try_packing
-from fastml.data._columns import Category
+from fastml.data._levels import Category
 from fastml.data._schema import LevelWeights, Schema
 from fastml.runtime._jit import Array, Floats, frozen
 from fastml.runtime._threads import slices

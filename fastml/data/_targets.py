@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
-from fastml.data._columns import Coded, extract, factorise, is_gap
+from fastml.data._cells import Coded, extract, factorise, is_gap
 from fastml.data._reading import as_cells, is_series
 from fastml.runtime._jit import Array, Codes, Floats, frozen, kernel
 from fastml.runtime._limits import MAX_CLASSES, check_count, warn

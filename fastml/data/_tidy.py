@@ -5,7 +5,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from fastml.data._columns import Coded, extract
+from fastml.data._cells import Coded, extract
 from fastml.data._schema import tidy_text
 
 

@@ -10,7 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastml.data._columns import Category, Coded, as_category, read_column
+from fastml.data._cells import Coded
+from fastml.data._columns import read_column
+from fastml.data._levels import Category, as_category
 from fastml.data._schema import CATEGORY, DATE, EMPTY, NUMBER, Level
 from fastml.io.data_files._dialect import Dialect
 from fastml.runtime._jit import Floats

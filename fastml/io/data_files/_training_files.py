@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml.data._columns import Category
+from fastml.data._levels import Category
 from fastml.data._reading import read_table
 from fastml.data._schema import CATEGORY, DATE, EMPTY, tidy_text
 from fastml.data._table import Table
