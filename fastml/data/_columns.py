@@ -1,5 +1,6 @@
 """Read one column, from whatever holds it, as numbers, dates or a category."""
 
+import contextlib
 import datetime
 import decimal
 import numbers
@@ -12,7 +13,7 @@ from fastml.data._levels import as_category
 from fastml.data._schema import CATEGORY, DATE, EMPTY, KIND_NAMES, NUMBER
 from fastml.runtime._jit import Array
 
-_NUMBER_TYPES = (numbers.Real, np.bool_, decimal.Decimal)
+_NUMBER_TYPES = (numbers.Real, np.bool_, decimal.Decimal, datetime.timedelta, datetime.time)
 _DATE_TYPES = (datetime.date, np.datetime64)
 
 
@@ -43,8 +44,10 @@ def _days(cells: Any) -> Any:
 def _number(value: Any, kind: str) -> float:
     if is_gap(value) or (isinstance(value, str) and not value.strip()):
         return np.nan
-    if isinstance(value, datetime.timedelta):
-        return value / datetime.timedelta(days=1)
+    if isinstance(value, datetime.time):  # A time of day is the duration since midnight.
+        value = datetime.datetime.combine(datetime.date.min, value, None) - datetime.datetime.min
+    if isinstance(value, datetime.timedelta | np.timedelta64):
+        return _days(np.timedelta64(value, "us"))
     if kind == NUMBER:
         return float(value)
     if isinstance(value, str):
@@ -71,6 +74,21 @@ def _as_numbers(name: str, column: Array | Coded, found: str, kind: str) -> Arra
     return values[column.codes]
 
 
+def _numbers_among(column: Array | Coded, found: str) -> Array:
+    """For a column that had only gaps in training, and so no kind: all else counts as a gap."""
+    if not isinstance(column, Coded):
+        return (
+            _as_numbers("", column, found, NUMBER)
+            if found != DATE
+            else np.full(len(column), np.nan)
+        )
+    values = np.full(len(column.values) + 1, np.nan)
+    for code, value in enumerate(column.values):
+        with contextlib.suppress(TypeError, ValueError, OverflowError):
+            values[code] = _number(value, NUMBER)
+    return values[column.codes]
+
+
 def read_column(name: str, series: Any, kind: str | None, tidy: bool) -> tuple[str, Any]:
     """The column's kind, found unless it is given, and a Category or an array of numbers."""
     column = extract(series)
@@ -79,5 +97,5 @@ def read_column(name: str, series: Any, kind: str | None, tidy: bool) -> tuple[s
     if kind == CATEGORY:
         return kind, as_category(column, tidy)
     if kind == EMPTY:
-        return kind, np.full(len(series), np.nan)
+        return kind, _numbers_among(column, found)
     return kind, _as_numbers(name, column, found, kind)

@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from fastml.data._arguments import check_flag, check_integer
+from fastml.data._level_review import warn_about_unseen
 from fastml.data._parts import PartReader
 from fastml.data._reading import read_like
 from fastml.data._schema import Schema
@@ -39,6 +40,11 @@ class TableEstimator(BaseEstimator):
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
 
+    def _is_customised(self) -> bool:
+        """Whether a subclass has its own `fit` or `predict`, which no shortcut may pass by."""
+        owners = (type(self).fit.__module__, type(self).predict.__module__)
+        return not all(module.startswith("fastml.") for module in owners)
+
     def _level_cap(self) -> int:
         return check_integer("max_categories", self.max_categories, 1)
 
@@ -49,12 +55,14 @@ class TableEstimator(BaseEstimator):
 
     def _read(self, X: Any) -> Table:
         self._check_fitted()
-        return read_like(X, self._schema, type(self).__name__)
+        table = read_like(X, self._schema, type(self).__name__)
+        warn_about_unseen(table, self._schema, self.max_categories)
+        return table
 
     def _become(self, schema: Schema, **state: Any) -> None:
         """Take on a fit in one step, so that a failure or Ctrl-C leaves the earlier state whole."""
         state.update(_schema=schema, n_features_in_=len(schema.kinds))
         if schema.names is not None:
             state["feature_names_in_"] = np.array(schema.names, object)
-        kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}
+        kept = {name: value for name, value in vars(self).items() if name != "feature_names_in_"}
         self.__dict__ = kept | state

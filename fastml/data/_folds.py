@@ -10,8 +10,10 @@ import numpy as np
 from scipy import sparse
 
 from fastml.data._arguments import check_integer, check_number
+from fastml.data._cells import as_series
 from fastml.data._hashing import draw_seed, mix
-from fastml.data._targets import Labels
+from fastml.data._reading import as_frame
+from fastml.data._targets import Labels, warn_about_order
 from fastml.runtime._jit import Array, Codes, Counts, Floats, kernel
 
 
@@ -32,6 +34,11 @@ def hashed_folds(seed: int, n_folds: int, n_rows: int, first_row: int = 0) -> Co
     folds = np.empty(n_rows, np.int32)
     _deal(np.uint64(seed), first_row, n_folds, folds)
     return folds
+
+
+def rows_by_fold(folds: Codes, n_folds: int) -> list[Counts]:
+    order = np.argsort(folds.astype(np.min_scalar_type(n_folds)), kind="stable")
+    return np.split(order, np.cumsum(np.bincount(folds, minlength=n_folds))[:-1])
 
 
 def _stratified_folds(seed: int, n_folds: int, labels: Labels) -> Codes:
@@ -121,7 +128,7 @@ def make_folds(
                 folds = _stratified_folds(seed, n_folds, y)
             else:
                 folds = hashed_folds(seed, n_folds, n_rows)
-            return Folds(n_rows, [np.flatnonzero(folds == fold) for fold in range(n_folds)])
+            return Folds(n_rows, rows_by_fold(folds, n_folds))
         from sklearn.model_selection import GroupKFold
 
         cv = GroupKFold(n_folds, shuffle=True, random_state=seed)
@@ -148,6 +155,9 @@ def select_rows(data: Any, rows: Counts) -> Any:
         return data.tocsr()[rows]
     if hasattr(data, "iloc"):
         return data.iloc[rows]
+    if hasattr(data, "take") and as_series(data) is not None:
+        return data.take(rows)
+    data = as_frame(data)
     wrapped = nw.from_native(data, pass_through=True, allow_series=True)
     return data[rows] if wrapped is data else wrapped[rows].to_native()
 
@@ -180,6 +190,7 @@ def split(
         raise ValueError(f"X and y have inconsistent lengths: {n_rows} and {count_rows(y)} rows")
     if not n_rows:
         raise ValueError("X is empty: it has no rows")
+    warn_about_order(X, y=y)
     shares = check_number("validation", validation, 0, 1), check_number("test", test, 0, 1)
     if sum(shares) >= 1:
         raise ValueError(f"validation={validation} and test={test} leave no rows for training")

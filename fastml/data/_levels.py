@@ -1,5 +1,14 @@
-"""Categories, and what makes two values the same level."""
+"""Categories, and what makes two values the same level.
 
+A level is text, so the code 3 is the same level as 3.0 and "3". Truth values, dates and durations
+have several spellings, which saved models hold too. A level that is not found as it is spelt is
+therefore looked up by the value that it spells.
+"""
+
+import contextlib
+import datetime
+import decimal
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -8,6 +17,31 @@ import numpy as np
 from fastml.data._cells import Coded, factorise, is_gap
 from fastml.data._schema import Level, tidy_text
 from fastml.runtime._jit import Array, Codes, Floats
+
+_TRUTH = {"True": "1", "true": "1", "False": "0", "false": "0"}
+TRUTH_LEVELS = frozenset([*_TRUTH, *_TRUTH.values()])
+_INSTANT = re.compile(r"\d{4}-\d\d-\d\d[Tt _]\d\d.*")
+_DURATION = re.compile(r"(?:(-?\d+)[ _]days?,?[ _]\+?)?(\d+):(\d\d):(\d\d(?:\.\d+)?)")
+
+
+def _instant_text(instant: Any) -> str:
+    if getattr(instant, "tzinfo", None) is not None:
+        instant = instant.astimezone(datetime.UTC).replace(tzinfo=None)
+    exact = instant.to_datetime64() if hasattr(instant, "to_datetime64") else np.datetime64(instant)
+    return str(np.datetime_as_string(exact, "auto"))
+
+
+def _value_key(level: Level) -> Level:
+    """One text for all spellings of a value. That of a duration is its nanoseconds."""
+    if level is None or level in _TRUTH:
+        return level and _TRUTH[level]
+    if _INSTANT.fullmatch(level):
+        with contextlib.suppress(ValueError):
+            return _instant_text(datetime.datetime.fromisoformat(level.upper()))
+    if found := _DURATION.fullmatch(level):
+        days, hours, minutes, seconds = map(decimal.Decimal, found.groups("0"))
+        return str(int((((24 * days + hours) * 60 + minutes) * 60 + seconds) * 10**9))
+    return level
 
 
 class Category(NamedTuple):
@@ -33,7 +67,17 @@ class Category(NamedTuple):
     def positions_in(self, known: Sequence[Level], offset: int = 0) -> Codes:
         """For each level, `offset` plus its place among the `known`, or -1."""
         places = {level: place for place, level in enumerate(known, offset)}
-        return np.array([places.get(level, -1) for level in self.levels], np.int32)
+        positions = np.array([places.get(level, -1) for level in self.levels], np.int32)
+        if len(missed := np.flatnonzero(positions < 0).tolist()):
+            places = {_value_key(level): place for level, place in places.items()}
+            positions[missed] = [places.get(_value_key(self.levels[at]), -1) for at in missed]
+        return positions
+
+    def spelt_as(self, known: Sequence[Level]) -> "Category":
+        """The same rows, with each level that is among the `known` in their spelling."""
+        places = self.positions_in(known).tolist()
+        spelt = [level if at < 0 else known[at] for level, at in zip(self.levels, places)]
+        return self if spelt == self.levels else Category.concatenate([Category(self.codes, spelt)])
 
     def within(self, known: Sequence[Level]) -> "Category":
         """The same rows, with one of the levels that are not `known` standing for them all."""
@@ -47,12 +91,18 @@ class Category(NamedTuple):
 
 
 def level_text(value: Any, tidy: bool) -> Level:
-    """Levels are compared as text, so the code 3 is the same level as 3.0 and "3"."""
-    if is_gap(value):
-        return None
-    if isinstance(value, float | np.floating) and float(value).is_integer():
-        value = int(value)
-    text = value.decode() if isinstance(value, bytes) else str(value)
+    if type(value) is not str:
+        if is_gap(value):
+            return None
+        if isinstance(value, decimal.Decimal):
+            value = int(value) if value == value.to_integral_value() else value.normalize()
+        elif isinstance(value, float | np.floating) and float(value).is_integer():
+            value = int(value)
+        elif isinstance(value, datetime.date | np.datetime64):
+            value = _instant_text(value)
+        elif isinstance(value, datetime.timedelta | np.timedelta64):
+            value = np.timedelta64(value, "us").item()
+    text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
     return (tidy_text(text) or None) if tidy else text
 
 

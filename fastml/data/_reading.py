@@ -1,5 +1,6 @@
 """Turn what a user passes as X into a Table."""
 
+import sys
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -9,10 +10,10 @@ import numpy as np
 from scipy import sparse
 
 from fastml.data._bits import BitMatrix, try_packing
+from fastml.data._cells import as_cells, as_series
 from fastml.data._columns import read_column
 from fastml.data._schema import CATEGORY, DATE, NUMBER, Schema, tidy_text
 from fastml.data._table import Table
-from fastml.runtime._jit import Array
 from fastml.runtime._limits import MAX_COLUMNS, MAX_ROWS, check_count
 
 
@@ -27,20 +28,6 @@ class _Source(NamedTuple):
 
 def _name(label: Any) -> str:
     return f"x{label}" if isinstance(label, int | np.integer) else str(label)
-
-
-def as_cells(values: Any) -> Array:
-    """An array of a list's values, in which numbers that stand beside text stay numbers."""
-    if isinstance(values, np.ma.MaskedArray):
-        return np.ma.filled(values.astype(float if values.dtype.kind in "biuf" else object), np.nan)
-    cells = np.asarray(values)
-    if cells.dtype.kind in "US" and not isinstance(values, np.ndarray):
-        return np.asarray(values, dtype=object)
-    return cells
-
-
-def is_series(values: Any) -> bool:
-    return hasattr(values, "to_numpy") and nw.dependencies.is_into_series(values)
 
 
 def _open_array(X: Any) -> _Source:
@@ -75,7 +62,8 @@ def _open_sparse(X: Any) -> _Source:
 
 def _open_mapping(X: Mapping[Any, Any]) -> _Source:
     columns = [
-        cells if is_series(cells) else np.atleast_1d(as_cells(cells)) for cells in X.values()
+        np.atleast_1d(as_cells(cells)) if (series := as_series(cells)) is None else series
+        for cells in X.values()
     ]
     lengths = {len(cells) for cells in columns}
     if len(lengths) > 1 or any(getattr(cells, "ndim", 1) != 1 for cells in columns):
@@ -93,6 +81,12 @@ def _open_pandas(X: Any) -> _Source:
     return _Source(tuple(map(_name, X.columns)), X.shape, lambda column: X.iloc[:, column], block)
 
 
+def as_frame(X: Any) -> Any:
+    """An Arrow record batch as a table, and anything else as it is."""
+    pa = sys.modules.get("pyarrow")
+    return pa.Table.from_batches([X]) if pa and isinstance(X, pa.RecordBatch) else X
+
+
 def _open(X: Any) -> _Source:
     if isinstance(X, np.ndarray):
         return _open_array(X)
@@ -107,7 +101,7 @@ def _open(X: Any) -> _Source:
         return _open_mapping({name: [row.get(name) for row in X] for name in names})
     if nw.dependencies.is_pandas_dataframe(X):
         return _open_pandas(X)
-    frame = nw.from_native(X, pass_through=True)
+    frame = nw.from_native(as_frame(X), pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise ValueError("X is a lazy frame; collect it, or use fit_batches or fastml.distributed")
     if isinstance(frame, nw.DataFrame):
@@ -185,13 +179,15 @@ def read_table(
     elif source.names is not None:
         column_places(source.names, tidy, source.names)
     schema = Schema(like.names if like else source.names, NUMBER * source.shape[1], tidy)
-    automatic = categorical is None or (isinstance(categorical, str) and categorical == "auto")
-    declared = set() if automatic else set(schema.find("categorical_features", categorical))
+    declared = set(schema.declared(categorical))
     if source.block is not None and not declared:
         return Table(schema, source.block)
-    return _read(
-        source, schema, [CATEGORY if at in declared else None for at in range(source.shape[1])]
-    )
+    kinds = [CATEGORY if at in declared else None for at in range(source.shape[1])]
+    table = _read(source, schema, kinds)
+    for column, known in like.levels.items() if like else ():
+        if column in table.categories:
+            table.categories[column] = table.categories[column].spelt_as(known)
+    return table
 
 
 def read_like(X: Any, schema: Schema, owner: str) -> Table:
@@ -199,8 +195,6 @@ def read_like(X: Any, schema: Schema, owner: str) -> Table:
     if isinstance(X, Table):
         return X
     source = _align(_open(X), schema, owner)
-    if not source.shape[0]:
-        raise ValueError("X is empty: it has no rows")
     if source.block is not None and CATEGORY not in schema.kinds and DATE not in schema.kinds:
         return Table(schema, source.block)
     return _read(source, schema, schema.kinds)

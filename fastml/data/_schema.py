@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from fastml.runtime._jit import Counts
-from fastml.runtime._limits import MAX_TRACKED_LEVELS, warn
+from fastml.runtime._limits import MAX_TRACKED_LEVELS
 
 # A column that holds only gaps is EMPTY: it is stored as a number, and another batch may still
 # show it to be anything. Dates are numbers too, in days since 1970.
@@ -21,8 +21,7 @@ KIND_NAMES = {NUMBER: "numbers", DATE: "dates", CATEGORY: "categories", EMPTY: "
 Level = str | None  # None is the gap.
 LevelWeights = dict[int, dict[Level, float]]  # By column position.
 
-_DECIMAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-_SUSPICIOUSLY_MANY_CODES = 32
+DECIMAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
 def tidy_text(text: str) -> str:
@@ -72,6 +71,12 @@ class Schema:
             found.add(column % width)
         return sorted(found)
 
+    def declared(self, categorical_features: Any) -> list[int]:
+        """The columns that the user wants read as categories."""
+        if categorical_features is None or str(categorical_features) == "auto":
+            return []
+        return self.find("categorical_features", categorical_features)
+
     def merge(self, other: "Schema") -> "Schema":
         """The schema that suits two batches of the same columns."""
         if self.kinds == other.kinds:
@@ -93,7 +98,7 @@ class Schema:
         for column in self.category_columns:
             seen = weights.get(column, {})
             kept = sorted(heaviest(seen, cap))
-            if all(map(_DECIMAL.fullmatch, kept)):
+            if all(map(DECIMAL.fullmatch, kept)):
                 kept.sort(key=float)
             levels[column] = (*kept, None) if None in seen else tuple(kept)
         return replace(self, levels=levels)
@@ -117,22 +122,3 @@ def merge_level_weights(ours: LevelWeights, theirs: LevelWeights) -> LevelWeight
             weights = {level: weights[level] for level in kept if level in weights}
         merged[column] = weights
     return merged
-
-
-def warn_about_levels(schema: Schema, weights: LevelWeights, cap: int, declared: Any) -> None:
-    """Name the columns that lost levels to the cap, or that look like numbers read as text."""
-    for column, seen in weights.items():
-        name, count = schema.name(column), len(seen) - (None in seen)
-        if count > cap:
-            warn(
-                f"column {name!r} has more than max_categories={cap} levels: the most frequent "
-                "are kept and the rest count as unseen. Drop the column if it is an id, "
-                "or raise max_categories"
-            )
-        texts = (level.strip() for level in seen if level and not level.isspace())
-        undeclared = isinstance(declared, str) or declared is None
-        if undeclared and count > _SUSPICIOUSLY_MANY_CODES and all(map(_DECIMAL.fullmatch, texts)):
-            warn(
-                f"column {name!r} holds numbers as text or categories, so each is a level of its "
-                "own. Convert it to numbers, or list it in categorical_features"
-            )

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
-from fastml.data._cells import Coded, extract, factorise, is_gap
-from fastml.data._reading import as_cells, is_series
+from fastml.data._cells import Coded, as_cells, as_series, extract, factorise, is_gap
 from fastml.runtime._jit import Array, Codes, Floats, frozen, kernel
 from fastml.runtime._limits import MAX_CLASSES, check_count, warn
 
@@ -57,8 +56,8 @@ def _refuse_rows(problem: str, rows: Any) -> None:
 
 def _flat_labels(y: Any) -> Array | Coded:
     _require(y)
-    if is_series(y):
-        return extract(y)
+    if (series := as_series(y)) is not None:
+        return extract(series)
     cells = as_cells(y)
     if cells.ndim == 2 and cells.shape[1] == 1:
         warn(
@@ -72,8 +71,9 @@ def _flat_labels(y: Any) -> Array | Coded:
 
 
 def _class_array(values: list[Any]) -> Array:
-    if all(isinstance(value, int | float | np.number | np.bool_) for value in values):
-        return np.array(values)
+    numeric = all(isinstance(value, int | float | np.number | np.bool_) for value in values)
+    if numeric and (classes := np.array(values)).tolist() == values:
+        return classes
     return np.fromiter(values, object, len(values))
 
 
@@ -92,6 +92,31 @@ def _check_classes(values: list[Any]) -> None:
                 "needs classes; use Ridge, or cut y into bins"
             )
     check_count(len(values), MAX_CLASSES, "classes", "check that y is not an id, or use Ridge")
+
+
+def warn_about_classes(classes: Array, n_rows: int) -> None:
+    """Many numbers are amounts, unless they count up from 0 or 1 as the codes of classes do."""
+    count = len(classes)
+    if classes.dtype.kind not in "iuf" or count <= 50 or count < min(n_rows / 10, 2000):
+        return
+    if not (classes[0] in (0, 1) and classes[-1] < count + 1 and n_rows >= 2 * count):
+        warn(
+            f"y holds {count:,} distinct numbers, and each becomes a class of its own; if they "
+            "are amounts, use a regressor such as Ridge or RidgeCV"
+        )
+
+
+def warn_about_order(X: Any, **beside: Any) -> None:
+    """Rows are paired by position, which surprises where pandas would pair them by label."""
+    ours: Any = getattr(X, "index", None)
+    for name, values in beside.items() if hasattr(ours, "equals") else ():
+        theirs: Any = getattr(values, "index", None)
+        differs = hasattr(theirs, "equals") and len(theirs) == len(ours) and not ours.equals(theirs)
+        if differs and ours.nlevels == theirs.nlevels and ours.isin(theirs).all():
+            warn(
+                f"X and {name} have the same index labels in another order, and their rows are "
+                f"paired by position; to pair them by label, pass {name}.loc[X.index]"
+            )
 
 
 def read_labels(y: Any, n_rows: int | None = None) -> Labels:
@@ -135,11 +160,18 @@ def _read_floats(name: str, values: Any) -> Floats:
     cells = as_cells(values)
     if cells.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} is {cells.dtype}")
+    if cells.dtype.kind in "mM":
+        if not np.isnat(cells).any():
+            warn(
+                f"{name} is {cells.dtype}, so it is read as counts of that unit; to choose the "
+                "unit, convert it to numbers, as by dividing durations by np.timedelta64(1, 'D')"
+            )
+        cells = np.where(np.isnat(cells), np.nan, cells.astype(np.float64))
     if cells.dtype == object:
         gaps = np.array([is_gap(value) for value in cells.flat], bool).reshape(cells.shape)
         cells = np.where(gaps, np.nan, cells)
     try:
-        return frozen(np.require(cells, np.float64, ["C", "A"]))
+        return frozen(np.asarray(cells, np.float64))
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold numbers: {error}") from None
 

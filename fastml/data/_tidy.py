@@ -3,9 +3,9 @@
 from typing import Any
 
 import narwhals.stable.v2 as nw
-import numpy as np
 
 from fastml.data._cells import Coded, extract
+from fastml.data._reading import as_frame
 from fastml.data._schema import tidy_text
 
 
@@ -17,7 +17,7 @@ def _tidy_series(series: Any) -> Any:
     column = extract(series.to_native())
     if not isinstance(column, Coded) or not any(isinstance(v, str) for v in column.values):
         return series
-    cells = np.array([*map(_tidy_value, column.values), None], object)[column.codes].tolist()
+    cells = column._replace(values=[*map(_tidy_value, column.values)]).objects().tolist()
     dtype = None if series.dtype == nw.Object else nw.String
     if series.implementation.is_pandas():
         native = series.to_native()
@@ -42,7 +42,7 @@ def tidy(frame: Any) -> Any:
     >>> tidy(pd.DataFrame({"Fuel Type": [" Premium Unleaded"]})).to_dict("list")
     {'fuel_type': ['premium_unleaded']}
     """
-    table = nw.from_native(frame, eager_only=True, pass_through=True)
+    table = nw.from_native(as_frame(frame), eager_only=True, pass_through=True)
     if not isinstance(table, nw.DataFrame):
         raise ValueError(f"tidy takes a data frame, got {type(frame).__name__}")
     columns: dict[Any, Any] = {}

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastml.data._level_review import warn_about_levels
 from fastml.data._parts import InMemory, Part, Parts
-from fastml.data._schema import LevelWeights, warn_about_levels
+from fastml.data._schema import LevelWeights
 from fastml.data._targets import refuse_weightless
 from fastml.linear._dual import Dual
 from fastml.linear._equation import Equation

@@ -8,8 +8,8 @@ import numpy as np
 from fastml.data._arguments import check_integer, check_numbers
 from fastml.data._folds import check_fold_count, hashed_folds, make_folds
 from fastml.data._hashing import draw_seed
+from fastml.data._level_review import warn_about_levels
 from fastml.data._parts import InMemory, Part, Parts, need_second_pass
-from fastml.data._schema import warn_about_levels
 from fastml.linear._base import BaseRidge
 from fastml.linear._equation import Equation
 from fastml.linear._fitting import fit_parts, solve_dual, solve_gram, try_dual, warn_about_gram
@@ -123,7 +123,7 @@ class RidgeCV(BaseRidge):
 
     def _fit_parts(self, parts: Parts) -> Self:
         if self.cv is None:
-            need_second_pass(parts, "leave-one-out", ", or set cv to a number of folds")
+            need_second_pass(parts.restartable, "leave-one-out", ", or set cv to a number of folds")
             return self._fit_dealt(parts, None)
         if not isinstance(self.cv, numbers.Number):
             raise ValueError(

@@ -53,7 +53,7 @@ def test_bad_data_names_its_cause_and_leaves_no_model(kind, arguments, cause):
 @pytest.mark.parametrize("scale", [1, 2.5])
 def test_bad_rows_at_predict(kind, scale):
     model = kind().fit(X * scale, Y)
-    for rows, cause in (X[:, :3], "3 features"), (spoilt(X, -np.inf), "infinity"), (X[:0], "empty"):
+    for rows, cause in (X[:, :3], "3 features"), (spoilt(X, -np.inf), "infinity"):
         with pytest.raises(ValueError, match=cause):
             model.predict(rows)
 
@@ -113,3 +113,10 @@ def test_the_callers_arrays_are_unchanged_and_not_kept(kind):
         assert_array_equal(array, original)
         array[:] = 0
     assert_array_equal(model.predict(kept[0]), before)
+
+
+@pytest.mark.parametrize("kind", ALL)
+@pytest.mark.parametrize("scale", [1, 2.5])
+def test_no_rows_give_no_predictions(kind, scale):
+    model = kind().fit(X * scale, Y)
+    assert_array_equal(model.predict(X[:0]), model.predict(X * scale)[:0], strict=True)

@@ -1,0 +1,66 @@
+"""Warnings about categories: too many levels, text that should be something else, unseen levels."""
+
+import re
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from fastml.data._schema import DECIMAL, LevelWeights, Schema
+from fastml.data._table import Table
+from fastml.runtime._limits import warn
+
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([Tt _]\d\d:\d\d.*)?")
+_SUSPICIOUSLY_MANY = 32
+_SIZEABLE_BATCH = 20
+
+
+def _misread(levels: Collection[str | None]) -> str | None:
+    """What is wrong and its remedy, if nine in ten of the levels are numbers, or dates."""
+    texts = [level.strip() for level in levels if level and not level.isspace()]
+    for pattern, what, remedy in (
+        (DECIMAL, "numbers", "pandas.to_numeric(column, errors='coerce')"),
+        (_ISO_DATE, "dates", "pandas.to_datetime(column, errors='coerce')"),
+    ):
+        strays = [text for text in texts if not pattern.fullmatch(text)]
+        if 10 * len(strays) < len(texts):
+            beside = f" (and {strays[0][:40]!r})" if strays else ""
+            return (
+                f"{what} as text or categories{beside}, so each is a level of its own. Convert it "
+                f"to {what}, as {remedy} does, or list it in categorical_features"
+            )
+    return None
+
+
+def warn_about_levels(schema: Schema, weights: LevelWeights, cap: int, declared: Any) -> None:
+    """Name the columns that look misread, or else that lost levels to the cap."""
+    meant = schema.declared(declared) if weights else ()
+    for column, seen in weights.items():
+        name, count = schema.name(column), len(seen) - (None in seen)
+        if count > _SUSPICIOUSLY_MANY and column not in meant and (problem := _misread(seen)):
+            lost = f". Only max_categories={cap} of its levels are kept" * (count > cap)
+            warn(f"column {name!r} holds {problem}{lost}")
+        elif count > cap:
+            warn(
+                f"column {name!r} has more than max_categories={cap} levels: the most frequent "
+                "are kept and the rest count as unseen. Drop the column if it is an id, "
+                "or raise max_categories"
+            )
+
+
+def warn_about_unseen(table: Table, schema: Schema, cap: int) -> None:
+    """Of a column that was cut to `cap` levels, many rows are expected to be unseen."""
+    for column, category in table.categories.items() if len(table) >= _SIZEABLE_BATCH else ():
+        known = schema.levels[column]
+        unseen = category.positions_in(known) < 0
+        unseen &= np.array([level is not None for level in category.levels])
+        if not known or not unseen.any():
+            continue
+        rows = np.bincount(category.codes, minlength=len(unseen)) * unseen
+        if rows.sum() == len(table) or (len(known) < cap and 2 * rows.sum() > len(table)):
+            example = category.levels[int(rows.argmax())]
+            warn(
+                f"in most rows, column {schema.name(column)!r} holds levels that training did not "
+                f"see, such as {example!r} where it saw {known[0]!r}. Spell "
+                "them as in training, fit with tidy_text=True, or drop the column if it is an id"
+            )
