@@ -15,6 +15,7 @@ from fastml.data._sorting import sort_lines
 from fastml.runtime._jit import Array, Counts, Floats, kernel
 from fastml.runtime._threads import parallel_map, slices
 
+_OFF_CENTRE = 0.1037  # Of a gap. Not a round number, so that no short decimal lies on the limit.
 _ALL_ONE = np.empty(0)
 _CHUNK_CELLS = 2**17
 
@@ -148,15 +149,22 @@ def thin(tally: Tally, size: int) -> Tally:
 
 
 def _round_between(low: Floats, high: Floats) -> Floats:
-    """A short decimal t with low <= t < high, so that a test prints exactly as it is applied."""
-    thresholds = low
+    """A short decimal near the middle, so that a test prints exactly as it is applied.
+
+    A value that comes again in another precision then stays on its side. Between adjacent
+    integers it is the lower one.
+    """
+    middle = low / 2 + high / 2
+    thresholds = np.where((low <= middle) & (middle < high), middle, low)
     with np.errstate(all="ignore"):
-        coarsest = -np.floor(np.log10(high - low) + 1e-9)
-        for decimals in coarsest + 1, coarsest:
+        gap = high - low
+        digits = -np.floor(np.log10(gap) + 1e-9)
+        for decimals in digits + 1, digits, digits - 1:
             up, down = 10.0 ** np.maximum(decimals, 0), 10.0 ** np.maximum(-decimals, 0)
-            rounded = np.floor((low / 2 + high / 2) * up / down) * down / up
-            thresholds = np.where((low <= rounded) & (rounded < high), rounded, thresholds)
-    return thresholds + 0.0
+            rounded = np.floor(middle * up / down + 0.49) * down / up  # A tie goes down.
+            near = (np.abs(rounded - middle) <= _OFF_CENTRE * gap) & (rounded < high)
+            thresholds = np.where(near & (low <= rounded), rounded, thresholds)
+    return np.where((gap == 1) & (low == np.floor(low)), low, thresholds) + 0.0
 
 
 def choose_cuts(tally: Tally, limit: int) -> Cuts:
