@@ -119,6 +119,11 @@ class Layout:
         return np.repeat(np.arange(len(self.binary)), np.diff(self.starts))
 
     @cached_property
+    def prints_as_bit(self) -> Array:
+        """Which columns' test reads `= 1`."""
+        return self.binary & (np.frombuffer(self.schema.kinds.encode(), np.uint8) != ord(DATE))
+
+    @cached_property
     def is_plain(self) -> bool:
         """Whether the bits of a 0/1 table are just its cells."""
         one_each = (np.diff(self.starts) == 1).all()
@@ -139,14 +144,17 @@ class Layout:
         most_differing[self.schema.category_columns] = 2
         return 1 / most_differing[self.column_of_bit]
 
-    def chunks(self, table: Table) -> list[slice]:
-        row_bytes = 16 + len(self.thresholds) // 8
+    def chunks(self, table: Table, more_bytes: int = 0) -> list[slice]:
+        """Runs of rows that fit in the cache, if the caller needs `more_bytes` for each row."""
+        row_bytes = more_bytes + 16 + len(self.thresholds) // 8
         if not sparse.issparse(table.numbers):
             row_bytes += table.numbers.shape[1] * getattr(table.numbers, "itemsize", 1)
         return slices(len(table), _CHUNK_BYTES // row_bytes)
 
     def encode(self, table: Table) -> Words:
         """The rows as words, read-only."""
+        if not len(table):
+            return frozen(blank_words(0, len(self.thresholds)))
         if self.is_plain and (bits := try_packing(table.numbers)) is not None:
             return frozen(bits._words)
         words = blank_words(len(table), len(self.thresholds))
@@ -180,7 +188,7 @@ class Layout:
             if (level := self.schema.levels[column][bit - self.starts[column]]) is not None:
                 return f"{name} {'=' if answer else '!='} {level}"
         elif not np.isnan(threshold):
-            if self.binary[column] and kind != DATE:
+            if self.prints_as_bit[column]:
                 test = f"{name} = {int(answer)}"
             else:
                 value = (

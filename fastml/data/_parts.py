@@ -5,14 +5,21 @@ written against `Parts` trains on all three.
 """
 
 import functools
+import math
+import operator
+import zlib
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+import numpy as np
+from scipy import sparse
+
+from fastml.data._levels import TRUTH_LEVELS, level_text
 from fastml.data._reading import read_table
 from fastml.data._schema import Schema
 from fastml.data._table import Selection, Table
-from fastml.data._targets import Labels, read_weights
+from fastml.data._targets import Labels, read_weights, warn_about_order
 from fastml.runtime._jit import Floats
 from fastml.runtime._limits import MAX_ROWS, check_count
 
@@ -48,6 +55,7 @@ class PartReader:
 
     def read(self, X: Any, y: Any, weights: Any = None, like: Schema | None = None) -> Part:
         table = read_table(X, self.categorical_features, self.tidy_text, like)
+        warn_about_order(X, y=y, sample_weight=weights)
         return Part(table, self.read_y(y, len(table)), read_weights(weights, len(table)))
 
     def read_all(self, X: Any, y: Any, weights: Any = None, like: Schema | None = None) -> Part:
@@ -55,6 +63,44 @@ class PartReader:
         if not len(part.table):
             raise ValueError("X is empty: it has no rows")
         return part
+
+
+class Totals(NamedTuple):
+    """Sums that must be the same in every pass, in whatever order and batches the rows come.
+
+    A pass relies on what the ones before it found: a total of weights fixes their unit, say.
+    """
+
+    rows: int = 0
+    weights: float = 0.0
+    targets: float = 0.0
+    first_column: float = 0.0
+
+    @classmethod
+    def of(cls, part: Part) -> "Totals":
+        table, y, weights, _ = part
+        block = table.numbers
+        column = block.data if sparse.issparse(block) else getattr(block, "_words", block)[:, :1]
+        if isinstance(y, Labels):
+            marks = [zlib.crc32(str(level_text(label, False)).encode()) for label in y.classes]
+            y = np.bincount(y.codes, minlength=len(marks)) * np.array(marks, float)
+        with np.errstate(over="ignore"):
+            sums = [float(np.nansum(np.abs(each, dtype=np.float64))) for each in (y, column)]
+        return cls(len(table), len(table) if weights is None else float(weights.sum()), *sums)
+
+    def merge(self, other: "Totals") -> "Totals":
+        return Totals(*map(operator.add, self, other))
+
+    def check_again(self, later: "Totals") -> None:
+        remedy = "every pass must give the same rows, so fix the seed of whatever is random"
+        if self.rows != later.rows:
+            raise ValueError(
+                f"the data gave {self.rows:,} rows on the first pass and {later.rows:,} on the "
+                "next; pass a list, or a callable that makes the same batches each time"
+            )
+        for name, first, second in zip(("sample_weight", "y", "X"), self[1:], later[1:]):
+            if not math.isclose(first, second, rel_tol=1e-9):
+                raise ValueError(f"the passes over the data differ in {name}; {remedy}")
 
 
 class Parts(Protocol):
@@ -67,19 +113,70 @@ class Parts(Protocol):
     ) -> _Measure:
         """One pass: measure every part that has rows, and merge the measures in order."""
 
+    def reduce_and_keep(
+        self,
+        measure: Callable[[Part], tuple[_Measure, Any]],
+        merge: Callable[[_Measure, _Measure], _Measure],
+    ) -> tuple[_Measure, "Parts"]:
+        """The same, where `measure` also returns what is to take its part's place from now on."""
 
-@dataclass(frozen=True)
-class InMemory:
-    part: Part
-    restartable: bool = True
+
+class _Local:
+    """Parts that this process goes through in turn."""
+
+    def __iter__(self) -> Iterator[Any]:
+        raise NotImplementedError
 
     def reduce(
         self, measure: Callable[[Part], _Measure], merge: Callable[[_Measure, _Measure], _Measure]
     ) -> _Measure:
-        return measure(self.part)
+        return functools.reduce(merge, map(measure, self))
+
+    def reduce_and_keep(
+        self,
+        measure: Callable[[Part], tuple[_Measure, Any]],
+        merge: Callable[[_Measure, _Measure], _Measure],
+    ) -> tuple[_Measure, "Held"]:
+        kept = []
+
+        def measure_and_keep(part: Part) -> _Measure:
+            measured, item = measure(part)
+            kept.append(item)
+            return measured
+
+        return self.reduce(measure_and_keep, merge), Held(kept)
 
 
-class Stream:
+@dataclass(frozen=True)
+class Held(_Local):
+    """What a pass has kept of each part."""
+
+    items: list[Any]
+    restartable: bool = True
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.items)
+
+
+@dataclass(frozen=True)
+class InMemory(_Local):
+    part: Part
+    restartable: bool = True
+
+    def __iter__(self) -> Iterator[Part]:
+        yield self.part
+
+
+def _noting_truths(like: Schema, table: Table) -> Schema:
+    """`like` with the truth values of `table` as levels, so that later batches spell them alike."""
+    levels = dict(like.levels)
+    for column, category in table.categories.items():
+        if len(category.levels) <= 3 and TRUTH_LEVELS.issuperset(filter(None, category.levels)):
+            levels[column] = tuple({*levels.get(column, ()), *category.levels})
+    return like if levels == like.levels else replace(like, levels=levels)
+
+
+class Stream(_Local):
     """Batches of (X, y) or (X, y, sample_weight), of which one is held at a time."""
 
     def __init__(self, batches: Iterable[Any] | Callable[[], Any], reader: PartReader) -> None:
@@ -87,10 +184,11 @@ class Stream:
             raise ValueError(f"batches must be an iterable or make one, got {batches!r}")
         self._batches, self._reader = batches, reader
         self.restartable = not isinstance(batches, Iterator)
-        self._n_rows: int | None = None
+        self._totals: Totals | None = None
 
     def __iter__(self) -> Iterator[Part]:
-        n_rows, first = 0, None
+        n_rows, first, totals = 0, None, Totals()
+        may_change = self.restartable and not isinstance(self._batches, list | tuple)
         for batch in self._batches() if callable(self._batches) else self._batches:
             if not isinstance(batch, tuple | list) or len(batch) not in (2, 3):
                 raise ValueError(
@@ -100,29 +198,21 @@ class Stream:
                 part = self._reader.read(batch[0], batch[1], *batch[2:], like=first)  # type: ignore[misc]
             except ValueError as error:
                 raise ValueError(f"in the batch that starts at row {n_rows:,}: {error}") from error
-            first = first or part.table.schema
+            first = _noting_truths(first or part.table.schema, part.table)
             if len(part.table):
                 check_count(n_rows + len(part.table), MAX_ROWS, "rows", "use a sample")
+                totals = totals.merge(Totals.of(part)) if may_change else totals
                 yield part._replace(first_row=n_rows)
                 n_rows += len(part.table)
             del batch, part  # Or they would live on while the next batch is made.
-        if self._n_rows not in (None, n_rows):
-            raise ValueError(
-                f"batches gave {self._n_rows:,} rows on the first pass and {n_rows:,} on the "
-                "next; pass a list, or a callable that makes the same batches each time"
-            )
+        self._totals = self._totals or totals
+        self._totals.check_again(totals)
         if not n_rows:
             raise ValueError("batches is empty: it has no rows")
-        self._n_rows = n_rows
-
-    def reduce(
-        self, measure: Callable[[Part], _Measure], merge: Callable[[_Measure, _Measure], _Measure]
-    ) -> _Measure:
-        return functools.reduce(merge, map(measure, self))
 
 
-def need_second_pass(parts: Parts, reason: str, other_way: str = "") -> None:
-    if not parts.restartable:
+def need_second_pass(restartable: bool, reason: str, other_way: str = "") -> None:
+    if not restartable:
         raise ValueError(
             f"{reason} takes a second pass, and an iterator cannot be restarted; pass a list, "
             f"or a callable that makes the batches again{other_way}"

@@ -86,6 +86,16 @@ class Table:
     def level_weights(self, weights: Floats | None) -> LevelWeights:
         return {column: category.weights(weights) for column, category in self.categories.items()}
 
+    def not_binary(self, places: Array) -> list[int]:
+        """The columns, among those at these `places` of the block, with more than 0, 1 and gaps."""
+        if isinstance(self.numbers, BitMatrix) or not len(places):
+            return []
+        cells = self.numbers[:, places]
+        values = cells.data if sparse.issparse(cells) else cells
+        odd = (values != 0) & (values != 1) & (values == values)
+        found = cells.indices[odd] if sparse.issparse(cells) else odd.any(axis=0)
+        return self.schema.number_columns[places[found]].tolist()
+
     def find_gaps(self) -> Array:
         """Which columns of the block have gaps. An infinity is refused."""
         block, columns = self.numbers, self.schema.number_columns

@@ -1,12 +1,18 @@
 """Cut Dask arrays and data frames into matching partitions of rows."""
 
+import re
 from typing import Any
 
 import dask
 import dask.array as da
 import numpy as np
+from dask.utils import key_split
 
+from fastml.data._cells import as_cells
 from fastml.data._folds import count_rows
+from fastml.runtime._limits import warn
+
+_SHUFFLE = re.compile("shuffle|p2p|hash.?join", re.IGNORECASE)
 
 
 def is_array(data: Any) -> bool:
@@ -20,54 +26,86 @@ def whole_rows(X: Any) -> Any:
     return X.rechunk({1: -1}) if is_array(X) else X
 
 
-def _pieces(data: Any) -> list[Any]:
-    if is_array(data):  # Optimised apart, X and y would each redo the work that they share.
-        return list(data.to_delayed(optimize_graph=False).ravel())
-    return list(data.to_delayed())
+def _shuffles(data: Any) -> set[Any]:
+    """The steps that deal rows to partitions. Their order within one may differ from run to run."""
+    if not dask.is_dask_collection(data):
+        return set()
+    if not is_array(data):
+        steps = data.expr.lower_completely().walk()
+        return {step._name for step in steps if _SHUFFLE.search(type(step).__name__)}
+    names = {key[0] if isinstance(key, tuple) else key for key in data.__dask_graph__()}
+    return {name for name in names if _SHUFFLE.search(key_split(name))}
 
 
 def _known_lengths(data: Any) -> tuple[int, ...] | None:
     return data.chunks[0] if is_array(data) and not np.isnan(data.shape[0]) else None
 
 
-def partition_lengths(data: Any, client: Any) -> tuple[int, ...]:
-    """Where Dask does not know them, this costs a pass."""
-    counts = [dask.delayed(count_rows)(piece) for piece in _pieces(data)]
-    return _known_lengths(data) or tuple(client.compute(counts, sync=True))
-
-
-def _line_up(name: str, column: Any, X: Any, client: Any) -> list[Any]:
-    if not dask.is_dask_collection(column):
-        column = da.from_array(np.asarray(column), chunks=-1)
-    if is_array(column) and column.ndim == 2:
-        column = column.rechunk({1: -1})
-    pieces = _pieces(column)
-    alike = is_array(X) == is_array(column) and _known_lengths(X) == _known_lengths(column)
-    if alike and len(pieces) == X.npartitions:
-        return pieces
-    wanted, lengths = partition_lengths(X, client), partition_lengths(column, client)
-    if sum(wanted) != sum(lengths):
-        raise ValueError(
-            f"X and {name} have inconsistent lengths: {sum(wanted)} rows and {sum(lengths)} values"
-        )
-    starts, lined_up = np.cumsum([0, *lengths]), []
-    for stop, length in zip(np.cumsum(wanted).tolist(), wanted):
-        first = min(np.searchsorted(starts, stop - length, "right"), len(pieces)) - 1
-        last = max(first + 1, np.searchsorted(starts, stop))
-        skipped = int(stop - length - starts[first])
-        lined_up.append(dask.delayed(_join)(pieces[first:last], skipped, length))
-    return lined_up
-
-
 def _join(pieces: list[Any], skipped: int, length: int) -> Any:
-    return np.concatenate([np.asarray(piece) for piece in pieces])[skipped : skipped + length]
+    return np.concatenate([as_cells(piece) for piece in pieces])[skipped : skipped + length]
 
 
-def batches_of(X: Any, y: Any, weights: Any, client: Any) -> list[tuple[Any, ...]]:
-    """The delayed (X, y) or (X, y, weights) of each partition."""
-    if y is None:
-        raise ValueError("this estimator requires y to be passed, but the target y is None")
-    beside = {"y": y} if weights is None else {"y": y, "sample_weight": weights}
-    return list(
-        zip(_pieces(X), *(_line_up(name, each, X, client) for name, each in beside.items()))
-    )
+class Collections:
+    """X, and the y and weights that go with it."""
+
+    def __init__(self, X: Any, y: Any, weights: Any, client: Any) -> None:
+        if y is None:
+            raise ValueError("this estimator requires y to be passed, but the target y is None")
+        self._X, self._client = X, client
+        self._beside = {"y": y} if weights is None else {"y": y, "sample_weight": weights}
+        self._shuffled = bool(shuffles := _shuffles(X))
+        self._rows = self._pieces(X)
+        for name, column in self._beside.items():
+            if shuffles and not shuffles & _shuffles(column) and not self._is_sorted():
+                warn(
+                    f"X comes from a shuffle or merge that {name} does not share, so their rows "
+                    "may not pair up; pass columns of one Dask data frame, or persist it first"
+                )
+
+    def _is_sorted(self) -> bool:
+        return bool(getattr(self._X, "known_divisions", False))
+
+    def _pieces(self, data: Any) -> list[Any]:
+        """Optimised apart, X and y would each redo what they share, and shuffle differently."""
+        optimised = not is_array(data) and not self._shuffled
+        pieces = data.to_delayed(optimize_graph=optimised)
+        return list(pieces.ravel() if is_array(data) else pieces)
+
+    def _lengths(self, data: Any, pieces: list[Any]) -> tuple[int, ...]:
+        counts = [dask.delayed(count_rows)(piece) for piece in pieces]
+        return _known_lengths(data) or tuple(self._client.compute(counts, sync=True))
+
+    def lengths(self) -> tuple[int, ...]:
+        """The rows of each partition. Where Dask does not know them, this costs a pass."""
+        return self._lengths(self._X, self._rows)
+
+    def _line_up(self, name: str, column: Any, trusting: bool) -> list[Any]:
+        if not dask.is_dask_collection(column):
+            column = da.from_array(as_cells(column), chunks=-1)
+        if is_array(column) and column.ndim == 2:
+            column = column.rechunk({1: -1})
+        pieces, X = self._pieces(column), self._X
+        alike = is_array(X) == is_array(column) and _known_lengths(X) == _known_lengths(column)
+        if trusting and alike and len(pieces) == len(self._rows):
+            return pieces
+        wanted, lengths = self.lengths(), self._lengths(column, pieces)
+        if sum(wanted) != sum(lengths):
+            raise ValueError(
+                f"X and {name} have inconsistent lengths: {sum(wanted)} rows and "
+                f"{sum(lengths)} values"
+            )
+        starts, lined_up = np.cumsum([0, *lengths]), []
+        for stop, length in zip(np.cumsum(wanted).tolist(), wanted):
+            first = min(np.searchsorted(starts, stop - length, "right"), len(pieces)) - 1
+            last = max(first + 1, np.searchsorted(starts, stop))
+            skipped = int(stop - length - starts[first])
+            lined_up.append(dask.delayed(_join)(pieces[first:last], skipped, length))
+        return lined_up
+
+    def batches(self, trusting: bool) -> list[tuple[Any, ...]]:
+        """The delayed (X, y) or (X, y, weights) of each partition.
+
+        If `trusting`, collections of as many partitions are taken to be cut at the same rows.
+        """
+        columns = (self._line_up(name, each, trusting) for name, each in self._beside.items())
+        return list(zip(self._rows, *columns))

@@ -9,15 +9,13 @@ from typing import Any
 from distributed import Client, LocalCluster, get_client
 
 from fastml.data._arguments import check_integer
-from fastml.data._parts import Part
-from fastml.distributed._collections import batches_of, partition_lengths, whole_rows
+from fastml.distributed._collections import Collections, whole_rows
 from fastml.distributed._growth import ClusterSample
-from fastml.distributed._partitions import Partitions, task
+from fastml.distributed._partitions import MisalignedError, Partitions
 from fastml.io._batches import check_own_model
 from fastml.runtime._threads import use_threads
 from fastml.tree._base import BaseTreeClassifier
-from fastml.tree._grouping import Block
-from fastml.tree._survey import Packer, Survey, is_all_bits, weigh
+from fastml.tree._preparation import Plan
 
 _LOCAL_BYTES = 2**28
 _LEAST_LOCAL_ROWS = 2**14
@@ -43,46 +41,12 @@ def connected(client: Any) -> Iterator[Any]:
         yield client
 
 
-def _survey(class_weight: Any, max_thresholds: int, part: Part) -> tuple[Any, Part | None]:
-    """The survey, the rows and whether they pack as they are; and, if so, the packed part."""
-    part = weigh(part._replace(table=part.table.packed()), class_weight)
-    plain = is_all_bits(part.table)
-    return (Survey.of(part, max_thresholds), len(part.table), plain), part if plain else None
-
-
-def _merge_surveys(ours: Any, theirs: Any) -> Any:
-    return ours[0].merge(theirs[0]), ours[1] + theirs[1], ours[2] and theirs[2]
-
-
-def _item(index: int, pair: Any) -> Any:
-    return pair and pair[index]
-
-
-def _pack(packer: Packer, class_weight: Any, part: Part | None) -> Block | None:
-    part = part and weigh(part, class_weight)
-    return packer.pack(part) if part and len(part.table) else None
-
-
-def _fit_trees(model: BaseTreeClassifier, parts: Partitions, max_local_rows: int | None) -> None:
-    client = parts.client
-    first = client.persist(
-        parts.map(functools.partial(_survey, model.class_weight, int(model.max_thresholds)))
-    )
-    survey, n_rows, plain = parts.merged([*map(task(_item, 0), first)], _merge_surveys)
-    packer = model._plan(survey)
-    if plain:
-        blocks = [*map(task(_pack, packer, None), map(task(_item, 1), first))]
-    else:
-        blocks = parts.map(functools.partial(_pack, packer, model.class_weight))
-    blocks = client.persist(blocks)
-    del first
-    n_words = max(1, (len(packer.layout.thresholds) + 63) // 64)
+def _cluster_sample(max_local_rows: int | None, packed: Partitions, plan: Plan) -> ClusterSample:
+    n_words = max(1, (len(plan.layout.thresholds) + 63) // 64)
     if max_local_rows is None:
-        share = n_rows // max(4, 2 * sum(client.nthreads().values()))
+        share = plan.census.n_rows // max(4, 2 * sum(packed.client.nthreads().values()))
         max_local_rows = min(max(share, _LEAST_LOCAL_ROWS), _LOCAL_BYTES // (8 * n_words))
-    model._fit_sample(
-        ClusterSample(client, blocks, n_words, max_local_rows), packer, survey.classes
-    )
+    return ClusterSample(packed.client, packed.items, n_words, max_local_rows)
 
 
 def fit_partitions(
@@ -98,7 +62,7 @@ def fit_partitions(
     parts = Partitions(client, batches, model._reader(), first_rows)
     with use_threads(model.n_jobs):
         if isinstance(model, BaseTreeClassifier):
-            _fit_trees(model, parts, max_local_rows)
+            model._fit_parts(parts, functools.partial(_cluster_sample, max_local_rows))
         else:
             model._fit_parts(parts)
     return model
@@ -140,6 +104,9 @@ def fit(
         check_integer("max_local_rows", max_local_rows, 1)
     X = whole_rows(X)
     with connected(client) as client:
-        batches = batches_of(X, y, sample_weight, client)
-        lengths = functools.partial(partition_lengths, X, client)
-        return fit_partitions(model, client, batches, lengths, max_local_rows)
+        collections = Collections(X, y, sample_weight, client)
+        with contextlib.suppress(MisalignedError):  # Counting costs a pass, and is rarely needed.
+            batches = collections.batches(trusting=True)
+            return fit_partitions(model, client, batches, collections.lengths, max_local_rows)
+        batches = collections.batches(trusting=False)
+        return fit_partitions(model, client, batches, collections.lengths, max_local_rows)

@@ -7,12 +7,12 @@ import functools
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import dask
 
 from fastml.data._folds import count_rows
-from fastml.data._parts import Part, PartReader
+from fastml.data._parts import Part, PartReader, Totals
 from fastml.runtime._threads import use_threads
 
 _Measure = TypeVar("_Measure")
@@ -31,8 +31,14 @@ def task(function: Callable[..., Any], *fixed: Any) -> Callable[..., Any]:
     return lambda *arguments: call(shared, *arguments, dask_key_name=f"{name}-{uuid.uuid4().hex}")
 
 
+class MisalignedError(ValueError):
+    """X and what goes with it are cut at different rows. A task returns it, so none is logged."""
+
+
 def _merge_some(merge: Callable[[Any, Any], Any], *measures: Any) -> Any:
     present = [measure for measure in measures if measure is not None]
+    for error in filter(lambda measure: isinstance(measure, MisalignedError), present):
+        return error
     return functools.reduce(merge, present) if present else None
 
 
@@ -44,31 +50,83 @@ def merge_in_tree(measures: Sequence[Any], merge: Callable[[Any, Any], Any]) -> 
     return measures[0]
 
 
-def _measure(reader: PartReader, measure: Callable[[Part], Any], batch: Any, first_row: int) -> Any:
-    if batch is None or not len(batch[1]) + count_rows(batch[0]):
+class _Measured(NamedTuple):
+    """What a task found in some partitions, and what it keeps of its own."""
+
+    totals: Totals
+    value: Any
+    kept: Any = None
+
+
+def _measure_batch(reader: PartReader, measure: Any, batch: Any, first_row: int) -> Any:
+    if batch is None:
         return None
-    return measure(reader.read(*batch)._replace(first_row=first_row))
+    lengths = {count_rows(each) for each in batch if each is not None}
+    if len(lengths) > 1:
+        return MisalignedError(f"X and y have inconsistent lengths in a partition: {lengths}")
+    if lengths == {0}:
+        return None
+    part = reader.read(*batch)._replace(first_row=first_row)
+    return _Measured(Totals.of(part), *measure(part))
 
 
-@dataclass(frozen=True)
+def _measure_kept(measure: Any, item: Any) -> _Measured | None:
+    return None if item is None else _Measured(Totals(), *measure(item))
+
+
+def _keeping_nothing(measure: Callable[[Any], Any], part: Any) -> tuple[Any, None]:
+    return measure(part), None
+
+
+def _without_kept(measured: Any) -> Any:
+    return measured._replace(kept=None) if isinstance(measured, _Measured) else measured
+
+
+def _kept(measured: Any) -> Any:
+    return getattr(measured, "kept", None)
+
+
+def _merge_measured(merge: Callable[[Any, Any], Any], ours: Any, theirs: Any) -> _Measured:
+    return _Measured(ours.totals.merge(theirs.totals), merge(ours.value, theirs.value))
+
+
+@dataclass
 class Partitions:
-    """Delayed batches. They are computed again for each pass, so no worker has to keep them."""
+    """Delayed batches, which each pass computes again; or, without a `reader`, what one kept."""
 
     client: Any
-    batches: Sequence[Any]
-    reader: PartReader
-    first_rows: Sequence[int]
+    items: Sequence[Any]
+    reader: PartReader | None = None
+    first_rows: Sequence[int] = ()
     restartable: bool = True
+    _totals: Totals | None = None
 
-    def map(self, measure: Callable[[Part], Any]) -> list[Any]:
-        return list(map(task(_measure, self.reader, measure), self.batches, self.first_rows))
+    def _map(self, measure: Callable[[Any], Any]) -> list[Any]:
+        if self.reader is None:
+            return list(map(task(_measure_kept, measure), self.items))
+        return list(map(task(_measure_batch, self.reader, measure), self.items, self.first_rows))
 
-    def merged(self, measures: Sequence[Any], merge: Callable[[Any, Any], Any]) -> Any:
-        if (whole := self.client.compute(merge_in_tree(measures, merge), sync=True)) is None:
+    def _merged(self, measures: Sequence[Any], merge: Callable[[Any, Any], Any]) -> Any:
+        merged = merge_in_tree(measures, functools.partial(_merge_measured, merge))
+        if (whole := self.client.compute(merged, sync=True)) is None:
             raise ValueError("X is empty: it has no rows")
-        return whole
+        if isinstance(whole, MisalignedError):
+            raise whole
+        self._totals = self._totals or whole.totals
+        self._totals.check_again(whole.totals)
+        return whole.value
 
     def reduce(
         self, measure: Callable[[Part], _Measure], merge: Callable[[_Measure, _Measure], _Measure]
     ) -> _Measure:
-        return self.merged(self.map(measure), merge)
+        return self._merged(self._map(functools.partial(_keeping_nothing, measure)), merge)
+
+    def reduce_and_keep(
+        self,
+        measure: Callable[[Part], tuple[_Measure, Any]],
+        merge: Callable[[_Measure, _Measure], _Measure],
+    ) -> tuple[_Measure, "Partitions"]:
+        measured = self.client.persist(self._map(measure))
+        kept = self.client.persist([*map(task(_kept), measured)])
+        whole = self._merged([*map(task(_without_kept), measured)], merge)
+        return whole, Partitions(self.client, kept)

@@ -40,6 +40,4 @@ def fit_batches(model: Any, batches: Iterable[Any] | Callable[[], Iterable[Any]]
     check_own_model(model, "fit_batches")
     stream = Stream(batches, model._reader())
     with use_threads(model.n_jobs):
-        return (
-            model._fit_parts(stream) if isinstance(model, BaseRidge) else model._fit_stream(stream)
-        )
+        return model._fit_parts(stream)

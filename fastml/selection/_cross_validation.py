@@ -4,13 +4,21 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import clone, is_classifier
 
 from fastml._metrics import confusion_matrix, mean_squared_error, r_squared, ratio
 from fastml.data._folds import Folds, count_rows, make_folds, select_rows
+from fastml.data._level_review import warn_about_levels
 from fastml.data._parts import Part
-from fastml.data._schema import warn_about_levels
-from fastml.data._targets import Labels, class_positions, read_labels, read_targets, read_weights
+from fastml.data._targets import (
+    Labels,
+    class_positions,
+    read_labels,
+    read_targets,
+    read_weights,
+    warn_about_order,
+)
 from fastml.linear._k_fold import fold_equations
 from fastml.linear._ridge import Ridge
 from fastml.linear._ridge_cv import RidgeCV
@@ -19,6 +27,7 @@ from fastml.runtime._threads import use_threads
 from fastml.selection._reports import ClassificationReport, RegressionReport
 from fastml.selection._tree_folds import fit_copy, map_folds, predict_codes, read_for_trees
 from fastml.tree._base import BaseTreeClassifier
+from fastml.tree._survey import Census
 
 
 class _Pool:
@@ -76,10 +85,18 @@ def _ridge_outputs(model: Ridge | RidgeCV, part: Part, folds: Folds, groups: Any
     return [each.evaluate(part.table.take(rows)) for each, rows in zip(equations, folds.tests)]
 
 
+def _weight_argument(model: Any) -> str:
+    """A pipeline hands the weights to its last step, unless the user routes them."""
+    steps = getattr(model, "steps", None)
+    if not steps or get_config()["enable_metadata_routing"]:
+        return "sample_weight"
+    return f"{steps[-1][0]}__{_weight_argument(steps[-1][1])}"
+
+
 def _foreign_outputs(model: Any, X: Any, y: Array, weights: Any, folds: Folds) -> Iterator[Array]:
     for fold, test in enumerate(folds.tests):
         train = folds.train(fold)
-        extra = {} if weights is None else {"sample_weight": weights[train]}
+        extra = {} if weights is None else {_weight_argument(model): weights[train]}
         fitted = clone(model).fit(select_rows(X, train), y[train], **extra)
         yield np.asarray(fitted.predict(select_rows(X, test)))
 
@@ -118,11 +135,12 @@ def cross_validate(
     >>> cross_validate(TreeClassifier(), [[0], [1]] * 5, ["no", "yes"] * 5, cv=5).accuracy
     1.0
     """
-    if isinstance(model, BaseTreeClassifier):
+    if isinstance(model, BaseTreeClassifier) and not model._is_customised():
         with use_threads(model.n_jobs):
             part = read_for_trees(model, X, y, sample_weight)
             pool = _Pool(make_folds(cv, part.y, groups, random_state), part.weights)
-            model._warn_about_levels(part.table.schema, part.table.level_weights(part.weights))
+            levels, census = part.table.level_weights(part.weights), Census.of(part, False)
+            model._review(part.table.schema, levels, census)
             outputs = map_folds(
                 model,
                 part,
@@ -130,7 +148,7 @@ def cross_validate(
                 lambda train, test: predict_codes(fit_copy(model, train), test),
             )
             return pool.classification(part.y, outputs)
-    if isinstance(model, Ridge | RidgeCV):
+    if isinstance(model, Ridge | RidgeCV) and not model._is_customised():
         with use_threads(model.n_jobs):
             part = model._reader().read_all(X, y, sample_weight)
             pool = _Pool(make_folds(cv, part.y, groups, random_state), part.weights)
@@ -141,10 +159,15 @@ def cross_validate(
     truth = (read_labels if is_classifier(model) else read_targets)(y, count_rows(X))
     weights = read_weights(sample_weight, count_rows(X))
     pool = _Pool(make_folds(cv, truth, groups, random_state), weights)
+    warn_about_order(X, y=y, sample_weight=sample_weight)
     if not isinstance(truth, Labels):
-        return pool.regression(
-            truth, [*_foreign_outputs(model, X, truth, weights, pool.folds)], None
-        )
+        outputs = [*_foreign_outputs(model, X, truth, weights, pool.folds)]
+        if isinstance(model, Ridge | RidgeCV) and model.target_transform:
+            return pool.regression(np.log1p(truth), [*map(np.log1p, outputs)], "log1p")
+        return pool.regression(truth, outputs, None)
     labels = _foreign_outputs(model, X, truth.classes[truth.codes], weights, pool.folds)
     classes = truth.classes.tolist()
-    return pool.classification(truth, [class_positions(each.tolist(), classes) for each in labels])
+    outputs = [class_positions(each.tolist(), classes) for each in labels]
+    if min(codes.min() for codes in outputs) < 0:
+        raise ValueError(f"{type(model).__name__}.predict gave a label that is not a class of y")
+    return pool.classification(truth, outputs)

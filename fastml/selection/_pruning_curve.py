@@ -99,7 +99,7 @@ def pruning_curve(
     y: Any,
     *,
     cv: Any = 10,
-    risk: str = "error",
+    risk: str | None = None,
     random_state: Any = 0,
     groups: Any = None,
     sample_weight: Any = None,
@@ -110,8 +110,9 @@ def pruning_curve(
     ----------
     model : TreeClassifier or OneVsRestTreeClassifier
         Its own `prune_alpha` is ignored.
-    risk : {"error", "entropy"}
-        What pruning trades against leaves. The curve reports the error either way.
+    risk : {"error", "entropy"}, optional
+        What pruning trades against leaves; by default the model's `prune_risk`.
+        The curve reports the error either way.
     X, y, cv, random_state, groups, sample_weight : as in `cross_validate`
 
     Examples
@@ -123,7 +124,7 @@ def pruning_curve(
     ([4, 2, 1], 2)
     """
     check_tree_model(model, "pruning_curve")
-    check_choice("risk", risk, RISKS)
+    risk = check_choice("risk", model.prune_risk if risk is None else risk, RISKS)
 
     def grow(part: Part, quiet: bool) -> tuple[BaseTreeClassifier, list[Floats]]:
         fitted = fit_copy(model, part, quiet, prune_alpha=None, prune_risk=risk)

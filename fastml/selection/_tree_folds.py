@@ -10,6 +10,7 @@ from sklearn.base import clone
 from fastml.data._folds import Folds
 from fastml.data._parts import Part
 from fastml.runtime._jit import Array, Codes, Counts, Floats, frozen
+from fastml.runtime._limits import warn
 from fastml.runtime._threads import checkpoint, parallel_map
 from fastml.tree._base import BaseTreeClassifier
 from fastml.tree._grouping import Block
@@ -34,6 +35,11 @@ def check_tree_model(model: Any, function: str) -> None:
         raise ValueError(
             f"{function} takes a TreeClassifier or a OneVsRestTreeClassifier, "
             f"got {type(model).__name__}"
+        )
+    if model._is_customised():
+        warn(
+            f"{function} works on the trees themselves, and does not call the fit or predict of "
+            f"{type(model).__name__}; to score those, use cross_validate"
         )
 
 

@@ -1,4 +1,4 @@
-"""What the two classifiers share: fitting from memory, batches or a survey, and pruning."""
+"""What the two classifiers share: their arguments, growing from parts, and pruning."""
 
 import copy
 import math
@@ -7,32 +7,27 @@ from fractions import Fraction
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 
 from fastml._metrics import ratio
 from fastml.data._arguments import check_choice, check_integer, check_number, check_numbers
-from fastml.data._estimator import TableEstimator
+from fastml.data._class_weights import check_class_weight
+from fastml.data._classifying import TableClassifier
 from fastml.data._layout import Layout
-from fastml.data._parts import Part, PartReader, Stream, need_second_pass
-from fastml.data._schema import LevelWeights, Schema, warn_about_levels
+from fastml.data._parts import InMemory, Part, PartReader, Parts
+from fastml.data._schema import LevelWeights, Schema
 from fastml.data._table import Table
-from fastml.data._targets import class_positions, read_labels, refuse_weightless
-from fastml.data._thresholds import Cuts, choose_cuts, cut_block
+from fastml.data._targets import class_positions, read_labels, warn_about_classes
 from fastml.runtime._jit import Array, Codes, Floats, Words
+from fastml.runtime._limits import warn
 from fastml.runtime._threads import parallel_map, use_threads
 from fastml.tree._gain import Rules
 from fastml.tree._nodes import Tree
+from fastml.tree._preparation import Options, Plan, make_plan
 from fastml.tree._pruning import RISKS, Path, collapse_alphas, prune_tree
 from fastml.tree._sample import Grown, LocalSample, Question, Sample
-from fastml.tree._survey import Packer, Survey, is_all_bits, weigh
+from fastml.tree._survey import Census
 from fastml.tree._votes import Ballot
-from fastml.tree._weights import (
-    WeightRange,
-    balancing_factors,
-    check_class_weight,
-    is_balanced,
-    scale,
-)
+from fastml.tree._weights import WeightRange
 
 
 def check_betas(name: str, betas: Any) -> Floats:
@@ -42,7 +37,7 @@ def check_betas(name: str, betas: Any) -> Floats:
     return values
 
 
-class BaseTreeClassifier(ClassifierMixin, TableEstimator):
+class BaseTreeClassifier(TableClassifier):
     """Subclasses say what their trees are asked, and how the answers make a class."""
 
     beta: Any
@@ -55,12 +50,11 @@ class BaseTreeClassifier(ClassifierMixin, TableEstimator):
     attributes: Any
     class_weight: Any
     max_thresholds: int
-    classes_: Array
     _layout: Layout
     _trees: Sequence[Tree]
 
-    def _questions(self, rules: Rules, classes: Array, all_classes: Array) -> list[Question]:
-        """`all_classes` also has those of which no row has weight."""
+    def _questions(self, rules: Rules, census: Census, all_classes: Array) -> list[Question]:
+        """In a fold, `all_classes` also has those that only other rows have."""
         raise NotImplementedError
 
     def _extras(self, grown: Sequence[Grown], layout: Layout) -> dict[str, Any]:
@@ -110,88 +104,59 @@ class BaseTreeClassifier(ClassifierMixin, TableEstimator):
         min_leaf = min(max(1, math.ceil(units)), 2**62)
         return Rules(1.0, depth, min_leaf, check_number("min_gain", self.min_gain))
 
-    def _allowed(self, schema: Schema) -> list[int] | None:
-        return None if self.attributes is None else schema.find("attributes", self.attributes)
+    def _options(self) -> Options:
+        limits = int(self.max_thresholds), self._level_cap()
+        return Options(self.class_weight, *limits, self.categorical_features, self.attributes)
 
-    def _warn_about_levels(self, schema: Schema, levels: LevelWeights) -> None:
-        if (allowed := self._allowed(schema)) is not None:
-            levels = {column: levels[column] for column in allowed if column in levels}
-        warn_about_levels(schema, levels, self._level_cap(), self.categorical_features)
+    def _warn_about_leaf_size(self, census: Census) -> None:
+        least, (total, lightest, _, whole) = self.min_samples_leaf, census.weights
+        if least and least < 1 and whole and lightest >= 1:
+            problem = "has no effect, as every row weighs at least 1"
+        elif (
+            least
+            and least >= 1
+            and (10 * total < census.n_rows or total < 2 * least <= census.n_rows)
+        ):
+            problem = f"is large here, as a row weighs only {total / census.n_rows:.1g} on average"
+        else:
+            return
+        warn(
+            f"min_samples_leaf={least} is a weight, and {problem}; for a share of the total "
+            "weight, use min_weight_fraction_leaf"
+        )
 
-    def _build_layout(
-        self, schema: Schema, levels: LevelWeights, cuts: Cuts, gappy: Array, quiet: bool
-    ) -> Layout:
-        if not quiet:
-            self._warn_about_levels(schema, levels)
-        schema = schema.with_levels(levels, self._level_cap())
-        return Layout.build(schema, cuts, gappy, self._allowed(schema))
-
-    def _learn_layout(self, table: Table, weights: Floats | None, quiet: bool) -> Layout:
-        if is_all_bits(table) and self.attributes is None:
-            return Layout.of_bits(table.schema)
-        gappy = table.find_gaps()
-        cuts = cut_block(table.numbers, weights, int(self.max_thresholds))
-        return self._build_layout(table.schema, table.level_weights(weights), cuts, gappy, quiet)
+    def _review(self, schema: Schema, levels: LevelWeights, census: Census) -> None:
+        self._options().warn_about_levels(schema, levels)
+        warn_about_classes(census.classes, census.n_rows)
+        self._warn_about_leaf_size(census)
 
     def _fit_part(self, part: Part, quiet: bool = False) -> Self:
-        all_classes = part.y.classes
+        present = part._replace(y=part.y.without_unused())
+        return self._fit_parts(InMemory(present), LocalSample.of, part.y.classes, quiet)
+
+    def _fit_parts(
+        self,
+        parts: Parts,
+        sample_of: Callable[[Any, Plan], Sample] = LocalSample.of,
+        all_classes: Array | None = None,
+        quiet: bool = False,
+    ) -> Self:
+        """`sample_of` says where the trees grow, given the packed parts."""
+        check_class_weight(self.class_weight)
+        plan = make_plan(parts, self._options())
+        census, layout = plan.census, plan.layout
+        all_classes = census.classes if all_classes is None else all_classes
         check_class_weight(self.class_weight, all_classes)
-        table, labels, weights, _ = weigh(part, self.class_weight)
-        refuse_weightless(len(table))
-        table, labels = table.packed(), labels.without_unused()
-        if is_balanced(self.class_weight):
-            weights = scale(
-                weights, balancing_factors(np.bincount(labels.codes, weights)), labels.codes
-            )
-        weight_range = WeightRange.of(weights, len(table))
-        layout = self._learn_layout(table, None if weight_range.equal else weights, quiet)
-        packer = Packer(layout, labels.classes, None, weight_range)
-        sample = LocalSample([packer.pack(Part(table, labels, weights))])
-        return self._fit_sample(sample, packer, all_classes)
-
-    def _plan(self, survey: Survey) -> Packer:
-        """How to pack the data that a first pass has surveyed."""
-        check_class_weight(self.class_weight, survey.classes)
-        refuse_weightless(survey.weights.total)
-        cuts = choose_cuts(survey.number_tally(), int(self.max_thresholds))
-        gappy = survey.gappy[survey.schema.number_columns]
-        layout = self._build_layout(survey.schema, survey.levels, cuts, gappy, quiet=False)
-        present, weights, factors = survey.class_totals > 0, survey.weights, None
-        if is_balanced(self.class_weight) and np.ptp(survey.class_totals[present]):
-            factors = balancing_factors(survey.class_totals[present])
-            weights = WeightRange(weights.total, 0, math.inf, whole=False)
-        return Packer(layout, survey.classes[present], factors, weights)
-
-    def _fit_stream(self, stream: Stream) -> Self:
-        """One pass while every batch packs as it is; otherwise a second, to pack by the survey."""
-        packed: list[Part] | None = []
-
-        def survey(part: Part) -> Survey:
-            nonlocal packed
-            part = weigh(part._replace(table=part.table.packed()), self.class_weight)
-            if not is_all_bits(part.table):
-                need_second_pass(stream, "a tree over columns that are not all 0/1")
-                packed = None
-            elif packed is not None:
-                packed.append(part._replace(weights=copy.copy(part.weights)))
-            return Survey.of(part, int(self.max_thresholds))
-
-        whole = stream.reduce(survey, Survey.merge)
-        packer, blocks = self._plan(whole), []
-        if packed is None:
-            blocks = [packer.pack(weigh(part, self.class_weight)) for part in stream]
-        while packed:
-            blocks.append(packer.pack(packed.pop()))
-        return self._fit_sample(LocalSample(blocks), packer, whole.classes)
-
-    def _fit_sample(self, sample: Sample, packer: Packer, all_classes: Array) -> Self:
-        grown = sample.grow(
-            self._questions(self._rules(packer.weights), packer.classes, all_classes)
-        )
-        trees = [Tree(n.attribute, n.gain, n.counts, packer.weights.unit) for n, _ in grown]
+        if not quiet:
+            self._review(layout.schema, plan.levels, census)
+        questions = self._questions(self._rules(census.weights), census, all_classes)
+        sample = sample_of(plan.pack(), plan)
+        del plan  # It may hold a second copy of the labels.
+        grown = sample.grow(questions)
+        trees = [Tree(n.attribute, n.gain, n.counts, census.weights.unit) for n, _ in grown]
         if self.prune_alpha is not None:
             trees = [prune_tree(tree, self.prune_alpha, self.prune_risk) for tree in trees]
-        self._adopt(packer.layout, packer.classes, trees, **self._extras(grown, packer.layout))
+        self._adopt(layout, census.classes, trees, **self._extras(grown, layout))
         return self
 
     def _adopt(self, layout: Layout, classes: Array, trees: Sequence[Tree], **extras: Any) -> None:
@@ -216,22 +181,42 @@ class BaseTreeClassifier(ClassifierMixin, TableEstimator):
         state = dict(super().__getstate__())
         return state | {"_derived": {}} if "_derived" in state else state
 
-    def _by_chunk(self, X: Any, predict: Callable[[Table], Array]) -> Array:
+    def _tested_binary_columns(self) -> Array:
+        """Their places in a table's block of numbers."""
+        layout, bits = self._layout, np.concatenate([tree.attribute for tree in self._trees])
+        tested = np.isin(self._schema.number_columns, layout.column_of_bit[bits[bits >= 0]])
+        return np.flatnonzero(tested & layout.prints_as_bit[self._schema.number_columns])
+
+    def _by_chunk(self, X: Any, predict: Callable[[Table], Array], shared: bool = True) -> Array:
         """Rows are packed and walked a chunk at a time, while they are in the cache."""
-        table = self._read(X)
-        chunks = self._layout.chunks(table)
-        if len(chunks) == 1:
-            return predict(table)
-        table = table.recoded(self._schema)
-        with use_threads(self.n_jobs):
-            return np.concatenate(parallel_map(lambda rows: predict(table.take(rows)), chunks))
+        table, strays = self._read(X), set()
+        binary = self._remember("binary", self._tested_binary_columns)
+
+        def walk(chunk: Table) -> Array:
+            chunk = chunk.packed() if self._layout.is_plain and len(chunk) else chunk
+            strays.update(chunk.not_binary(binary))
+            return predict(chunk)
+
+        if len(chunks := self._layout.chunks(table, 4 * (len(self._trees) - 1))) == 1:
+            results = walk(table)
+        else:
+            table = table.recoded(self._schema)
+            with use_threads(self.n_jobs):
+                pieces = parallel_map(lambda rows: walk(table.take(rows)), chunks, shared)
+            results = np.concatenate(pieces)
+        for name in map(self._schema.name, sorted(strays)):
+            warn(
+                f"column {name!r} was 0 or 1 in training and now holds other values, so the test "
+                f"'{name} = 1' is applied as '{name} > 0'; recode them, or train on such rows"
+            )
+        return results
 
     def _class_codes(self, classes: Array) -> Codes:
         """The place of each of this model's classes among `classes`."""
         return class_positions(self.classes_.tolist(), classes.tolist())
 
     def prune(
-        self, *, alpha: float | None = None, max_leaves: int | None = None, risk: str = "error"
+        self, *, alpha: float | None = None, max_leaves: int | None = None, risk: str | None = None
     ) -> Self:
         """A new fitted model, cut back by cost-complexity pruning.
 
@@ -244,8 +229,9 @@ class BaseTreeClassifier(ClassifierMixin, TableEstimator):
             Keep the smallest subtree that minimises `risk + alpha * leaves`.
         max_leaves : int, optional
             Instead, keep the largest subtree on the pruning path with at most this many leaves.
-        risk : {"error", "entropy"}
-            The share of misclassified training rows, or the mean entropy of the leaves.
+        risk : {"error", "entropy"}, optional
+            The share of misclassified training rows, or the mean entropy of the leaves. By
+            default, the model's `prune_risk`.
 
         Examples
         --------
@@ -255,7 +241,7 @@ class BaseTreeClassifier(ClassifierMixin, TableEstimator):
         (3, 1)
         """
         self._check_fitted()
-        check_choice("risk", risk, RISKS)
+        risk = check_choice("risk", self.prune_risk if risk is None else risk, RISKS)
         if (alpha is None) == (max_leaves is None):
             raise ValueError("prune takes either alpha or max_leaves")
         if self.prune_alpha is not None and risk != self.prune_risk:

@@ -11,6 +11,7 @@ from fastml.tree._base import BaseTreeClassifier
 from fastml.tree._gain import Rules
 from fastml.tree._nodes import Route
 from fastml.tree._sample import Question
+from fastml.tree._survey import Census
 from fastml.tree._traversal import find_leaves, find_leaves_by_value
 from fastml.tree._view import TreeView
 from fastml.tree._votes import Ballot
@@ -88,9 +89,9 @@ class TreeClassifier(BaseTreeClassifier):
         check_number("beta", self.beta, 0, 1)
         super()._check_arguments()
 
-    def _questions(self, rules: Rules, classes: Array, all_classes: Array) -> list[Question]:
-        own_class = np.arange(len(classes), dtype=np.int32)
-        return [Question(own_class, len(classes), rules._replace(beta=float(self.beta)))]
+    def _questions(self, rules: Rules, census: Census, all_classes: Array) -> list[Question]:
+        own_class = np.arange(len(census.classes), dtype=np.int32)
+        return [Question(own_class, len(own_class), rules._replace(beta=float(self.beta)))]
 
     def _ballot(self) -> Ballot:
         return Ballot.plain(self._trees)

@@ -11,9 +11,11 @@ from fastml.data._layout import Layout
 from fastml.data._table import Table
 from fastml.data._targets import class_positions
 from fastml.runtime._jit import Array, Codes, Floats, Words
+from fastml.runtime._threads import slices
 from fastml.tree._base import BaseTreeClassifier, check_betas
 from fastml.tree._gain import Rules
 from fastml.tree._sample import Grown, Question
+from fastml.tree._survey import Census
 from fastml.tree._view import TreeView
 from fastml.tree._votes import (
     RESOLVERS,
@@ -24,6 +26,8 @@ from fastml.tree._votes import (
     resolve_rows,
     with_merits,
 )
+
+_CHUNK_VOTES = 2**21
 
 
 class OneVsRestTreeClassifier(BaseTreeClassifier):
@@ -38,7 +42,7 @@ class OneVsRestTreeClassifier(BaseTreeClassifier):
         The class whose mean training row is nearest; the shortest yes or the longest no; the
         yes of most gain or the no of least; any; or, whatever the answers, the largest smoothed
         leaf share. Only "probability" offers `predict_proba`. A callable gets the `Votes` of the
-        undecided rows and returns an index into `classes_` for each.
+        undecided rows, a chunk at a time, and returns an index into `classes_` for each.
     prototype_size : int, optional
         Measure distance over only this many of a prototype's largest bits.
     random_state : int or None
@@ -96,12 +100,14 @@ class OneVsRestTreeClassifier(BaseTreeClassifier):
         if self.prototype_size is not None:
             check_integer("prototype_size", self.prototype_size, 1)
 
-    def _questions(self, rules: Rules, classes: Array, all_classes: Array) -> list[Question]:
-        betas = check_betas("beta", self.beta)
+    def _questions(self, rules: Rules, census: Census, all_classes: Array) -> list[Question]:
+        betas, classes = check_betas("beta", self.beta), census.classes
         if np.ndim(self.beta) == 0:
             betas = betas.repeat(len(classes))
         elif len(betas) == len(all_classes):
             betas = betas[class_positions(classes.tolist(), all_classes.tolist())]
+        elif len(betas) == np.count_nonzero(census.class_totals):  # The others never split.
+            betas = betas[(np.cumsum(census.class_totals > 0) - 1).clip(0)]
         elif len(betas) != len(classes):
             raise ValueError(f"beta has {len(betas)} values for {len(all_classes)} classes")
         codes = np.arange(len(classes))
@@ -112,7 +118,7 @@ class OneVsRestTreeClassifier(BaseTreeClassifier):
 
     def _extras(self, grown: Sequence[Grown], layout: Layout) -> dict[str, Any]:
         n_bits = len(layout.thresholds)
-        means = [table[1, :n_bits] / nodes.counts[0, 1] for nodes, table in grown]
+        means = [table[1, :n_bits] / max(1, nodes.counts[0, 1]) for nodes, table in grown]
         return {"_prototypes": np.array(means), "_seed": draw_seed(self.random_state)}
 
     def _ballot(self) -> Ballot:
@@ -121,11 +127,14 @@ class OneVsRestTreeClassifier(BaseTreeClassifier):
         def make() -> Ballot:
             self._check_arguments()
             ballot = Ballot.plain(self._trees, self._seed)
-            if resolver != "prototype":
-                return with_merits(ballot, self._trees, resolver)
-            weights = self._layout.bit_weights()
-            base, slope = prototype_terms(self._prototypes, weights, self.prototype_size)
-            return ballot._replace(base=base, slope=slope)
+            if resolver == "prototype":
+                weights = self._layout.bit_weights()
+                base, slope = prototype_terms(self._prototypes, weights, self.prototype_size)
+                ballot = ballot._replace(base=base, slope=slope)
+            ballot = with_merits(ballot, self._trees, resolver)
+            weightless = [not tree.counts[0, 1] for tree in self._trees]
+            ballot.merit[ballot.offsets[weightless]] = -np.inf
+            return ballot
 
         resolver = "random" if callable(self.resolver) else self.resolver
         return self._remember((resolver, self.prototype_size), make)
@@ -156,10 +165,15 @@ class OneVsRestTreeClassifier(BaseTreeClassifier):
         return winners
 
     def _classify(self, words: Words) -> Codes:
-        leaves = reach(self._trees, words)
-        if callable(self.resolver):
-            return self._ask_resolver(self.resolver, leaves)
-        return resolve_rows(self._ballot(), leaves, words)
+        def classify(rows: slice) -> Codes:
+            leaves = reach(self._trees, words[rows])
+            if callable(self.resolver):
+                return self._ask_resolver(self.resolver, leaves)
+            return resolve_rows(self._ballot(), leaves, words[rows])
+
+        return np.concatenate(
+            [*map(classify, slices(len(words), _CHUNK_VOTES // len(self._trees)))]
+        )
 
     @property
     def trees_(self) -> tuple[TreeView, ...]:
@@ -177,10 +191,10 @@ class OneVsRestTreeClassifier(BaseTreeClassifier):
 
     def predict(self, X: Any) -> Array:
         """The class of each row."""
-        if callable(self.resolver):  # The user's code runs once, on the user's thread.
-            winners = self._ask_resolver(self.resolver, self.apply(X))
-        else:
-            winners = self._by_chunk(X, lambda table: self._classify(self._layout.encode(table)))
+        shared = not callable(self.resolver)  # The user's code runs on the user's thread.
+        winners = self._by_chunk(
+            X, lambda table: self._classify(self._layout.encode(table)), shared
+        )
         return self.classes_.take(winners)
 
     @property

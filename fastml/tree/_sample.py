@@ -4,7 +4,7 @@ A thread that sees another idle hands it the largest node on its stack. The piec
 breadth-first order at the end, so the tree does not depend on who grew what.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -119,6 +119,10 @@ def grow_tree(blocks: Sequence[Block], question: Question, depth: int = 0) -> Gr
 @dataclass(frozen=True)
 class LocalSample:
     blocks: Sequence[Block]
+
+    @classmethod
+    def of(cls, packed: Iterable[Block | None], _: object = None) -> "LocalSample":
+        return cls([block for block in packed if block is not None])
 
     def grow(self, questions: Sequence[Question]) -> list[Grown]:
         size = sum(block.words.size for block in self.blocks)

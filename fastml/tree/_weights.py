@@ -5,13 +5,11 @@ partitions, and subtracting one child's counts from its parent's loses nothing.
 """
 
 import math
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from fastml.data._arguments import check_number
-from fastml.runtime._jit import Array, Counts, Floats
+from fastml.runtime._jit import Counts, Floats
 
 UNWEIGHTED = np.empty(0, np.int64)
 
@@ -50,32 +48,4 @@ class WeightRange(NamedTuple):
         if self.equal:
             return UNWEIGHTED
         weights = np.ones(n_rows) if weights is None else weights
-        return np.maximum(np.rint(weights / self.unit), weights > 0).astype(np.int64)
-
-
-def check_class_weight(class_weight: Any, classes: Array) -> None:
-    if isinstance(class_weight, Mapping):
-        labels = set(classes.tolist())
-        if (unknown := class_weight.keys() - labels) and labels - class_weight.keys():
-            raise ValueError(f"class_weight names {unknown.pop()!r}, which is not a class of y")
-    elif class_weight is not None and not is_balanced(class_weight):
-        raise ValueError(f"class_weight must be None, 'balanced' or a dict, got {class_weight!r}")
-
-
-def is_balanced(class_weight: Any) -> bool:
-    return isinstance(class_weight, str) and class_weight == "balanced"
-
-
-def listed_factors(class_weight: Mapping[Any, float], classes: Array) -> Floats:
-    factors = (class_weight.get(label, 1) for label in classes.tolist())
-    return np.array([check_number("class_weight", factor) for factor in factors])
-
-
-def balancing_factors(totals: Floats) -> Floats:
-    """Factors that give every present class the same total, and keep the sum."""
-    present = totals > 0
-    return present * totals.sum() / (present.sum() * np.where(present, totals, 1))
-
-
-def scale(weights: Floats | None, factors: Floats, codes: Array) -> Floats:
-    return factors[codes] if weights is None else weights * factors[codes]
+        return np.rint(weights / self.unit).clip(weights > 0, 2**62).astype(np.int64)
