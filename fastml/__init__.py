@@ -14,8 +14,8 @@ from fastml.data._reading import pack_bits
 from fastml.data._tidy import tidy
 from fastml.io._batches import fit_batches
 from fastml.io.model_files._model_file import load, save
-from fastml.linear._ridge import Ridge, solve_ridge
-from fastml.linear._ridge_cv import RidgeCV
+from fastml.linear.ridge._ridge import Ridge, solve_ridge
+from fastml.linear.ridge._ridge_cv import RidgeCV
 from fastml.runtime._limits import FastmlWarning
 from fastml.selection._beta_search import BetaSearch, tune_beta
 from fastml.selection._cross_validation import cross_validate

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastml.distributed._collections import is_array, whole_rows
 from fastml.io._batches import check_own_model
-from fastml.linear._ridge import Ridge
+from fastml.linear.ridge._ridge import Ridge
 from fastml.runtime._jit import Array
 from fastml.runtime._threads import use_threads
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from fastml.data._parts import Stream
-from fastml.linear._base import BaseRidge
+from fastml.linear.ridge._base import BaseRidge
 from fastml.runtime._threads import use_threads
 from fastml.tree._base import BaseTreeClassifier
 

@@ -7,7 +7,7 @@ from matplotlib import pyplot, ticker
 
 from fastml._metrics import ratio
 from fastml.data._targets import read_targets
-from fastml.linear._ridge_cv import RidgeCV
+from fastml.linear.ridge._ridge_cv import RidgeCV
 from fastml.runtime._jit import Floats
 from fastml.selection._beta_search import BetaSearch
 from fastml.selection._pruning_curve import PruningCurve

@@ -19,9 +19,9 @@ from fastml.data._targets import (
     read_weights,
     warn_about_order,
 )
-from fastml.linear._k_fold import fold_equations
-from fastml.linear._ridge import Ridge
-from fastml.linear._ridge_cv import RidgeCV
+from fastml.linear.ridge._k_fold import fold_equations
+from fastml.linear.ridge._ridge import Ridge
+from fastml.linear.ridge._ridge_cv import RidgeCV
 from fastml.runtime._jit import Array, Floats
 from fastml.runtime._threads import use_threads
 from fastml.selection._reports import ClassificationReport, RegressionReport

@@ -9,9 +9,9 @@ from fastml.io.model_files._archive import Archive, require, write_archive
 from fastml.io.model_files._ridge_files import read_ridge, write_ridge
 from fastml.io.model_files._tree_files import read_trees, write_trees
 from fastml.io.model_files._values import decode, encode
-from fastml.linear._base import BaseRidge
-from fastml.linear._ridge import Ridge
-from fastml.linear._ridge_cv import RidgeCV
+from fastml.linear.ridge._base import BaseRidge
+from fastml.linear.ridge._ridge import Ridge
+from fastml.linear.ridge._ridge_cv import RidgeCV
 from fastml.runtime._limits import MAX_COLUMNS, TooLargeError, warn
 from fastml.runtime._threads import use_threads
 from fastml.tree._classifier import TreeClassifier

@@ -6,11 +6,11 @@ from typing import Any
 from fastml.data._arguments import check_choice, check_integer, check_number
 from fastml.data._schema import Schema
 from fastml.io.model_files._archive import Archive, require
-from fastml.linear._base import TRANSFORMS, BaseRidge
 from fastml.linear._equation import Equation, Features
 from fastml.linear._gram import Gram
-from fastml.linear._ridge import Ridge
-from fastml.linear._ridge_cv import RidgeCV
+from fastml.linear.ridge._base import TRANSFORMS, BaseRidge
+from fastml.linear.ridge._ridge import Ridge
+from fastml.linear.ridge._ridge_cv import RidgeCV
 from fastml.runtime._jit import Array
 
 

@@ -10,12 +10,18 @@ from fastml.data._folds import check_fold_count, hashed_folds, make_folds
 from fastml.data._hashing import draw_seed
 from fastml.data._level_review import warn_about_levels
 from fastml.data._parts import InMemory, Part, Parts, need_second_pass
-from fastml.linear._base import BaseRidge
 from fastml.linear._equation import Equation
-from fastml.linear._fitting import fit_parts, solve_dual, solve_gram, try_dual, warn_about_gram
 from fastml.linear._gathering import Dealer, Gatherer
-from fastml.linear._k_fold import dealer_of, score_folds, score_gram, suits_fold_grams
-from fastml.linear._leave_one_out import score_dual, score_primal
+from fastml.linear.ridge._base import BaseRidge
+from fastml.linear.ridge._fitting import (
+    fit_parts,
+    solve_dual,
+    solve_gram,
+    try_dual,
+    warn_about_gram,
+)
+from fastml.linear.ridge._k_fold import dealer_of, score_folds, score_gram, suits_fold_grams
+from fastml.linear.ridge._leave_one_out import score_dual, score_primal
 from fastml.runtime._jit import Floats
 from fastml.runtime._threads import use_threads
 

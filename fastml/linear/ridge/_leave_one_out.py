@@ -21,8 +21,8 @@ from fastml.linear._dual import Dual
 from fastml.linear._equation import Equation
 from fastml.linear._gathering import Gatherer
 from fastml.linear._gram import Gram
-from fastml.linear._k_fold import squared_errors
 from fastml.linear._primal import Primal, Settings
+from fastml.linear.ridge._k_fold import squared_errors
 from fastml.runtime._blas import serial_blas
 from fastml.runtime._jit import Floats
 from fastml.runtime._threads import checkpoint, parallel_map

@@ -13,10 +13,10 @@ from fastml.data._folds import Folds
 from fastml.data._parts import InMemory, Part, Parts
 from fastml.linear._dual import Dual
 from fastml.linear._equation import Equation
-from fastml.linear._fitting import count_features, try_dual, try_iteration
 from fastml.linear._gathering import Dealer, Gatherer
 from fastml.linear._gram import Gram
 from fastml.linear._primal import Primal, Settings
+from fastml.linear.ridge._fitting import count_features, try_dual, try_iteration
 from fastml.runtime._jit import Floats
 from fastml.runtime._threads import parallel_map
 

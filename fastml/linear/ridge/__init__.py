@@ -1,0 +1,1 @@
+"""Ridge regression: the estimators, the choice of a solver, and the search for λ."""
