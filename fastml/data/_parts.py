@@ -8,7 +8,7 @@ import functools
 import math
 import operator
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -38,6 +38,13 @@ class Part(NamedTuple):
         y = self.y.take(rows) if isinstance(self.y, Labels) else self.y[rows]
         weights = None if self.weights is None else self.weights[rows]
         return Part(self.table.take(rows), y, weights, self.first_row)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Part"]) -> "Part":
+        """Of parts with numeric targets."""
+        each = [np.ones(len(part.y)) if part.weights is None else part.weights for part in parts]
+        y = np.concatenate([part.y.reshape(len(part.y), -1) for part in parts])
+        return cls(Table.concatenate([part.table for part in parts]), y, np.concatenate(each))
 
     def without_weightless(self) -> "Part":
         if self.weights is None or self.weights.all():

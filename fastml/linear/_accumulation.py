@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fastml.data._folds import rows_by_fold
 from fastml.data._parts import Part
 from fastml.data._table import as_floats, take_rows
-from fastml.linear._gram import Gram, Indicator, check_gram_size
+from fastml.linear._gram import Gram, check_gram_size
 from fastml.linear._products import Dense, Entries, add_dense_products, add_entry_products, assemble
+from fastml.linear._terms import Indicator, Terms
 from fastml.linear._wide_products import PANEL, PANEL_ROWS, add_blas_products, add_panel_products
 from fastml.runtime._blas import serial_blas
 from fastml.runtime._jit import Array, Codes, Counts, Floats, frozen
@@ -70,10 +72,10 @@ class _Pass:
 
     def __init__(self, part: Part, folds: Codes | None, gram: Gram) -> None:
         self.part, self.folds, self.gram = part, folds, gram
-        block, n_terms = part.table.numbers, gram.moments.shape[1]
-        self.dense = mostly_stored(block) | (gram.shift[: gram.n_values] != 0)
-        is_dense = np.arange(n_terms) <= gram.one
-        is_dense[: gram.n_values] = self.dense
+        block, terms = part.table.numbers, gram.terms
+        self.dense = mostly_stored(block) | (gram.shift[: terms.n_values] != 0)
+        is_dense = np.arange(len(terms)) <= terms.one
+        is_dense[: terms.n_values] = self.dense
         self.places = np.argsort(~is_dense, kind="stable")
         self.n_dense = int(is_dense.sum())
         self.is_wide, self.n_panels = self.n_dense > _WIDEST_NARROW, -(-self.n_dense // PANEL)
@@ -81,16 +83,16 @@ class _Pass:
         self.stride = 8 * ((padded + 7) // 8 | 1)  # An odd number of cache lines.
         self.n_stripes = self._count_stripes()
         self.shift = np.zeros(self.stride)
-        self.shift[: self.n_dense - 1] = gram.shift[is_dense[: gram.one]]
+        self.shift[: self.n_dense - 1] = gram.shift[is_dense[: terms.one]]
         # The last one answers for the place -1, of a level that has no term.
         self.entry = np.append(np.where(is_dense, -1, np.cumsum(~is_dense) - 1), -1).astype("i4")
-        values, indicators = gram.gaps
+        values, indicators = terms.gaps
         self.gappy = (np.cumsum(self.dense) - 1)[values[self.dense[values]]]
         self.gap_terms = self.entry[indicators[self.dense[values]]]
-        self.gap_of_value = np.full(gram.n_values, -1, np.int32)
+        self.gap_of_value = np.full(terms.n_values, -1, np.int32)
         self.gap_of_value[values] = np.where(self.dense[values], -1, self.entry[indicators])
         self.level_terms = [
-            (codes, self.entry[[gram.place.get((column, level), -1) for level in levels]])
+            (codes, self.entry[[terms.place.get((column, level), -1) for level in levels]])
             for column, (codes, levels) in part.table.categories.items()
         ]
 
@@ -120,9 +122,7 @@ class _Pass:
     def _rows_by_fold(self, rows: slice, every_row: Counts) -> list[Counts]:
         if self.folds is None:
             return [every_row[: rows.stop - rows.start]]
-        folds, n_folds = self.folds[rows], len(self.gram.moments)
-        order = np.argsort(folds.astype(np.min_scalar_type(n_folds)), kind="stable")
-        return np.split(order, np.cumsum(np.bincount(folds, minlength=n_folds))[:-1])
+        return rows_by_fold(self.folds[rows], len(self.gram.moments))
 
     def _chunk_rows(self, height: int) -> int:
         """Whole buffers, so that the sums round alike whatever the dtype and layout."""
@@ -187,7 +187,7 @@ class _Pass:
 
 
 def _squares(gram: Gram) -> Floats:
-    return gram.moments.diagonal(axis1=1, axis2=2).sum(axis=0)[: gram.one]
+    return gram.moments.diagonal(axis1=1, axis2=2).sum(axis=0)[: gram.terms.one]
 
 
 def measure(part: Part, levels: Sequence[Indicator], folds: Codes | None, n_folds: int) -> Gram:
@@ -200,9 +200,9 @@ def measure(part: Part, levels: Sequence[Indicator], folds: Codes | None, n_fold
         columns = schema.number_columns[table.find_gaps()].tolist() if gappy else []
         gaps: list[Indicator] = [(column, None) for column in columns]
         indicators = tuple(sorted([*gaps, *levels], key=lambda indicator: indicator[0]))
-        n_terms = len(shift) + 1 + len(indicators)
-        moments = np.empty((n_folds, n_terms, n_terms))
-        gram = Gram(schema, y.shape[1:], shift, indicators, moments, len(table))
+        terms = Terms(schema, targets.shape[1], indicators)
+        moments = np.empty((n_folds, len(terms), len(terms)))
+        gram = Gram(terms, y.shape[1:], shift[None].repeat(n_folds, axis=0), moments, len(table))
         _Pass(part, folds, gram).run()
         return gram
 
@@ -211,9 +211,11 @@ def measure(part: Part, levels: Sequence[Indicator], folds: Codes | None, n_fold
     if not gappy and not np.isfinite(_squares(gram)).all():
         gram = attempt(gram.shift, gappy := True)
     for term in np.flatnonzero(~np.isfinite(_squares(gram)))[:1]:
-        is_value = term < gram.n_values
+        is_value = term < gram.terms.n_values
         name = f"column {schema.name(schema.number_columns[term])!r}" if is_value else "y"
         raise ValueError(f"{name} holds numbers too large to square; rescale it")
-    offsets = gram.offsets()
-    far = gram.observed() * offsets**2 > _squares(gram) * (1 - 1 / _FAR_SHIFT)
+    observed = gram.observed().sum(axis=0)
+    sums = gram.moments[:, gram.terms.one, : gram.terms.one].sum(axis=0)
+    offsets = sums / np.where(observed > 0, observed, np.inf)
+    far = observed * offsets**2 > _squares(gram) * (1 - 1 / _FAR_SHIFT)
     return attempt(gram.shift + far * offsets, gappy) if far.any() else gram

@@ -15,9 +15,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from fastml.runtime._blas import LOWER, PLAIN, dsyrk, serial_blas
-from fastml.runtime._jit import Floats, kernel, step
+from fastml.runtime._jit import Counts, Floats, kernel, step
 from fastml.runtime._threads import checkpoint, slices, thread_count
 from fastml.runtime._vectors import load, multiply, multiply_add, splat, store, sum_lanes
 
@@ -26,8 +27,21 @@ _SUSPECT = 1e-3
 _ROW_NOISE = 1e-11
 _LANES = 32
 _PANEL = 64
+_FEW_SIDES = 32
 _WIDEST_UNBLOCKED = 192
 _WIDEST_SERIAL = 2048  # Up to here, waking BLAS's threads for each panel costs more than they save.
+
+
+class Penalty(NamedTuple):
+    """The matrix `alpha`·I + `more`, where `more` is semi-definite: (n,) a diagonal, or (n, n)."""
+
+    alpha: float
+    more: Floats | None = None
+
+    @classmethod
+    def diagonal(cls, values: Floats) -> "Penalty":
+        least = float(values.min()) if len(values) else 0.0
+        return cls(least, values - least)
 
 
 class Factor(NamedTuple):
@@ -131,13 +145,20 @@ def _rotate_in(factor: Factor, row: Floats, noise: Floats) -> float:
 
 
 class Cholesky:
-    """The factor of A + alpha·I, where A is the first `len(scale)` rows and columns of `matrix`."""
+    """The factor of A + penalty, where A is the first `len(scale)` rows and columns of `matrix`.
 
-    def __init__(self, matrix: Floats, alpha: float, scale: Floats) -> None:
+    `matrix` is (n, n + sides), with at least one side, and `scale` is (n,).
+    """
+
+    def __init__(self, matrix: Floats, penalty: float | Penalty, scale: Floats) -> None:
+        alpha, more = penalty if isinstance(penalty, Penalty) else (penalty, None)
         size, width = len(scale), matrix.shape[1]
         stride = -(-width // _LANES) * _LANES + 8  # One more cache line keeps rows out of one set.
         self._size, self._memory = size, (memory := np.zeros((width + 3, stride)))
         memory[: len(matrix), :width], memory[-1, :size] = matrix, scale
+        if more is not None:
+            memory[np.diag_indices(size) if more.ndim == 1 else np.s_[:size, :size]] += more
+            memory[-1, :size] += more if more.ndim == 1 else more.diagonal()
         self._solutions = np.empty((width - size, stride))
         if size <= _WIDEST_UNBLOCKED:
             _factor_panel(memory, size, 0, size, float(alpha), self._solutions[0])
@@ -159,7 +180,21 @@ class Cholesky:
         row = row.copy()
         return _rotate_in(self.factor, row, np.abs(row[: self._size])) * row[self._size :]
 
+    def _substitute_columns(self, columns: Counts) -> Floats:
+        """U⁻¹ times some of its own columns, by BLAS: (columns, n)."""
+        upper, diagonal = self._memory[: self._size], self.factor.diagonal
+        square = np.triu(upper[:, : self._size], 1) + np.diag(np.where(diagonal > 0, diagonal, 1))
+        return linalg.solve_triangular(square, upper[:, columns], check_finite=False).T
+
+    def null_vectors(self, dependent: Counts) -> Floats:
+        """For each of these columns, the combination with the earlier ones that is zero."""
+        vectors = -self._substitute_columns(dependent)
+        vectors[np.arange(len(dependent)), dependent] = 1
+        return vectors
+
     def solve(self) -> Floats:
-        """Right-hand sides × unknowns."""
+        """(sides, n)."""
+        if len(self._solutions) > _FEW_SIDES and self._size:
+            return self._substitute_columns(self._size + np.arange(len(self._solutions)))
         _back_substitute(self._memory, self._size, self._solutions)
         return self._solutions[:, : self._size]

@@ -13,7 +13,7 @@ from fastml.data._parts import Part
 from fastml.data._schema import Schema
 from fastml.data._table import Table
 from fastml.linear._accumulation import dense_columns, mostly_stored, sample_shift
-from fastml.linear._cholesky import Cholesky
+from fastml.linear._cholesky import VANISHING, Cholesky
 from fastml.linear._equation import Equation, Features
 from fastml.linear._primal import Settings, Solution
 from fastml.runtime._jit import Floats
@@ -39,7 +39,9 @@ class Dual:
     def __init__(self, part: Part, settings: Settings) -> None:
         table, n_rows = part.table, len(part.table)
         remedy = "use fewer rows or columns, or lower max_categories"
-        check_memory(40 * n_rows**2, f"the dual Gram matrix of {n_rows:,} rows", remedy)
+        copied = n_rows * int(mostly_stored(table.numbers).sum())
+        what = f"the dual Gram matrix of {n_rows:,} rows"
+        check_memory(8 * (5 * n_rows**2 + copied), what, remedy)
         weights = np.ones(n_rows) if part.weights is None else part.weights
         self.settings, self.total, self.roots = settings, weights.sum(), np.sqrt(weights)
         shares, targets = weights / self.total, part.y.reshape(n_rows, -1)
@@ -48,6 +50,7 @@ class Dual:
         self.target_means, self.means = shares @ targets, self.offsets.copy()
         self.means[self.features.of_numbers] += self.features.centre
         with np.errstate(all="ignore"):
+            self._standardise(shares)
             kernel = self._dense @ self._dense.T
             if self._sparse.nnz:
                 kernel += (self._sparse @ self._sparse.T).toarray()
@@ -93,6 +96,19 @@ class Dual:
             self._sparse += sparse.csr_array((np.ones(len(rows)), (rows, columns[rows])), shape)
         self.offsets = self._combine_rows(shares[None])[0]
 
+    def _standardise(self, shares: Floats) -> None:
+        """Note the spread, and measure each feature in the `units` that the penalty applies to."""
+        squares = shares @ self._sparse.power(2)
+        squares[self._of_dense] = np.einsum("i,ij,ij->j", shares, self._dense, self._dense)
+        variances = squares - self.offsets**2
+        variances[variances <= VANISHING * squares] = 0
+        self.features = self.features.with_spread(self.means.copy(), variances)
+        self.units = np.sqrt(self.settings.metric(self.features))
+        if self.settings.standardize:
+            self._dense /= self.units[self._of_dense]
+            self._sparse = self._sparse @ sparse.diags_array(1 / self.units)
+            self.offsets, self.means = self.offsets / self.units, self.means / self.units
+
     def _combine_rows(self, factors: Floats) -> Floats:
         combined = np.ascontiguousarray(factors @ self._sparse)
         combined[:, self._of_dense] = factors @ self._dense
@@ -111,5 +127,5 @@ class Dual:
             intercept = miss * (kappa / self.settings.origin_weight(alpha)) + 0.0
         height = self.target_means - weights @ self.offsets - pulled
         share = factor.shares.min() if factor.diagonal.all() else 0.0
-        equation = Equation(self.features, weights, height, intercept)
+        equation = Equation(self.features, weights / self.units, height, intercept)
         return Solution(equation, share, np.empty(0, np.int64))

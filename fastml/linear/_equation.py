@@ -9,14 +9,15 @@ A gap counts as its column's fill. A level that is not in the schema adds nothin
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from fastml._metrics import ratio
 from fastml.data._schema import Schema
 from fastml.data._table import Table, as_floats
-from fastml.runtime._jit import Counts, Floats, frozen, kernel
+from fastml.runtime._jit import Array, Counts, Floats, frozen, kernel
 from fastml.runtime._threads import parallel_map, slices
 from fastml.runtime._vectors import load, multiply_add, splat, subtract, sum_lanes
 
@@ -40,13 +41,31 @@ def _dot_rows(cells: Floats, centre: Floats, weights: Floats, outputs: Floats) -
             outputs[row, output] = total
 
 
+class Spread(NamedTuple):
+    """Of each feature over the training rows, with gaps filled. Both are (features,)."""
+
+    means: Floats
+    variances: Floats
+
+
 @dataclass(frozen=True, eq=False)
 class Features:
     """The columns that the weights belong to: each number, and each level, in the table's order."""
 
     schema: Schema
-    centre: Floats
-    fills: Floats
+    centre: Floats  # (numbers,)
+    fills: Floats  # (numbers,)
+    known_spread: Spread | None = None  # A model file of version 1 lacks it.
+
+    def with_spread(self, means: Floats, variances: Floats) -> "Features":
+        spread = replace(self, known_spread=Spread(means, variances))
+        vars(spread).update(starts=self.starts, of_numbers=self.of_numbers)
+        return spread
+
+    def spread(self) -> Spread:
+        if self.known_spread is None:
+            raise AttributeError("the file of this model lacks its columns' spread; fit it again")
+        return self.known_spread
 
     @cached_property
     def starts(self) -> Counts:
@@ -58,6 +77,12 @@ class Features:
     @cached_property
     def of_numbers(self) -> Counts:
         return self.starts[self.schema.number_columns]
+
+    @cached_property
+    def is_level(self) -> Array:
+        levels = np.ones(len(self), bool)
+        levels[self.of_numbers] = False
+        return levels
 
     def __len__(self) -> int:
         return int(self.starts[-1])
@@ -91,6 +116,14 @@ class Features:
             return block
         values = np.where(np.isnan(block.data), self.fills[block.indices], block.data)
         return sparse.csr_array((values, block.indices, block.indptr), block.shape)
+
+    def design(self, table: Table) -> Floats:
+        """A few rows written out: (rows, features)."""
+        design, numbers = np.zeros((len(table), len(self) + 1)), self.filled(table)
+        design[:, self.of_numbers] = numbers.toarray() if sparse.issparse(numbers) else numbers
+        for features in self.of_levels(table):
+            design[np.arange(len(table)), features] = 1
+        return design[:, :-1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,6 +189,16 @@ class Equation:
 
         parallel_map(fill, chunks, worthwhile=len(self.weights) <= _FEW_OUTPUTS)
         return outputs
+
+    def importances(self) -> Floats:
+        """Each column's share of the standard deviations that the columns give the outputs."""
+        features, (means, variances) = self.features, self.features.spread()
+        column = np.repeat(np.arange(len(features.schema.kinds)), np.diff(features.starts))
+        width, shares, squares = len(features.schema.kinds), means * features.is_level, 0.0
+        for weights in self.weights:
+            own = np.bincount(column, weights**2 * (variances + shares**2), width)
+            squares += (own - np.bincount(column, weights * shares, width) ** 2).clip(0)
+        return ratio(np.sqrt(squares), np.sqrt(squares).sum())
 
     def __getstate__(self) -> dict[str, object]:
         return vars(replace(self))

@@ -13,7 +13,8 @@ import numpy as np
 from fastml.data._parts import InMemory, Part, Parts
 from fastml.data._schema import LevelWeights, merge_level_weights
 from fastml.linear._accumulation import measure
-from fastml.linear._gram import Gram, Indicator, crowded_columns, list_indicators
+from fastml.linear._gram import Gram
+from fastml.linear._terms import Indicator, crowded_columns, list_indicators
 from fastml.runtime._jit import Codes
 
 _LEAST_TRACKED = 2048

@@ -13,13 +13,16 @@ from scipy import sparse
 from fastml.data._parts import Part
 from fastml.data._table import as_floats
 from fastml.data._targets import refuse_weightless
+from fastml.linear._cholesky import VANISHING
 from fastml.linear._equation import Equation, Features
 from fastml.linear._primal import Settings
 from fastml.runtime._blas import serial_blas
 from fastml.runtime._jit import Array, Floats, frozen, kernel
+from fastml.runtime._limits import warn
 from fastml.runtime._threads import checkpoint, parallel_map, slices
 
 _TOLERANCE = 1e-14
+_FEW_DIGITS = 1e-9
 _STRIPE_ENTRIES = 2**17
 _FEWEST_STEPS = 10
 
@@ -84,13 +87,17 @@ class Iteration:
         refuse_weightless(self.total)
         sums, self.scale = np.zeros((2, width))
         _add_moments(_Rows(starts, columns, values, weights), sums, self.scale)
-        # With more columns than rows, many eigenvalues are λ. Scaling rare columns parts them.
-        self._floor = self.scale.sum() / n_rows * (width > n_rows)
         targets, self.means = part.y.reshape(n_rows, -1), sums / self.total
         self.target_means = np.average(targets, axis=0, weights=weights)
         self._sides = (block.T @ ((targets - self.target_means) * weights[:, None])).T
         fills = self.means if settings.fill is None else np.full(width, settings.fill)
-        self.features = Features(part.table.schema, np.zeros(width), fills)
+        squares = self.scale - self.total * self.means**2
+        variances = np.where(squares > VANISHING * self.scale, squares, 0) / self.total
+        features = Features(part.table.schema, np.zeros(width), fills)
+        self.features = features.with_spread(self.means, variances)
+        self.metric = settings.metric(self.features)
+        # With more columns than rows, many eigenvalues are λ. Scaling rare columns parts them.
+        self._floor = (self.scale / self.metric).sum() / n_rows * (width > n_rows) * self.metric
 
     def _multiply(self, vector: Floats) -> Floats:
         """The stripes depend on the data alone, so the sum does not depend on the threads."""
@@ -99,13 +106,16 @@ class Iteration:
         parallel_map(lambda pair: _add_product(pair[0], vector, pair[1]), pairs)
         return products.sum(axis=0)
 
-    def _descend(self, side: Floats, alpha: float, centring: float, steps: int) -> Floats | None:
+    def _descend(
+        self, side: Floats, alpha: Floats, centring: float, steps: int
+    ) -> tuple[Floats, float]:
+        """The solution so far, and the share of the residual that is left."""
         unit, means = np.abs(side).max() or 1.0, self.means
         diagonal = self.scale - centring * means**2 + alpha + self._floor
         solution, residual = np.zeros(len(side)), side / unit
         direction = residual / diagonal
         size = residual @ direction
-        goal = _TOLERANCE**2 * size
+        first, goal = size, _TOLERANCE**2 * size
         while size > goal and (steps := steps - 1) >= 0:
             checkpoint()
             image = self._multiply(direction)
@@ -116,18 +126,24 @@ class Iteration:
             scaled = residual / diagonal
             size, last = residual @ scaled, size
             direction = scaled + size / last * direction
-        return solution * unit if size <= goal < math.inf else None
+        return solution * unit, math.sqrt(size / first) if first else 0.0
 
-    def solve(self, alpha: float, steps: int) -> Equation | None:
-        """None if some target needs more than `steps`."""
+    def solve(self, alpha: float, steps: int, last_resort: bool = False) -> Equation | None:
+        """None if some target needs more than `steps`; or, as a `last_resort`, a warning."""
         kappa = self.settings.kappa(alpha, self.total)
         weights = np.empty(self._sides.shape)
         with serial_blas():
             for line, side, mean in zip(weights, self._sides, self.target_means):
                 side = side + kappa * mean * self.means
-                if (solution := self._descend(side, alpha, self.total - kappa, steps)) is None:
+                line[:], left = self._descend(side, alpha * self.metric, self.total - kappa, steps)
+                if not left <= _TOLERANCE and not (last_resort and math.isfinite(left)):
                     return None
-                line[:] = solution
+                if left > _FEW_DIGITS:
+                    warn(
+                        f"this problem is too large to factorise, and {steps:,} steps of conjugate "
+                        "gradients did not converge, so the weights are approximate; raise alpha, "
+                        "or scale the columns alike"
+                    )
             intercept = self.target_means - weights @ self.means
         if kappa:
             intercept = intercept * (kappa / self.settings.origin_weight(alpha)) + 0.0

@@ -1,19 +1,17 @@
-"""Solve ridge from Gram statistics.
-
-The system is always the centred one. An intercept that is penalised or absent is one more
-observation, f(0) = 0, of weight λ or infinity. Once the intercept is eliminated it adds κ·μμᵀ,
-which is rotated into the factor: forming that sum would lose the digits that centring kept.
-"""
+"""Ridge from Gram statistics: lay them out by feature, solve, and make an equation."""
 
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastml.data._targets import refuse_weightless
-from fastml.linear._cholesky import Cholesky
+from fastml.linear._centred import Centred, Sharing, kappa, solve_centred
+from fastml.linear._cholesky import VANISHING, Penalty
 from fastml.linear._equation import Equation, Features
-from fastml.linear._gram import Gram, add_to_terms
+from fastml.linear._gram import Gram, add_to_terms, pick_terms
+from fastml.linear._terms import Terms
 from fastml.runtime._jit import Counts, Floats
 
 
@@ -25,13 +23,21 @@ class Settings(NamedTuple):
     fill: float | None
     cap: int
     declared: Any = None
+    standardize: bool = False
 
     def origin_weight(self, alpha: float) -> float:
         return math.inf if not self.fit_intercept else alpha * self.penalize_intercept
 
     def kappa(self, alpha: float, total: float) -> float:
-        weight = self.origin_weight(alpha)
-        return 1 / (1 / total + 1 / weight) if weight else 0.0
+        return kappa(self.origin_weight(alpha), total)
+
+    def metric(self, features: Features) -> Floats:
+        """The penalty on each squared weight at λ = 1."""
+        metric = np.ones(len(features))
+        if self.standardize:
+            variances = features.spread().variances[features.of_numbers]
+            metric[features.of_numbers] = np.where(variances > 0, variances, 1)
+        return metric
 
 
 class Solution(NamedTuple):
@@ -42,73 +48,108 @@ class Solution(NamedTuple):
     dependent: Counts
 
 
-class Primal:
-    """The centred system of one Gram matrix, over features and then targets, for any λ."""
+def places_of_features(terms: Terms, features: Features) -> Counts:
+    """The term of each feature, or -1, and then those of the targets and the constant."""
+    places = np.append(np.empty(len(features), np.int64), np.arange(terms.n_values, terms.one + 1))
+    places[features.of_numbers] = np.searchsorted(
+        terms.schema.number_columns, features.schema.number_columns
+    )
+    for column, levels in features.schema.levels.items():
+        own = slice(features.starts[column], features.starts[column + 1])
+        places[own] = [terms.place.get((column, level), -1) for level in levels]
+    return places
 
-    def __init__(self, gram: Gram, settings: Settings) -> None:
-        self.settings, self.total = settings, gram.total
-        refuse_weightless(self.total)
-        n_values, (gappy, gaps) = gram.n_values, gram.gaps
+
+def feature_moments(terms: Terms, moments: Floats, places: Counts, fills: Floats) -> Floats:
+    """Of the terms at `places`, with each gap filled. `fills` is (values,), less the shift."""
+    if len((gaps := terms.gaps).values):
+        add_to_terms(moments := moments.copy(), gaps.values, gaps.indicators, fills[gaps.values])
+    return pick_terms(moments, places)
+
+
+class Primal:
+    """The centred system of a Gram matrix of one fold, for any λ.
+
+    Given `frozen` features, it keeps their levels, fills and variances instead of its own.
+    """
+
+    def __init__(self, gram: Gram, settings: Settings, frozen: Features | None = None) -> None:
+        self.settings, total, n_values = settings, gram.total, gram.terms.n_values
+        refuse_weightless(total)
         centre = gram.shift[:n_values]
-        if settings.fill is None:
-            seen, steps = gram.observed()[:n_values] > 0, gram.offsets()[:n_values]
-            steps = np.where(seen, steps, -centre)
-            fills = centre + steps
+        if frozen is not None:
+            features, steps = replace(frozen, centre=centre), frozen.fills - centre
         else:
-            steps, fills = settings.fill - centre, np.full(n_values, settings.fill)
-        schema = gram.schema.with_levels(gram.level_weights(), settings.cap)
-        self.features = features = Features(schema, centre, fills)
-        size = len(features)
-        self.terms = np.append(np.empty(size, np.int64), np.arange(n_values, gram.one + 1))
-        self.terms[features.of_numbers] = np.arange(n_values)
-        for column, levels in schema.levels.items():
-            places = [gram.place[column, level] for level in levels]
-            self.terms[features.starts[column] : features.starts[column + 1]] = places
-        moments = gram.moments[0]
-        if len(gappy):
-            add_to_terms(moments := moments.copy(), gappy, gaps, steps[gappy])
-        self.fill_steps = steps[gappy]
-        moments = moments.take(self.terms, axis=0).take(self.terms, axis=1)
-        self.offsets, self.scale = moments[-1, :-1] / self.total, moments.diagonal()[:size].copy()
-        self.means = np.append(gram.shift, np.zeros(gram.moments.shape[1]))[self.terms[:-1]]
-        self.means += self.offsets
-        self.centred = moments[:size, :-1]
-        self.centred -= np.outer(moments[-1, :size], self.offsets)
+            if settings.fill is None:
+                seen, steps = gram.observed()[0, :n_values] > 0, gram.offsets()[0, :n_values]
+                fills = centre + (steps := np.where(seen, steps, -centre))
+            else:
+                steps, fills = settings.fill - centre, np.full(n_values, settings.fill)
+            schema = gram.terms.schema.with_levels(gram.level_weights(), settings.cap)
+            features = Features(schema, centre, fills)
+        size, self.places = len(features), places_of_features(gram.terms, features)
+        moments = feature_moments(gram.terms, gram.moments[0], self.places, steps)
+        self.offsets, scale = moments[-1, :-1] / total, moments.diagonal()[:size].copy()
+        means = self.offsets.copy()
+        means[features.of_numbers] += centre
+        means[size:] += gram.shift[n_values:]
+        products = moments[:size, :-1]
+        products -= np.outer(moments[-1, :size], self.offsets)
+        self.system = Centred(total, means, products, scale)
+        if frozen is None:
+            squares = products.diagonal()
+            variances = np.where(squares > VANISHING * scale, squares, 0) / total
+            features = features.with_spread(means[:size], variances)
+        self.features, self.metric = features, settings.metric(features)
+
+    def penalty(self, alpha: float) -> Penalty:
+        return (
+            Penalty.diagonal(alpha * self.metric) if self.settings.standardize else Penalty(alpha)
+        )
 
     def solve(self, alpha: float, prior: Equation | None = None) -> Solution:
         """If the targets were the residuals of a `prior` solution, this improves on it."""
-        features, size, matrix = self.features, len(self.features), self.centred
-        goals = self.means[size:]
-        if prior is not None:
-            matrix = np.hstack([matrix[:, :size], matrix[:, size:] - alpha * prior.weights.T])
-            goals = goals + prior.intercept
-        cholesky = Cholesky(matrix, alpha, self.scale)
-        factor = cholesky.factor
-        pull, miss = 0.0, np.zeros(len(goals))
-        if kappa := self.settings.kappa(alpha, self.total):
-            row = np.append(self.means[:size], goals) * math.sqrt(kappa)
-            pull, miss = kappa / self.total, cholesky.add_equation(row) / math.sqrt(kappa)
-        weights = cholesky.solve()
-        height = self.means[size:] - weights @ self.offsets[:size] - pull * miss
+        system, size = self.system, len(self.features)
+        if prior is None:
+            return self.solve_for(system, alpha)
+        products, means = system.products.copy(), system.means.copy()
+        products[:, size:] -= (alpha * self.metric * prior.weights).T
+        means[size:] += prior.intercept
+        return self.solve_for(system._replace(products=products, means=means), alpha, prior)
+
+    def solve_for(self, system: Centred, alpha: float, prior: Equation | None = None) -> Solution:
+        """`system` is this one's, with any targets."""
+        features, size, settings = self.features, len(self.features), self.settings
+        origin = settings.origin_weight(alpha)
+        with_intercept = settings.fit_intercept and settings.penalize_intercept
+        sharing = Sharing(features.is_level, self.metric, with_intercept)
+        goals = system.means[size:] if prior is None else self.system.means[size:]
+        if prior is not None and not origin:
+            system = system._replace(means=self.system.means)
+        weights, miss, share, dependent = solve_centred(
+            system, self.penalty(alpha), origin, sharing
+        )
+        pull = kappa(origin, system.total)
+        height = goals - weights @ self.offsets[:size] - pull / system.total * miss
         if prior is not None:
             moved = (features.centre - prior.features.centre) @ prior.weights.T[features.of_numbers]
             weights, height = weights + prior.weights, height + moved + prior.height
-        if kappa:
-            intercept = miss * (kappa / self.settings.origin_weight(alpha)) + 0.0
+        if pull:
+            intercept = miss * (pull / origin) + 0.0
         else:
             intercept = height - weights[:, features.of_numbers] @ features.centre
-        equation = Equation(features, np.ascontiguousarray(weights), height, intercept)
-        return Solution(
-            equation, factor.shares.min(initial=1), np.flatnonzero(factor.diagonal == 0)
-        )
+        return Solution(Equation(features, np.array(weights), height, intercept), share, dependent)
 
-    def residual_terms(self, gram: Gram, equation: Equation) -> Floats:
-        """Each output's residual as a combination of the Gram's terms: outputs × terms."""
-        n_outputs, (gappy, gaps) = len(equation.height), gram.gaps
-        targets = gram.n_values + np.arange(n_outputs) % (gram.one - gram.n_values)
-        factors = np.zeros((n_outputs, gram.moments.shape[1]))
-        factors[:, self.terms[: len(self.features)]] = -equation.weights
-        factors[:, gaps] = factors[:, gappy] * self.fill_steps
-        factors[np.arange(n_outputs), targets] = 1
-        factors[:, gram.one] = gram.shift[targets] - equation.height
-        return factors
+
+def squared_residuals(gram: Gram, equation: Equation) -> tuple[Floats, Floats]:
+    """Each output's weighted sum over one fold's rows, and the size of what cancelled in it."""
+    terms, features, n_outputs = gram.terms, equation.features, len(equation.height)
+    shift, gaps, moments = gram.shift[: terms.n_values], terms.gaps, gram.moments[0]
+    targets = terms.n_values + np.arange(n_outputs) % terms.n_targets
+    factors = np.zeros((n_outputs, len(terms)))
+    factors[:, places_of_features(terms, features)[: len(features)]] = -equation.weights
+    factors[:, gaps.indicators] = factors[:, gaps.values] * (features.fills - shift)[gaps.values]
+    factors[np.arange(n_outputs), targets] = 1
+    moved = factors[:, : terms.n_values] @ (shift - features.centre)
+    factors[:, terms.one] = gram.shift[targets] - equation.height + moved
+    return np.einsum("ij,ij->i", factors @ moments, factors), factors**2 @ moments.diagonal()

@@ -3,6 +3,7 @@ import io
 import json
 import os
 import random
+import warnings
 import zipfile
 from pathlib import Path
 
@@ -57,6 +58,7 @@ def write_entries(path, manifest, arrays):
         (RidgeCV([1, 2], cv=RepeatedKFold(n_splits=2, n_repeats=2, random_state=1)), PRICE),
     ],
 )
+@pytest.mark.filterwarnings("ignore:the best alpha")
 def test_a_model_comes_back_whole(model, y, tmp_path):
     save(model.fit(FRAME, y), tmp_path / "m")
     loaded, rows = load(tmp_path / "m"), houses(1)[0]
@@ -124,7 +126,8 @@ def use_if_valid(path):
         return None
     kinds = {"c": ["oslo", "?", None], "d": ["2020-01-01"] * 3}
     columns = [kinds.get(kind, [0, 50.5, None]) for kind in model._schema.kinds]
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* was 0 or 1 in training")
         predicted = model.predict(np.array(columns, object).T)
     if hasattr(model, "classes_"):
         assert fastml.export_rules(model).count(" then ") == model.get_n_leaves()

@@ -77,6 +77,7 @@ def test_wide_sparse_input_equals_its_dense_copy(trouble):
     assert_allclose(model.predict(dense) / unit, expected.predict(dense) / unit, atol=1e-7)
 
 
+@pytest.mark.filterwarnings("ignore:the best alpha")
 def test_folds_of_wide_sparse_input_equal_those_of_its_dense_copy():
     X, y = scattered(1500, 1600, 5)
     ours, dense = (RidgeCV([30, 1, 3], cv=KFold(3)).fit(each, y) for each in (X, X.toarray()))

@@ -12,6 +12,7 @@ from tests.linear.test_ridge import INTERCEPTS
 from tests.samples import houses, numbers, seeds
 
 ALPHAS = [10.0, 1e-3, 0.3]
+pytestmark = pytest.mark.filterwarnings("ignore:the best alpha")  # The grids here are short.
 
 
 def hashed_splits(seed, n_folds, n_rows):

@@ -21,7 +21,7 @@ for work in [
     lambda: TreeClassifier().fit(zeros(2**40 + 1, 1), zeros(2**40 + 1)),
     lambda: Ridge().fit(zeros(2, 2**24 + 1), [0, 1]),
     lambda: TreeClassifier().fit(zeros(70_000, 1), np.arange(70_000)),
-    lambda: Ridge().fit(sparse.eye_array(10**6, format="csr"), np.ones(10**6)),
+    lambda: Ridge(0).fit(sparse.eye_array(10**6, format="csr"), np.ones(10**6)),
     lambda: Ridge(0).fit(sparse.eye_array(9, 10**6, format="csr"), np.ones(9)),
     lambda: TreeClassifier().fit(sparse.eye_array(10**6, format="csr"), np.arange(10**6) % 2),
     lambda: fastml.load(sys.argv[1]),

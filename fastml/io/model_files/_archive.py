@@ -49,6 +49,9 @@ class Archive:
         check_count(length, MAX_MANIFEST_BYTES, "bytes of names and levels", _REMEDY)
         self.manifest = json.loads(self._zip.read(_MANIFEST))
 
+    def __contains__(self, name: str) -> bool:
+        return f"{name}.npy" in self._zip.namelist()
+
     def array(self, name: str, dtype: Any, *shape: int | None) -> Array:
         """The array, if it has this dtype and shape. None stands for any."""
         content = io.BytesIO(self._zip.read(f"{name}.npy"))

@@ -8,6 +8,7 @@ from fastml.data._schema import Schema
 from fastml.io.model_files._archive import Archive, require
 from fastml.linear._equation import Equation, Features
 from fastml.linear._gram import Gram
+from fastml.linear._terms import Terms
 from fastml.linear.ridge._base import TRANSFORMS, BaseRidge
 from fastml.linear.ridge._ridge import Ridge
 from fastml.linear.ridge._ridge_cv import RidgeCV
@@ -19,6 +20,8 @@ def write_ridge(model: BaseRidge) -> tuple[dict[str, Any], dict[str, Array]]:
     state: dict[str, Any] = {"target_shape": model._target_shape, "transform": model._transform}
     arrays = {name: getattr(equation, name) for name in ("weights", "height", "intercept")}
     arrays.update(centre=equation.features.centre, fills=equation.features.fills)
+    if spread := equation.features.known_spread:
+        arrays.update(spread._asdict())
     if isinstance(model, RidgeCV):
         state["alpha"], arrays["alphas"], arrays["cv_rmse"] = (
             model.alpha_,
@@ -27,7 +30,11 @@ def write_ridge(model: BaseRidge) -> tuple[dict[str, Any], dict[str, Array]]:
         )
     if isinstance(model, Ridge) and model._incremental and (gram := model._gram):
         crowded = sorted(gram.crowded)
-        state["gram"] = {"indicators": gram.indicators, "n_rows": gram.n_rows, "crowded": crowded}
+        state["gram"] = {
+            "indicators": gram.terms.indicators,
+            "n_rows": gram.n_rows,
+            "crowded": crowded,
+        }
         arrays.update(shift=gram.shift, moments=gram.moments[0])
     return state, arrays
 
@@ -45,8 +52,8 @@ def _read_gram(archive: Archive, schema: Schema, target_shape: tuple[int, ...]) 
     moments = archive.floats("moments", size, size)
     require(moments.diagonal().min() >= 0 and moments[len(shift), len(shift)] > 0, "a sum is wrong")
     n_rows, crowded = check_integer("n_rows", state["n_rows"], 1), frozenset(state["crowded"])
-    plain = replace(schema, levels={})
-    return Gram(plain, target_shape, shift, indicators, moments[None], n_rows, crowded)
+    terms = Terms(replace(schema, levels={}), max(target_shape, default=1), indicators)
+    return Gram(terms, target_shape, shift[None], moments[None], n_rows, crowded)
 
 
 def read_ridge(archive: Archive, schema: Schema, model: BaseRidge) -> None:
@@ -57,6 +64,10 @@ def read_ridge(archive: Archive, schema: Schema, model: BaseRidge) -> None:
     features = Features(
         schema, archive.floats("centre", n_numbers), archive.floats("fills", n_numbers)
     )
+    if "means" in archive:
+        means, variances = (archive.floats(name, len(features)) for name in ("means", "variances"))
+        require((variances >= 0).all(), "a variance is negative")
+        features = features.with_spread(means, variances)
     weights = archive.floats("weights", n_targets, len(features))
     height, intercept = archive.floats("height", n_targets), archive.floats("intercept", n_targets)
     extras: dict[str, Any]

@@ -10,7 +10,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from fastml.data._arguments import check_choice, check_flag, check_number
 from fastml.data._estimator import TableEstimator
 from fastml.data._parts import PartReader, Parts
-from fastml.data._targets import read_targets
+from fastml.data._targets import read_targets, warn_about_order
 from fastml.linear._equation import Equation
 from fastml.linear._primal import Settings
 from fastml.runtime._jit import Array, Floats, frozen
@@ -83,9 +83,24 @@ class BaseRidge(MultiOutputMixin, RegressorMixin, TableEstimator):
         intercept = self._equation.intercept
         return frozen(intercept) if self._target_shape else float(intercept[0])
 
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each column's share of the standard deviations that the columns give the predictions.
+
+        `coef_` has a weight for each level, so tell scikit-learn's `SelectFromModel` and `RFE`
+        `importance_getter="feature_importances_"`.
+        """
+        self._check_fitted()
+        return self._equation.importances()
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², on the scale of y."""
+        warn_about_order(X, y=y, sample_weight=sample_weight)
+        return super().score(X, read_targets(y), sample_weight)
+
     def predict(self, X: Any) -> Floats:
         """The value of each row, on the scale of the y that was given."""
         table = self._read(X)
         with use_threads(self.n_jobs):
-            values = self._equation.evaluate(table).reshape(-1, *self._target_shape)
+            values = self._equation.evaluate(table).reshape(len(table), *self._target_shape)
         return values if self._transform is None else np.expm1(values)

@@ -23,7 +23,8 @@ _WORTH_POLISHING = 0.1  # For plain least squares in memory, where people compar
 _FEW_DIGITS = 1e-4
 _ROUNDING = 2.0**-48
 _MOST_REFINEMENTS = 4
-_SMALL_GRAM = 512
+_MOST_STEPS = 5000
+SMALL_GRAM = 512
 
 
 class Fit(NamedTuple):
@@ -40,6 +41,14 @@ def count_features(part: Part, cap: int) -> int:
     return part.table.numbers.shape[1] + sum(levels)
 
 
+def _has_room(n_terms: int, n_folds: int = 1) -> bool:
+    try:
+        check_gram_size(n_folds, n_terms)
+    except TooLargeError:
+        return False
+    return True
+
+
 def try_dual(part: Part, settings: Settings, least_alpha: float) -> Dual | None:
     """The dual system, if it is the smaller one and either accurate or the only one that fits."""
     n_rows = len(part.table) if part.weights is None else int(np.count_nonzero(part.weights))
@@ -49,29 +58,26 @@ def try_dual(part: Part, settings: Settings, least_alpha: float) -> Dual | None:
     dual = Dual(part.without_weightless(), settings)
     if least_alpha > ILL_CONDITIONED * dual.scale.max():
         return dual
-    try:
-        check_gram_size(4, size)
-    except TooLargeError:
-        return dual
-    return dual if dual.solve(least_alpha).share > ILL_CONDITIONED else None
+    return (
+        dual if not _has_room(size, 2) or dual.solve(least_alpha).share > ILL_CONDITIONED else None
+    )
 
 
 def try_iteration(part: Part, settings: Settings, alphas: Sequence[float]) -> Equation | None:
-    """One output for each λ and target, if iterating is accurate and cheaper than factorising.
-
-    A problem too large to factorise is not begun, since there would be nothing to fall back on.
-    """
+    """One output for each λ and target, if iterating is accurate and cheap, or the only way."""
     order = min(part.table.numbers.shape)
-    if order <= _SMALL_GRAM or not (steps := affordable_steps(part, order)):
+    if order <= SMALL_GRAM or not min(alphas) or not (steps := affordable_steps(part, order)):
         return None
-    check_gram_size(1, order + 1)
+    if last_resort := not _has_room(order + 1):
+        steps = _MOST_STEPS
     with np.errstate(all="ignore"):
         system = Iteration(part, settings)
-        if not min(alphas) > ILL_CONDITIONED * system.scale.max() > 0:
+        largest = (system.scale / system.metric).max()
+        if not (largest > 0 and (last_resort or min(alphas) > ILL_CONDITIONED * largest)):
             return None
         equations = {}
         for alpha in sorted(alphas):  # The hardest first.
-            if (equation := system.solve(alpha, steps)) is None:
+            if (equation := system.solve(alpha, steps, last_resort)) is None:
                 return None
             equations[alpha] = equation
     return Equation.stack([equations[alpha] for alpha in alphas])
@@ -81,15 +87,15 @@ def _refine(
     parts: Parts, gram: Gram, primal: Primal, alpha: float, first: Solution
 ) -> tuple[Equation, float]:
     """Fit the residuals, and add that fit. Also returns the relative error that seems to remain."""
-    gatherer = Gatherer(primal.settings.cap, levels=gram.indicators)
-    equation, sizes = first.equation, np.sqrt(primal.scale + alpha)
+    gatherer = Gatherer(primal.settings.cap, levels=gram.terms.indicators)
+    equation, sizes = first.equation, np.sqrt(primal.system.scale + alpha * primal.metric)
     for _ in range(_MOST_REFINEMENTS):
 
         def measure(part: Part, equation: Equation = equation) -> Gram:
             residuals = part.y - equation.evaluate(part.table).reshape(part.y.shape)
             return gatherer.measure(part._replace(y=residuals))
 
-        system = Primal(parts.reduce(measure, gatherer.merge), primal.settings)
+        system = Primal(parts.reduce(measure, gatherer.merge), primal.settings, primal.features)
         prior, equation = equation, system.solve(alpha, equation).equation
         step = np.abs((equation.weights - prior.weights) * sizes).max()
         change = step / max(np.abs(equation.weights * sizes).max(), np.finfo(float).tiny)
@@ -134,10 +140,10 @@ def solve_dual(dual: Dual, alpha: float) -> Equation:
 
 
 def warn_about_gram(gram: Gram, levels: LevelWeights, settings: Settings) -> None:
-    warn_about_levels(gram.schema, levels, settings.cap, settings.declared)
+    warn_about_levels(gram.terms.schema, levels, settings.cap, settings.declared)
     for column in sorted(gram.crowded):
         warn(
-            f"column {gram.schema.name(column)!r} has more levels than the "
+            f"column {gram.terms.schema.name(column)!r} has more levels than the "
             f"{Gatherer(settings.cap).tracked:,} that one pass tracks, so the weights of its rarer "
             "levels are approximate; drop it, or give fit_batches batches that can be read again"
         )
@@ -150,9 +156,7 @@ def fit_parts(parts: Parts, settings: Settings, alpha: float) -> Fit:
         table, y, weights, _ = parts.part
         levels = table.level_weights(weights)
         warn_about_levels(table.schema, levels, settings.cap, settings.declared)
-        kept = (
-            Gatherer(settings.cap).gather(parts)[0] if len(dual.features) <= _SMALL_GRAM else None
-        )
+        kept = Gatherer(settings.cap).gather(parts)[0] if len(dual.features) <= SMALL_GRAM else None
         return Fit(solve_dual(dual, alpha), y.shape[1:], kept)
     gram, levels = Gatherer(settings.cap).gather(parts)
     warn_about_gram(gram, levels, settings)

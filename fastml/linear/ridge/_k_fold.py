@@ -9,13 +9,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fastml.data._folds import Folds
+from fastml.data._folds import Folds, rows_by_fold
 from fastml.data._parts import InMemory, Part, Parts
 from fastml.linear._dual import Dual
 from fastml.linear._equation import Equation
 from fastml.linear._gathering import Dealer, Gatherer
 from fastml.linear._gram import Gram
-from fastml.linear._primal import Primal, Settings
+from fastml.linear._primal import Primal, Settings, squared_residuals
 from fastml.linear.ridge._fitting import count_features, try_dual, try_iteration
 from fastml.runtime._jit import Floats
 from fastml.runtime._threads import parallel_map
@@ -48,17 +48,14 @@ def score_gram(
     gram: Gram, parts: Parts, dealer: Dealer, settings: Settings, alphas: Floats
 ) -> Floats:
     """The pooled RMSE of each λ."""
-    equations, errors, cancelled = [], 0.0, 0.0
-    for fold, moments in enumerate(gram.moments):
-        primal = Primal(gram.pooled(without=fold), settings)
-        equations.append(_solve_all(primal, alphas))
-        factors = primal.residual_terms(gram, equations[-1])
-        errors += np.einsum("ij,ij->i", factors @ moments, factors)
-        cancelled += factors**2 @ moments.diagonal()
+    equations, errors, cancelled = [], np.zeros(1), np.zeros(1)
+    for train, test in zip(gram.leaving_each_out(), gram.folds()):
+        equations.append(_solve_all(Primal(train, settings), alphas))
+        own, size = squared_residuals(test, equations[-1])
+        errors, cancelled = errors + own, cancelled + size
 
     def rescore(part: Part) -> Floats:
-        folds = dealer.deal(part)
-        tests = (part.take(np.flatnonzero(folds == fold)) for fold in range(dealer.n_folds))
+        tests = map(part.take, rows_by_fold(dealer.deal(part), dealer.n_folds))
         return np.sum(list(map(squared_errors, equations, tests)), axis=0)
 
     if parts.restartable and np.any(errors < _NEARLY_PERFECT * cancelled):
@@ -97,7 +94,7 @@ def fold_equations(
     if (dealer := dealer_of(part, folds, settings)) is None:
         return [fit_quietly(part.take(folds.train(fold)), settings, alphas) for fold in every]
     gram, _ = Gatherer(settings.cap, dealer).gather(InMemory(part))
-    return [_solve_all(Primal(gram.pooled(without=fold), settings), alphas) for fold in every]
+    return [_solve_all(Primal(train, settings), alphas) for train in gram.leaving_each_out()]
 
 
 def score_folds(part: Part, folds: Folds, settings: Settings, alphas: Floats) -> Floats:

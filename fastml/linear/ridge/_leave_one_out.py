@@ -1,16 +1,17 @@
 """Exact leave-one-out errors for every λ, from one decomposition.
 
 Left out, a row's residual grows by 1 / slack, where slack is one less its leverage. With
-A = UᵀU the system at the least λ, and U⁻ᵀU⁻¹ = V·diag(d)·Vᵀ, the basis B = U⁻¹V gives
+A = UᵀU the system at the least λ, P the penalty at λ = 1,
+and U⁻ᵀPU⁻¹ = V·diag(d)·Vᵀ, the basis B = U⁻¹V gives
 
-    (A + δI)⁻¹ = B · diag(1 / (1 + δ·d)) · Bᵀ
+    (A + δP)⁻¹ = B · diag(1 / (1 + δ·d)) · Bᵀ
 
 for every larger λ. Unlike the eigenvectors of A, B does not mind columns of unlike scales.
-Fills and kept levels are those of all rows.
+Fills, scales and kept levels are those of all rows.
 """
 
 import operator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -22,13 +23,13 @@ from fastml.linear._equation import Equation
 from fastml.linear._gathering import Gatherer
 from fastml.linear._gram import Gram
 from fastml.linear._primal import Primal, Settings
-from fastml.linear.ridge._k_fold import squared_errors
+from fastml.linear.ridge._lone_rows import LoneRows, score_lone_rows
 from fastml.runtime._blas import serial_blas
-from fastml.runtime._jit import Floats
-from fastml.runtime._threads import checkpoint, parallel_map
+from fastml.runtime._jit import Array, Floats
+from fastml.runtime._threads import parallel_map
 
 _WIDEST_SPAN = 1e9  # Of δ·d. Past it, the rounding in d would show, and a new basis is made.
-_LEAST_SLACK = 1e-8  # Under it, a row alone decides some weight, and it is refitted without.
+_LEAST_SLACK = 1e-8  # Under it, a row alone decides some weight, and is scored apart.
 
 
 class _Origin(NamedTuple):
@@ -71,12 +72,13 @@ class _Basis:
 
     def __init__(self, gram: Gram, primal: Primal, alphas: Floats) -> None:
         self.gram, self.settings, size = gram, primal.settings, len(primal.features)
-        cholesky = Cholesky(primal.centred, alphas[0], primal.scale)
+        system = primal.system
+        cholesky = Cholesky(system.products, primal.penalty(alphas[0]), system.scale)
         factor = cholesky.factor
         kept = np.flatnonzero(factor.diagonal)
         upper = np.triu(factor.upper[np.ix_(kept, kept)], 1) + np.diag(factor.diagonal[kept])
         inverse = linalg.solve_triangular(upper, np.eye(len(kept)))
-        values, vectors = np.linalg.eigh(inverse.T @ inverse)
+        values, vectors = np.linalg.eigh((inverse.T * primal.metric[kept]) @ inverse)
         basis = np.zeros((len(kept), size))
         basis[:, kept] = (inverse @ vectors).T
         spans = np.outer(values.clip(0), alphas - alphas[0])
@@ -86,20 +88,21 @@ class _Basis:
         self.alphas, self.damping = alphas[:served], 1 / (1 + spans[:, :served])
         height = -basis @ primal.offsets[:size]
         self.coordinates = Equation(primal.features, basis, height, height)
-        self.means = primal.means[size:]
-        self.fits = self.damping[:, :, None] * (basis @ primal.centred[:, size:])[:, None]
+        self.means = system.means[size:]
+        self.fits = self.damping[:, :, None] * (basis @ system.products[:, size:])[:, None]
         self.origin = None
         if self.settings.origin_weight(1):
-            cholesky.add_equation(primal.means * np.sqrt(primal.total))
+            cholesky.add_equation(system.means * np.sqrt(system.total))
             if np.count_nonzero(factor.diagonal) == len(kept):  # Or a column acts as the intercept.
-                at_origin = -basis @ primal.means[:size]
+                at_origin = -basis @ system.means[:size]
                 self.to_origin = self.damping * at_origin[:, None]
                 gives = _gives(
                     self.settings, self.alphas, 1 / gram.total + at_origin @ self.to_origin
                 )
                 self.origin = _Origin(self.means + np.tensordot(at_origin, self.fits, 1), gives)
 
-    def _score_chunk(self, part: Part) -> Floats:
+    def score_chunk(self, part: Part) -> tuple[Floats, Array]:
+        """The squared errors at each λ, without the rows that are lone there: (rows, λ)."""
         n_rows, share = len(part.table), 1 / self.gram.total
         points = self.coordinates.evaluate_chunk(part.table)
         targets = part.y.reshape(n_rows, -1) - self.means
@@ -113,35 +116,62 @@ class _Basis:
         slack = 1 - share * roots**2 - np.square(points, out=points) @ self.damping
         if self.origin is not None and pulls is not None:
             self.origin.apply(-pulls, residuals, slack)
-        totals = np.zeros(len(self.alphas))
-        if slack.min() < _LEAST_SLACK:
-            for row, at in np.argwhere(slack < _LEAST_SLACK):
-                totals[at] += self._refit_without(part.take(np.array([row])), self.alphas[at])
-                slack[row, at] = np.inf
+        slack[lone := slack < _LEAST_SLACK] = np.inf
         residuals /= slack[:, :, None]
-        return totals + np.einsum("ijk,ijk->j", residuals, residuals)
+        return np.einsum("ijk,ijk->j", residuals, residuals), lone
 
-    def _refit_without(self, row: Part, alpha: float) -> float:
-        checkpoint()
-        own = Gatherer(self.settings.cap, levels=self.gram.indicators).measure(row)
-        primal = Primal(self.gram.without(own), self.settings)
-        return squared_errors(primal.solve(alpha).equation, row).sum()
 
-    def score(self, part: Part) -> Floats:
-        part, schema = part.without_weightless(), self.coordinates.features.schema
-        part = part._replace(table=part.table.conformed(schema).recoded(schema))
-        chunks = self.coordinates.chunks(part.table) if len(part.table) else []
-        with serial_blas(len(chunks) > 1):
-            totals = parallel_map(lambda rows: self._score_chunk(part.take(rows)), chunks)
-        return sum(totals, np.zeros(len(self.alphas)))
+def _score_part(bases: list[_Basis], part: Part) -> tuple[Floats, Array]:
+    """As `score_chunk`, for all λ and the rows of positive weight."""
+    part, coordinates = part.without_weightless(), bases[0].coordinates
+    schema = coordinates.features.schema
+    part = part._replace(table=part.table.conformed(schema).recoded(schema))
+
+    def score(rows: slice) -> tuple[Floats, Array]:
+        totals, lone = zip(*(basis.score_chunk(part.take(rows)) for basis in bases))
+        return np.hstack(totals), np.hstack(lone)
+
+    if not len(part.table):
+        n_alphas = sum(len(basis.alphas) for basis in bases)
+        return np.zeros(n_alphas), np.empty((0, n_alphas), bool)
+    with serial_blas(len(chunks := coordinates.chunks(part.table)) > 1):
+        totals, lone = zip(*parallel_map(score, chunks))
+    return np.sum(totals, axis=0), np.vstack(lone)
+
+
+def _find_lone_rows(parts: Parts, bases: list[_Basis], gatherer: Gatherer) -> LoneRows:
+    def set_aside(part: Part) -> tuple[Gram, list[Any]]:
+        part, lone = part.without_weightless(), _score_part(bases, part)[1]
+        rows, rest = (np.flatnonzero(lone.any(axis=1) == side) for side in (True, False))
+        return gatherer.measure(part.take(rest)), [(part.take(rows), lone[rows])] * bool(len(rows))
+
+    def merge(ours: Any, theirs: Any) -> tuple[Gram, list[Any]]:
+        (gram, found), (other, more) = ours, theirs
+        return gatherer.merge(gram, other), found + more
+
+    rest, found = parts.reduce(set_aside, merge)
+    rows, lone = zip(*found)
+    whole = Part.concatenate(rows)
+    table = whole.table.conformed(bases[0].coordinates.features.schema)
+    return LoneRows(rest, whole._replace(table=table), np.vstack(lone))
 
 
 def score_primal(gram: Gram, parts: Parts, settings: Settings, alphas: Floats) -> Floats:
-    """The RMSE of each λ, in one more pass over the parts."""
+    """The RMSE of each λ, in one more pass over the parts, or two if some rows are lone."""
     primal, (ascending, places) = Primal(gram, settings), np.unique(alphas, return_inverse=True)
     bases: list[_Basis] = []
-    while len(ascending):
-        bases.append(_Basis(gram, primal, ascending))
-        ascending = ascending[len(bases[-1].alphas) :]
-    totals = parts.reduce(lambda part: np.hstack([b.score(part) for b in bases]), operator.add)
-    return np.sqrt(totals[places] / (gram.total * (gram.one - gram.n_values)))
+    while (done := sum(len(basis.alphas) for basis in bases)) < len(ascending):
+        bases.append(_Basis(gram, primal, ascending[done:]))
+
+    def score(part: Part) -> Floats:
+        totals, lone = _score_part(bases, part)
+        return np.append(totals, lone.any())
+
+    totals, any_lone = np.split(parts.reduce(score, operator.add), [-1])
+    if any_lone:
+        gatherer = Gatherer(settings.cap, levels=gram.terms.indicators)
+        found = _find_lone_rows(parts, bases, gatherer)
+        totals = np.add(
+            totals, score_lone_rows(found, gatherer, primal.features, settings, ascending)
+        )
+    return np.sqrt(np.take(totals, places) / (gram.total * gram.terms.n_targets))

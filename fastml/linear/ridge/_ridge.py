@@ -11,7 +11,7 @@ from fastml.linear._gathering import Gatherer
 from fastml.linear._gram import Gram
 from fastml.linear._primal import Settings
 from fastml.linear.ridge._base import BaseRidge
-from fastml.linear.ridge._fitting import fit_parts, solve_gram, warn_about_gram
+from fastml.linear.ridge._fitting import SMALL_GRAM, fit_parts, solve_gram, warn_about_gram
 from fastml.runtime._jit import Floats
 from fastml.runtime._threads import use_threads
 
@@ -40,7 +40,7 @@ def solve_ridge(X: Any, y: Any, alpha: float) -> Floats:
     for column in part.table.categories:
         raise ValueError(f"X must hold numbers, but {schema.name(column)!r} is text; use Ridge")
     equation, shape, gram = fit_parts(InMemory(part), Settings(False, False, None, 1), alpha)
-    if gram is None or gram.indicators:
+    if gram is None or gram.terms.indicators:
         for column in np.flatnonzero(part.table.find_gaps()).tolist():
             raise ValueError(f"column {schema.name(column)!r} of X has gaps (NaN); use Ridge")
     return equation.weights.T.reshape(-1, *shape)
@@ -76,6 +76,7 @@ class Ridge(BaseRidge):
     coef_ : array of shape (n_features,) or (n_targets, n_features)
     coef_names_ : array of str
     intercept_ : float, or one for each target
+    feature_importances_ : array, one share for each column of X
     n_features_in_ : int
     feature_names_in_ : array, if X had names
 
@@ -126,6 +127,17 @@ class Ridge(BaseRidge):
         equation, shape, gram = fit_parts(parts, self._settings(), float(self.alpha))
         return self._adopt(equation, shape, _gram=gram, _incremental=False)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Large statistics stay behind, as they do in a model file."""
+        state = dict(super().__getstate__())
+        if (
+            state.get("_gram")
+            and not self._incremental
+            and len(self._equation.features) > SMALL_GRAM
+        ):
+            state["_gram"] = None
+        return state
+
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from more rows, as if they had been given with all the earlier ones.
 
@@ -136,7 +148,7 @@ class Ridge(BaseRidge):
         if fitted and self._gram is None:
             raise ValueError(
                 "this model has no statistics to add to, because it was fitted on wide data, or "
-                "saved after fit; train it with partial_fit from the start"
+                "saved or pickled after fit; train it with partial_fit from the start"
             )
         if fitted and self._transform != self.target_transform:
             raise ValueError("target_transform has changed since the earlier rows; fit anew")

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from fastml._metrics import mean_squared_error
 from fastml.data._arguments import check_integer, check_numbers
 from fastml.data._folds import check_fold_count, hashed_folds, make_folds
 from fastml.data._hashing import draw_seed
@@ -12,6 +13,7 @@ from fastml.data._level_review import warn_about_levels
 from fastml.data._parts import InMemory, Part, Parts, need_second_pass
 from fastml.linear._equation import Equation
 from fastml.linear._gathering import Dealer, Gatherer
+from fastml.linear._gram import Gram
 from fastml.linear.ridge._base import BaseRidge
 from fastml.linear.ridge._fitting import (
     fit_parts,
@@ -23,6 +25,7 @@ from fastml.linear.ridge._fitting import (
 from fastml.linear.ridge._k_fold import dealer_of, score_folds, score_gram, suits_fold_grams
 from fastml.linear.ridge._leave_one_out import score_dual, score_primal
 from fastml.runtime._jit import Floats
+from fastml.runtime._limits import warn
 from fastml.runtime._threads import use_threads
 
 DEFAULT_ALPHAS = 10.0 ** (np.arange(-10, 9) / 2)
@@ -31,6 +34,29 @@ DEFAULT_ALPHAS = 10.0 ** (np.arange(-10, 9) / 2)
 def _check_two_rows(n_rows: int) -> None:
     if n_rows < 2:
         raise ValueError(f"leave-one-out needs two rows with weight, got n_samples={n_rows}")
+
+
+def _warn_about_edge(alphas: Floats, scores: Floats, variance: float) -> None:
+    """If the error is still falling at the end of the grid, by enough to matter to R².
+
+    What is left to gain is extrapolated from the last two falls. At the lower end, falls that
+    grow mean that every λ holds some column down, however small they are yet.
+    """
+    ascending, places = np.unique(alphas, return_index=True)
+    errors, best = scores[places] ** 2, alphas[scores.argmin()]
+    if len(ascending) < 2 or not best or best not in (ascending[0], ascending[-1]):
+        return
+    lowest = best == ascending[0]
+    falls = np.diff(errors if lowest else errors[::-1])[:2]
+    if not falls[0] > 1e-10 * variance:
+        return
+    rate = falls[0] / falls[1] if len(falls) > 1 and falls[1] > 0 else 0.5
+    left = np.inf if lowest and rate >= 1 else falls[0] * min(rate / max(1 - rate, 1e-9), 9)
+    if min(left, errors.min()) > 1e-3 * variance:
+        warn(
+            f"the best alpha, {best:g}, is the {'smallest' if lowest else 'largest'} of alphas, "
+            "and the score is still improving there; extend alphas that way, or rescale the columns"
+        )
 
 
 class RidgeCV(BaseRidge):
@@ -114,9 +140,7 @@ class RidgeCV(BaseRidge):
             levels = part.table.level_weights(part.weights)
             warn_about_levels(part.table.schema, levels, settings.cap, settings.declared)
             scores = score_dual(dual, alphas)
-            return self._conclude(
-                solve_dual(dual, alphas[scores.argmin()]), part.y.shape[1:], scores
-            )
+            return self._conclude(solve_dual(dual, alphas[scores.argmin()]), part, scores)
         plain = isinstance(self.cv, numbers.Integral) and groups is None
         if plain and suits_fold_grams(part, self.cv, settings):
             return self._fit_parts(parts)
@@ -124,8 +148,8 @@ class RidgeCV(BaseRidge):
         if dealer := dealer_of(part, folds, settings):
             return self._fit_dealt(parts, dealer)
         scores = score_folds(part, folds, settings, alphas)
-        equation, shape, _ = fit_parts(parts, settings, alphas[scores.argmin()])
-        return self._conclude(equation, shape, scores)
+        equation = fit_parts(parts, settings, alphas[scores.argmin()]).equation
+        return self._conclude(equation, part, scores)
 
     def _fit_parts(self, parts: Parts) -> Self:
         if self.cv is None:
@@ -153,10 +177,15 @@ class RidgeCV(BaseRidge):
                 check_fold_count(dealer.n_folds, gram.n_rows)
             scores = score_gram(gram, parts, dealer, settings, alphas)
         equation = solve_gram(gram, parts, settings, alphas[scores.argmin()])
-        return self._conclude(equation, gram.target_shape, scores)
+        return self._conclude(equation, gram.pooled(), scores)
 
-    def _conclude(self, equation: Equation, target_shape: tuple[int, ...], scores: Floats) -> Self:
-        alphas = self._alphas()
+    def _conclude(self, equation: Equation, rows: Part | Gram, scores: Floats) -> Self:
+        if isinstance(rows, Part):
+            target_shape, mean = rows.y.shape[1:], np.average(rows.y, 0, rows.weights)
+            variance = mean_squared_error(rows.y, mean, rows.weights).mean()
+        else:
+            target_shape, variance = rows.target_shape, rows.target_variances().mean()
+        _warn_about_edge(alphas := self._alphas(), scores, variance)
         best = float(alphas[scores.argmin()])
         return self._adopt(equation, target_shape, alpha_=best, alphas_=alphas, cv_rmse_=scores)
 
