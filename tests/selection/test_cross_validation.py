@@ -7,8 +7,17 @@ from sklearn import metrics
 from sklearn.base import clone
 from sklearn.model_selection import KFold, StratifiedKFold, TimeSeriesSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
-from fastml import OneVsRestTreeClassifier, Ridge, RidgeCV, TreeClassifier, cross_validate
+from fastml import (
+    FastmlWarning,
+    OneVsRestTreeClassifier,
+    Ridge,
+    RidgeCV,
+    TreeClassifier,
+    cross_validate,
+    pruning_curve,
+)
 from tests.samples import bits, houses
 
 FRAME, PRICE, GRADE = houses()
@@ -101,3 +110,38 @@ def test_reports_are_frozen():
         report.classes = None
     with pytest.raises(ValueError, match="read-only"):
         report.confusion_matrix[0, 0] = 0
+
+
+class Contrary(TreeClassifier):
+    def fit(self, X, y, sample_weight=None):
+        self.scale_ = 2
+        return super().fit(X, y, sample_weight)
+
+    def predict(self, X):
+        return (1 - super().predict(X)) * self.scale_ // 2
+
+
+class Doubling(Ridge):
+    def predict(self, X):
+        return 2 * super().predict(X) + 1
+
+
+def test_a_subclass_is_fitted_and_asked_as_it_is():
+    X, y = [[0], [1]] * 10, np.array([0, 1] * 10)
+    assert cross_validate(Contrary(), X, y, cv=2).accuracy == 0
+    report = cross_validate(Doubling(0, target_transform="log1p"), X, y, cv=5)
+    assert (report.rmse, report.target_transform) == (pytest.approx(np.log(2)), "log1p")
+    with pytest.warns(FastmlWarning, match="does not call the fit or predict of Contrary"):
+        pruning_curve(Contrary(), X, y, cv=2)
+
+
+def test_a_pipeline_gets_the_weights():
+    frame, price, _ = houses()
+    nested, weights = (
+        make_pipeline(FunctionTransformer(), make_pipeline(Ridge())),
+        np.arange(300) % 4,
+    )
+    piped, plain = (
+        cross_validate(m, frame, price, sample_weight=weights) for m in (nested, Ridge())
+    )
+    assert piped.rmse == pytest.approx(plain.rmse)

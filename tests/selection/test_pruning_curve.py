@@ -92,3 +92,12 @@ def test_adult_from_the_raw_frame(adult):
         best = pruning_curve(TreeClassifier(), X.iloc[train], y.iloc[train]).best_estimator()
         scores.append(best.score(X.iloc[test], y.iloc[test]))
     assert np.mean(scores) >= 0.855
+
+
+def test_the_risk_is_the_models_unless_one_is_passed():
+    X, y = bits(0)
+    model, plain = TreeClassifier(prune_risk="entropy").fit(X, y), TreeClassifier().fit(X, y)
+    assert_same_trees(model.prune(alpha=0.02), plain.prune(alpha=0.02, risk="entropy"))
+    assert_same_trees(model.prune(alpha=0.02, risk="error"), plain.prune(alpha=0.02))
+    assert model.prune(alpha=0.02).get_n_leaves() != plain.prune(alpha=0.02).get_n_leaves()
+    assert pruning_curve(model, X, y).risk == "entropy"
