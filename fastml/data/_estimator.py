@@ -14,6 +14,8 @@ from fastml.data._reading import read_like
 from fastml.data._schema import Schema
 from fastml.data._table import Table
 
+_OF_ONE_FIT = ("feature_names_in_", "_reading")  # What the next fit may lack.
+
 
 class TableEstimator(BaseEstimator):
     """An estimator is fitted once it has a schema, and gains it with the rest of its state."""
@@ -64,5 +66,5 @@ class TableEstimator(BaseEstimator):
         state.update(_schema=schema, n_features_in_=len(schema.kinds))
         if schema.names is not None:
             state["feature_names_in_"] = np.array(schema.names, object)
-        kept = {name: value for name, value in vars(self).items() if name != "feature_names_in_"}
+        kept = {name: value for name, value in vars(self).items() if name not in _OF_ONE_FIT}
         self.__dict__ = kept | state

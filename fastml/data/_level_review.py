@@ -57,7 +57,7 @@ def warn_about_unseen(table: Table, schema: Schema, cap: int) -> None:
         if not known or not unseen.any():
             continue
         rows = np.bincount(category.codes, minlength=len(unseen)) * unseen
-        if rows.sum() == len(table) or (len(known) < cap and 2 * rows.sum() > len(table)):
+        if (2 * rows.sum() > len(table)) if len(known) < cap else rows.sum() == len(table) >= 100:
             example = category.levels[int(rows.argmax())]
             warn(
                 f"in most rows, column {schema.name(column)!r} holds levels that training did not "
