@@ -90,13 +90,15 @@ def _add_file_flags(parser: argparse.ArgumentParser) -> Any:
         nargs="+",
         type=Path,
         metavar="DATA",
-        help="CSV or TSV (also .gz), .parquet, .mat or .npz",
+        help="CSV or TSV (also compressed), Parquet, Feather, ARFF, LIBSVM, .mat or .npz",
     )
     add = parser.add_argument_group("reading files").add_argument
     add("--drop", **_COLUMNS, default=[], help="leave out these columns")
-    add("--no-header", action="store_true", help="the columns are then named x0, x1, ...")
+    add("--header", **_SWITCH, help="without one, the columns are named x0, x1, ...")
+    add("--quotes", **_SWITCH, help="without them, a quote mark is text like any other")
+    add("--gaps", nargs="+", metavar="WORD", help="only these, as spelt, and blanks are gaps")
     add("--separator", type=character, help="by default, found from the first rows")
-    add("--encoding", type=encoding, default="utf-8")
+    add("--encoding", type=encoding, help="by default utf-8")
     add(
         "--decimal", choices=[".", ","], metavar="MARK", help="the other mark then groups thousands"
     )
@@ -176,9 +178,7 @@ def make_parser() -> argparse.ArgumentParser:
 
 
 def dialect_of(args: argparse.Namespace) -> Dialect:
-    return Dialect(
-        not args.no_header, args.separator, args.encoding, args.decimal, args.date_format
-    )
+    return Dialect(*(getattr(args, name) for name in Dialect._fields))
 
 
 def model_of(args: argparse.Namespace) -> Any:

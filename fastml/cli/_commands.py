@@ -13,7 +13,8 @@ from fastml.cli._output import Pictures, as_json, as_text, describe, weight_tabl
 from fastml.cli._training import Training, with_progress
 from fastml.io._atomic import replacing
 from fastml.io.data_files._csv_output import write_predictions
-from fastml.io.data_files._prediction_files import read_for_model
+from fastml.io.data_files._dialect import Reading
+from fastml.io.data_files._prediction_files import PredictionFiles
 
 _DEFAULT_SEARCH = {"tree": "pruning", "one-vs-rest": "beta", "ridge": "alpha"}
 _SEARCH_FLAGS = {
@@ -42,7 +43,7 @@ def train(args: Namespace) -> None:
     _check_output(args.output, args.data)
     training = Training(args, model_of(args))
     model = training.fit_on_cluster(args.scheduler) if args.scheduler else training.fit()
-    fastml.save(model, args.output)
+    training.save(model, args.output)
     print(describe(model))
 
 
@@ -75,9 +76,9 @@ def tune(args: Namespace) -> None:
     if search == "alpha":
         shared = {name: value for name, value in model.get_params().items() if name != "alpha"}
         tuner = fastml.RidgeCV(cv=args.cv, random_state=args.random_state, **options, **shared)
-        result = best = Training(args, tuner).fit()
+        result = best = (training := Training(args, tuner)).fit()
     else:
-        X, y, weights = Training(args, model).read_all()
+        X, y, weights = (training := Training(args, model)).read_all()
         common = {"sample_weight": weights, **_folds(args)}
         if search == "beta":
             result = fastml.tune_beta(model, X, y, **common, **options)
@@ -89,7 +90,7 @@ def tune(args: Namespace) -> None:
                 {"best_index": result.best_index(**options)},
             )
     if args.output:
-        fastml.save(best, args.output)
+        training.save(best, args.output)
     print(as_json(result, **chosen) if args.json else f"{as_text(result)}\n\n{describe(best)}")
     pictures.of_result(result, **options if search == "pruning" else {})
     if search != "alpha":
@@ -98,10 +99,10 @@ def tune(args: Namespace) -> None:
 
 def predict(args: Namespace) -> None:
     _check_output(args.output, [args.model_file, *args.data])
-    model, dialect = fastml.load(args.model_file), dialect_of(args)
-    tables = (
-        t for path in args.data for t in read_for_model(path, dialect, model._schema, args.drop)
-    )
+    model = fastml.load(args.model_file)
+    trained = getattr(model, "_reading", Reading())
+    files = PredictionFiles(model._schema, trained, dialect_of(args), args.drop)
+    tables = (table for path in args.data for table in files.read(path))
     n_outputs = max(getattr(model, "_target_shape", ()), default=1)
     with (
         replacing(args.output) if args.output else contextlib.nullcontext(sys.stdout.buffer) as file

@@ -18,12 +18,19 @@ def _say(kind: str, message: Any) -> None:
     print(f"fastml: {kind}: {text}", file=sys.stderr)
 
 
+def _drop_output() -> None:
+    """What cannot be written must not fail again at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     args = make_parser().parse_args(arguments)
     command = demo if args.command == "demo" else getattr(_commands, args.command)
     said = set()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
+        if isinstance(sys.stdout.buffer, io.FileIO):  # Unbuffered, a short write is no error.
+            sys.stdout = open(sys.stdout.fileno(), "w", encoding="utf-8", closefd=False)  # noqa: SIM115
 
     def show_once(message: Any, *_: Any, **__: Any) -> None:
         if str(message) not in said:
@@ -37,11 +44,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
             command(args)
             sys.stdout.flush()
         except BrokenPipeError:  # The reader, such as `head`, has seen enough.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            _drop_output()
             return 141
         except KeyboardInterrupt:
             return 130
         except (ValueError, OSError, ImportError, MemoryError, SetupError) as error:
             _say("error", error)
+            try:
+                sys.stdout.flush()
+            except OSError:
+                _drop_output()
             return 1
     return 0

@@ -12,6 +12,7 @@ from fastml.cli._arguments import dialect_of
 from fastml.data._schema import tidy_text
 from fastml.io._batches import fit_batches
 from fastml.io.data_files._training_files import Batch, TrainingFiles
+from fastml.io.model_files._model_file import save
 
 _Rows = TypeVar("_Rows")
 
@@ -54,6 +55,11 @@ class Training:
         if isinstance(getattr(model, "class_weight", None), dict):
             label = (tidy_text if self.files.tidy else str) if first.y.dtype == object else float
             model.class_weight = {label(key): value for key, value in model.class_weight.items()}
+
+    def save(self, model: Any, path: Path) -> None:
+        """With how the files were read, so that `predict` reads new ones alike."""
+        model._reading = self.files.reading
+        save(model, path)
 
     def read_all(self) -> Batch:
         batches = _peek(with_progress(self.files), 2**62)

@@ -49,7 +49,13 @@ SAVED_AS = {
     "spaces": CLEAN.replace(",", " , "),
     "quotes": re.sub(r"[^,\n]+", r'"\g<0>"', CLEAN).replace(",", ", "),
     "upper case": CLEAN.upper(),
-    "mixed case": CLEAN.replace("oslo", "Oslo", 1),
+    "decimal commas": SEMICOLONS.replace(".", ","),
+    "grouped thousands": SEMICOLONS.replace(".", ",")
+    .replace("1200", "1.200")
+    .replace("2100", "2 100"),
+    "year first": CLEAN.replace("-", "/"),
+    "month names": re.sub(r"\d{4}-\d\d-\d\d", lambda d: f"{pd.Timestamp(d[0]):%d %b %Y}", CLEAN),
+    "currency": re.sub(r"(?m),(\d+)$", r", $\1 ", CLEAN),
     "combining accent": CLEAN.replace("ã", "a\u0303", 1),
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "empty first column": re.sub(r"(?m)^(?=.)", ",", CLEAN),
@@ -65,12 +71,6 @@ def test_saved_forms_give_the_clean_result(run, form):
 @pytest.mark.parametrize(
     ("content", "flags", "column"),
     [
-        (SEMICOLONS.replace(".", ","), ["--decimal", ","], "area"),
-        (
-            SEMICOLONS.replace(".", ",").replace("1200", "1.200").replace("2100", "2 100"),
-            ["--decimal", ","],
-            "area",
-        ),
         (CLEAN.replace("1200.5", '"1,200.5"'), ["--decimal", "."], "area"),
         (
             re.sub(r"(\d{4})-(\d\d)-(\d\d)", r"\3/\2/\1", CLEAN),
@@ -103,6 +103,7 @@ def test_an_ambiguous_form_names_its_flag(run, content, flags, column):
         (CLEAN.replace(",12\n", ',"12\n'), "quote is left open"),
         ("a;price\n1.200;1\n950;2\n", "may be thousands"),
         ("a,price\n" + "".join(f"{at},1\n" for at in [*range(30), "oops"]), "'a' holds 'oops'"),
+        ("a;b;price\n1,5;2.5;1\n", "beside decimal marks"),
         ("", "empty"),
         (CLEAN.splitlines()[0], "no rows"),
     ],
@@ -117,6 +118,7 @@ def test_a_faulty_file_is_explained(run, content, cause):
     ("content", "flags", "warning"),
     [
         (CLEAN.replace("980", "large"), [], "'area' is read as categories"),
+        (CLEAN.replace("oslo", "Oslo", 1), [], "'Oslo' and 'oslo', which are read as one"),
         (CLEAN + "Total,6481.5,,80\n", [], "'Total'"),
         (CLEAN.replace("city", ""), [], "column 0 has no name"),
         (CLEAN.replace("\n", ",\n").replace(",8,", ",8,7"), [], "column 4 has no name"),

@@ -1,94 +1,30 @@
-"""Stream delimited text as Arrow batches of raw cells."""
+"""Stream delimited text as Arrow batches of raw cells.
 
-import codecs
+Arrow reads the rows for as long as they are regular. From the first that is not, Python's `csv`
+goes on: it is slower, but takes runs of spaces and a space before a quote. Arrow is given no Python
+callback for such rows, since one that its threads still hold at exit aborts the process.
+"""
+
+import contextlib
 import csv
-import io
 import itertools
 import re
-from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from fastml.data._schema import tidy_text
 from fastml.io.data_files._dialect import Dialect
+from fastml.io.data_files._formats import open_bytes
+from fastml.io.data_files._head import Sought, encoding_error, find_head, open_text, read_lines
 from fastml.runtime._limits import warn
 
-_SEPARATORS = "\t;|,"  # Of two that fit equally, the comma is likelier to be a decimal mark.
-_HEAD_LINES = 100
-_LONGEST_LINE = 2**26
 _BLOCK_BYTES = 2**20
+_SLOW_CELLS = 2**17
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
-
-
-class Head(NamedTuple):
-    """`skipped` counts the lines before the data."""
-
-    separator: str
-    names: list[str]
-    skipped: int
-    line_length: int
-
-
-def encoding_error(where: str, dialect: Dialect) -> ValueError:
-    return ValueError(
-        f"{where} is not {dialect.encoding} text; give the file's encoding, "
-        "such as --encoding cp1252 or --encoding utf-16"
-    )
-
-
-def _read_lines(path: Path, dialect: Dialect) -> list[str]:
-    with io.TextIOWrapper(pa.input_stream(path), dialect.encoding, "replace", newline="") as text:
-        lines = list(itertools.islice(iter(lambda: text.readline(_LONGEST_LINE), ""), _HEAD_LINES))
-    if not any(line.strip("\ufeff \t\r\n") for line in lines):
-        raise ValueError("the file is empty")
-    if "\0" in lines[0] + lines[-1]:
-        raise encoding_error("the file", dialect)
-    if max(map(len, lines)) == _LONGEST_LINE:
-        raise ValueError(f"a line is past the limit of {_LONGEST_LINE:,} characters")
-    return [lines[0].removeprefix("\ufeff"), *lines[1:]]
-
-
-def _rows(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
-    """Each row that is not blank, after the number of its last line."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
-    try:
-        yield from ((reader.line_num, row) for row in reader if "".join(row).strip())
-    except csv.Error:  # One long cell, as under the wrong separator.
-        return
-
-
-def _usual_width(lines: list[str], separator: str) -> tuple[int, int]:
-    """The commonest number of cells in a row, and how many rows have it."""
-    return max(
-        Counter(len(row) for _, row in _rows(lines, separator)).most_common(1), default=(0, 0)
-    )
-
-
-def _find_head(lines: list[str], dialect: Dialect, wanted: Collection[str]) -> Head:
-    separators, length = dialect.separator or _SEPARATORS, max(map(len, lines))
-    widths = {separator: _usual_width(lines, separator) for separator in separators}
-    if not dialect.header and max(widths.values())[0] == 1:
-        widths[" "] = _usual_width(lines, " ")
-    likeliest = max(widths, key=lambda separator: widths[separator][1] * (widths[separator][0] > 1))
-    if not dialect.header:
-        return Head(likeliest, [f"x{at}" for at in range(widths[likeliest][0])], 0, length)
-    keys, best, head = set(map(tidy_text, wanted)), (-1, False), None
-    for separator in dict.fromkeys([likeliest, *separators]):
-        for line, row in _rows(lines, separator):
-            names = [name.strip() for name in row]
-            fit = len(keys & set(map(tidy_text, names))), sum(map(bool, names)) > 1
-            if fit > best:
-                best, head = fit, Head(separator, names, line, length)
-    if head is None:
-        raise ValueError("the file has no header; check its quotes, or pass --no-header")
-    if "\ufffd" in (text := "".join(head.names)):
-        raise encoding_error(f"the header {text[:80]!r}", dialect)
-    return head
 
 
 def _blanks(cells: Any) -> Any:
@@ -96,67 +32,104 @@ def _blanks(cells: Any) -> Any:
 
 
 class DelimitedFile:
-    """The header is the first row that holds most of the `wanted` names.
+    """The header is the first row that holds most of the `sought` names.
 
     `spacers` are the columns with no name and, as far as the file has been read, no value.
     """
 
-    def __init__(self, path: Path, dialect: Dialect, wanted: Collection[str]) -> None:
+    n_pieces, n_unlisted = 1, 0
+
+    def __init__(self, path: Path, dialect: Dialect, sought: Sought) -> None:
         self._path, self._dialect, self.n_blank_rows = path, dialect, 0
-        lines = _read_lines(path, dialect)
-        self._head = _find_head(lines, dialect, wanted)
-        self._ends_with_head = self._head.skipped == len(lines) < _HEAD_LINES
-        self.names, self.separator = self._head.names, self._head.separator
+        lines = read_lines(path, dialect)
+        self._head, self._line_length = find_head(lines, dialect, sought), max(map(len, lines))
+        self.names, self.separator = self._head.names, self._head.syntax.separator
         self.spacers = {at for at, name in enumerate(self.names) if not name}
+        self._keys = [str(at) for at in range(len(self.names))]
 
-    def _open(self, ragged: list[Any]) -> Any:
-        def on_ragged(row: Any) -> str:
-            if row.text.strip(self.separator + ' \t"\x1a'):
-                ragged.append(row)
-            return "error" if ragged else "skip"
-
-        keys = [str(at) for at in range(len(self.names))]
+    def _read_by_arrow(self) -> Iterator[Any]:
         reading = pa.csv.ReadOptions(
             use_threads=False,
-            block_size=max(_BLOCK_BYTES, 8 * self._head.line_length),
+            block_size=max(_BLOCK_BYTES, 8 * self._line_length),
             skip_rows=self._head.skipped,
-            column_names=keys,
-            encoding=codecs.lookup(self._dialect.encoding).name,
+            column_names=self._keys,
+            encoding=self._dialect.encoding or "utf-8",
         )
         parsing = pa.csv.ParseOptions(
-            delimiter=self.separator, newlines_in_values=True, invalid_row_handler=on_ragged
+            delimiter=self.separator,
+            quote_char='"' if self._head.syntax.quotes else False,
+            newlines_in_values=True,
+            ignore_empty_lines=len(self.names) > 1,  # In one column, an empty line is a gap.
         )
-        converting = pa.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.binary()))
-        return pa.csv.open_csv(pa.input_stream(self._path), reading, parsing, converting)
+        converting = pa.csv.ConvertOptions(column_types=dict.fromkeys(self._keys, pa.binary()))
+        with pa.csv.open_csv(open_bytes(self._path), reading, parsing, converting) as reader:
+            yield from reader
+
+    def _whole_rows(self, text: Iterable[str], done: int) -> Iterator[list[str]]:
+        width, skipped = len(self.names), self._head.skipped
+        reader = self._head.syntax.reader(itertools.islice(text, skipped, None))
+        rows = (row or [""] for row in reader) if width == 1 else filter(None, reader)
+        for row in itertools.islice(rows, done, None):
+            if len(row) == width:
+                yield row
+            elif "".join(row).strip(' \t"\x1a'):
+                raise ValueError(
+                    f"row {skipped + reader.line_num} has {len(row)} cells where the table has "
+                    f"{width}: {self.separator.join(row)[:80]!r}; mend it, quote cells that hold "
+                    f"{self.separator!r}, or give the --separator or --no-quotes"
+                )
+
+    def _raw_batches(self) -> Iterator[Any]:
+        done = 0
+        if not self._head.syntax.aligned:
+            with contextlib.suppress(pa.ArrowInvalid):
+                for batch in self._read_by_arrow():
+                    done += len(batch)
+                    yield batch
+                return
+        with open_text(self._path, self._dialect, "strict") as text:
+            rows = self._whole_rows(text, done)
+            while some := list(itertools.islice(rows, 1 + _SLOW_CELLS // len(self.names))):
+                columns = [pa.array(cells, pa.binary()) for cells in zip(*some)]
+                yield pa.record_batch(columns, self._keys)
 
     def batches(self) -> Iterator[Any]:
-        if self._ends_with_head:
-            return
-        ragged: list[Any] = []
         last_row = None
         try:
-            with self._open(ragged) as reader:
-                for batch in filter(len, map(self._without_blank_rows, reader)):
-                    last_row = batch[len(batch) - 1 :]
-                    self.spacers = {at for at in self.spacers if not _blanks(batch[at]).false_count}
-                    yield batch
+            for batch in filter(len, map(self._without_blank_rows, self._raw_batches())):
+                self._check_quotes(batch)
+                last_row = batch[len(batch) - 1 :]
+                self.spacers = {at for at in self.spacers if not _blanks(batch[at]).false_count}
+                yield batch
         except UnicodeError:
             raise encoding_error("the file", self._dialect) from None
-        except pa.ArrowInvalid as error:
-            if not ragged:
-                raise ValueError(
-                    f"a quote may be left open, or the file is no table: {error}"
-                ) from None
-            row = ragged[0]
+        except csv.Error as error:
             raise ValueError(
-                f"row {row.number} has {row.actual_columns} cells where the table has "
-                f"{row.expected_columns}: {row.text[:80]!r}; mend it, quote cells that hold "
-                f"{self.separator!r}, or give the --separator"
+                f"a quote may be left open, or the file is no table: {error}"
             ) from None
         if last_row is not None:
             self._check_end(
                 [cells[0].as_py().decode(errors="replace") for cells in last_row.columns]
             )
+
+    def _check_quotes(self, batch: Any) -> None:
+        """A stray quote that a later one closes makes a cell of the rows between them."""
+        for cells in batch.columns if len(self.names) > 1 else ():
+            if b"\n" not in bytes(cells.buffers()[2] or b""):
+                continue
+            breaks = pc.count_substring(cells, "\n")
+            separators = pc.count_substring(cells, self.separator)
+            as_rows = pc.equal(separators, pc.multiply(breaks, len(self.names) - 1))
+            for cell in cells.filter(pc.and_(as_rows, pc.greater(breaks, 0)))[:1]:
+                problem = (
+                    f"the quoted cell {cell.as_py().decode(errors='replace')[:60]!r} seems to hold "
+                    "whole rows; pass --no-quotes if its quotes are text, and else --quotes"
+                )
+                if self._dialect.quotes is None and self.separator == "\t":
+                    raise ValueError(problem)
+                if self._dialect.quotes is None:
+                    warn(f"{self._path}: {problem}")
+                    self._dialect = self._dialect._replace(quotes=True)
 
     def _check_end(self, cells: list[str]) -> None:
         if cells[-1].endswith(("\n", "\r")):
@@ -165,7 +138,7 @@ class DelimitedFile:
             warn(f"{self._path}: the last row starts with {first!r}; if it is a sum, remove it")
 
     def _without_blank_rows(self, batch: Any) -> Any:
-        if batch.num_columns == 1:  # There, `""` is how a gap is written.
+        if batch.num_columns == 1:  # There, a blank cell is a gap.
             return batch
         blank = None
         for column in batch.columns:

@@ -10,7 +10,7 @@ from fastml.data._schema import tidy_text
 
 @contextlib.contextmanager
 def naming(path: Path) -> Iterator[None]:
-    if not path.is_file():
+    if not path.is_file() and not path.is_dir():
         raise ValueError(f"{path}: there is no such file")
     try:
         yield
@@ -30,10 +30,10 @@ def looks_like_data(names: Sequence[str]) -> bool:
 
 
 class Names:
-    """A file's column names."""
+    """A file's column names. The last `n_unlisted` are found by name alone."""
 
-    def __init__(self, names: Sequence[str]) -> None:
-        self._names = names
+    def __init__(self, names: Sequence[str], n_unlisted: int = 0) -> None:
+        self.all, self._names = names, names[: len(names) - n_unlisted]
         self._exact: dict[str, list[int]] = defaultdict(list)
         self._tidied: dict[str, list[int]] = defaultdict(list)
         for place, name in enumerate(names):

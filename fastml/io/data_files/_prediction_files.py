@@ -1,58 +1,115 @@
 """Read a data file for a fitted model, each column as the kind that the model knows."""
 
+import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from fastml.data._reading import read_like
-from fastml.data._schema import Schema
+from fastml.data._schema import CATEGORY, EMPTY, Schema
 from fastml.data._table import Table
-from fastml.io.data_files._array_files import SUFFIXES, read_arrays, without_columns
-from fastml.io.data_files._dialect import Dialect
+from fastml.io.data_files import _array_files as arrays
+from fastml.io.data_files._dialect import Dialect, Reading
+from fastml.io.data_files._formats import ARRAYS, LIBSVM, format_of
 from fastml.io.data_files._names import Names, looks_like_data, naming
 from fastml.runtime._limits import warn
 
 
-def _places(file: Any, wanted: Sequence[str], named: bool, dropped: Sequence[str]) -> list[int]:
-    """By name; or in order, if names are lacking and the file has just as many columns."""
-    names = Names(file.names)
-    kept = names.kept(dropped)
-    if named or len(kept) != len(wanted) or set(wanted) == {file.names[at] for at in kept}:
-        return [names.find(name, "which the model needs", by_position=False) for name in wanted]
-    if looks_like_data(file.names):
-        raise ValueError("the first row holds numbers; if it is no header, pass --no-header")
-    return kept
+@dataclass(frozen=True)
+class PredictionFiles:
+    """`flags` override the `trained` reading, which is blank for a model fitted from Python."""
 
+    schema: Schema
+    trained: Reading
+    flags: Dialect
+    dropped: Sequence[str] = ()
 
-def _read_table(
-    path: Path, dialect: Dialect, schema: Schema, dropped: Sequence[str]
-) -> Iterator[Table]:
-    from fastml.io.data_files._arrow_files import ArrowFile, TextColumn, read_columns
+    @property
+    def _wanted(self) -> Sequence[str]:
+        return self.schema.names or [f"x{at}" for at in range(len(self.schema.kinds))]
 
-    wanted = schema.names or [f"x{at}" for at in range(len(schema.kinds))]
-    file = ArrowFile(path, dialect, wanted)
-    blank = TextColumn("", dialect, schema.tidy, fitted=True, dots_may_group=file.dots_may_group)
-    columns = [
-        replace(blank, name=name, kind=kind, levels=set(schema.levels.get(at, ())))
-        for at, (name, kind) in enumerate(zip(wanted, schema.kinds))
-    ]
-    for cells in file.batches(
-        _places(file, wanted, bool(schema.names) and dialect.header, dropped)
-    ):
-        yield replace(read_columns(columns, cells), schema=schema)
-    if file.n_blank_rows:
-        warn(
-            f"{path}: {file.n_blank_rows:,} rows hold only separators, and get no prediction; "
-            "write NA in a cell to keep such a row"
+    def read(self, path: Path) -> Iterator[Table]:
+        with naming(path):
+            form = format_of(path, bool(self.flags.separator) or CATEGORY in self.schema.kinds)
+            if form not in (ARRAYS, LIBSVM):
+                yield from self._read_either_way(path, form)
+                return
+            X = arrays.read_arrays(path, "x")[0] if form == ARRAYS else self._read_libsvm(path)
+            yield read_like(arrays.without_columns(X, self.dropped), self.schema, "fastml")
+
+    def _read_libsvm(self, path: Path) -> Any:
+        X, width = arrays.read_libsvm(path)[0], len(self.schema.kinds) + len(self.dropped)
+        seen = arrays.index_range(X).start
+        first = seen if self.trained.first_index is None else self.trained.first_index
+        if self.trained.first_index is None and first and X.shape[1] <= width:
+            warn(f"{path}: it has neither the index 0 nor {width}, and is taken to count from 1")
+        if first > seen:
+            raise ValueError("it counts its indices from 0, and the training files counted from 1")
+        return arrays.at_indices(X, range(first, first + width))
+
+    def _read_either_way(self, path: Path, form: str) -> Iterator[Table]:
+        """A file need not be laid out like the training files. If it cannot be read, it may be."""
+        plain = self.flags.over(self.trained.dialect, "date_format", "gaps", "quotes")
+        remembered = plain.over(self.trained.dialect, "header", "separator", "encoding")
+        done = 0
+        try:
+            for table in self._read_table(path, form, plain):
+                yield table
+                done += 1
+        except ValueError:
+            if remembered == plain or (done and remembered.encoding == plain.encoding):
+                raise
+            again = plain._replace(encoding=remembered.encoding) if done else remembered
+            yield from itertools.islice(self._read_table(path, form, again), done, None)
+
+    def _training_names(self, n_columns: int) -> list[str]:
+        """The names, in the training file, of the columns of a file without a header."""
+        _, width, target, weight, _ = self.trained
+        if width is None or self.trained.dialect.header is not False or n_columns >= width:
+            return [f"x{at}" for at in range(n_columns)]
+        for absent in {target}, {target, weight}:
+            if len(present := [f"x{at}" for at in range(width) if at not in absent]) == n_columns:
+                return present
+        if all(at is None or at >= n_columns for at in (target, weight)):
+            return [f"x{at}" for at in range(n_columns)]
+        raise ValueError(
+            f"it has {n_columns} columns and no header; give the {width} of the training file, "
+            f"those without the target, or the model's {len(self.schema.kinds)}"
         )
 
+    def _places(self, names: Names, has_header: bool) -> list[int]:
+        """By name; or in order, if names are lacking and the file has just as many columns."""
+        wanted, kept = self._wanted, names.kept(self.dropped)
+        in_order = len(kept) == len(wanted) and set(wanted) != {names.all[at] for at in kept}
+        if in_order and not (has_header and self.schema.names):
+            if looks_like_data(names.all):
+                raise ValueError(
+                    "the first row holds numbers; if it is no header, pass --no-header"
+                )
+            return kept
+        if not has_header and set(wanted) != {names.all[at] for at in kept}:
+            names = Names(self._training_names(len(names.all)))
+        return [names.find(name, "which the model needs", by_position=False) for name in wanted]
 
-def read_for_model(
-    path: Path, dialect: Dialect, schema: Schema, dropped: Sequence[str]
-) -> Iterator[Table]:
-    with naming(path):
-        if path.suffix.lower() in SUFFIXES:
-            yield read_like(without_columns(read_arrays(path, "x")[0], dropped), schema, "fastml")
-        else:
-            yield from _read_table(path, dialect, schema, dropped)
+    def _read_table(self, path: Path, form: str, dialect: Dialect) -> Iterator[Table]:
+        from fastml.io.data_files._arrow_files import ArrowFile, FileColumn, Sought, as_table
+
+        schema, wanted = self.schema, self._wanted
+        padded = self.trained.n_columns is None and EMPTY in schema.kinds
+        file = ArrowFile(path, form, dialect, Sought(wanted, len(wanted), padded))
+        if dialect.decimal is None and (usual := self.trained.dialect.decimal):
+            file.mark.open, file.mark.usual = True, usual
+        columns = []
+        for at, (name, kind) in enumerate(zip(wanted, schema.kinds)):
+            known = [level for level in schema.levels.get(at, ()) if level is not None]
+            levels = {level.strip(): level for level in known} | {level: level for level in known}
+            columns.append(FileColumn(name, dialect, schema.tidy, kind, fitted=True, levels=levels))
+        places = self._places(file.names, dialect.header is not False or file.text is None)
+        for cells in file.read(columns, places):
+            yield replace(as_table(columns, cells), schema=schema)
+        if file.text and file.text.n_blank_rows:
+            warn(
+                f"{path}: {file.text.n_blank_rows:,} rows hold only separators, and get no "
+                "prediction; write NA in a cell to keep such a row"
+            )

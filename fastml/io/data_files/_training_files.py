@@ -1,7 +1,8 @@
 """Data files as batches for training: which columns are what, and what is wrong where."""
 
+import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,9 +12,10 @@ from fastml.data._levels import Category
 from fastml.data._reading import read_table
 from fastml.data._schema import CATEGORY, DATE, EMPTY, tidy_text
 from fastml.data._table import Table
-from fastml.io.data_files._array_files import SUFFIXES, read_arrays, without_columns
-from fastml.io.data_files._dialect import Dialect
-from fastml.io.data_files._names import Names, is_position, looks_like_data, naming
+from fastml.io.data_files import _array_files as arrays
+from fastml.io.data_files._dialect import Dialect, Reading
+from fastml.io.data_files._formats import ARFF, ARRAYS, LIBSVM, format_of
+from fastml.io.data_files._names import is_position, looks_like_data, naming
 from fastml.runtime._jit import Array
 from fastml.runtime._limits import warn
 
@@ -43,11 +45,23 @@ class TrainingFiles:
     categorical: Sequence[str] = ()
     weight: str | None = None
     skip_missing_targets: bool = False
+    reading: Reading = field(init=False)
     _columns: list[Any] = field(default_factory=list)
+    _indices: range | None = None
+
+    def __post_init__(self) -> None:
+        self.reading = Reading(self.dialect)
+
+    def _format(self, path: Path) -> str:
+        return format_of(path, bool(self.dialect.separator))
 
     def __iter__(self) -> Iterator[Batch]:
-        if len({path.suffix.lower() in SUFFIXES for path in self.paths}) > 1:
-            raise ValueError(".mat and .npz files cannot be mixed with tables")
+        families = set()
+        for path in self.paths:
+            with naming(path):
+                families.add({ARRAYS: ARRAYS, LIBSVM: LIBSVM}.get(self._format(path)))
+        if len(families) > 1:
+            raise ValueError("tables, LIBSVM files, and .mat or .npz files cannot be mixed")
         for path in self.paths:
             yield from self.read(path)
 
@@ -56,7 +70,8 @@ class TrainingFiles:
         found: list[tuple[Path, int | None]] = []
         for path in self.paths:
             with naming(path):
-                count = 1 if path.suffix.lower() in SUFFIXES else self._open(path).n_pieces
+                whole = self._format(path) in (ARRAYS, LIBSVM)
+                count = 1 if whole else self._open(path).source.n_pieces
             found += [(path.resolve(), piece) for piece in range(count)]
         return found
 
@@ -83,41 +98,67 @@ class TrainingFiles:
                 warn(f"{path}: {problem}; those rows are skipped")
 
     def _open(self, path: Path) -> Any:
-        from fastml.io.data_files._arrow_files import ArrowFile
+        from fastml.io.data_files._arrow_files import ArrowFile, Sought
 
+        if (form := self._format(path)) == ARFF and self.target is None:
+            self.target = "-1"
         if self.target is None:
             raise ValueError("name the column to predict with --target")
-        return ArrowFile(path, self.dialect, [] if is_position(self.target) else [self.target])
+        sought = Sought([] if is_position(self.target) else [self.target], 2)
+        file = ArrowFile(path, form, self.dialect, sought)
+        file.mark.usual = self.reading.dialect.decimal
+        return file
 
     def _plan(self, file: Any) -> None:
-        from fastml.io.data_files._arrow_files import TextColumn
+        from fastml.io.data_files._cells import AMOUNT, LABEL, FileColumn
 
-        names, index = file.names, Names(file.names)
-        special = [index.find(self.target or "", "--target")]
-        special += [index.find(self.weight, "--weight")] if self.weight else []
-        declared = {index.find(name, "--categorical-features") for name in self.categorical}
-        features = [at for at in index.kept(self.dropped) if at not in special]
-        if is_position(self.target or "") and looks_like_data(names):
+        names = file.names
+        special = [names.find(self.target or "", "--target")]
+        special += [names.find(self.weight, "--weight")] if self.weight else []
+        declared = {names.find(name, "--categorical-features") for name in self.categorical}
+        features = [at for at in names.kept(self.dropped) if at not in special]
+        if is_position(self.target or "") and file.text and looks_like_data(names.all):
             warn("the first row holds numbers; if it is no header, pass --no-header")
         if not features:
             raise ValueError("there is no column to learn from beside the target")
-        blank = TextColumn("", self.dialect, self.tidy, dots_may_group=file.dots_may_group)
         self._columns = [
-            replace(blank, name=names[at], kind=CATEGORY if at in declared else EMPTY)
+            FileColumn(
+                names.all[at], self.dialect, self.tidy, CATEGORY if at in declared else EMPTY
+            )
             for at in [*features, *special]
         ]
-        self._columns[len(features)].is_label = self.classifying
+        for column in self._columns[len(features) :]:
+            column.role = AMOUNT
+        self._columns[len(features)].role = LABEL if self.classifying else AMOUNT
+        self.reading = Reading(self.dialect, len(names.all), *special)
+
+    def _read_libsvm(self, path: Path) -> list[Any]:
+        if self.weight:
+            raise ValueError("a LIBSVM file has no column for --weight")
+        X, y = arrays.read_libsvm(path)
+        if self._indices is None:
+            others = (arrays.read_libsvm(each)[0] for each in self.paths if each != path)
+            ranges = [arrays.index_range(each) for each in itertools.chain([X], others)]
+            self._indices = range(min(r.start for r in ranges), max(r.stop for r in ranges))
+            self.reading = self.reading._replace(first_index=self._indices.start)
+        return [arrays.at_indices(X, self._indices), y, None]
+
+    def _read_matrix(self, path: Path, form: str) -> Batch:
+        if form == LIBSVM:
+            X, y, weights = self._read_libsvm(path)
+        else:
+            X, y, weights = arrays.read_arrays(path, "x", self.target or "y", self.weight)
+        declared = [int(at) if at.isdecimal() else at for at in self.categorical]
+        table = read_table(arrays.without_columns(X, self.dropped), declared, self.tidy)
+        if y.shape[:1] != (len(table),):
+            raise ValueError(f"x has {len(table)} rows, and the target the shape {y.shape}")
+        return Batch(table, y, weights)
 
     def _read_file(self, path: Path, piece: int | None) -> Iterator[Batch]:
-        if path.suffix.lower() in SUFFIXES:
-            X, y, weights = read_arrays(path, "x", self.target or "y", self.weight)
-            declared = [int(at) if at.isdecimal() else at for at in self.categorical]
-            table = read_table(without_columns(X, self.dropped), declared, self.tidy)
-            if y.shape[:1] != (len(table),):
-                raise ValueError(f"x has {len(table)} rows, and the target the shape {y.shape}")
-            yield Batch(table, y, weights)
+        if (form := self._format(path)) in (ARRAYS, LIBSVM):
+            yield self._read_matrix(path, form)
             return
-        from fastml.io.data_files._arrow_files import read_columns
+        from fastml.io.data_files._arrow_files import as_table
 
         file = self._open(path)
         if not self._columns:
@@ -127,20 +168,22 @@ class TrainingFiles:
             raise ValueError(
                 "two column names differ only in case; rename one, or pass --keep-case"
             )
-        index, width = Names(file.names), len(names) - 1 - bool(self.weight)
-        places = [index.find(name, "as in the first file", by_position=False) for name in names]
-        for cells in file.batches(places, piece):
-            table = read_columns(self._columns[:width], cells[:width])
+        width = len(names) - 1 - bool(self.weight)
+        places = [file.names.find(name, "as in the first file", False) for name in names]
+        for cells in file.read(self._columns, places, piece):
+            if file.mark.mark and self.reading.dialect.decimal is None:
+                found = self.dialect._replace(decimal=file.mark.mark)
+                self.reading = self.reading._replace(dialect=found)
+            table = as_table(self._columns[:width], cells[:width])
             yield Batch(table, *map(_values, self._columns[width:], cells[width:]))
-        for at in sorted(file.unnamed.difference(places)):
-            warn(f"{path}: column {at} has no name, and is left out")
+        for at, name in enumerate(file.names.all if file.text else ()):
+            if not name and at not in file.text.spacers and at not in places:
+                warn(f"{path}: column {at} has no name, and is left out")
 
 
-def _values(column: Any, cells: Any) -> Array:
-    from fastml.io.data_files._arrow_files import read_cells
-
-    kind, read = read_cells(column, cells)
-    if kind == DATE or (kind == CATEGORY and not column.is_label):
+def _values(column: Any, cells: tuple[str, Any]) -> Array:
+    kind, read = cells
+    if kind == DATE or (kind == CATEGORY and column.role != "label"):
         example = next(filter(None, read.levels), None) if kind == CATEGORY else "dates"
         raise ValueError(f"column {column.name!r} must hold numbers, but holds {example!r}")
     return np.array(read.levels, object)[read.codes] if isinstance(read, Category) else read

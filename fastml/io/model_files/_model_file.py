@@ -5,6 +5,7 @@ from typing import Any
 
 from fastml.data._schema import KIND_NAMES, Schema
 from fastml.io._atomic import replacing
+from fastml.io.data_files._dialect import Reading
 from fastml.io.model_files._archive import Archive, require, write_archive
 from fastml.io.model_files._ridge_files import read_ridge, write_ridge
 from fastml.io.model_files._tree_files import read_trees, write_trees
@@ -76,6 +77,8 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         },
         "state": state,
     }
+    if hasattr(model, "_reading"):
+        manifest["reading"] = model._reading.to_json()
     with replacing(path) as file:
         write_archive(file, manifest, arrays)
 
@@ -119,6 +122,8 @@ def _read_model(archive: Archive) -> Any:
         model._check_arguments()
     read = read_ridge if isinstance(model, BaseRidge) else read_trees
     read(archive, _read_schema(manifest["schema"]), model)
+    if "reading" in manifest:
+        model._reading = Reading.from_json(manifest["reading"])
     return model
 
 
