@@ -1,0 +1,62 @@
+"""A program written against a release keeps working. The files in released/ are never rewritten."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.interface import describe
+
+RELEASES = sorted((Path(__file__).parent / "released").glob("*.json"))
+# None stands for the model's `prune_risk`, whose default is the one that was released.
+CORRECTED = {"*risk='error'": "*risk=None"}
+
+
+def breaks_of_call(old, new):
+    """Positions and defaults stay, and whatever is added has a default."""
+    old, new = [CORRECTED.get(each, each) for each in old], [CORRECTED.get(e, e) for e in new]
+    by_position = [each for each in old if not each.startswith("*")]
+    moved = [each for at, each in enumerate(by_position) if new[at : at + 1] != [each]]
+    gone = [each for each in old if each not in new and each[1:] not in new]
+    return [*moved, *gone, *(each for each in new if each not in old and "=" not in each)]
+
+
+def breaks(released, current):
+    found = {}
+    for section, items in released.items():
+        for name, old in items.items():
+            if name not in current[section]:
+                found[name] = "gone"
+            elif section == "python":
+                found[name] = old and breaks_of_call(old, current[section][name] or [])
+            elif name.endswith(" needs"):
+                found[name] = set(current[section][name]) - set(old)
+            elif len(current[section][name]) > 1 or len(old) == 1:
+                found[name] = set(old) - set(current[section][name])
+    return {name: problem for name, problem in found.items() if problem}
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.stem)
+def test_nothing_released_is_broken(release):
+    assert breaks(json.loads(release.read_text()), describe()) == {}
+
+
+@pytest.mark.parametrize(
+    ("section", "name", "changed"),
+    [
+        ("python", "fastml.rmse", ["predicted", "y", "*sample_weight=None"]),
+        ("python", "fastml.rmse", ["y", "predicted", "*weights=None"]),
+        ("python", "fastml.rmse", ["y", "predicted", "*sample_weight=1"]),
+        ("python", "fastml.rmse", ["y", "predicted", "*sample_weight=None", "*needed"]),
+        ("python", "fastml.RidgeCV.alpha_", "gone"),
+        ("command line", "train --no-header", "gone"),
+        ("command line", "show --format", ["takes None", "choice text"]),
+        ("command line", "cv needs", ["--model", "--target"]),
+    ],
+)
+def test_a_break_is_noticed(section, name, changed):
+    released, current = (json.loads(RELEASES[0].read_text()) for _ in range(2))
+    current[section][name] = changed
+    if changed == "gone":
+        del current[section][name]
+    assert list(breaks(released, current)) == [name]
