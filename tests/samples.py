@@ -66,6 +66,13 @@ def chunks(size, *arrays):
     return [tuple(a[at : at + size] for a in arrays) for at in range(0, arrays[0].shape[0], size)]
 
 
+def partitioned(frame, cuts):
+    import dask.dataframe as dd
+
+    pieces = [frame.iloc[start:stop] for start, stop in zip([0, *cuts], [*cuts, None])]
+    return dd.from_map(lambda at: pieces[at], range(len(pieces)), meta=frame[:0])
+
+
 def views(model):
     return model.trees_ if hasattr(model, "trees_") else [model.tree_]
 

@@ -5,8 +5,9 @@ import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
-from distributed import Client, LocalCluster, default_client
+from distributed import default_client
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
@@ -16,22 +17,7 @@ from fastml.cli._main import main
 from fastml.distributed import fit, predict
 from fastml.distributed._growth import ClusterSample
 from tests.io.test_batches import sorted_houses
-from tests.samples import assert_same_trees, bits, houses, numbers
-
-
-@pytest.fixture(scope="module")
-def client():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
-    with (
-        LocalCluster(n_workers=2, **options) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
-        yield client
-
-
-def partitioned(frame, cuts):
-    pieces = [frame.iloc[start:stop] for start, stop in zip([0, *cuts], [*cuts, None])]
-    return dd.from_map(lambda at: pieces[at], range(len(pieces)), meta=frame[:0])
+from tests.samples import assert_same_trees, bits, houses, numbers, partitioned
 
 
 @pytest.mark.parametrize("kind", [TreeClassifier, OneVsRestTreeClassifier])
@@ -149,3 +135,33 @@ def test_without_a_client_none_is_left_open():
     assert_same_trees(fit(TreeClassifier(), da.from_array(X, 70), y), TreeClassifier().fit(X, y))
     with pytest.raises(ValueError, match="No clients"):
         default_client()
+
+
+def merged_frame():
+    rng = np.random.default_rng(0)
+    left = pd.DataFrame({"k": rng.permutation(4000), "x": rng.normal(size=4000)})
+    right = left.assign(y=3 * left.x).drop(columns="x").sample(frac=1, random_state=0)
+    return dd.from_pandas(left, 8).merge(dd.from_pandas(right, 8, sort=False), on="k")
+
+
+def test_a_merge_keeps_rows_and_targets_together(client):
+    frame = merged_frame()
+    for each in None, client:
+        assert_allclose(fit(Ridge(0), frame[["x"]], frame.y, each).coef_, [3])
+    with pytest.warns(fastml.FastmlWarning, match="may not pair up"):
+        fit(Ridge(0), frame[["x"]].to_dask_array(), frame.y.to_dask_array(), client)
+
+
+@pytest.mark.parametrize("model", [Ridge(), TreeClassifier()], ids=str)
+def test_as_many_partitions_with_other_borders_are_lined_up(client, model):
+    frame, price, _ = houses()
+    y = pd.Series(price // 50)
+    fitted = fit(clone(model), partitioned(frame, [50, 150]), partitioned(y, [100, 200]), client)
+    assert_allclose(fitted.predict(frame), clone(model).fit(frame, y).predict(frame))
+
+
+def test_partitions_that_change_between_passes_are_refused(client):
+    X, y = numbers(0, 100)
+    weights = da.ones(100, chunks=50).map_blocks(lambda w: np.random.lognormal(0, 5, len(w)))
+    with pytest.raises(ValueError, match="differ in sample_weight"):
+        fit(TreeClassifier(), da.from_array(X, 50), y > 0, client, sample_weight=weights)
