@@ -106,11 +106,10 @@ class FileColumn:
             self._spellings.watch_gaps(gaps if self.dialect.gaps is None else (), LABEL_GAPS)
 
     def _numerals(self, texts: Any) -> Any:
-        texts = pc.utf8_lower(texts)
         if self.role == LABEL:
             return texts
-        texts = pc.replace_substring_regex(texts, "^true$", "1")
-        return numbers.without_currency(pc.replace_substring_regex(texts, "^false$", "0"))
+        texts = pc.replace_substring_regex(texts, "(?i)^true$", "1")
+        return numbers.without_currency(pc.replace_substring_regex(texts, "(?i)^false$", "0"))
 
     def _refuse(self, value: Any, problem: str) -> ValueError:
         free = not self.fitted and self.role != AMOUNT

@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
+NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 _SPACES = "' \u2019\u00a0\u202f"
 _DIGITS = rf"[\d.,{_SPACES}]*\d[\d.,{_SPACES}]*"
 GROUPED = rf"^[-+]?{_DIGITS}(e[-+]?\d+)?$"
