@@ -9,6 +9,7 @@ LAYERS = [
     "runtime",
     "data",
     "_metrics",
+    "_results",
     "tree",
     "linear",
     "selection",

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 import fastml
-from fastml.selection._reports import scale_note
-from fastml.selection._results import format_table
+from fastml._results import format_table, scale_note
 
 _JSON_FIELDS: dict[type, str] = {
     fastml.ClassificationReport: (

@@ -10,12 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastml.data._level_review import warn_about_levels
 from fastml.data._parts import InMemory, Part, Parts
 from fastml.data._schema import LevelWeights, merge_level_weights
 from fastml.linear._accumulation import measure
 from fastml.linear._gram import Gram
+from fastml.linear._primal import Settings
 from fastml.linear._terms import Indicator, crowded_columns, list_indicators
 from fastml.runtime._jit import Codes
+from fastml.runtime._limits import warn
 
 _LEAST_TRACKED = 2048
 
@@ -100,3 +103,13 @@ class Gatherer:
 
 def _merge_counts(ours: list[LevelWeights], theirs: list[LevelWeights]) -> list[LevelWeights]:
     return list(map(merge_level_weights, ours, theirs))
+
+
+def warn_about_gram(gram: Gram, levels: LevelWeights, settings: Settings) -> None:
+    warn_about_levels(gram.terms.schema, levels, settings.cap, settings.declared)
+    for column in sorted(gram.crowded):
+        warn(
+            f"column {gram.terms.schema.name(column)!r} has more levels than the "
+            f"{Gatherer(settings.cap).tracked:,} that one pass tracks, so the weights of its rarer "
+            "levels are approximate; drop it, or give fit_batches batches that can be read again"
+        )

@@ -6,12 +6,13 @@ import numpy as np
 from matplotlib import pyplot, ticker
 
 from fastml._metrics import ratio
+from fastml._results import scale_note
 from fastml.data._targets import read_targets
 from fastml.linear.ridge._ridge_cv import RidgeCV
 from fastml.runtime._jit import Floats
 from fastml.selection._beta_search import BetaSearch
 from fastml.selection._pruning_curve import PruningCurve
-from fastml.selection._reports import ClassificationReport, scale_note
+from fastml.selection._reports import ClassificationReport
 
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 _CHOSEN = {"color": "C3", "marker": "o", "markersize": 9, "fillstyle": "none", "linestyle": ""}

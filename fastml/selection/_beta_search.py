@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml._metrics import f_score
+from fastml._results import Result, format_table
 from fastml.data._arguments import check_choice, check_flag
 from fastml.data._folds import Folds, make_folds, select_rows
 from fastml.data._parts import Part
 from fastml.runtime._jit import Array, Counts, Floats
 from fastml.runtime._threads import parallel_map, use_threads
-from fastml.selection._results import Result, format_table
 from fastml.selection._tree_folds import (
     Trial,
     check_tree_model,

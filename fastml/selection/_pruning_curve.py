@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from fastml._results import Result, format_table
 from fastml.data._arguments import check_choice
 from fastml.data._folds import make_folds
 from fastml.data._parts import Part
 from fastml.runtime._jit import Counts, Floats
 from fastml.runtime._threads import use_threads
-from fastml.selection._results import Result, format_table
 from fastml.selection._tree_folds import (
     Trial,
     check_tree_model,

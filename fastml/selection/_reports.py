@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from fastml._metrics import f_score, ratio
+from fastml._results import Result, format_table, scale_note
 from fastml.data._arguments import check_number
 from fastml.runtime._jit import Array, Floats
-from fastml.selection._results import Result, format_table
 
 _WIDEST_PRINTED_MATRIX = 20
 
@@ -75,10 +75,6 @@ class ClassificationReport(Result):
             rows = ([label, *map("{:.10g}".format, line.round(2))] for label, line in lines)
             sections.append(format_table(["actual \\ predicted", *self.classes], rows))
         return "\n\n".join(sections)
-
-
-def scale_note(target_transform: str | None) -> str:
-    return f" on the {target_transform} scale" if target_transform else ""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

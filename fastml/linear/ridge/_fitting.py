@@ -7,11 +7,10 @@ import numpy as np
 
 from fastml.data._level_review import warn_about_levels
 from fastml.data._parts import InMemory, Part, Parts
-from fastml.data._schema import LevelWeights
 from fastml.data._targets import refuse_weightless
 from fastml.linear._dual import Dual
 from fastml.linear._equation import Equation
-from fastml.linear._gathering import Gatherer
+from fastml.linear._gathering import Gatherer, warn_about_gram
 from fastml.linear._gram import Gram, check_gram_size
 from fastml.linear._iteration import Iteration, affordable_steps
 from fastml.linear._primal import Primal, Settings, Solution
@@ -137,16 +136,6 @@ def solve_dual(dual: Dual, alpha: float) -> Equation:
     solution = dual.solve(alpha)
     _warn_about_digits(_ROUNDING / max(solution.share, _ROUNDING))
     return solution.equation
-
-
-def warn_about_gram(gram: Gram, levels: LevelWeights, settings: Settings) -> None:
-    warn_about_levels(gram.terms.schema, levels, settings.cap, settings.declared)
-    for column in sorted(gram.crowded):
-        warn(
-            f"column {gram.terms.schema.name(column)!r} has more levels than the "
-            f"{Gatherer(settings.cap).tracked:,} that one pass tracks, so the weights of its rarer "
-            "levels are approximate; drop it, or give fit_batches batches that can be read again"
-        )
 
 
 def fit_parts(parts: Parts, settings: Settings, alpha: float) -> Fit:

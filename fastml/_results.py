@@ -22,3 +22,7 @@ def format_table(heading: Sequence[Any], rows: Iterable[Sequence[Any]]) -> str:
     lines = [[*map(str, row)] for row in (heading, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines)]
     return "\n".join("  ".join(map(str.rjust, line, widths)).rstrip() for line in lines)
+
+
+def scale_note(target_transform: str | None) -> str:
+    return f" on the {target_transform} scale" if target_transform else ""
