@@ -116,8 +116,9 @@ def check_bits(n_rows: int, n_bits: int, copies: int = 1) -> tuple[int, int]:
     remedy = "use fewer columns, or lower max_thresholds or max_categories"
     check_count(n_bits, MAX_BITS, "bits in a row", remedy)
     shape = n_rows, max(1, (n_bits + 63) // 64)
-    what = f"{n_rows:,} rows of {n_bits:,} bits" + f", held {copies} times," * (copies > 1)
-    check_memory(8 * copies * shape[0] * shape[1], what, remedy)
+    if (n_bytes := 8 * copies * shape[0] * shape[1]) > _CHUNK_BYTES:
+        what = f"{n_rows:,} rows of {n_bits:,} bits" + f", held {copies} times," * (copies > 1)
+        check_memory(n_bytes, what, remedy)
     return shape
 
 

@@ -1,4 +1,4 @@
-"""What the four estimators share: table arguments, a schema and scikit-learn's tags."""
+"""What all estimators share: table arguments, a schema and scikit-learn's tags."""
 
 from collections.abc import Callable
 from typing import Any
@@ -34,6 +34,9 @@ class TableEstimator(BaseEstimator):
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
 
+    def _check_arguments(self) -> None:
+        raise NotImplementedError
+
     def _keep_arguments(self, arguments: dict[str, Any]) -> None:
         """Store the `locals()` of `__init__` unchanged, as scikit-learn's protocol asks."""
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
@@ -58,7 +61,8 @@ class TableEstimator(BaseEstimator):
     def _read(self, X: Any) -> Table:
         self._check_fitted()
         table = read_like(X, self._schema, type(self).__name__)
-        warn_about_unseen(table, self._schema, self.max_categories)
+        if table.categories:
+            warn_about_unseen(table, self._schema, self.max_categories)
         return table
 
     def _become(self, schema: Schema, **state: Any) -> None:

@@ -65,7 +65,7 @@ class Table:
     def packed(self) -> "Table":
         """The same table, with its numbers as bits if they are all 0 or 1."""
         bits = try_packing(self.numbers) if self.numbers.shape[1] else None
-        return self if bits is None else replace(self, numbers=bits)
+        return self if bits is None else Table(self.schema, bits, self.categories)
 
     def conformed(self, schema: Schema) -> "Table":
         """A batch under the schema of all batches, in which its empty columns may be categories."""
