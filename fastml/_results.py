@@ -17,6 +17,11 @@ class Result:
                 vars(self)[name] = frozen(value)
 
 
+def printable(text: str) -> str:
+    """Users' text on one line."""
+    return text if text.isprintable() else repr(text)
+
+
 def format_table(heading: Sequence[Any], rows: Iterable[Sequence[Any]]) -> str:
     """Cells as text in right-aligned columns."""
     lines = [[*map(str, row)] for row in (heading, *rows)]

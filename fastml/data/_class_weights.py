@@ -1,12 +1,13 @@
 """The `class_weight` argument: a factor on the weights of each class's rows."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastml.data._arguments import check_number
-from fastml.data._parts import Part
+from fastml.data._parts import Part, Parts
+from fastml.data._targets import merge_class_totals, refuse_weightless
 from fastml.runtime._jit import Array, Floats
 
 
@@ -29,12 +30,47 @@ def balancing_factors(totals: Floats) -> Floats:
     return present * totals.sum() / (present.sum() * np.where(present, totals, 1))
 
 
+def _listed_factors(class_weight: Mapping[Any, float], classes: Array) -> Floats:
+    listed = (class_weight.get(label, 1) for label in classes.tolist())
+    return np.array([check_number("class_weight", factor) for factor in listed])
+
+
 def weigh(part: Part, class_weight: Mapping[Any, float] | None) -> Part:
     """Apply the listed factors, and drop the rows whose weight is zero. Their classes stay."""
     if class_weight is not None:
-        listed = (class_weight.get(label, 1) for label in part.y.classes.tolist())
-        factors = np.array([check_number("class_weight", factor) for factor in listed])[
-            part.y.codes
-        ]
+        factors = _listed_factors(class_weight, part.y.classes)[part.y.codes]
         part = part._replace(weights=factors if part.weights is None else part.weights * factors)
     return part.without_weightless()
+
+
+class ClassCounts(NamedTuple):
+    """`totals` include the `factors`, which are `class_weight` as a dict, or None."""
+
+    classes: Array
+    totals: Floats
+    factors: Mapping[Any, float] | None
+
+
+def class_totals(part: Part) -> tuple[Array, Floats]:
+    classes, codes = part.y
+    return classes, np.bincount(codes, part.weights, len(classes)).astype(np.float64)
+
+
+def resolve_class_weight(classes: Array, totals: Floats, class_weight: Any) -> ClassCounts:
+    """For a model that needs two classes with weight."""
+    check_class_weight(class_weight, classes)
+    refuse_weightless(totals.sum())
+    if is_balanced(class_weight):
+        class_weight = dict(zip(classes.tolist(), balancing_factors(totals).tolist()))
+    if class_weight is not None:
+        totals = totals * _listed_factors(class_weight, classes)
+    if np.count_nonzero(totals) < 2:
+        raise ValueError(
+            f"y has only one class with weight, {classes.tolist()[totals.argmax()]!r}; this model "
+            "needs at least two"
+        )
+    return ClassCounts(classes, totals, class_weight)
+
+
+def count_classes(parts: Parts, class_weight: Any) -> ClassCounts:
+    return resolve_class_weight(*parts.reduce(class_totals, merge_class_totals), class_weight)

@@ -1,12 +1,15 @@
 """What every classifier shares."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from scipy import special
 from sklearn.base import ClassifierMixin
 
 from fastml.data._estimator import TableEstimator
 from fastml.data._levels import Category, level_text
+from fastml.data._parts import InMemory, Part, PartReader
+from fastml.data._table import Table
 from fastml.data._targets import (
     class_positions,
     read_labels,
@@ -14,12 +17,38 @@ from fastml.data._targets import (
     refuse_weightless,
     warn_about_order,
 )
-from fastml.runtime._jit import Array, Codes
+from fastml.runtime._jit import Array, Codes, Floats
 from fastml.runtime._limits import warn
+from fastml.runtime._threads import use_threads
+
+NEVER = -1e30  # The score of a class without weight.
 
 
 class TableClassifier(ClassifierMixin, TableEstimator):
+    class_weight: Any
     classes_: Array
+
+    def _reader(self) -> PartReader:
+        """Checks the arguments first, so that a mistake shows before the data are read."""
+        self._check_arguments()
+        return self._reader_of(read_labels)
+
+    def _fit_part(self, part: Part, quiet: bool = False) -> Self:
+        """In a fold, the part may know of classes that only other rows have."""
+        return self._fit_parts(InMemory(part._replace(y=part.y.without_unused())), quiet=quiet)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from labelled rows.
+
+        Parameters
+        ----------
+        X : array, frame, sparse matrix, list of rows or dict of columns; for trees, a BitMatrix
+        y : labels of any type, one a row
+        sample_weight : non-negative numbers, one a row, optional
+            A whole weight gives the same model as repeating the row.
+        """
+        with use_threads(self.n_jobs):
+            return self._fit_part(self._reader().read_all(X, y, sample_weight))
 
     def _match_labels(self, labels: list[Any]) -> Codes:
         """The class of each label, or -1. One that is no class is compared as a level would be."""
@@ -46,3 +75,45 @@ class TableClassifier(ClassifierMixin, TableEstimator):
         guess = class_positions(predicted.classes.tolist(), self.classes_.tolist())
         hits = (truth[actual.codes] == guess[predicted.codes]) & (truth[actual.codes] >= 0)
         return float(np.average(hits, weights=weights))
+
+
+class ScoringClassifier(TableClassifier):
+    """A classifier that gives each row a score for each class, or for two classes just one."""
+
+    def _scores(self, table: Table) -> Floats:
+        raise NotImplementedError
+
+    def _log_shares(self, scores: Floats) -> Floats:
+        """Of more than two classes."""
+        raise NotImplementedError
+
+    def _log_probabilities(self, scores: Floats) -> Floats:
+        if scores.shape[1] == 1:
+            return special.log_expit(np.hstack([-scores, scores]))
+        return self._log_shares(scores)
+
+    def _predict_table(self, table: Table) -> Array:
+        scores = self._scores(table)
+        return self.classes_.take(
+            scores.argmax(axis=1) if scores.shape[1] > 1 else scores[:, 0] > 0
+        )
+
+    def predict(self, X: Any) -> Array:
+        """The likeliest class of each row."""
+        with use_threads(self.n_jobs):
+            return self._predict_table(self._read(X))
+
+    def decision_function(self, X: Any) -> Floats:
+        """The log-odds of the second of two classes; or of more, a score for each."""
+        with use_threads(self.n_jobs):
+            scores = self._scores(self._read(X))
+        return scores if scores.shape[1] > 1 else scores[:, 0]
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        """The logarithm of `predict_proba`, exact even where that rounds to 0 or 1."""
+        with use_threads(self.n_jobs):
+            return self._log_probabilities(self._scores(self._read(X)))
+
+    def predict_proba(self, X: Any) -> Floats:
+        """The probability of each class: rows × classes."""
+        return np.exp(self.predict_log_proba(X))

@@ -171,7 +171,34 @@ class InMemory(_Local):
     restartable: bool = True
 
     def __iter__(self) -> Iterator[Part]:
-        yield self.part
+        return iter([self.part])
+
+
+def _after(change: Callable[[Part], Part], measure: Callable[[Part], Any], part: Part) -> Any:
+    return measure(change(part))
+
+
+@dataclass(frozen=True)
+class _Mapped:
+    parts: Parts
+    change: Callable[[Part], Part]
+
+    @property
+    def restartable(self) -> bool:
+        return self.parts.restartable
+
+    def reduce(self, measure: Callable[[Part], Any], merge: Callable[[Any, Any], Any]) -> Any:
+        return self.parts.reduce(functools.partial(_after, self.change, measure), merge)
+
+    def reduce_and_keep(
+        self, measure: Callable[[Part], Any], merge: Callable[[Any, Any], Any]
+    ) -> Any:
+        return self.parts.reduce_and_keep(functools.partial(_after, self.change, measure), merge)
+
+
+def mapped(parts: Parts, change: Callable[[Part], Part]) -> Parts:
+    """Each part changed: rows in memory at once, and others whenever they are read."""
+    return InMemory(change(parts.part)) if isinstance(parts, InMemory) else _Mapped(parts, change)
 
 
 def _noting_truths(like: Schema, table: Table) -> Schema:

@@ -20,6 +20,15 @@ class Labels(NamedTuple):
     def take(self, rows: Array | slice) -> "Labels":
         return Labels(self.classes, self.codes[rows])
 
+    def among(self, classes: Array) -> "Labels":
+        """Coded by the classes that a first pass over the data has found."""
+        if np.array_equal(self.classes, classes):
+            return self
+        codes = class_positions(self.classes.tolist(), classes.tolist()).take(self.codes)
+        if codes.min(initial=0) < 0:
+            raise ValueError("y has a class that the first pass over the data did not see")
+        return Labels(classes, codes)
+
     def without_unused(self) -> "Labels":
         used = np.zeros(len(self.classes), bool)
         _mark_used(frozen(self.codes), used)
@@ -156,6 +165,15 @@ def merge_classes(ours: Array, theirs: Array) -> Array:
     return merged
 
 
+def merge_class_totals(*both: tuple[Array, Floats]) -> tuple[Array, Floats]:
+    """Of two pairs of classes and their weights."""
+    classes = merge_classes(both[0][0], both[1][0])
+    totals = np.zeros(len(classes))
+    for own, weights in both:
+        totals[class_positions(own.tolist(), classes.tolist())] += weights
+    return classes, totals
+
+
 def _read_floats(name: str, values: Any) -> Floats:
     cells = as_cells(values)
     if cells.dtype.kind == "c":
@@ -202,6 +220,11 @@ def read_weights(sample_weight: Any, n_rows: int) -> Floats | None:
     if n_rows and weights.max() > 1e290:
         raise ValueError(f"sample_weight holds {weights.max()}, too large to add up; rescale it")
     return weights
+
+
+def are_whole(weights: Floats | None) -> bool:
+    some_then_all = () if weights is None else (weights[:64], weights)
+    return all((each == np.rint(each)).all() for each in some_then_all)
 
 
 def refuse_weightless(total: float) -> None:

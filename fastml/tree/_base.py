@@ -13,10 +13,10 @@ from fastml.data._arguments import check_choice, check_integer, check_number, ch
 from fastml.data._class_weights import check_class_weight
 from fastml.data._classifying import TableClassifier
 from fastml.data._layout import Layout
-from fastml.data._parts import InMemory, Part, PartReader, Parts
+from fastml.data._parts import InMemory, Part, Parts
 from fastml.data._schema import LevelWeights, Schema
 from fastml.data._table import Table
-from fastml.data._targets import class_positions, read_labels, warn_about_classes
+from fastml.data._targets import class_positions, warn_about_classes
 from fastml.runtime._jit import Array, Codes, Floats, Words
 from fastml.runtime._limits import warn
 from fastml.runtime._threads import parallel_map, use_threads
@@ -48,7 +48,6 @@ class BaseTreeClassifier(TableClassifier):
     prune_alpha: float | None
     prune_risk: str
     attributes: Any
-    class_weight: Any
     max_thresholds: int
     _layout: Layout
     _trees: Sequence[Tree]
@@ -66,24 +65,6 @@ class BaseTreeClassifier(TableClassifier):
 
     def _ballot(self) -> Ballot:
         raise NotImplementedError
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn from labelled rows.
-
-        Parameters
-        ----------
-        X : array, frame, sparse matrix, BitMatrix, list of rows or dict of columns
-        y : labels of any type, one a row
-        sample_weight : non-negative numbers, one a row, optional
-            A whole weight gives the same model as repeating the row.
-        """
-        with use_threads(self.n_jobs):
-            return self._fit_part(self._reader().read_all(X, y, sample_weight))
-
-    def _reader(self) -> PartReader:
-        """Checks the arguments first, so that a mistake shows before the data are read."""
-        self._check_arguments()
-        return self._reader_of(read_labels)
 
     def _check_arguments(self) -> None:
         check_betas("beta", self.beta)
@@ -204,7 +185,7 @@ class BaseTreeClassifier(TableClassifier):
             with use_threads(self.n_jobs):
                 pieces = parallel_map(lambda rows: walk(table.take(rows)), chunks, shared)
             results = np.concatenate(pieces)
-        for name in map(self._schema.name, sorted(strays)):
+        for name in map(self._schema.name, sorted(strays)) if strays else ():
             warn(
                 f"column {name!r} was 0 or 1 in training and now holds other values, so the test "
                 f"'{name} = 1' is applied as '{name} > 0'; recode them, or train on such rows"

@@ -12,15 +12,13 @@ import operator
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from fastml.data._bits import check_bits
 from fastml.data._class_weights import balancing_factors, is_balanced, weigh
 from fastml.data._layout import Layout
 from fastml.data._level_review import warn_about_levels
 from fastml.data._parts import InMemory, Part, Parts, need_second_pass
 from fastml.data._schema import LevelWeights, Schema
-from fastml.data._targets import class_positions, refuse_weightless
+from fastml.data._targets import refuse_weightless
 from fastml.data._thresholds import Cuts, choose_cuts, cut_block
 from fastml.runtime._jit import Array
 from fastml.tree._grouping import Block
@@ -68,11 +66,7 @@ class Plan(NamedTuple):
 
 def _pack(layout: Layout, census: Census, class_weight: Any, part: Part) -> tuple[float, Any]:
     table, labels, weights, _ = weigh(part, class_weight)
-    codes = labels.codes
-    if not np.array_equal(labels.classes, census.classes):
-        codes = class_positions(labels.classes.tolist(), census.classes.tolist()).take(codes)
-        if codes.min(initial=0) < 0:
-            raise ValueError("y has a class that the first pass over the data did not see")
+    codes = labels.among(census.classes).codes
     if not len(table):
         return 0, None
     words = layout.encode(table.conformed(layout.schema))

@@ -9,7 +9,7 @@ from fastml.data._bits import BitMatrix
 from fastml.data._parts import Part
 from fastml.data._schema import LevelWeights, Schema, merge_level_weights
 from fastml.data._table import Table
-from fastml.data._targets import class_positions, merge_classes
+from fastml.data._targets import merge_class_totals
 from fastml.data._thresholds import Tally, tally_block, tally_entries, thin
 from fastml.runtime._jit import Array, Floats
 from fastml.tree._grouping import Block, count_block
@@ -52,10 +52,7 @@ class Census(NamedTuple):
         )
 
     def merge(self, other: "Census") -> "Census":
-        classes = merge_classes(self.classes, other.classes)
-        totals = np.zeros(len(classes))
-        for each in self, other:
-            totals[class_positions(each.classes.tolist(), classes.tolist())] += each.class_totals
+        classes, totals = merge_class_totals(*((c.classes, c.class_totals) for c in (self, other)))
         weights, all_bits = self.weights.merge(other.weights), self.all_bits and other.all_bits
         return Census(self.n_rows + other.n_rows, classes, totals, weights, all_bits)
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastml.data._targets import are_whole
 from fastml.runtime._jit import Counts, Floats
 
 UNWEIGHTED = np.empty(0, np.int64)
@@ -24,7 +25,7 @@ class WeightRange(NamedTuple):
     def of(cls, weights: Floats | None, n_rows: int) -> "WeightRange":
         if weights is None:
             return cls(n_rows, 1.0, 1.0, True)
-        whole = bool((weights == np.rint(weights)).all())
+        whole = are_whole(weights)
         return cls(weights.sum(), weights.min(initial=np.inf), weights.max(initial=0), whole)
 
     def merge(self, other: "WeightRange") -> "WeightRange":

@@ -1,0 +1,54 @@
+"""What every regressor shares: its targets, on the scale that is fitted."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from fastml.data._estimator import TableEstimator
+from fastml.data._parts import PartReader
+from fastml.data._table import Table
+from fastml.data._targets import read_targets, warn_about_order
+from fastml.runtime._jit import Floats
+from fastml.runtime._threads import use_threads
+
+TRANSFORMS = (None, "log1p")
+
+
+def _read_transformed(transform: str | None, y: Any, n_rows: int) -> Floats:
+    targets = read_targets(y, n_rows)
+    if transform is None:
+        return targets
+    if targets.size and targets.min() <= -1:
+        raise ValueError(f"target_transform='log1p' needs y above -1, but y holds {targets.min()}")
+    return np.log1p(targets)
+
+
+class TableRegressor(RegressorMixin, TableEstimator):
+    target_transform: str | None
+    _target_shape: tuple[int, ...]
+    _transform: str | None
+
+    def _scores(self, table: Table) -> Floats:
+        """Rows × targets, on the fitted scale."""
+        raise NotImplementedError
+
+    def _reader(self) -> PartReader:
+        self._check_arguments()
+        return self._reader_of(functools.partial(_read_transformed, self.target_transform))
+
+    def _as_targets(self, scores: Floats) -> Floats:
+        values = scores.reshape(len(scores), *self._target_shape)
+        return values if self._transform is None else np.expm1(values)
+
+    def predict(self, X: Any) -> Floats:
+        """The value of each row, on the scale of the y that was given."""
+        table = self._read(X)
+        with use_threads(self.n_jobs):
+            return self._as_targets(self._scores(table))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², on the scale of y."""
+        warn_about_order(X, y=y, sample_weight=sample_weight)
+        return super().score(X, read_targets(y), sample_weight)
