@@ -14,6 +14,7 @@ from scipy import sparse
 from fastml.data._folds import rows_by_fold
 from fastml.data._parts import Part
 from fastml.data._table import as_floats, take_rows
+from fastml.data._targets import are_whole
 from fastml.linear._gram import Gram, check_gram_size
 from fastml.linear._products import Dense, Entries, add_dense_products, add_entry_products, assemble
 from fastml.linear._terms import Indicator, Terms
@@ -195,6 +196,7 @@ def measure(part: Part, levels: Sequence[Indicator], folds: Codes | None, n_fold
     table, y = part.table, part.y
     schema, targets = table.schema, y.reshape(len(y), y.shape[1] if y.ndim == 2 else 1)
     check_gram_size(n_folds, table.numbers.shape[1] + targets.shape[1] + len(levels))
+    whole = are_whole(part.weights)
 
     def attempt(shift: Floats, gappy: bool) -> Gram:
         columns = schema.number_columns[table.find_gaps()].tolist() if gappy else []
@@ -202,7 +204,8 @@ def measure(part: Part, levels: Sequence[Indicator], folds: Codes | None, n_fold
         indicators = tuple(sorted([*gaps, *levels], key=lambda indicator: indicator[0]))
         terms = Terms(schema, targets.shape[1], indicators)
         moments = np.empty((n_folds, len(terms), len(terms)))
-        gram = Gram(terms, y.shape[1:], shift[None].repeat(n_folds, axis=0), moments, len(table))
+        shifts = shift[None].repeat(n_folds, axis=0)
+        gram = Gram(terms, y.shape[1:], shifts, moments, len(table), weights_count=whole)
         _Pass(part, folds, gram).run()
         return gram
 

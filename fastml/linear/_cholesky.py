@@ -11,6 +11,7 @@ A column's `share` is its pivot relative to the sums of squares that cancelled t
 It gets a diagonal of zero, and with that a weight of zero.
 """
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -180,11 +181,23 @@ class Cholesky:
         row = row.copy()
         return _rotate_in(self.factor, row, np.abs(row[: self._size])) * row[self._size :]
 
+    @functools.cached_property
+    def _triangle(self) -> Floats:
+        """U as BLAS takes it, once no more equations are added. A dependent column has a 1."""
+        upper, diagonal = self._memory[: self._size, : self._size], self.factor.diagonal
+        return np.triu(upper, 1) + np.diag(np.where(diagonal > 0, diagonal, 1))
+
     def _substitute_columns(self, columns: Counts) -> Floats:
-        """U⁻¹ times some of its own columns, by BLAS: (columns, n)."""
-        upper, diagonal = self._memory[: self._size], self.factor.diagonal
-        square = np.triu(upper[:, : self._size], 1) + np.diag(np.where(diagonal > 0, diagonal, 1))
-        return linalg.solve_triangular(square, upper[:, columns], check_finite=False).T
+        """U⁻¹ times some of its own columns: (columns, n)."""
+        sides = self._memory[: self._size, columns]
+        return linalg.solve_triangular(self._triangle, sides, check_finite=False).T
+
+    def solve_for(self, sides: Floats) -> Floats:
+        """Other right-hand sides, (sides, n)."""
+        with serial_blas(len(sides) <= _FEW_SIDES):
+            halfway = linalg.solve_triangular(self._triangle, sides.T, "T", check_finite=False)
+            halfway[self.factor.diagonal == 0] = 0
+            return linalg.solve_triangular(self._triangle, halfway, check_finite=False).T
 
     def null_vectors(self, dependent: Counts) -> Floats:
         """For each of these columns, the combination with the earlier ones that is zero."""
@@ -198,3 +211,10 @@ class Cholesky:
             return self._substitute_columns(self._size + np.arange(len(self._solutions)))
         _back_substitute(self._memory, self._size, self._solutions)
         return self._solutions[:, : self._size]
+
+
+def gram_root(products: Floats, scale: Floats) -> Floats:
+    """An R, (rank, n), with RᵀR = `products`, which are semi-definite."""
+    size = len(scale)
+    factor = Cholesky(np.column_stack([products, np.zeros(size)]), 0.0, scale).factor
+    return (np.triu(factor.upper[:size, :size], 1) + np.diag(factor.diagonal))[factor.diagonal > 0]

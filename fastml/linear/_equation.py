@@ -15,9 +15,11 @@ import numpy as np
 from scipy import sparse
 
 from fastml._metrics import ratio
+from fastml.data._parts import Part
 from fastml.data._schema import Schema
 from fastml.data._table import Table, as_floats
 from fastml.runtime._jit import Array, Counts, Floats, frozen, kernel
+from fastml.runtime._limits import warn
 from fastml.runtime._threads import parallel_map, slices
 from fastml.runtime._vectors import load, multiply_add, splat, subtract, sum_lanes
 
@@ -202,3 +204,27 @@ class Equation:
 
     def __getstate__(self) -> dict[str, object]:
         return vars(replace(self))
+
+
+def squared_errors(equation: Equation, part: Part) -> Floats:
+    """The weighted sum for each output."""
+    totals = np.zeros(len(equation.height))
+    table = part.table.conformed(equation.features.schema).recoded(equation.features.schema)
+    for rows in equation.chunks(table) if len(table) else ():
+        targets = part.y[rows].reshape(rows.stop - rows.start, 1, -1)
+        outputs = equation.evaluate_chunk(table.take(rows))
+        errors = (outputs.reshape(len(targets), -1, targets.shape[2]) - targets) ** 2
+        weights = np.ones(len(targets)) if part.weights is None else part.weights[rows]
+        totals += weights @ errors.reshape(len(targets), -1)
+    return totals
+
+
+def warn_about_dependent(features: Features, dependent: Counts) -> None:
+    if len(dependent):
+        names = features.names()
+        listed = ", ".join(repr(names[at]) for at in dependent[:10])
+        more = f" and {len(dependent) - 10} more" * (len(dependent) > 10)
+        warn(
+            f"the column {listed}{more} depends on earlier columns or the intercept, to within "
+            "rounding, and gets weight 0; drop it, or raise alpha"
+        )

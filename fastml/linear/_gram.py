@@ -44,7 +44,10 @@ def pick_terms(moments: Floats, places: Counts) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Gram:
-    """`crowded` lists the columns that have had more levels than are tracked."""
+    """`crowded` lists the columns that have had more levels than are tracked.
+
+    Whole weights count rows. Any others only say how much one row matters beside another.
+    """
 
     terms: Terms
     target_shape: tuple[int, ...]
@@ -52,6 +55,7 @@ class Gram:
     moments: Floats  # (folds, terms, terms)
     n_rows: int
     crowded: frozenset[int] = frozenset()
+    weights_count: bool = True
 
     @property
     def shift(self) -> Floats:
@@ -114,7 +118,8 @@ class Gram:
         terms = Terms(schema, self.terms.n_targets, list_indicators(levels, tracked))
         crowded = self.crowded | other.crowded | crowded_columns(levels, tracked)
         merged = self._with_terms(terms)._plus(other._with_terms(terms))
-        return replace(merged, n_rows=self.n_rows + other.n_rows, crowded=crowded)
+        n_rows, count = self.n_rows + other.n_rows, self.weights_count and other.weights_count
+        return replace(merged, n_rows=n_rows, crowded=crowded, weights_count=count)
 
     def _plus(self, other: "Gram") -> "Gram":
         """Fold by fold, for the same terms. Shifts that differ move to the mean of both."""

@@ -1,0 +1,114 @@
+"""What the estimators that hold one linear equation share."""
+
+import contextlib
+import math
+from typing import Any
+
+import numpy as np
+
+from fastml.data._arguments import check_flag, check_number
+from fastml.data._estimator import TableEstimator
+from fastml.linear._equation import Equation
+from fastml.linear._primal import Settings
+from fastml.linear._summary import Evidence, Summary, Uncertainty, summarise
+from fastml.runtime._jit import Array, Floats
+from fastml.runtime._limits import TooLargeError
+from fastml.runtime._threads import use_threads
+
+SMALL_GRAM = 512  # Features. Up to here a square matrix of them is kept, pickled and saved.
+_MOST_SAVED_ERRORS = 2048
+
+
+class NoUncertaintyError(ValueError):
+    pass
+
+
+class LinearModel(TableEstimator):
+    fit_intercept: bool
+    standardize: bool
+    fill_missing: str | float
+    _equation: Equation
+    _evidence: Evidence | None
+
+    def _name_outputs(self) -> tuple[tuple[str, ...] | None, str]:
+        """The name of each output, if there are several, and of their scale."""
+        raise NotImplementedError
+
+    def _settings(self) -> Settings:
+        fill = None
+        if not isinstance(self.fill_missing, str):
+            fill = check_number("fill_missing", self.fill_missing, -math.inf)
+        elif self.fill_missing != "mean":
+            raise ValueError(f"fill_missing must be 'mean' or a number, got {self.fill_missing!r}")
+        return Settings(
+            check_flag("fit_intercept", self.fit_intercept),
+            check_flag("penalize_intercept", getattr(self, "penalize_intercept", False)),
+            fill,
+            self._level_cap(),
+            self.categorical_features,
+            check_flag("standardize", self.standardize),
+        )
+
+    @property
+    def coef_names_(self) -> Array:
+        """What each weight belongs to: "age", "make=ford" or "make is missing"."""
+        self._check_fitted()
+        return np.array(self._equation.features.names(), object)
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each column's share of the standard deviations that the columns give the predictions.
+
+        `coef_` has a weight for each level, so tell scikit-learn's `SelectFromModel` and `RFE`
+        `importance_getter="feature_importances_"`.
+        """
+        self._check_fitted()
+        return self._equation.importances()
+
+    def _uncertainty(self) -> Uncertainty:
+        self._check_fitted()
+        if self._evidence is None:
+            raise NoUncertaintyError(
+                "this model has no standard errors: its table was too wide for a Gram matrix, it "
+                f"was saved with over {_MOST_SAVED_ERRORS:,} weights, or its file is from fastml "
+                "0.1; fit it again, by fit_batches if the table is wide or sparse"
+            )
+        with use_threads(self.n_jobs):
+            return self._evidence.uncertainty()
+
+    def _portable_uncertainty(self) -> Uncertainty | None:
+        """As much as is cheap to work out and small to store."""
+        n_features = len(self._equation.features)
+        n_unknowns = self._equation.weights.size if hasattr(self, "classes_") else n_features
+        if n_unknowns <= _MOST_SAVED_ERRORS:
+            with contextlib.suppress(NoUncertaintyError, TooLargeError):
+                whole = self._uncertainty()
+                return whole if n_features <= SMALL_GRAM else whole._replace(root=None)
+        return None
+
+    def _is_large(self) -> bool:
+        return self.__sklearn_is_fitted__() and len(self._equation.features) > SMALL_GRAM
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Large statistics stay behind, as they do in a model file."""
+        state = dict(super().__getstate__())
+        return state | {"_evidence": self._portable_uncertainty()} if self._is_large() else state
+
+    def summary(self, level: float = 0.95) -> Summary:
+        """The weights with their standard errors, confidence intervals and effects.
+
+        Parameters
+        ----------
+        level : float in (0, 1)
+            The intervals' coverage. They take the model to be right, and ignore the bias that a
+            penalty brings.
+
+        Examples
+        --------
+        >>> from fastml import Ridge
+        >>> summary = Ridge(0).fit({"age": [1, 2, 3, 4]}, [2, 5, 5, 8]).summary()
+        >>> summary.names.tolist(), summary.standard_error.round(2).tolist()
+        (['(intercept)', 'age'], [1.16, 0.42])
+        """
+        uncertainty = self._uncertainty()
+        return summarise(self._equation, uncertainty, level, *self._name_outputs())

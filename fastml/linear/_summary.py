@@ -1,0 +1,129 @@
+"""A linear model's weights with their uncertainty, as users read them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from scipy import special
+
+from fastml._results import Result, format_table, printable
+from fastml.data._arguments import check_number
+from fastml.linear._equation import Equation
+from fastml.runtime._jit import Array, Floats
+
+INTERCEPT = "(intercept)"
+_PRINTED_ROWS = 40
+
+
+class Uncertainty(NamedTuple):
+    """The squares of the outputs of `root` add up to a prediction's variance, at unit noise."""
+
+    errors: Floats  # (outputs, 1 + features), the intercept first; NaN where nothing was fitted.
+    noise: Floats  # (outputs,), the variance of one row's residual.
+    freedom: float  # Degrees of it; infinite where the noise is known.
+    penalised: bool
+    root: Equation | None = None
+
+    def uncertainty(self) -> "Uncertainty":
+        return self
+
+    def multiple(self, level: float) -> float:
+        """The standard errors to either side that cover this share."""
+        if not 0 < check_number("level", level, 0, 1) < 1:
+            raise ValueError(f"level must be above 0 and below 1, such as 0.95, got {level!r}")
+        share = (1 + level) / 2
+        known = np.isinf(self.freedom)
+        return float(special.ndtri(share) if known else special.stdtrit(self.freedom, share))
+
+
+class Evidence(Protocol):
+    """What a fit leaves behind. Working out the uncertainty costs several solves, so it waits."""
+
+    def uncertainty(self) -> Uncertainty: ...
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Summary(Result):
+    """The result of a linear model's `summary`. It prints ranked by effect.
+
+    Attributes
+    ----------
+    names : array of str
+        "(intercept)", if there is one, and then the model's `coef_names_`.
+    coef, standard_error, lower, upper : arrays, one value for each of `names`
+        With several targets or more than two classes, one line for each of `outputs`.
+    effect : array of the same shape
+        The change for one standard deviation of the feature; 0 for the intercept.
+    level : float
+    outputs : tuple of str, or None if there is just one
+    """
+
+    names: Array
+    coef: Floats
+    standard_error: Floats
+    lower: Floats
+    upper: Floats
+    effect: Floats
+    level: float
+    outputs: tuple[str, ...] | None
+    _scale: str
+    _penalised: bool
+    _deviations: Floats
+
+    def plot(self, ax: Any = None, *, top: int | None = 20) -> Any:
+        """Draw the `top` largest effects with their intervals, and return the matplotlib axes."""
+        from fastml.plot import effects
+
+        return effects(self, top=top, ax=ax)
+
+    def _tables(self, most_rows: int | None) -> Iterator[str]:
+        arrays = self.coef, self.standard_error, self.lower, self.upper, self.effect
+        share = f"{100 * self.level:g}%"
+        heading = ["column", "weight", "standard error", f"{share} from", "to", "effect"]
+        for at, values in enumerate(np.stack(np.atleast_2d(*arrays), axis=2)):
+            order = np.argsort(-np.abs(values[:, -1]), kind="stable")[:most_rows]
+            rows = [
+                [printable(self.names[row]), *map("{:.4g}".format, values[row])] for row in order
+            ]
+            title = f"{printable(self.outputs[at])}\n" if self.outputs else ""
+            more = f"\n({len(order)} of {len(values):,} weights)" * (len(order) < len(values))
+            yield title + format_table(heading, rows) + more
+
+    def _as_text(self, most_rows: int | None = None) -> str:
+        note = f"An effect is the change in {self._scale} for one standard deviation of the column."
+        bias = "\nThe intervals ignore the bias of the penalty." * self._penalised
+        return "\n\n".join([*self._tables(most_rows), note + bias])
+
+    def __repr__(self) -> str:
+        return self._as_text(_PRINTED_ROWS)
+
+
+def summarise(
+    equation: Equation,
+    uncertainty: Uncertainty,
+    level: float,
+    outputs: tuple[str, ...] | None,
+    scale: str,
+) -> Summary:
+    """`scale` names what the equation predicts."""
+    features, multiple = equation.features, uncertainty.multiple(level)
+    first = int(np.isnan(uncertainty.errors[:, 0]).all())  # No intercept was fitted.
+    kept = np.s_[slice(None) if outputs else 0, first:]
+    names = np.array([INTERCEPT, *features.names()][first:], object)
+    deviations = np.sqrt(np.append(0, features.spread().variances))[first:]
+    coef = np.column_stack([equation.intercept, equation.weights])[kept]
+    errors = uncertainty.errors[kept]
+    bounds, effect = (coef - multiple * errors, coef + multiple * errors), coef * deviations + 0.0
+    return Summary(
+        names,
+        coef,
+        errors,
+        *bounds,
+        effect,
+        level,
+        outputs,
+        scale,
+        uncertainty.penalised,
+        deviations,
+    )
