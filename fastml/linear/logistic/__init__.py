@@ -1,0 +1,1 @@
+"""Logistic regression: Newton steps on the Gram and Cholesky kernels."""

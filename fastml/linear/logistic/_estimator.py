@@ -1,0 +1,113 @@
+"""Logistic regression at one λ."""
+
+from typing import Any, Self
+
+from scipy import special
+
+from fastml.data._arguments import check_integer, check_number
+from fastml.data._class_weights import check_class_weight
+from fastml.data._classifying import ScoringClassifier
+from fastml.data._parts import Parts
+from fastml.data._table import Table
+from fastml.linear._equation import Equation
+from fastml.linear._model import SMALL_GRAM, LinearModel
+from fastml.linear._summary import Evidence
+from fastml.linear.logistic._problem import Problem
+from fastml.runtime._jit import Array, Floats, frozen
+
+
+class LogisticRegression(ScoringClassifier, LinearModel):
+    """Linear log-odds: minimises `Σ weight·log loss + alpha/2·‖w‖²`, by Newton's method.
+
+    More than two classes are multinomial. Text and categorical columns get one weight a level.
+
+    Parameters
+    ----------
+    alpha : float, at least 0
+        scikit-learn's `1 / C`. At 0, separated classes get a warning.
+    standardize : bool
+        Penalise number columns as if they had unit variance. `coef_` stays in their own units.
+    fit_intercept : bool
+    class_weight : dict or "balanced", optional
+        Multiplies the weights of each class's rows.
+    max_iter : int
+        The most Newton steps. The remaining parameters are those of `Ridge`.
+
+    Attributes
+    ----------
+    classes_ : array
+    coef_ : array of shape (1, n_features) for two classes, else (n_classes, n_features)
+    coef_names_ : array of str
+    intercept_ : array of shape (1,) or (n_classes,)
+    n_iter_ : int
+    feature_importances_ : array, one share for each column of X
+
+    Examples
+    --------
+    >>> X = {"months": [1, 3, 4, 20, 30, 2], "plan": ["a", "a", "b", "b", "b", "a"]}
+    >>> model = LogisticRegression().fit(X, ["left", "left", "stayed", "stayed", "stayed", "left"])
+    >>> model.predict({"months": 24, "plan": "b"}).tolist()
+    ['stayed']
+    """
+
+    alpha: float
+    max_iter: int
+    n_iter_: int
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        standardize: bool = True,
+        fit_intercept: bool = True,
+        class_weight: Any = None,
+        max_iter: int = 100,
+        fill_missing: str | float = "mean",
+        categorical_features: Any = "auto",
+        max_categories: int = 1024,
+        tidy_text: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep_arguments(locals())
+
+    def _check_arguments(self) -> None:
+        check_number("alpha", self.alpha)
+        check_integer("max_iter", self.max_iter, 1)
+        check_class_weight(self.class_weight)
+        self._settings()
+
+    def _fit_parts(self, parts: Parts, quiet: bool = False) -> Self:
+        problem = Problem(parts, self._settings(), self.class_weight, quiet)
+        fit = problem.solve(float(self.alpha), int(self.max_iter))
+        return self._adopt(fit.equation(), problem.classes, fit.optimum.n_steps, fit)
+
+    def _adopt(
+        self, equation: Equation, classes: Array, n_iter: int, evidence: Evidence | None
+    ) -> Self:
+        state = {"_equation": equation, "_evidence": evidence}
+        self._become(equation.features.schema, **state, classes_=classes, n_iter_=n_iter)
+        return self
+
+    def _is_large(self) -> bool:
+        return self.__sklearn_is_fitted__() and self._equation.weights.size > SMALL_GRAM
+
+    def _name_outputs(self) -> tuple[tuple[str, ...] | None, str]:
+        if len(self.classes_) == 2:
+            return None, f"the log-odds of {self.classes_.tolist()[1]!r}"
+        return tuple(f"class {label}" for label in self.classes_), "the class's score"
+
+    def _scores(self, table: Table) -> Floats:
+        return self._equation.evaluate(table)
+
+    def _log_shares(self, scores: Floats) -> Floats:
+        return special.log_softmax(scores, axis=1) if len(scores) else scores
+
+    @property
+    def coef_(self) -> Floats:
+        self._check_fitted()
+        return frozen(self._equation.weights)
+
+    @property
+    def intercept_(self) -> Floats:
+        self._check_fitted()
+        return frozen(self._equation.intercept)
