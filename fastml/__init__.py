@@ -14,6 +14,8 @@ from fastml.data._reading import pack_bits
 from fastml.data._tidy import tidy
 from fastml.io._batches import fit_batches
 from fastml.io.model_files._model_file import load, save
+from fastml.linear._summary import Summary
+from fastml.linear.logistic._estimator import LogisticRegression
 from fastml.linear.ridge._ridge import Ridge, solve_ridge
 from fastml.linear.ridge._ridge_cv import RidgeCV
 from fastml.runtime._limits import FastmlWarning
@@ -34,11 +36,13 @@ __all__ = [
     "BitMatrix",
     "ClassificationReport",
     "FastmlWarning",
+    "LogisticRegression",
     "OneVsRestTreeClassifier",
     "PruningCurve",
     "RegressionReport",
     "Ridge",
     "RidgeCV",
+    "Summary",
     "TreeClassifier",
     "TreeView",
     "Votes",

@@ -3,27 +3,26 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from fastml.data._estimator import TableEstimator
 from fastml.data._parts import Stream
-from fastml.linear.ridge._base import BaseRidge
 from fastml.runtime._threads import use_threads
-from fastml.tree._base import BaseTreeClassifier
 
 
 def check_own_model(model: Any, function: str) -> None:
-    if not isinstance(model, BaseRidge | BaseTreeClassifier):
-        raise ValueError(f"{function} takes one of fastml's four estimators, got {model!r}")
+    if not isinstance(model, TableEstimator):
+        raise ValueError(f"{function} takes one of fastml's estimators, got {model!r}")
 
 
 def fit_batches(model: Any, batches: Iterable[Any] | Callable[[], Iterable[Any]]) -> Any:
     """Fit `model` on all the batches as one table, holding one batch at a time.
 
-    Ridge keeps only Gram statistics, and trees only packed bits.
+    Linear models keep only sums of products, and trees only packed bits.
 
     Parameters
     ----------
     model : any of fastml's estimators
     batches : iterable of (X, y) or (X, y, sample_weight), or a callable that makes one
-        Leave-one-out, and trees over columns that are not all 0/1, take two passes. They need a
+        Ridge at one λ or with folds, and trees on 0/1 columns, take one pass. All else needs a
         list or a callable, which must give the same rows each time.
 
     Returns

@@ -7,7 +7,9 @@ from matplotlib import pyplot, ticker
 
 from fastml._metrics import ratio
 from fastml._results import scale_note
+from fastml.data._arguments import check_integer
 from fastml.data._targets import read_targets
+from fastml.linear._summary import Summary
 from fastml.linear.ridge._ridge_cv import RidgeCV
 from fastml.runtime._jit import Floats
 from fastml.selection._beta_search import BetaSearch
@@ -21,6 +23,11 @@ _MOST_LABELS = 25
 
 def axes(ax: Any, size: tuple[float, float] = (6.4, 4.2)) -> Any:
     return pyplot.subplots(figsize=size, layout="constrained")[1] if ax is None else ax
+
+
+def shortened(text: str, most: int = 40) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= most else text[: most - 1] + "…"
 
 
 def error_curve(curve: PruningCurve, *, rule: str = "1se", ax: Any = None) -> Any:
@@ -56,18 +63,43 @@ def beta_curve(search: BetaSearch, *, ax: Any = None) -> Any:
     return ax
 
 
-def alpha_curve(model: RidgeCV, *, ax: Any = None) -> Any:
-    """A fitted `RidgeCV`'s RMSE against λ."""
-    model._check_fitted()
-    ax, order, alphas = axes(ax), np.argsort(model.alphas_), model.alphas_
+def penalty_curve(alphas: Floats, scores: Floats, best: float, measure: str, ax: Any) -> Any:
+    ax, order = axes(ax), np.argsort(alphas)
     if alphas.all():
         ax.set_xscale("log")
     else:
         ax.set_xscale("symlog", linthresh=alphas[alphas > 0].min(initial=1))
-    ax.plot(alphas[order], model.cv_rmse_[order], marker=".")
-    ax.plot(model.alpha_, model.cv_rmse_.min(), **_CHOSEN, label=f"chosen: {model.alpha_:.3g}")
-    ax.set(xlabel="λ", ylabel="cross-validated RMSE" + scale_note(model._transform))
+    ax.plot(alphas[order], scores[order], marker=".")
+    ax.plot(best, scores.min(), **_CHOSEN, label=f"chosen: {best:.3g}")
+    ax.set(xlabel="λ", ylabel=f"cross-validated {measure}")
     ax.legend()
+    return ax
+
+
+def alpha_curve(model: RidgeCV, *, ax: Any = None) -> Any:
+    """A fitted `RidgeCV`'s RMSE against λ."""
+    model._check_fitted()
+    measure = "RMSE" + scale_note(model._transform)
+    return penalty_curve(model.alphas_, model.cv_rmse_, model.alpha_, measure, ax)
+
+
+def effects(summary: Summary, *, top: int | None = 20, ax: Any = None) -> Any:
+    """The `top` largest effects of a linear model's `summary`, with their intervals."""
+    lines = np.atleast_2d(summary.effect)
+    margins = np.atleast_2d((summary.upper - summary.coef) * summary._deviations)
+    ranked = np.argsort(-np.abs(lines).max(axis=0), kind="stable")
+    shown = ranked[summary._deviations[ranked] > 0][: top and check_integer("top", top, 1)]
+    ax = axes(ax, (7, 1.4 + len(shown) * (0.2 + 0.08 * len(lines))))
+    ax.axvline(0, color="0.6", linewidth=0.8)
+    for at, label in enumerate(summary.outputs or [None]):
+        heights = np.arange(len(shown)) + 0.7 * ((at + 0.5) / len(lines) - 0.5)
+        ax.errorbar(lines[at, shown], heights, xerr=margins[at, shown], fmt="o", ms=4, label=label)
+    ax.set_yticks(range(len(shown)), [shortened(name) for name in summary.names[shown]], **LITERAL)
+    ax.set_ylim(max(len(shown), 1) - 0.5, -0.5)
+    ax.set_xlabel(f"change in {summary._scale} for one standard deviation", **LITERAL)
+    ax.set_title(f"effects, with {100 * summary.level:g}% intervals")
+    for text in ax.legend().get_texts() if summary.outputs else ():
+        text.set(**LITERAL)
     return ax
 
 

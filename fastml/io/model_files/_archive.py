@@ -5,6 +5,7 @@ import json
 import os
 import zipfile
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -19,6 +20,20 @@ _REMEDY = "a model this large is not supported"
 def require(condition: Any, problem: str) -> None:
     if not condition:
         raise ValueError(problem)
+
+
+@dataclass
+class Contents:
+    """What a model puts in its file, section by section."""
+
+    sections: list[str] = field(default_factory=list)
+    state: dict[str, Any] = field(default_factory=dict)
+    arrays: dict[str, Array] = field(default_factory=dict)
+
+    def add(self, section: str, state: Mapping[str, Any], **arrays: Array) -> None:
+        self.sections.append(section)
+        self.state.update(state)
+        self.arrays.update(arrays)
 
 
 def write_archive(file: BinaryIO, manifest: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
@@ -49,8 +64,8 @@ class Archive:
         check_count(length, MAX_MANIFEST_BYTES, "bytes of names and levels", _REMEDY)
         self.manifest = json.loads(self._zip.read(_MANIFEST))
 
-    def __contains__(self, name: str) -> bool:
-        return f"{name}.npy" in self._zip.namelist()
+    def has(self, section: str) -> bool:
+        return section in self.manifest["sections"]
 
     def array(self, name: str, dtype: Any, *shape: int | None) -> Array:
         """The array, if it has this dtype and shape. None stands for any."""

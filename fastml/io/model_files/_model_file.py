@@ -1,27 +1,19 @@
 """Save and load fitted models. The format is described in docs/model-format.md."""
 
+import inspect
 import os
 from typing import Any
 
 from fastml.data._schema import KIND_NAMES, Schema
 from fastml.io._atomic import replacing
 from fastml.io.data_files._dialect import Reading
-from fastml.io.model_files._archive import Archive, require, write_archive
-from fastml.io.model_files._ridge_files import read_ridge, write_ridge
-from fastml.io.model_files._tree_files import read_trees, write_trees
+from fastml.io.model_files._archive import Archive, Contents, require, write_archive
+from fastml.io.model_files._registry import KINDS
 from fastml.io.model_files._values import decode, encode
-from fastml.linear.ridge._base import BaseRidge
-from fastml.linear.ridge._ridge import Ridge
-from fastml.linear.ridge._ridge_cv import RidgeCV
 from fastml.runtime._limits import MAX_COLUMNS, TooLargeError, warn
 from fastml.runtime._threads import use_threads
-from fastml.tree._classifier import TreeClassifier
-from fastml.tree._one_vs_rest import OneVsRestTreeClassifier
 
-FORMAT, VERSION = "fastml-model", 1
-_ESTIMATORS = {
-    kind.__name__: kind for kind in (TreeClassifier, OneVsRestTreeClassifier, Ridge, RidgeCV)
-}
+FORMAT, VERSION = "fastml-model", 2
 
 
 class _NewerVersionError(ValueError):
@@ -57,13 +49,13 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     ...     load(f"{folder}/line.fastml")
     Ridge(alpha=2)
     """
-    if type(model) not in _ESTIMATORS.values():
-        raise ValueError(f"save takes one of fastml's four estimators, got {type(model).__name__}")
+    if (kind := KINDS.get(type(model).__name__)) is None or kind.estimator is not type(model):
+        raise ValueError(f"save takes one of fastml's estimators, got {type(model).__name__}")
     model._check_fitted()
     with use_threads(model.n_jobs):
         model._check_arguments()
     schema = model._schema
-    state, arrays = write_ridge(model) if isinstance(model, BaseRidge) else write_trees(model)
+    kind.write(model, contents := Contents())
     manifest = {
         "format": FORMAT,
         "version": VERSION,
@@ -75,12 +67,13 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
             "tidy": schema.tidy,
             "levels": [schema.levels[column] for column in schema.category_columns],
         },
-        "state": state,
+        "sections": contents.sections,
+        "state": contents.state,
     }
     if hasattr(model, "_reading"):
         manifest["reading"] = model._reading.to_json()
     with replacing(path) as file:
-        write_archive(file, manifest, arrays)
+        write_archive(file, manifest, contents.arrays)
 
 
 def _distinct_texts(items: Any) -> bool:
@@ -104,6 +97,15 @@ def _read_schema(fields: dict[str, Any]) -> Schema:
     )
 
 
+def _unknown_parts(manifest: dict[str, Any]) -> list[Any]:
+    """A later release adds estimators, arguments and sections without a new format version."""
+    if (kind := KINDS.get(manifest["estimator"])) is None:
+        return [manifest["estimator"]]
+    known = inspect.signature(kind.estimator).parameters
+    arguments = [name for name in manifest["arguments"] if name not in known]
+    return arguments + [name for name in manifest["sections"] if name not in kind.sections.split()]
+
+
 def _read_model(archive: Archive) -> Any:
     manifest = archive.manifest
     version = manifest["version"]
@@ -116,12 +118,17 @@ def _read_model(archive: Archive) -> Any:
             f"it has format version {version}, from a newer fastml; this one reads up to "
             f"version {VERSION}, so upgrade it"
         )
-    arguments = {name: decode(value) for name, value in manifest["arguments"].items()}
-    model = _ESTIMATORS[manifest["estimator"]](**arguments)
+    if version == 1:  # It has none of the sections that a reader must be told of.
+        manifest["sections"] = []
+    if unknown := _unknown_parts(manifest):
+        raise _NewerVersionError(
+            f"it holds {unknown[0]!r}, from a newer fastml or from damage; upgrade fastml"
+        )
+    kind = KINDS[manifest["estimator"]]
+    model = kind.estimator(**{name: decode(value) for name, value in manifest["arguments"].items()})
     with use_threads(model.n_jobs):
         model._check_arguments()
-    read = read_ridge if isinstance(model, BaseRidge) else read_trees
-    read(archive, _read_schema(manifest["schema"]), model)
+    kind.read(archive, _read_schema(manifest["schema"]), model)
     if "reading" in manifest:
         model._reading = Reading.from_json(manifest["reading"])
     return model

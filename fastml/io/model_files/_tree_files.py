@@ -1,37 +1,31 @@
 """A classifier's state in a model file. Kernels trust what is read, so all of it is checked."""
 
-from typing import Any
-
 import numpy as np
 
 from fastml.data._layout import Layout
 from fastml.data._schema import Schema
-from fastml.io.model_files._archive import Archive, require
-from fastml.io.model_files._values import decode, encode
-from fastml.runtime._jit import Array
-from fastml.runtime._limits import MAX_BITS, MAX_CLASSES, MAX_NODES
+from fastml.io.model_files._archive import Archive, Contents, require
+from fastml.io.model_files._classes import read_classes, write_classes
+from fastml.runtime._limits import MAX_BITS, MAX_NODES
 from fastml.tree._base import BaseTreeClassifier
 from fastml.tree._gain import LEAF
 from fastml.tree._nodes import Tree
 from fastml.tree._one_vs_rest import OneVsRestTreeClassifier
 
 
-def write_trees(model: BaseTreeClassifier) -> tuple[dict[str, Any], dict[str, Array]]:
+def write_trees(model: BaseTreeClassifier, contents: Contents) -> None:
     layout, trees = model._layout, model._trees
-    state: dict[str, Any] = {"unit": float(trees[0].unit), "sizes": [len(tree) for tree in trees]}
-    arrays = {"starts": layout.starts, "thresholds": layout.thresholds, "binary": layout.binary}
-    for name in "attribute", "gain", "counts":
-        arrays[name] = np.concatenate([getattr(tree, name) for tree in trees])
-    if model.classes_.dtype.kind in "OT":
-        try:
-            state["classes"] = encode(model.classes_.tolist())
-        except TypeError as error:
-            raise ValueError(f"the classes cannot be saved: {error}; use text or numbers") from None
-    else:
-        arrays["classes"] = model.classes_
+    write_classes(model.classes_, contents)
+    contents.add(
+        "bits", {}, starts=layout.starts, thresholds=layout.thresholds, binary=layout.binary
+    )
+    nodes = {
+        name: np.concatenate([getattr(tree, name) for tree in trees])
+        for name in ("attribute", "gain", "counts")
+    }
+    contents.add("trees", {"unit": float(trees[0].unit), "sizes": [*map(len, trees)]}, **nodes)
     if isinstance(model, OneVsRestTreeClassifier):
-        state["seed"], arrays["prototypes"] = model._seed, model._prototypes
-    return state, arrays
+        contents.add("votes", {"seed": model._seed}, prototypes=model._prototypes)
 
 
 def _read_layout(archive: Archive, schema: Schema) -> Layout:
@@ -65,24 +59,11 @@ def _check_tree(tree: Tree, n_bits: int) -> None:
     require(possible.all(), "a gain is impossible")
 
 
-def _read_classes(archive: Archive, state: dict[str, Any]) -> Array:
-    if "classes" in state:
-        labels = decode(list(state["classes"]))
-        classes = np.fromiter(labels, object, len(labels))
-    else:
-        classes = archive.array("classes", None, None)
-    if classes.dtype.kind == "U":
-        require(classes.view(np.uint32).max(initial=0) <= 0x10FFFF, "a class is not Unicode")
-    distinct = len(classes) <= MAX_CLASSES and len(set(classes.tolist())) == len(classes)
-    require(len(classes) and distinct, "the classes are missing, too many or not distinct")
-    return classes
-
-
 def read_trees(archive: Archive, schema: Schema, model: BaseTreeClassifier) -> None:
     state, voting = archive.manifest["state"], isinstance(model, OneVsRestTreeClassifier)
     layout, classes, sizes = (
         _read_layout(archive, schema),
-        _read_classes(archive, state),
+        read_classes(archive),
         state["sizes"],
     )
     n_trees, n_answers = (len(classes), 2) if voting else (1, len(classes))

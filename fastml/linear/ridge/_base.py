@@ -1,69 +1,43 @@
-"""What Ridge and RidgeCV share: their arguments, their targets and prediction."""
+"""What Ridge and RidgeCV share: their arguments, their weights and their intervals."""
 
-import functools
-import math
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin
 
-from fastml.data._arguments import check_choice, check_flag, check_number
-from fastml.data._estimator import TableEstimator
-from fastml.data._parts import PartReader, Parts
-from fastml.data._targets import read_targets, warn_about_order
+from fastml.data._arguments import check_choice
+from fastml.data._regressing import TRANSFORMS, TableRegressor
+from fastml.data._table import Table
 from fastml.linear._equation import Equation
-from fastml.linear._primal import Settings
-from fastml.runtime._jit import Array, Floats, frozen
+from fastml.linear._model import SMALL_GRAM, LinearModel
+from fastml.linear.ridge._uncertainty import Fit
+from fastml.runtime._jit import Floats, frozen
 from fastml.runtime._threads import use_threads
 
-TRANSFORMS = (None, "log1p")
 
+class BaseRidge(MultiOutputMixin, TableRegressor, LinearModel):
+    """Subclasses say how parts become a fit."""
 
-def _read_transformed(transform: str | None, y: Any, n_rows: int) -> Floats:
-    targets = read_targets(y, n_rows)
-    if transform is None:
-        return targets
-    if targets.size and targets.min() <= -1:
-        raise ValueError(f"target_transform='log1p' needs y above -1, but y holds {targets.min()}")
-    return np.log1p(targets)
-
-
-class BaseRidge(MultiOutputMixin, RegressorMixin, TableEstimator):
-    """Subclasses say how parts become an equation."""
-
-    fit_intercept: bool
     penalize_intercept: bool
-    target_transform: str | None
-    fill_missing: str | float
-    _equation: Equation
-    _target_shape: tuple[int, ...]
-    _transform: str | None
-
-    def _fit_parts(self, parts: Parts) -> Self:
-        raise NotImplementedError
 
     def _check_arguments(self) -> None:
         self._settings()
         check_choice("target_transform", self.target_transform, TRANSFORMS)
 
-    def _settings(self) -> Settings:
-        fill = None
-        if not isinstance(self.fill_missing, str):
-            fill = check_number("fill_missing", self.fill_missing, -math.inf)
-        elif self.fill_missing != "mean":
-            raise ValueError(f"fill_missing must be 'mean' or a number, got {self.fill_missing!r}")
-        fitted = check_flag("fit_intercept", self.fit_intercept)
-        penalised = check_flag("penalize_intercept", self.penalize_intercept)
-        return Settings(fitted, penalised, fill, self._level_cap(), self.categorical_features)
-
-    def _reader(self) -> PartReader:
-        self._check_arguments()
-        return self._reader_of(functools.partial(_read_transformed, self.target_transform))
-
     def _adopt(self, equation: Equation, target_shape: tuple[int, ...], **extras: Any) -> Self:
         state = {"_equation": equation, "_target_shape": target_shape}
         self._become(equation.features.schema, **state, _transform=self.target_transform, **extras)
         return self
+
+    def _adopt_fit(self, fit: Fit, **extras: Any) -> Self:
+        return self._adopt(fit.equation, fit.target_shape, _evidence=fit.gram and fit, **extras)
+
+    def _name_outputs(self) -> tuple[tuple[str, ...] | None, str]:
+        names = tuple(f"target {at}" for count in self._target_shape for at in range(count))
+        return names or None, f"{self._transform}(y)" if self._transform else "y"
+
+    def _scores(self, table: Table) -> Floats:
+        return self._equation.evaluate(table)
 
     @property
     def coef_(self) -> Floats:
@@ -72,35 +46,34 @@ class BaseRidge(MultiOutputMixin, RegressorMixin, TableEstimator):
         return frozen(self._equation.weights if self._target_shape else self._equation.weights[0])
 
     @property
-    def coef_names_(self) -> Array:
-        """What each weight belongs to: "age", "make=ford" or "make is missing"."""
-        self._check_fitted()
-        return np.array(self._equation.features.names(), object)
-
-    @property
     def intercept_(self) -> Any:
         self._check_fitted()
         intercept = self._equation.intercept
         return frozen(intercept) if self._target_shape else float(intercept[0])
 
-    @property
-    def feature_importances_(self) -> Floats:
-        """Each column's share of the standard deviations that the columns give the predictions.
+    def predict_interval(self, X: Any, level: float = 0.95) -> tuple[Floats, Floats]:
+        """The lower and upper bounds within which a new row's y falls with this probability.
 
-        `coef_` has a weight for each level, so tell scikit-learn's `SelectFromModel` and `RFE`
-        `importance_getter="feature_importances_"`.
+        They take the residuals to be normal and of one size, on the fitted scale, and ignore the
+        bias that a penalty brings.
+
+        Examples
+        --------
+        >>> from fastml import Ridge
+        >>> model = Ridge(0).fit([[1], [2], [3], [4]], [2, 5, 5, 8])
+        >>> [bound.round(1).tolist() for bound in model.predict_interval([[2.5]], level=0.8)]
+        [[3.0], [7.0]]
         """
-        self._check_fitted()
-        return self._equation.importances()
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R², on the scale of y."""
-        warn_about_order(X, y=y, sample_weight=sample_weight)
-        return super().score(X, read_targets(y), sample_weight)
-
-    def predict(self, X: Any) -> Floats:
-        """The value of each row, on the scale of the y that was given."""
-        table = self._read(X)
+        uncertainty, table = self._uncertainty(), self._read(X)
+        if (root := uncertainty.root) is None:
+            raise ValueError(
+                f"a saved or pickled model with over {SMALL_GRAM} weights lacks their covariance; "
+                "fit it again for intervals"
+            )
+        multiple, table = uncertainty.multiple(level), table.recoded(self._schema)
         with use_threads(self.n_jobs):
-            values = self._equation.evaluate(table).reshape(len(table), *self._target_shape)
-        return values if self._transform is None else np.expm1(values)
+            values = self._scores(table)
+            pieces = (root.evaluate(table.take(rows)) for rows in root.chunks(table))
+            leverage = np.concatenate([np.einsum("ij,ij->i", piece, piece) for piece in pieces])
+        margins = multiple * np.sqrt(np.outer(1 + leverage, uncertainty.noise))
+        return self._as_targets(values - margins), self._as_targets(values + margins)

@@ -1,7 +1,8 @@
 """From parts and one λ to an equation: choose the system, refine, and say what is doubtful."""
 
+import functools
+import operator
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -9,11 +10,13 @@ from fastml.data._level_review import warn_about_levels
 from fastml.data._parts import InMemory, Part, Parts
 from fastml.data._targets import refuse_weightless
 from fastml.linear._dual import Dual
-from fastml.linear._equation import Equation
+from fastml.linear._equation import Equation, squared_errors, warn_about_dependent
 from fastml.linear._gathering import Gatherer, warn_about_gram
 from fastml.linear._gram import Gram, check_gram_size
 from fastml.linear._iteration import Iteration, affordable_steps
+from fastml.linear._model import SMALL_GRAM
 from fastml.linear._primal import Primal, Settings, Solution
+from fastml.linear.ridge._uncertainty import Fit
 from fastml.runtime._limits import TooLargeError, warn
 
 # Pivot shares. A solution has about 16 + log10(share) correct digits.
@@ -23,15 +26,7 @@ _FEW_DIGITS = 1e-4
 _ROUNDING = 2.0**-48
 _MOST_REFINEMENTS = 4
 _MOST_STEPS = 5000
-SMALL_GRAM = 512
-
-
-class Fit(NamedTuple):
-    """`gram` lets a model go on learning. A dual or iterated fit has none, unless it is small."""
-
-    equation: Equation
-    target_shape: tuple[int, ...]
-    gram: Gram | None
+_NEARLY_PERFECT = 1e-7  # Of the targets' variance, the share that is left.
 
 
 def count_features(part: Part, cap: int) -> int:
@@ -111,42 +106,43 @@ def _warn_about_digits(error: float) -> None:
         )
 
 
-def solve_gram(gram: Gram, parts: Parts | None, settings: Settings, alpha: float) -> Equation:
+def solve_gram(gram: Gram, parts: Parts | None, settings: Settings, alpha: float) -> Fit:
     """`parts` are the rows behind `gram`, if they are still at hand."""
-    primal = Primal(gram.pooled(), settings)
+    primal = Primal(gram := gram.pooled(), settings)
     solution = primal.solve(alpha)
     equation, error = solution.equation, _ROUNDING / solution.share
     polish = alpha == 0 and isinstance(parts, InMemory)
     doubtful = solution.share < (_WORTH_POLISHING if polish else ILL_CONDITIONED)
     if doubtful and parts is not None and parts.restartable and not gram.crowded:
         equation, error = _refine(parts, gram, primal, alpha, solution)
-    if len(solution.dependent):
-        names = primal.features.names()
-        listed = ", ".join(repr(names[at]) for at in solution.dependent[:10])
-        more = f" and {len(solution.dependent) - 10} more" * (len(solution.dependent) > 10)
-        warn(
-            f"the column {listed}{more} depends on earlier columns or the intercept, to within "
-            "rounding, and gets weight 0; drop it, or raise alpha"
-        )
+    warn_about_dependent(primal.features, solution.dependent)
     _warn_about_digits(error)
-    return equation
+    sides, squares = primal.system.products[:, len(primal.features) :], None
+    explained = (equation.weights * sides.T).sum(axis=1) / gram.total
+    close = np.abs(gram.target_variances() - explained) < _NEARLY_PERFECT * explained
+    if close.any() and parts is not None and parts.restartable:
+        squares = parts.reduce(functools.partial(squared_errors, equation), operator.add)
+    return Fit(equation, gram.target_shape, gram, settings, alpha, squares)
 
 
-def solve_dual(dual: Dual, alpha: float) -> Equation:
-    solution = dual.solve(alpha)
+def solve_dual(dual: Dual, part: Part, alpha: float) -> Fit:
+    settings, solution = dual.settings, dual.solve(alpha)
+    warn_about_levels(
+        part.table.schema, part.table.level_weights(part.weights), settings.cap, settings.declared
+    )
     _warn_about_digits(_ROUNDING / max(solution.share, _ROUNDING))
-    return solution.equation
+    if len(dual.features) > SMALL_GRAM:
+        return Fit(solution.equation, part.y.shape[1:], None, settings, alpha)
+    gram = Gatherer(settings.cap).gather(InMemory(part))[0]
+    squares = squared_errors(solution.equation, part)
+    return Fit(solution.equation, gram.target_shape, gram, settings, alpha, squares)
 
 
 def fit_parts(parts: Parts, settings: Settings, alpha: float) -> Fit:
     if isinstance(parts, InMemory) and (equation := try_iteration(parts.part, settings, [alpha])):
-        return Fit(equation, parts.part.y.shape[1:], None)
+        return Fit(equation, parts.part.y.shape[1:], None, settings, alpha)
     if isinstance(parts, InMemory) and (dual := try_dual(parts.part, settings, alpha)):
-        table, y, weights, _ = parts.part
-        levels = table.level_weights(weights)
-        warn_about_levels(table.schema, levels, settings.cap, settings.declared)
-        kept = Gatherer(settings.cap).gather(parts)[0] if len(dual.features) <= SMALL_GRAM else None
-        return Fit(solve_dual(dual, alpha), y.shape[1:], kept)
+        return solve_dual(dual, parts.part, alpha)
     gram, levels = Gatherer(settings.cap).gather(parts)
     warn_about_gram(gram, levels, settings)
-    return Fit(solve_gram(gram, parts, settings, alpha), gram.target_shape, gram)
+    return solve_gram(gram, parts, settings, alpha)

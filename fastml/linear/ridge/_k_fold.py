@@ -12,7 +12,7 @@ import numpy as np
 from fastml.data._folds import Folds, rows_by_fold
 from fastml.data._parts import InMemory, Part, Parts
 from fastml.linear._dual import Dual
-from fastml.linear._equation import Equation
+from fastml.linear._equation import Equation, squared_errors
 from fastml.linear._gathering import Dealer, Gatherer
 from fastml.linear._gram import Gram
 from fastml.linear._primal import Primal, Settings, squared_residuals
@@ -29,19 +29,6 @@ def _solve_all(system: Primal | Dual, alphas: Floats) -> Equation:
     shared = len(system.features) in _SHARED_SIZES
     solutions = parallel_map(system.solve, alphas.tolist(), worthwhile=shared)
     return Equation.stack([solution.equation for solution in solutions])
-
-
-def squared_errors(equation: Equation, part: Part) -> Floats:
-    """The weighted sum for each output."""
-    totals = np.zeros(len(equation.height))
-    table = part.table.conformed(equation.features.schema).recoded(equation.features.schema)
-    for rows in equation.chunks(table) if len(table) else ():
-        targets = part.y[rows].reshape(rows.stop - rows.start, 1, -1)
-        outputs = equation.evaluate_chunk(table.take(rows))
-        errors = (outputs.reshape(len(targets), -1, targets.shape[2]) - targets) ** 2
-        weights = np.ones(len(targets)) if part.weights is None else part.weights[rows]
-        totals += weights @ errors.reshape(len(targets), -1)
-    return totals
 
 
 def score_gram(

@@ -17,11 +17,10 @@ import numpy as np
 from scipy import linalg
 
 from fastml.data._parts import Part
-from fastml.linear._equation import Features
+from fastml.linear._equation import Features, squared_errors
 from fastml.linear._gathering import Gatherer
 from fastml.linear._gram import Gram
 from fastml.linear._primal import Primal, Settings
-from fastml.linear.ridge._k_fold import squared_errors
 from fastml.runtime._jit import Array, Floats
 from fastml.runtime._threads import checkpoint
 

@@ -11,7 +11,7 @@ from fastml.linear._gathering import Gatherer, warn_about_gram
 from fastml.linear._gram import Gram
 from fastml.linear._primal import Settings
 from fastml.linear.ridge._base import BaseRidge
-from fastml.linear.ridge._fitting import SMALL_GRAM, fit_parts, solve_gram
+from fastml.linear.ridge._fitting import fit_parts, solve_gram
 from fastml.runtime._jit import Floats
 from fastml.runtime._threads import use_threads
 
@@ -39,11 +39,11 @@ def solve_ridge(X: Any, y: Any, alpha: float) -> Floats:
     schema = part.table.schema
     for column in part.table.categories:
         raise ValueError(f"X must hold numbers, but {schema.name(column)!r} is text; use Ridge")
-    equation, shape, gram = fit_parts(InMemory(part), Settings(False, False, None, 1), alpha)
-    if gram is None or gram.terms.indicators:
+    fit = fit_parts(InMemory(part), Settings(False, False, None, 1), alpha)
+    if fit.gram is None or fit.gram.terms.indicators:
         for column in np.flatnonzero(part.table.find_gaps()).tolist():
             raise ValueError(f"column {schema.name(column)!r} of X has gaps (NaN); use Ridge")
-    return equation.weights.T.reshape(-1, *shape)
+    return fit.equation.weights.T.reshape(-1, *fit.target_shape)
 
 
 class Ridge(BaseRidge):
@@ -54,10 +54,12 @@ class Ridge(BaseRidge):
     Parameters
     ----------
     alpha : float, at least 0
-        At 0, a column that depends on earlier ones gets weight 0, with a warning.
+        At 0, a number column that depends on earlier ones gets weight 0, with a warning.
     fit_intercept : bool
     penalize_intercept : bool
         Treat the intercept as the weight of a column of ones.
+    standardize : bool
+        Penalise number columns as if they had unit variance. `coef_` stays in their own units.
     target_transform : {None, "log1p"}
         Fit on this scale. `predict` undoes it.
     fill_missing : "mean" or float
@@ -98,6 +100,7 @@ class Ridge(BaseRidge):
         *,
         fit_intercept: bool = True,
         penalize_intercept: bool = False,
+        standardize: bool = False,
         target_transform: str | None = None,
         fill_missing: str | float = "mean",
         categorical_features: Any = "auto",
@@ -124,19 +127,12 @@ class Ridge(BaseRidge):
             return self._fit_parts(InMemory(self._reader().read_all(X, y, sample_weight)))
 
     def _fit_parts(self, parts: Parts) -> Self:
-        equation, shape, gram = fit_parts(parts, self._settings(), float(self.alpha))
-        return self._adopt(equation, shape, _gram=gram, _incremental=False)
+        fit = fit_parts(parts, self._settings(), float(self.alpha))
+        return self._adopt_fit(fit, _gram=fit.gram, _incremental=False)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Large statistics stay behind, as they do in a model file."""
-        state = dict(super().__getstate__())
-        if (
-            state.get("_gram")
-            and not self._incremental
-            and len(self._equation.features) > SMALL_GRAM
-        ):
-            state["_gram"] = None
-        return state
+        state = super().__getstate__()
+        return state | {"_gram": None} if self._is_large() and not self._incremental else state
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from more rows, as if they had been given with all the earlier ones.
@@ -159,5 +155,5 @@ class Ridge(BaseRidge):
             if fitted and self._gram is not None:
                 gram = gatherer.merge(self._gram, gram)
             warn_about_gram(gram, gram.level_weights(), settings)
-            equation = solve_gram(gram, None, settings, float(self.alpha))
-        return self._adopt(equation, gram.target_shape, _gram=gram, _incremental=True)
+            fit = solve_gram(gram, None, settings, float(self.alpha))
+        return self._adopt_fit(fit, _gram=gram, _incremental=True)

@@ -9,9 +9,7 @@ from fastml._metrics import mean_squared_error
 from fastml.data._arguments import check_integer, check_numbers
 from fastml.data._folds import check_fold_count, hashed_folds, make_folds
 from fastml.data._hashing import draw_seed
-from fastml.data._level_review import warn_about_levels
 from fastml.data._parts import InMemory, Part, Parts, need_second_pass
-from fastml.linear._equation import Equation
 from fastml.linear._gathering import Dealer, Gatherer
 from fastml.linear._gram import Gram
 from fastml.linear.ridge._base import BaseRidge
@@ -24,6 +22,7 @@ from fastml.linear.ridge._fitting import (
 )
 from fastml.linear.ridge._k_fold import dealer_of, score_folds, score_gram, suits_fold_grams
 from fastml.linear.ridge._leave_one_out import score_dual, score_primal
+from fastml.linear.ridge._uncertainty import Fit
 from fastml.runtime._jit import Floats
 from fastml.runtime._limits import warn
 from fastml.runtime._threads import use_threads
@@ -51,11 +50,13 @@ def _warn_about_edge(alphas: Floats, scores: Floats, variance: float) -> None:
     if not falls[0] > 1e-10 * variance:
         return
     rate = falls[0] / falls[1] if len(falls) > 1 and falls[1] > 0 else 0.5
+    if lowest and rate < 1:  # Past the bend, the bias falls with the square of λ.
+        rate = min(rate, (ascending[0] / ascending[1]) ** 2)
     left = np.inf if lowest and rate >= 1 else falls[0] * min(rate / max(1 - rate, 1e-9), 9)
     if min(left, errors.min()) > 1e-3 * variance:
         warn(
             f"the best alpha, {best:g}, is the {'smallest' if lowest else 'largest'} of alphas, "
-            "and the score is still improving there; extend alphas that way, or rescale the columns"
+            "and the score is still improving; extend alphas that way, or set standardize=True"
         )
 
 
@@ -101,6 +102,7 @@ class RidgeCV(BaseRidge):
         random_state: Any = 0,
         fit_intercept: bool = True,
         penalize_intercept: bool = False,
+        standardize: bool = False,
         target_transform: str | None = None,
         fill_missing: str | float = "mean",
         categorical_features: Any = "auto",
@@ -137,10 +139,10 @@ class RidgeCV(BaseRidge):
             if (dual := try_dual(part, settings, alphas.min())) is None:
                 return self._fit_parts(parts)
             _check_two_rows(len(dual.roots))
-            levels = part.table.level_weights(part.weights)
-            warn_about_levels(part.table.schema, levels, settings.cap, settings.declared)
             scores = score_dual(dual, alphas)
-            return self._conclude(solve_dual(dual, alphas[scores.argmin()]), part, scores)
+            return self._conclude(
+                solve_dual(dual, part, float(alphas[scores.argmin()])), part, scores
+            )
         plain = isinstance(self.cv, numbers.Integral) and groups is None
         if plain and suits_fold_grams(part, self.cv, settings):
             return self._fit_parts(parts)
@@ -148,8 +150,8 @@ class RidgeCV(BaseRidge):
         if dealer := dealer_of(part, folds, settings):
             return self._fit_dealt(parts, dealer)
         scores = score_folds(part, folds, settings, alphas)
-        equation = fit_parts(parts, settings, alphas[scores.argmin()]).equation
-        return self._conclude(equation, part, scores)
+        fit = fit_parts(parts, settings, float(alphas[scores.argmin()]))
+        return self._conclude(fit, part, scores)
 
     def _fit_parts(self, parts: Parts) -> Self:
         if self.cv is None:
@@ -176,18 +178,18 @@ class RidgeCV(BaseRidge):
             if not isinstance(parts, InMemory):
                 check_fold_count(dealer.n_folds, gram.n_rows)
             scores = score_gram(gram, parts, dealer, settings, alphas)
-        equation = solve_gram(gram, parts, settings, alphas[scores.argmin()])
-        return self._conclude(equation, gram.pooled(), scores)
+        fit = solve_gram(gram := gram.pooled(), parts, settings, float(alphas[scores.argmin()]))
+        return self._conclude(fit, gram, scores)
 
-    def _conclude(self, equation: Equation, rows: Part | Gram, scores: Floats) -> Self:
+    def _conclude(self, fit: Fit, rows: Part | Gram, scores: Floats) -> Self:
         if isinstance(rows, Part):
-            target_shape, mean = rows.y.shape[1:], np.average(rows.y, 0, rows.weights)
-            variance = mean_squared_error(rows.y, mean, rows.weights).mean()
+            variances = mean_squared_error(
+                rows.y, np.average(rows.y, 0, rows.weights), rows.weights
+            )
         else:
-            target_shape, variance = rows.target_shape, rows.target_variances().mean()
-        _warn_about_edge(alphas := self._alphas(), scores, variance)
-        best = float(alphas[scores.argmin()])
-        return self._adopt(equation, target_shape, alpha_=best, alphas_=alphas, cv_rmse_=scores)
+            variances = rows.target_variances()
+        _warn_about_edge(alphas := self._alphas(), scores, variances.mean())
+        return self._adopt_fit(fit, alpha_=fit.alpha, alphas_=alphas, cv_rmse_=scores)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw RMSE against λ, and return the matplotlib axes."""

@@ -1,0 +1,82 @@
+"""The entries that every linear model has: its equation, and the uncertainty of its weights."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastml.data._arguments import check_flag, check_integer, check_number
+from fastml.data._schema import Schema
+from fastml.io.model_files._archive import Archive, Contents, require
+from fastml.io.model_files._classes import read_classes, write_classes
+from fastml.linear._equation import Equation, Features
+from fastml.linear._model import LinearModel
+from fastml.linear._summary import Uncertainty
+from fastml.linear.logistic._estimator import LogisticRegression
+
+_OUTPUTS = ("weights", "height", "intercept")
+
+
+def write_linear(model: LinearModel, contents: Contents) -> None:
+    equation, features = model._equation, model._equation.features
+    outputs = {name: getattr(equation, name) for name in _OUTPUTS}
+    contents.add("equation", {}, **outputs, centre=features.centre, fills=features.fills)
+    if features.known_spread:
+        contents.add("spread", {}, **features.known_spread._asdict())
+    if (uncertainty := model._portable_uncertainty()) is not None:
+        errors, noise, freedom, penalised, root = uncertainty
+        state = {
+            "freedom": float(freedom) if math.isfinite(freedom) else None,
+            "penalised": penalised,
+        }
+        contents.add("uncertainty", state, errors=errors, noise=noise)
+        if root is not None:
+            outputs = {f"root_{name}": getattr(root, name) for name in _OUTPUTS}
+            contents.add("root", {}, **outputs, root_centre=root.features.centre)
+
+
+def _read_outputs(archive: Archive, features: Features, prefix: str, count: int | None) -> Equation:
+    weights = archive.floats(f"{prefix}weights", count, len(features))
+    rest = (archive.floats(prefix + name, len(weights)) for name in _OUTPUTS[1:])
+    return Equation(features, weights, *rest)
+
+
+def _read_uncertainty(archive: Archive, features: Features, n_outputs: int) -> Uncertainty:
+    state, root = archive.manifest["state"], None
+    errors = archive.array("errors", np.float64, n_outputs, 1 + len(features))
+    noise, freedom = archive.floats("noise", n_outputs), state["freedom"]
+    freedom = math.inf if freedom is None else check_number("freedom", freedom)
+    sound = not (errors < 0).any() and noise.min() >= 0 and freedom > 0
+    require(sound and features.known_spread, "a standard error is impossible")
+    if archive.has("root"):
+        centre = archive.floats("root_centre", len(features.centre))
+        root = _read_outputs(archive, replace(features, centre=centre), "root_", None)
+    return Uncertainty(errors, noise, freedom, check_flag("penalised", state["penalised"]), root)
+
+
+def read_linear(archive: Archive, schema: Schema, n_outputs: int) -> tuple[Equation, Any]:
+    """The equation, and its uncertainty or None."""
+    n_numbers = len(schema.number_columns)
+    centre, fills = archive.floats("centre", n_numbers), archive.floats("fills", n_numbers)
+    features = Features(schema, centre, fills)
+    if archive.has("spread"):
+        means, variances = (archive.floats(name, len(features)) for name in ("means", "variances"))
+        require((variances >= 0).all(), "a variance is negative")
+        features = features.with_spread(means, variances)
+    equation = _read_outputs(archive, features, "", n_outputs)
+    known = archive.has("uncertainty")
+    return equation, _read_uncertainty(archive, features, n_outputs) if known else None
+
+
+def write_logistic(model: LogisticRegression, contents: Contents) -> None:
+    write_linear(model, contents)
+    write_classes(model.classes_, contents)
+    contents.add("logistic", {"n_iter": model.n_iter_})
+
+
+def read_logistic(archive: Archive, schema: Schema, model: LogisticRegression) -> None:
+    classes, n_iter = read_classes(archive), archive.manifest["state"]["n_iter"]
+    require(len(classes) > 1, "there is just one class")
+    equation, uncertainty = read_linear(archive, schema, 1 if len(classes) == 2 else len(classes))
+    model._adopt(equation, classes, check_integer("n_iter", n_iter, 1), uncertainty)
