@@ -17,6 +17,7 @@ MODELS = {
     "tree": fastml.TreeClassifier,
     "one-vs-rest": fastml.OneVsRestTreeClassifier,
     "ridge": fastml.Ridge,
+    "logistic": fastml.LogisticRegression,
 }
 
 
@@ -67,14 +68,16 @@ _MODEL_FLAGS: dict[str, dict[str, Any]] = {
     "prune_alpha": {"type": float, "help": "trees: prune after growing"},
     "prune_risk": {"choices": RISKS, "help": "trees"},
     "attributes": {**_COLUMNS, "help": "trees: test only these columns"},
-    "class_weight": {"type": weights, "help": 'trees: balanced, or JSON such as {"yes": 3}'},
+    "class_weight": {"type": weights, "help": 'classes: balanced, or JSON such as {"yes": 3}'},
     "max_thresholds": {"type": int, "help": "trees: for each numeric column"},
     "resolver": {"choices": RESOLVERS, "help": "one-vs-rest"},
     "prototype_size": {"type": int, "help": "one-vs-rest"},
-    "alpha": {"type": float, "help": "ridge: the penalty λ"},
-    "fit_intercept": {**_SWITCH, "help": "ridge"},
+    "alpha": {"type": float, "help": "ridge, logistic: the penalty λ"},
+    "standardize": {**_SWITCH, "help": "ridge, logistic: penalise numbers at unit variance"},
+    "max_iter": {"type": int, "help": "logistic: the most Newton steps"},
+    "fit_intercept": {**_SWITCH, "help": "ridge, logistic"},
     "penalize_intercept": {**_SWITCH, "help": "ridge"},
-    "fill_missing": {"type": fill, "help": "ridge: mean, or a number"},
+    "fill_missing": {"type": fill, "help": "ridge, logistic: mean, or a number"},
     "max_categories": {"type": int, "help": "levels kept for each column"},
     "n_jobs": {"type": int, "help": "threads; by default all cores"},
 }
@@ -136,7 +139,7 @@ def _add_search_flags(parser: argparse.ArgumentParser) -> None:
     add(
         "--search",
         choices=["beta", "pruning", "alpha"],
-        help="by default: pruning for tree, beta for one-vs-rest, alpha for ridge",
+        help="by default: pruning for tree, beta for one-vs-rest, else alpha",
     )
     add("--betas", type=numbers, help="beta: the candidates, with commas")
     add("--per-class", action="store_true", default=None, help="beta: one for each class")

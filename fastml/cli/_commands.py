@@ -7,16 +7,24 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from sklearn.base import is_classifier
+
 import fastml
 from fastml.cli._arguments import dialect_of, flag, model_of
-from fastml.cli._output import Pictures, as_json, as_text, describe, weight_table
+from fastml.cli._output import Pictures, as_json, as_text, contents_of, describe
 from fastml.cli._training import Training, with_progress
 from fastml.io._atomic import replacing
 from fastml.io.data_files._csv_output import write_predictions
 from fastml.io.data_files._dialect import Reading
 from fastml.io.data_files._prediction_files import PredictionFiles
+from fastml.selection._alpha_search import tune_alpha
 
-_DEFAULT_SEARCH = {"tree": "pruning", "one-vs-rest": "beta", "ridge": "alpha"}
+_SEARCHES = {  # The default first.
+    "tree": ("pruning", "beta"),
+    "one-vs-rest": ("beta", "pruning"),
+    "ridge": ("alpha",),
+    "logistic": ("alpha",),
+}
 _SEARCH_FLAGS = {
     "beta": ("betas", "per_class", "scoring", "outer_cv"),
     "pruning": ("rule",),
@@ -53,12 +61,12 @@ def cv(args: Namespace) -> None:
     report = fastml.cross_validate(training.model, X, y, sample_weight=weights, **_folds(args))
     print(as_json(report) if args.json else report)
     pictures.of_result(report)
-    if args.model == "ridge":
+    if not is_classifier(training.model):
         pictures.of_target(y)
 
 
 def _search_options(args: Namespace, search: str) -> dict[str, Any]:
-    if (search == "alpha") != (args.model == "ridge"):
+    if search not in _SEARCHES[args.model]:
         raise ValueError(f"--search {search} does not apply to --model {args.model}")
     names = [_SEARCHED[search], *(name for flags in _SEARCH_FLAGS.values() for name in flags)]
     given = {name: getattr(args, name) for name in names if getattr(args, name) is not None}
@@ -69,19 +77,21 @@ def _search_options(args: Namespace, search: str) -> dict[str, Any]:
 
 def tune(args: Namespace) -> None:
     _check_output(args.output, args.data)
-    search = args.search or ("beta" if args.betas else _DEFAULT_SEARCH[args.model])
+    search = args.search or ("beta" if args.betas else _SEARCHES[args.model][0])
     options, model, pictures = _search_options(args, search), model_of(args), Pictures(args.plots)
     result: Any
+    tuner: Any
     chosen = {}
-    if search == "alpha":
+    if args.model == "ridge":
         shared = {name: value for name, value in model.get_params().items() if name != "alpha"}
         tuner = fastml.RidgeCV(cv=args.cv, random_state=args.random_state, **options, **shared)
         result = best = (training := Training(args, tuner)).fit()
     else:
         X, y, weights = (training := Training(args, model)).read_all()
         common = {"sample_weight": weights, **_folds(args)}
-        if search == "beta":
-            result = fastml.tune_beta(model, X, y, **common, **options)
+        if search != "pruning":
+            tuner = fastml.tune_beta if search == "beta" else tune_alpha
+            result = tuner(model, X, y, **common, **options)
             best = result.best_estimator
         else:
             result = fastml.pruning_curve(model, X, y, risk=model.prune_risk, **common)
@@ -116,8 +126,6 @@ def show(args: Namespace) -> None:
         text = fastml.export_dot(model, max_depth=args.max_depth)
     elif args.format == "rules":
         text = fastml.export_rules(model)
-    elif hasattr(model, "classes_"):
-        text = f"{describe(model)}\n\n{fastml.export_text(model, max_depth=args.max_depth)}"
     else:
-        text = f"{describe(model)}\n\n{weight_table(model)}\n"
+        text = f"{describe(model)}\n\n{contents_of(model, args.max_depth)}"
     print(text, end="")

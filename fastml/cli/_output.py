@@ -7,7 +7,10 @@ from typing import Any
 import numpy as np
 
 import fastml
-from fastml._results import format_table, scale_note
+from fastml._results import format_table, printable, scale_note
+from fastml.linear._model import LinearModel, NoUncertaintyError
+from fastml.linear._summary import INTERCEPT
+from fastml.selection._alpha_search import AlphaSearch
 
 _JSON_FIELDS: dict[type, str] = {
     fastml.ClassificationReport: (
@@ -16,6 +19,7 @@ _JSON_FIELDS: dict[type, str] = {
     fastml.RegressionReport: "rmse r2 target_transform fold_scores",
     fastml.BetaSearch: "scoring best_beta best_score held_out_score betas scores",
     fastml.PruningCurve: "risk alphas n_leaves train_error cv_error cv_standard_error",
+    AlphaSearch: "best_alpha alphas log_loss",
     fastml.RidgeCV: "alpha_ target_transform alphas_ cv_rmse_",
 }
 _PICTURE_NAMES: dict[type, str] = {
@@ -24,6 +28,7 @@ _PICTURE_NAMES: dict[type, str] = {
     fastml.BetaSearch: "beta",
     fastml.PruningCurve: "pruning",
     fastml.RidgeCV: "alpha",
+    AlphaSearch: "alpha",
 }
 
 
@@ -47,22 +52,31 @@ def as_text(result: Any) -> str:
 
 def describe(model: Any) -> str:
     """One line on a fitted model."""
-    start = f"{type(model).__name__} on {model.n_features_in_:,} columns"
-    if hasattr(model, "classes_"):
-        size = f"{model.get_n_leaves():,} leaves, depth {model.get_depth()}"
-        return f"{start}: {len(model.classes_):,} classes, {size}"
-    alpha = model.alpha_ if isinstance(model, fastml.RidgeCV) else model.alpha
-    return f"{start}: {model.coef_.size:,} weights{scale_note(model._transform)}, alpha {alpha:.3g}"
+    facts = [f"{len(model.classes_):,} classes"] if hasattr(model, "classes_") else []
+    scale = scale_note(getattr(model, "_transform", None))
+    if isinstance(model, LinearModel):
+        alpha = model.alpha_ if isinstance(model, fastml.RidgeCV) else model.alpha
+        facts += [f"{model.coef_.size:,} weights{scale}", f"alpha {alpha:.3g}"]
+    else:
+        facts += [f"{model.get_n_leaves():,} leaves", f"depth {model.get_depth()}"]
+    return f"{type(model).__name__} on {model.n_features_in_:,} columns: {', '.join(facts)}"
 
 
-def weight_table(model: Any) -> str:
+def _weight_table(model: Any) -> str:
     weights = np.vstack([model.intercept_, np.atleast_2d(model.coef_).T])
-    names = [
-        "(intercept)",
-        *(name if name.isprintable() else repr(name) for name in model.coef_names_),
-    ]
+    names = [INTERCEPT, *map(printable, model.coef_names_)]
     rows = ([name, *map("{:.6g}".format, line)] for name, line in zip(names, weights))
     return format_table(["column", *["weight"] * weights.shape[1]], rows)
+
+
+def contents_of(model: Any, max_depth: int | None) -> str:
+    """What a model has learnt, as text."""
+    if not isinstance(model, LinearModel):
+        return fastml.export_text(model, max_depth=max_depth)
+    try:
+        return model.summary()._as_text() + "\n"
+    except NoUncertaintyError:
+        return _weight_table(model) + "\n"
 
 
 class Pictures:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
+from sklearn.base import is_classifier
 from tqdm import tqdm
 
 from fastml.cli._arguments import dialect_of
@@ -40,7 +41,7 @@ class Training:
             args.data,
             dialect_of(args),
             args.target,
-            classifying=args.model != "ridge",
+            classifying=is_classifier(model),
             tidy=not args.keep_case,
             dropped=args.drop,
             categorical=args.categorical_features,

@@ -1,4 +1,4 @@
-"""Fit any of the four estimators on partitions."""
+"""Fit any of the estimators on partitions."""
 
 import contextlib
 import functools

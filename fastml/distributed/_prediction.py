@@ -1,6 +1,5 @@
 """Predict a Dask collection lazily."""
 
-import copy
 import functools
 from typing import Any
 
@@ -8,7 +7,6 @@ import numpy as np
 
 from fastml.distributed._collections import is_array, whole_rows
 from fastml.io._batches import check_own_model
-from fastml.linear.ridge._ridge import Ridge
 from fastml.runtime._jit import Array
 from fastml.runtime._threads import use_threads
 
@@ -51,9 +49,9 @@ def predict(model: Any, X: Any) -> Any:
     nothing = (
         model.classes_[:0] if hasattr(model, "classes_") else np.empty((0, *model._target_shape))
     )
-    model = copy.copy(model)  # A later fit must not change what is still to be computed.
-    if isinstance(model, Ridge):
-        model._gram = None
+    state, model = vars(model), object.__new__(type(model))
+    vars(model).update(state)  # A later fit must not change what is still to be computed.
+    vars(model).update(dict.fromkeys(state.keys() & {"_gram", "_evidence"}))
     if not is_array(X):
         each = functools.partial(_predict_frame, model, nothing)
         return X.map_partitions(each, meta=each(X._meta))

@@ -8,9 +8,11 @@ from sklearn import get_config
 from sklearn.base import clone, is_classifier
 
 from fastml._metrics import confusion_matrix, mean_squared_error, r_squared, ratio
+from fastml.data._classifying import ScoringClassifier
 from fastml.data._folds import Folds, count_rows, make_folds, select_rows
 from fastml.data._level_review import warn_about_levels
 from fastml.data._parts import Part
+from fastml.data._regressing import TableRegressor
 from fastml.data._targets import (
     Labels,
     class_positions,
@@ -85,6 +87,13 @@ def _ridge_outputs(model: Ridge | RidgeCV, part: Part, folds: Folds, groups: Any
     return [each.evaluate(part.table.take(rows)) for each, rows in zip(equations, folds.tests)]
 
 
+def _class_outputs(model: ScoringClassifier, part: Part, folds: Folds) -> Iterator[Array]:
+    """The first fold speaks for all of what is doubtful in the columns."""
+    for fold, test in enumerate(folds.tests):
+        fitted = clone(model)._fit_part(part.take(folds.train(fold)), quiet=fold > 0)
+        yield read_labels(fitted._predict_table(part.table.take(test))).among(part.y.classes).codes
+
+
 def _weight_argument(model: Any) -> str:
     """A pipeline hands the weights to its last step, unless the user routes them."""
     steps = getattr(model, "steps", None)
@@ -154,6 +163,11 @@ def cross_validate(
             pool = _Pool(make_folds(cv, part.y, groups, random_state), part.weights)
             outputs = _ridge_outputs(model, part, pool.folds, groups)
             return pool.regression(part.y, outputs, model.target_transform)
+    if isinstance(model, ScoringClassifier) and not model._is_customised():
+        with use_threads(model.n_jobs):
+            part = model._reader().read_all(X, y, sample_weight)
+            pool = _Pool(make_folds(cv, part.y, groups, random_state), part.weights)
+            return pool.classification(part.y, [*_class_outputs(model, part, pool.folds)])
     if isinstance(model, type) or not hasattr(model, "predict"):
         raise ValueError(f"model must be an instance of a classifier or regressor, got {model!r}")
     truth = (read_labels if is_classifier(model) else read_targets)(y, count_rows(X))
@@ -162,7 +176,7 @@ def cross_validate(
     warn_about_order(X, y=y, sample_weight=sample_weight)
     if not isinstance(truth, Labels):
         outputs = [*_foreign_outputs(model, X, truth, weights, pool.folds)]
-        if isinstance(model, Ridge | RidgeCV) and model.target_transform:
+        if isinstance(model, TableRegressor) and model.target_transform:
             return pool.regression(np.log1p(truth), [*map(np.log1p, outputs)], "log1p")
         return pool.regression(truth, outputs, None)
     labels = _foreign_outputs(model, X, truth.classes[truth.codes], weights, pool.folds)
