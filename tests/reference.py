@@ -188,3 +188,26 @@ def exact_ridge(X, y, alpha):
         for other in set(range(len(system))) - {at}:
             system[other] = system[other] - system[other, at] * system[at]
     return system[:, -1].astype(float)
+
+
+def log_loss_slope(X, y, weights, W):
+    """Loss, gradient and Hessian by W, (classes − 1, columns), where class 0 scores 0."""
+    loss, gradient, hessian = 0.0, np.zeros(W.size), np.zeros((W.size, W.size))
+    for row, label, weight in zip(X, y, weights):
+        shares = np.exp(np.append(0, W @ row))
+        shares /= shares.sum()
+        loss -= weight * math.log(shares[label])
+        gradient += weight * np.kron((shares - np.eye(len(shares))[label])[1:], row)
+        spread = np.diag(shares[1:]) - np.outer(shares[1:], shares[1:])
+        hessian += weight * np.kron(spread, np.outer(row, row))
+    return loss, gradient, hessian
+
+
+def ridge_covariance(design, y, penalties, weights):
+    """σ²·A⁻¹GA⁻¹, σ² and its degrees of freedom, where a weight counts rows."""
+    gram = (design.T * weights) @ design
+    inverse = np.linalg.inv(gram + np.diag(penalties))
+    residuals = y - design @ inverse @ design.T @ (weights * y)
+    freedom = weights.sum() - np.trace(inverse @ gram)
+    noise = weights @ residuals**2 / freedom
+    return noise * inverse @ gram @ inverse, noise, freedom

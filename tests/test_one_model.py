@@ -25,6 +25,8 @@ MODELS = {
     "one-vs-rest --resolver probability": OneVsRestTreeClassifier(resolver="probability"),
     "ridge": Ridge(),
     "ridge --no-fit-intercept --fill-missing 1": Ridge(fit_intercept=False, fill_missing=1.0),
+    "ridge --standardize": Ridge(standardize=True),
+    "logistic": fastml.LogisticRegression(),
     "leave-one-out": RidgeCV([0.1, 1, 10]),
     "folds": RidgeCV([0.1, 1, 10], cv=3),
 }

@@ -25,6 +25,8 @@ FRAME, PRICE, GRADE = houses()
         OneVsRestTreeClassifier(resolver="probability"),
         Ridge(),
         RidgeCV(),
+        Ridge(standardize=True),
+        fastml.LogisticRegression(),
     ]
 )
 def test_estimator_checks(estimator, check):

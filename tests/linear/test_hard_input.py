@@ -121,7 +121,7 @@ def test_work_grows_in_proportion_to_the_folds(monkeypatch):
 
 
 def test_a_pickle_is_near_the_size_of_the_model_file(tmp_path):
-    X, y = numbers(0, 2500, 2100)
+    X, y = numbers(0, 1600, 1500)
     fastml.save(model := Ridge().fit(X, y), tmp_path / "m")
     assert len(pickle.dumps(model)) < 2 * (tmp_path / "m").stat().st_size
     small = pickle.loads(pickle.dumps(Ridge().fit(X[:50, :9], y[:50])))

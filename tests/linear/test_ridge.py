@@ -183,15 +183,15 @@ def test_overflow_is_named():
 
 
 def fit_nist(data, name):
+    """Our weights and standard errors, and the certified ones."""
     lines = (data / "nist" / f"{name}.dat").read_text().splitlines()
     certified = np.array(
-        [float(line.split()[1]) for line in lines[:60] if re.match(r"\s+B\d+\s", line)]
+        [line.split()[1:] for line in lines[:60] if re.match(r"\s+B\d+\s", line)], float
     )
     y, X = np.hsplit(np.loadtxt(lines[60:]), [1])
-    if name.startswith("NoInt"):
-        return Ridge(0, fit_intercept=False).fit(X, y[:, 0]).coef_, certified
-    model = Ridge(0).fit(X if X.shape[1] > 1 else X ** np.arange(1, len(certified)), y[:, 0])
-    return np.append(model.intercept_, model.coef_), certified
+    X = X if X.shape[1] > 1 or name.startswith("NoInt") else X ** np.arange(1, len(certified))
+    summary = Ridge(0, fit_intercept=not name.startswith("NoInt")).fit(X, y[:, 0]).summary()
+    return np.array([summary.coef, summary.standard_error]), certified.T
 
 
 @pytest.mark.parametrize(
@@ -202,7 +202,9 @@ def fit_nist(data, name):
     }.items(),
 )  # fmt: skip
 def test_nist_digits(data, name, digits):
-    assert_allclose(*fit_nist(data, name), rtol=10**-digits)
+    (weights, errors), (certified, their_errors) = fit_nist(data, name)
+    assert_allclose(weights, certified, rtol=10**-digits)
+    assert_allclose(errors, their_errors, rtol=1e-8, atol=0 if their_errors.all() else 1e-8)
 
 
 def test_filip_warns(data):
