@@ -84,7 +84,7 @@ def minimise(
         if exact and (size <= tolerance or fall < 1e-20 * scale):
             return Optimum(point + step, hessian, step, n_steps, CONVERGED)
         rate = 0.0 if exact else size / last_size
-        guess = size * (10 * size if exact else rate or _SLOWEST_RATE)
+        guess = size * (size if exact else rate or _SLOWEST_RATE)  # Of the next step.
         curved = rough is None or rate > _SLOWEST_RATE or not tolerance < guess < 1
         for halvings in range(_MOST_HALVINGS if exact else 1):
             there = objective.at(trial := point + step / 2**halvings, curved)

@@ -5,7 +5,7 @@ their mean over the K classes, and it is their squares that the penalty adds up.
 """
 
 import functools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -15,20 +15,23 @@ from sklearn.exceptions import ConvergenceWarning
 from fastml.data._class_weights import count_classes, weigh
 from fastml.data._classifying import NEVER
 from fastml.data._folds import hashed_folds
-from fastml.data._parts import InMemory, Part, Parts, mapped, need_second_pass
+from fastml.data._level_review import warn_about_levels
+from fastml.data._parts import InMemory, Parts, mapped, need_second_pass
 from fastml.data._targets import warn_about_classes
 from fastml.linear._centred import least_norm_step
 from fastml.linear._cholesky import Cholesky, gram_root
 from fastml.linear._equation import Equation, Features, warn_about_dependent
-from fastml.linear._gathering import Gatherer, warn_about_gram
+from fastml.linear._gathering import Gatherer
 from fastml.linear._newton import CONVERGED, UNBOUNDED, Objective, Optimum, Slope, minimise
 from fastml.linear._primal import Primal, Settings
 from fastml.linear._summary import Uncertainty
+from fastml.linear.logistic._columns import Columns, without_targets
 from fastml.linear.logistic._slope import Design
 from fastml.runtime._jit import Array, Floats
 from fastml.runtime._limits import FastmlWarning, check_memory, warn
 
-_TOLERANCE, _LARGE_TOLERANCE = 1e-8, 1e-5  # Of the last step, whose error is about its square.
+# Of the last step. The weights' error is about half its square, and the Hessian's about its size.
+_TOLERANCE, _LARGE_TOLERANCE, _PENALISED_TOLERANCE = 1e-8, 1e-5, 5e-4
 _SAMPLED_SHARE = 16
 _SAMPLED_ROWS_AN_UNKNOWN = 64
 _LEAST_SAMPLED_ROWS = 2**13
@@ -36,10 +39,6 @@ _LEAST_SAMPLED_ROWS = 2**13
 
 class NotConvergedWarning(FastmlWarning, ConvergenceWarning):
     pass
-
-
-def _without_targets(part: Part) -> Part:
-    return part._replace(y=np.zeros(len(part.table)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,15 +109,13 @@ class Problem:
         self.classes, self._totals = counts.classes, counts.totals[counts.totals > 0]
         self._present, self._quiet = counts.totals > 0, quiet
         parts = mapped(parts, functools.partial(weigh, class_weight=counts.factors))
-        gram, levels = Gatherer(settings.cap).gather(mapped(parts, _without_targets))
+        columns = parts.reduce(Columns.of, Columns.merge)
+        gram, features = columns.gram, columns.features(settings)
         if not quiet:
-            warn_about_gram(gram, levels, settings)
+            warn_about_levels(features.schema, columns.levels, settings.cap, settings.declared)
             warn_about_classes(self.classes, gram.n_rows)
-        self._primal, self._row_weight = Primal(gram, settings), gram.total / gram.n_rows
-        features = self._primal.features
-        centre = features.spread().means[features.of_numbers] * settings.fit_intercept
-        gappy = bool(len(gram.terms.gaps.values))
-        self._design = Design(replace(features, centre=centre), self.classes[self._present], gappy)
+        self._row_weight, gappy = gram.total / gram.n_rows, bool(len(gram.terms.gaps.values))
+        self._design = Design(features, self.classes[self._present], gappy)
         self._n_scores, self._parts = len(self._totals) - 1, mapped(parts, self._design.conformed)
         check_memory(
             56 * (self._n_scores * (1 + len(features))) ** 2,
@@ -129,7 +126,9 @@ class Problem:
     @cached_property
     def _dependence(self) -> tuple[Array, Floats]:
         """The features that depend on earlier ones, and null vectors for the levels among them."""
-        system, features = self._primal.system, self._design.features
+        features, gatherer = self._design.features, Gatherer(0, levels=self._design.indicators)
+        gram = mapped(self._parts, without_targets).reduce(gatherer.measure, gatherer.merge)
+        system = Primal(gram, self.settings, features).system
         cholesky = Cholesky(system.products, 0.0, system.scale)
         if not self.settings.fit_intercept:
             cholesky.add_equation(system.means * np.sqrt(system.total))
@@ -178,7 +177,7 @@ class Problem:
         return rough.point, share * (rough.hessian + brakes)
 
     def solve(self, alpha: float, max_iter: int, near: LogisticFit | None = None) -> LogisticFit:
-        features, metric = self._design.features, self._primal.metric
+        features, metric = self._design.features, self.settings.metric(self._design.features)
         dependent, null = np.zeros(len(features), bool), np.empty((0, 1 + len(features)))
         if alpha == 0:
             dependent, null = self._dependence
@@ -190,7 +189,9 @@ class Problem:
         else:
             start = near.optimum.point * free
         objective = self._objective(self._parts, alpha * metric, free)
-        tolerance = _TOLERANCE if rough is None else _LARGE_TOLERANCE
+        tolerance = (
+            _TOLERANCE if rough is None else _PENALISED_TOLERANCE if alpha else _LARGE_TOLERANCE
+        )
         optimum = minimise(objective, start, max_iter, tolerance, rough)
         presentation = Presentation(features, self._present, null, metric)
         if not self._quiet:

@@ -5,6 +5,7 @@ of classes adds one Gram matrix to the Hessian, weighted by the product of their
 """
 
 import itertools
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,11 +17,13 @@ from fastml.linear._accumulation import measure
 from fastml.linear._equation import Features
 from fastml.linear._newton import Slope
 from fastml.linear._primal import feature_moments, places_of_features
+from fastml.linear._terms import Indicator
 from fastml.linear.logistic._loss import Coefficients, Rows, add_gradient
 from fastml.runtime._jit import Array, Floats, frozen
 from fastml.runtime._threads import checkpoint, parallel_map, slices
 
-_CHUNK_CELLS = 2**20
+_CHUNK_CELLS = 2**21
+_COPIED_CELLS = 2**26
 
 
 class Design(NamedTuple):
@@ -30,10 +33,16 @@ class Design(NamedTuple):
     classes: Array  # Those that have weight.
     gappy: bool
 
+    @property
+    def indicators(self) -> list[Indicator]:
+        return [(at, level) for at, kept in self.features.schema.levels.items() for level in kept]
+
     def conformed(self, part: Part) -> Part:
         """Of a part whose rows all have weight."""
         schema = self.features.schema
         table = part.table.conformed(schema).recoded(schema)
+        if isinstance(table.numbers, np.ndarray) and table.numbers.size <= _COPIED_CELLS:
+            table = replace(table, numbers=as_floats(table.numbers))  # Once, and not at each step.
         return part._replace(table=table, y=part.y.among(self.classes))
 
     def _gradient(self, point: Floats, part: Part, shares: Floats) -> tuple[float, Floats]:
@@ -44,8 +53,10 @@ class Design(NamedTuple):
         shares[:, 0], shares[:, 1:] = 0, point[:, 0]
         if is_sparse := sparse.issparse(block):
             shares[:, 1:] += block @ of_numbers.T - of_numbers @ centre
-        levels = np.array(features.of_levels(table), np.int32).reshape(-1, n_rows)
-        levels[levels < 0] = len(features)
+        levels = np.empty((len(table.categories), n_rows), np.int32)
+        for line, (column, category) in zip(levels, table.categories.items()):
+            places = category.positions_in(features.schema.levels[column], features.starts[column])
+            np.where(places < 0, len(features), places).take(category.codes, out=line, mode="clip")
         cells = as_floats(np.empty((n_rows, 0)) if is_sparse else block)
         weights = as_floats(np.empty(0) if part.weights is None else part.weights)
         rows = Rows(cells, levels, frozen(part.y.codes), weights)
@@ -67,8 +78,7 @@ class Design(NamedTuple):
     def _products(self, part: Part, weights: Floats) -> Floats:
         """Σ weight·t·tᵀ for t = (1, features − centre)."""
         features = self.features
-        levels = [(at, level) for at, kept in features.schema.levels.items() for level in kept]
-        gram = measure(Part(part.table, np.zeros(len(weights)), weights), levels, None, 1)
+        gram = measure(Part(part.table, np.zeros(len(weights)), weights), self.indicators, None, 1)
         moments = gram.moments_about(np.append(features.centre, 0)[None])[0]
         places = np.roll(np.delete(places_of_features(gram.terms, features), -2), 1)
         return feature_moments(gram.terms, moments, places, features.fills - features.centre)
