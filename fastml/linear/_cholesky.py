@@ -183,9 +183,13 @@ class Cholesky:
 
     @functools.cached_property
     def _triangle(self) -> Floats:
-        """U as BLAS takes it, once no more equations are added. A dependent column has a 1."""
-        upper, diagonal = self._memory[: self._size, : self._size], self.factor.diagonal
-        return np.triu(upper, 1) + np.diag(np.where(diagonal > 0, diagonal, 1))
+        """U as LAPACK takes it, once no more equations are added. A dependent column has a 1.
+
+        Below the diagonal it holds what the matrix held there, or zeros.
+        """
+        upper, diagonal = self._memory[: self._size, : self._size].copy(), self.factor.diagonal
+        np.fill_diagonal(upper, np.where(diagonal > 0, diagonal, 1))
+        return upper
 
     def _substitute_columns(self, columns: Counts) -> Floats:
         """U⁻¹ times some of its own columns: (columns, n)."""
@@ -198,6 +202,18 @@ class Cholesky:
             halfway = linalg.solve_triangular(self._triangle, sides.T, "T", check_finite=False)
             halfway[self.factor.diagonal == 0] = 0
             return linalg.solve_triangular(self._triangle, halfway, check_finite=False).T
+
+    def forward_solutions(self) -> Floats:
+        """The z of Uᵀz = b: (sides, n)."""
+        return self._memory[: self._size, self._size : len(self._memory) - 3].T
+
+    def inverse_triangle(self) -> Floats:
+        """U⁻¹, for a matrix with no dependent column, which was given as its upper triangle."""
+        return (
+            linalg.lapack.dtrtri(self._triangle.T, lower=True)[0].T
+            if self._size
+            else self._triangle
+        )
 
     def null_vectors(self, dependent: Counts) -> Floats:
         """For each of these columns, the combination with the earlier ones that is zero."""
