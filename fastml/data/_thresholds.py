@@ -148,6 +148,14 @@ def thin(tally: Tally, size: int) -> Tally:
     return Tally(np.searchsorted(kept, tally.starts), tally.values[kept], weights, distinct)
 
 
+def spread_values(tally: Tally, most: int) -> Floats:
+    """Of one column, the least and the greatest value, and between them those where cuts fall."""
+    if len(tally.values) <= most:
+        return tally.values.copy()
+    inner = _cut_positions(tally, most - 2) if most > 2 else np.empty(0, int)
+    return tally.values[np.unique([0, *inner, len(tally.values) - 1])]
+
+
 def _round_between(low: Floats, high: Floats) -> Floats:
     """A short decimal near the middle, so that a test prints exactly as it is applied.
 
