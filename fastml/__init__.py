@@ -1,4 +1,4 @@
-"""ID3 decision trees and ridge regression near the limit of the CPU.
+"""Decision trees, linear models and additive models near the limit of the CPU.
 
 The names in `__all__`, `fastml.plot` and `fastml.distributed` are public. Everything else is
 private, and may change in any release.
@@ -7,6 +7,7 @@ private, and may change in any release.
 import importlib
 from typing import Any
 
+from fastml._export import export_text
 from fastml._metrics import rmse
 from fastml.data._bits import BitMatrix
 from fastml.data._folds import split
@@ -15,6 +16,8 @@ from fastml.data._tidy import tidy
 from fastml.io._batches import fit_batches
 from fastml.io.model_files._model_file import load, save
 from fastml.linear._summary import Summary
+from fastml.linear.additive._estimators import AdditiveClassifier, AdditiveRegressor
+from fastml.linear.additive._view import Term
 from fastml.linear.logistic._estimator import LogisticRegression
 from fastml.linear.ridge._ridge import Ridge, solve_ridge
 from fastml.linear.ridge._ridge_cv import RidgeCV
@@ -24,7 +27,7 @@ from fastml.selection._cross_validation import cross_validate
 from fastml.selection._pruning_curve import PruningCurve, pruning_curve
 from fastml.selection._reports import ClassificationReport, RegressionReport
 from fastml.tree._classifier import TreeClassifier
-from fastml.tree._export import export_dot, export_rules, export_text
+from fastml.tree._export import export_dot, export_rules
 from fastml.tree._information import entropy, information_gain
 from fastml.tree._one_vs_rest import OneVsRestTreeClassifier
 from fastml.tree._view import TreeView
@@ -32,6 +35,8 @@ from fastml.tree._votes import Votes
 
 __version__ = "0.1.0"
 __all__ = [
+    "AdditiveClassifier",
+    "AdditiveRegressor",
     "BetaSearch",
     "BitMatrix",
     "ClassificationReport",
@@ -43,6 +48,7 @@ __all__ = [
     "Ridge",
     "RidgeCV",
     "Summary",
+    "Term",
     "TreeClassifier",
     "TreeView",
     "Votes",

@@ -12,6 +12,7 @@ LAYERS = [
     "_results",
     "tree",
     "linear",
+    "_export",
     "selection",
     "io",
     "plot",

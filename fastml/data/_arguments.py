@@ -42,3 +42,10 @@ def check_numbers(name: str, values: Any, high: float = math.inf) -> Floats:
     if items.ndim != 1 or not items.size:
         raise ValueError(f"{name} must be a number or a non-empty list of numbers, got {values!r}")
     return np.array([check_number(name, item, 0, high) for item in items])
+
+
+def check_names(argument: str, given: Any, count: int) -> list[str]:
+    names = [str(name) for name in given]
+    if len(names) != count:
+        raise ValueError(f"{argument} has {len(names)} names, and the model has {count}")
+    return names

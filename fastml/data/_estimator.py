@@ -50,6 +50,10 @@ class TableEstimator(BaseEstimator):
         owners = (type(self).fit.__module__, type(self).predict.__module__)
         return not all(module.startswith("fastml.") for module in owners)
 
+    def _uses_row_numbers(self) -> bool:
+        """Whether a fit depends on each part's `first_row`, which costs a cluster a pass."""
+        return getattr(self, "cv", None) is not None
+
     def _level_cap(self) -> int:
         return check_integer("max_categories", self.max_categories, 1)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastml.data._arguments import check_integer
+from fastml.data._arguments import check_integer, check_names
 from fastml.data._layout import Layout
 from fastml.runtime._jit import Counts
 from fastml.tree._base import BaseTreeClassifier
@@ -76,13 +76,6 @@ class NamedTree:
         return [self.label(node), *count_lines, *filter(None, [self.hidden(node)])]
 
 
-def _names(argument: str, given: Any, count: int) -> list[str]:
-    names = [str(name) for name in given]
-    if len(names) != count:
-        raise ValueError(f"{argument} has {len(names)} names, and the model has {count}")
-    return names
-
-
 def named_trees(
     model: Any, feature_names: Any, class_names: Any, max_depth: int | None
 ) -> list[NamedTree]:
@@ -95,10 +88,10 @@ def named_trees(
         check_integer("max_depth", max_depth, 0)
     layout = model._layout
     if feature_names is not None:
-        names = tuple(_names("feature_names", feature_names, len(layout.schema.kinds)))
+        names = tuple(check_names("feature_names", feature_names, len(layout.schema.kinds)))
         layout = replace(layout, schema=replace(layout.schema, names=names, tidy=False))
     given = model.classes_ if class_names is None else class_names
-    labels = _names("class_names", given, len(model.classes_))
+    labels = check_names("class_names", given, len(model.classes_))
     if not isinstance(model, OneVsRestTreeClassifier):
         return [NamedTree(model._trees[0], layout, labels, None, max_depth)]
     return [
@@ -119,28 +112,7 @@ def _sections(trees: list[NamedTree], lines_of: Any) -> str:
     return "\n".join(sections)
 
 
-def export_text(
-    model: Any, *, feature_names: Any = None, class_names: Any = None, max_depth: int | None = None
-) -> str:
-    """A fitted classifier's trees as an indented outline.
-
-    Parameters
-    ----------
-    model : TreeClassifier or OneVsRestTreeClassifier
-    feature_names, class_names : lists of str, optional
-        By default, those that the model was fitted with.
-    max_depth : int, optional
-        Show only this many levels of tests, and say how many leaves that hides.
-
-    Examples
-    --------
-    >>> from fastml import TreeClassifier
-    >>> model = TreeClassifier().fit({"age": [20, 37, 38]}, ["young", "young", "old"])
-    >>> print(export_text(model), end="")
-    age > 37: old (support 1, purity 100.0%)
-    age <= 37: young (support 2, purity 100.0%)
-    """
-
+def trees_as_text(model: Any, feature_names: Any, class_names: Any, max_depth: int | None) -> str:
     def lines(named: NamedTree) -> Iterator[str]:
         for node in named.visible():
             start = (

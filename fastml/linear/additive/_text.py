@@ -1,0 +1,43 @@
+"""An additive model's terms as a table."""
+
+from typing import Any
+
+import numpy as np
+
+from fastml._results import format_table, printable
+from fastml.data._arguments import check_names
+from fastml.linear.additive._estimators import BaseAdditive
+from fastml.linear.additive._view import Term, label_of, terms_of
+
+
+def _extreme(term: Term, values: Any, sign: int) -> str:
+    """Among the points that have rows."""
+    at = np.unravel_index(np.where(term.share > 0, sign * values, -np.inf).argmax(), values.shape)
+    place = ", ".join(label_of(points[index]) for points, index in zip(term.points, at))
+    return f"{values[at] + 0.0:+.3g} at {printable(place)}" if values.any() else ""
+
+
+def terms_as_text(model: BaseAdditive, feature_names: Any, class_names: Any) -> str:
+    model._check_fitted()
+    names = (
+        None
+        if feature_names is None
+        else check_names("feature_names", feature_names, model.n_features_in_)
+    )
+    titles, scale = model._name_outputs(class_names)
+    terms, sections = terms_of(model._model, names), []
+    for at, intercept in enumerate(model._model.coefficients[:, 0]):
+        lines = ((term, term.values[at] if titles else term.values) for term in terms)
+        rows = (
+            [
+                printable(term.name),
+                f"{term.importance:.3g}",
+                *(_extreme(term, v, s) for s in (-1, 1)),
+            ]
+            for term, v in lines
+        )
+        heading = f"{scale}{f' of {printable(titles[at])}' if titles else ''} = {intercept:.4g} +"
+        sections.append(
+            f"{heading}\n{format_table(['term', 'importance', 'lowest', 'highest'], rows)}\n"
+        )
+    return "\n".join(sections)

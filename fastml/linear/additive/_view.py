@@ -1,0 +1,98 @@
+"""The terms of an additive model as users see them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastml._results import Result
+from fastml.data._schema import DATE, Schema
+from fastml.linear.additive._axes import Axis
+from fastml.linear.additive._fitted import Additive
+from fastml.runtime._jit import Array, Floats
+
+OTHERS, MISSING = "(others)", "(missing)"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Term(Result):
+    """One curve, set of levels or pair of an additive model.
+
+    Attributes
+    ----------
+    name : str
+        "age", or "make × age".
+    columns : tuple of one or two column names
+    importance : float
+        The term's standard deviation over the training rows, on the fitted scale.
+    points : tuple of arrays, one for each of `columns`
+        The knots, as numbers or dates, and then NaN or NaT for a gap; or the levels as text.
+    values, standard_error : arrays with one dimension for each of `columns`
+        What the term adds at the points, between which it is linear. With more than two classes,
+        there is one more dimension in front.
+    share : array with one dimension for each of `columns`
+        The share of the training rows that lies at each point.
+
+    Examples
+    --------
+    >>> from fastml import AdditiveRegressor
+    >>> (term,) = AdditiveRegressor().fit({"size": ["s", "l"] * 20}, [1, 5] * 20).terms_
+    >>> term.points[0].tolist(), term.values.round(3).tolist()
+    (['l', 's'], [2.0, -2.0])
+    """
+
+    name: str
+    columns: tuple[str, ...]
+    importance: float
+    points: tuple[Array, ...]
+    values: Floats
+    standard_error: Floats
+    share: Floats
+
+    def __repr__(self) -> str:
+        return f"Term({self.name!r}, importance {self.importance:.3g})"
+
+
+def label_of(point: Any) -> str:
+    if isinstance(point, str):
+        return point
+    if np.isnan(point):
+        return MISSING
+    if isinstance(point, np.datetime64):
+        return str(np.datetime_as_string(point.astype("M8[s]"), "auto"))
+    return f"{point:.0f}" if 1000 <= abs(point) < 1e9 else f"{point:.4g}"
+
+
+def _points(axis: Axis, schema: Schema) -> Array:
+    if axis.knots is not None:
+        points = np.append(axis.knots, np.nan)[: axis.size]
+        if schema.kinds[axis.column] == DATE:
+            return np.datetime64(0, "us") + np.rint(points * 86_400e6).astype("m8[us]")
+        return points
+    assert axis.cells is not None
+    names, members = np.full(axis.size, OTHERS, object), np.bincount(axis.cells[axis.cells >= 0])
+    for level, cell in zip(schema.levels[axis.column], axis.cells):
+        names[cell] = OTHERS if members[cell] > 1 else MISSING if level is None else level
+    return names
+
+
+def terms_of(model: Additive, names: Sequence[str] | None = None) -> tuple[Term, ...]:
+    """By falling importance."""
+    layout, terms = model.layout, []
+    outputs = (len(model.coefficients),) * (len(model.coefficients) > 1)
+    importances = np.hypot.reduce(model.deviations, axis=0) / np.sqrt(len(model.deviations))
+    for axes, span, importance in zip(layout.terms, layout.spans, importances.tolist()):
+        shape, turned = tuple(axis.size for axis in axes), axes[0].column > axes[-1].column
+        arrays = [
+            each[:, span].reshape(outputs + shape) for each in (model.coefficients, model.errors)
+        ]
+        arrays.append(model.shares[span].reshape(shape))
+        if turned:
+            axes, arrays = axes[::-1], [array.swapaxes(-1, -2) for array in arrays]
+        columns = tuple(
+            names[axis.column] if names else layout.schema.name(axis.column) for axis in axes
+        )
+        points = tuple(_points(axis, layout.schema) for axis in axes)
+        terms.append(Term(" × ".join(columns), columns, importance, points, *arrays))
+    return tuple(sorted(terms, key=lambda term: -term.importance))
