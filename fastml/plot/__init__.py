@@ -13,6 +13,7 @@ with needs("matplotlib", "plotting"):
         predictions,
     )
     from fastml.plot._diagrams import tree, trees
+    from fastml.plot._terms import terms
 
 __all__ = [
     "alpha_curve",
@@ -22,6 +23,7 @@ __all__ = [
     "error_curve",
     "histogram",
     "predictions",
+    "terms",
     "tree",
     "trees",
 ]
