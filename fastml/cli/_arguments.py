@@ -13,11 +13,13 @@ from fastml.selection._pruning_curve import RULES
 from fastml.tree._pruning import RISKS
 from fastml.tree._votes import RESOLVERS
 
-MODELS = {
-    "tree": fastml.TreeClassifier,
-    "one-vs-rest": fastml.OneVsRestTreeClassifier,
-    "ridge": fastml.Ridge,
-    "logistic": fastml.LogisticRegression,
+CLASSIFY, REGRESS = "classify", "regress"
+MODELS: dict[str, dict[str, Any]] = {
+    "tree": {CLASSIFY: fastml.TreeClassifier},
+    "one-vs-rest": {CLASSIFY: fastml.OneVsRestTreeClassifier},
+    "ridge": {REGRESS: fastml.Ridge},
+    "logistic": {CLASSIFY: fastml.LogisticRegression},
+    "additive": {CLASSIFY: fastml.AdditiveClassifier, REGRESS: fastml.AdditiveRegressor},
 }
 
 
@@ -40,6 +42,12 @@ def fill(text: str) -> str | float:
 
 def weights(text: str) -> Any:
     return text if text == "balanced" else dict(json.loads(text))
+
+
+def pairs(text: str) -> Any:
+    if text == "auto" or text.isdecimal():
+        return text if text == "auto" else int(text)
+    return [tuple(map(str.strip, pair.split(":"))) for pair in text.split(",")]
 
 
 def encoding(text: str) -> str:
@@ -78,6 +86,8 @@ _MODEL_FLAGS: dict[str, dict[str, Any]] = {
     "fit_intercept": {**_SWITCH, "help": "ridge, logistic"},
     "penalize_intercept": {**_SWITCH, "help": "ridge"},
     "fill_missing": {"type": fill, "help": "ridge, logistic: mean, or a number"},
+    "pairs": {"type": pairs, "help": "additive: auto, the most to find, or a list as A:B,A:C"},
+    "max_knots": {"type": int, "help": "additive: for each curve"},
     "max_categories": {"type": int, "help": "levels kept for each column"},
     "n_jobs": {"type": int, "help": "threads; by default all cores"},
 }
@@ -119,11 +129,14 @@ def _add_training_flags(parser: argparse.ArgumentParser) -> None:
         "--target", metavar="COL", help="a name, or a position from 0; -1 is the last"
     )
     parser.add_argument("--model", choices=MODELS, required=True)
+    parser.add_argument(
+        "--task", choices=[CLASSIFY, REGRESS], help="additive: by default the target's kind"
+    )
     parser.add_argument("--random-state", type=int, default=0, help="seeds folds and ties")
     add = parser.add_argument_group("the model's arguments").add_argument
     for name, options in _MODEL_FLAGS.items():
         add(flag(name), **options)
-    add("--log-target", action="store_true", help="ridge: fit log1p of the target")
+    add("--log-target", action="store_true", help="regression: fit log1p of the target")
 
 
 def _add_report_flags(parser: argparse.ArgumentParser, folds: str) -> None:
@@ -150,7 +163,9 @@ def _add_search_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def make_parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="fastml", description="Fast ID3 decision trees and ridge regression.")
+    parser = _Parser(
+        prog="fastml", description="Fast, readable models: trees, linear and additive."
+    )
     parser.add_argument("--version", action="version", version=fastml.__version__)
     commands = parser.add_subparsers(dest="command", required=True)
 
@@ -177,6 +192,7 @@ def make_parser() -> argparse.ArgumentParser:
         "--format", choices=["text", "rules", "dot"], default="text", help="for trees"
     )
     show.add_argument("--max-depth", type=int, help="for text and dot: show only the top")
+    show.add_argument("--plots", type=Path, metavar="DIR", help="draw the model into this folder")
     return parser
 
 
@@ -184,15 +200,20 @@ def dialect_of(args: argparse.Namespace) -> Dialect:
     return Dialect(*(getattr(args, name) for name in Dialect._fields))
 
 
-def model_of(args: argparse.Namespace) -> Any:
-    model = MODELS[args.model](tidy_text=not args.keep_case)
+def model_of(args: argparse.Namespace, task: str) -> Any:
+    if task not in MODELS[args.model]:
+        raise ValueError(f"--task {task} does not apply to --model {args.model}")
+    model = MODELS[args.model][task](tidy_text=not args.keep_case)
     known = model.get_params()
     given = {name: getattr(args, name) for name in _MODEL_FLAGS if getattr(args, name) is not None}
     if args.log_target:
         given["target_transform"] = "log1p"
     for name in given.keys() - known.keys():
         spelt = "--log-target" if name == "target_transform" else flag(name)
-        raise ValueError(f"{spelt} does not apply to --model {args.model}")
+        raise ValueError(
+            f"{spelt} does not apply to --model {args.model}"
+            + f" --task {task}" * (len(MODELS[args.model]) > 1)
+        )
     if "random_state" in known:
         given["random_state"] = args.random_state
     model.set_params(**given)._check_arguments()

@@ -10,7 +10,7 @@ from typing import Any
 from sklearn.base import is_classifier
 
 import fastml
-from fastml.cli._arguments import dialect_of, flag, model_of
+from fastml.cli._arguments import dialect_of, flag
 from fastml.cli._output import Pictures, as_json, as_text, contents_of, describe
 from fastml.cli._training import Training, with_progress
 from fastml.io._atomic import replacing
@@ -49,14 +49,14 @@ def _folds(args: Namespace) -> dict[str, Any]:
 
 def train(args: Namespace) -> None:
     _check_output(args.output, args.data)
-    training = Training(args, model_of(args))
+    training = Training(args)
     model = training.fit_on_cluster(args.scheduler) if args.scheduler else training.fit()
     training.save(model, args.output)
     print(describe(model))
 
 
 def cv(args: Namespace) -> None:
-    training, pictures = Training(args, model_of(args)), Pictures(args.plots)
+    training, pictures = Training(args), Pictures(args.plots)
     X, y, weights = training.read_all()
     report = fastml.cross_validate(training.model, X, y, sample_weight=weights, **_folds(args))
     print(as_json(report) if args.json else report)
@@ -77,20 +77,24 @@ def _search_options(args: Namespace, search: str) -> dict[str, Any]:
 
 def tune(args: Namespace) -> None:
     _check_output(args.output, args.data)
+    if args.model not in _SEARCHES:
+        raise ValueError(f"--model {args.model} has nothing to tune; use train or cv")
     search = args.search or ("beta" if args.betas else _SEARCHES[args.model][0])
-    options, model, pictures = _search_options(args, search), model_of(args), Pictures(args.plots)
+    options, training = _search_options(args, search), Training(args)
+    model, pictures = training.model, Pictures(args.plots)
     result: Any
-    tuner: Any
     chosen = {}
     if args.model == "ridge":
         shared = {name: value for name, value in model.get_params().items() if name != "alpha"}
-        tuner = fastml.RidgeCV(cv=args.cv, random_state=args.random_state, **options, **shared)
-        result = best = (training := Training(args, tuner)).fit()
+        training.model = fastml.RidgeCV(
+            cv=args.cv, random_state=args.random_state, **options, **shared
+        )
+        result = best = training.fit()
     else:
-        X, y, weights = (training := Training(args, model)).read_all()
+        X, y, weights = training.read_all()
         common = {"sample_weight": weights, **_folds(args)}
         if search != "pruning":
-            tuner = fastml.tune_beta if search == "beta" else tune_alpha
+            tuner: Any = fastml.tune_beta if search == "beta" else tune_alpha
             result = tuner(model, X, y, **common, **options)
             best = result.best_estimator
         else:
@@ -104,7 +108,7 @@ def tune(args: Namespace) -> None:
     print(as_json(result, **chosen) if args.json else f"{as_text(result)}\n\n{describe(best)}")
     pictures.of_result(result, **options if search == "pruning" else {})
     if search != "alpha":
-        pictures.of_trees(best)
+        pictures.of_model(best)
 
 
 def predict(args: Namespace) -> None:
@@ -129,3 +133,4 @@ def show(args: Namespace) -> None:
     else:
         text = f"{describe(model)}\n\n{contents_of(model, args.max_depth)}"
     print(text, end="")
+    Pictures(args.plots).of_model(model)

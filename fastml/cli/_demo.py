@@ -56,8 +56,8 @@ def demo(args: Namespace) -> None:
     search = fastml.tune_beta(fastml.OneVsRestTreeClassifier(), X, digits)
     trees = section("Tune β for one tree a digit", search).best_estimator
     section("Cross-validate those trees", fastml.cross_validate(trees, X, digits))
-    pictures.of_trees(tree)
-    pictures.of_trees(trees)
+    pictures.of_model(tree)
+    pictures.of_model(trees)
 
     patients, progress = load_diabetes(return_X_y=True)
     print(f"\nDiabetes: {len(progress)} patients, and how the disease progressed.", flush=True)

@@ -10,6 +10,7 @@ import fastml
 from fastml._results import format_table, printable, scale_note
 from fastml.linear._model import LinearModel, NoUncertaintyError
 from fastml.linear._summary import INTERCEPT
+from fastml.linear.additive._estimators import BaseAdditive
 from fastml.selection._alpha_search import AlphaSearch
 
 _JSON_FIELDS: dict[type, str] = {
@@ -57,6 +58,11 @@ def describe(model: Any) -> str:
     if isinstance(model, LinearModel):
         alpha = model.alpha_ if isinstance(model, fastml.RidgeCV) else model.alpha
         facts += [f"{model.coef_.size:,} weights{scale}", f"alpha {alpha:.3g}"]
+    elif isinstance(model, BaseAdditive):
+        facts += [
+            f"{len(model.terms_):,} terms{scale}",
+            f"{len(model._model.layout.pairs)} of them pairs",
+        ]
     else:
         facts += [f"{model.get_n_leaves():,} leaves", f"depth {model.get_depth()}"]
     return f"{type(model).__name__} on {model.n_features_in_:,} columns: {', '.join(facts)}"
@@ -100,9 +106,14 @@ class Pictures:
         if self.folder is not None:
             self._write(self.folder, _PICTURE_NAMES[type(result)], result.plot(**options))
 
-    def of_trees(self, model: Any) -> None:
-        if self.folder is not None:
+    def of_model(self, model: Any) -> None:
+        if self.folder is None:
+            return
+        if isinstance(model, LinearModel):
+            self._write(self.folder, "effects", model.summary().plot())
+        else:
             name = "trees" if isinstance(model, fastml.OneVsRestTreeClassifier) else "tree"
+            name = "terms" if isinstance(model, BaseAdditive) else name
             self._write(self.folder, name, getattr(self.plot, name)(model))
 
     def of_target(self, y: Any) -> None:

@@ -2,20 +2,24 @@
 
 import argparse
 import itertools
+import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 from sklearn.base import is_classifier
 from tqdm import tqdm
 
-from fastml.cli._arguments import dialect_of
+from fastml.cli._arguments import CLASSIFY, MODELS, REGRESS, dialect_of, model_of
 from fastml.data._schema import tidy_text
 from fastml.io._batches import fit_batches
 from fastml.io.data_files._training_files import Batch, TrainingFiles
 from fastml.io.model_files._model_file import save
+from fastml.linear.additive._estimators import AdditiveRegressor
 
 _Rows = TypeVar("_Rows")
+_FEW_VALUES = 20
 
 
 def with_progress(batches: Iterable[_Rows]) -> Iterator[_Rows]:
@@ -32,22 +36,52 @@ def _peek(batches: Iterator[Batch], count: int) -> list[Batch]:
     return first
 
 
+def _files(args: argparse.Namespace, classifying: bool) -> TrainingFiles:
+    return TrainingFiles(
+        args.data,
+        dialect_of(args),
+        args.target,
+        classifying,
+        tidy=not args.keep_case,
+        dropped=args.drop,
+        categorical=args.categorical_features,
+        weight=args.weight,
+        skip_missing_targets=args.skip_missing_targets,
+    )
+
+
+def _task(args: argparse.Namespace) -> str:
+    """The flags' or the model's; or else the first batch's kind of target, if that is clear."""
+    tasks = list(MODELS[args.model])
+    if args.task or len(tasks) == 1:
+        return args.task or tasks[0]
+    if args.log_target or args.class_weight:
+        return REGRESS if args.log_target else CLASSIFY
+    with warnings.catch_warnings(action="ignore"):  # Training will give those that apply.
+        try:
+            values = np.unique(_peek(iter(_files(args, False)), 1)[0].y)
+        except ValueError:
+            labels = set(_peek(iter(_files(args, True)), 1)[0].y.tolist())
+            numerals = sum(not any(map(str.isalpha, str(label))) for label in labels)
+            if numerals > _FEW_VALUES:  # Amounts, with a flaw that the error names.
+                raise
+            return CLASSIFY
+    if len(values) > _FEW_VALUES or (values % 1).any():
+        return REGRESS
+    if len(values) > 2:
+        raise ValueError(
+            f"the target holds {len(values)} whole numbers, which may be classes or amounts; pass "
+            "--task classify or --task regress"
+        )
+    return CLASSIFY
+
+
 class Training:
     """The files, and a model whose arguments are made to speak of their columns and labels."""
 
-    def __init__(self, args: argparse.Namespace, model: Any) -> None:
-        self.model = model
-        self.files = TrainingFiles(
-            args.data,
-            dialect_of(args),
-            args.target,
-            classifying=is_classifier(model),
-            tidy=not args.keep_case,
-            dropped=args.drop,
-            categorical=args.categorical_features,
-            weight=args.weight,
-            skip_missing_targets=args.skip_missing_targets,
-        )
+    def __init__(self, args: argparse.Namespace) -> None:
+        self.model = model_of(args, _task(args))
+        self.files = _files(args, is_classifier(self.model))
 
     def _adapt(self, first: Batch) -> None:
         model, schema = self.model, first.table.schema
@@ -60,6 +94,8 @@ class Training:
     def save(self, model: Any, path: Path) -> None:
         """With how the files were read, so that `predict` reads new ones alike."""
         model._reading = self.files.reading
+        if isinstance(model, AdditiveRegressor):
+            model._name_target(self.files.target_name)
         save(model, path)
 
     def read_all(self) -> Batch:
@@ -84,9 +120,16 @@ class Training:
         self._adapt(_peek(iter(self.files), 1)[0])  # This also fixes the kinds for all workers.
         batches = list(itertools.starmap(task(_read_piece, self.files), self.files.pieces()))
         with connected(address) as client:
-            return fit_partitions(self.model, client, batches, list)
+            counts = [*map(task(_count_rows), batches)]
+            return fit_partitions(
+                self.model, client, batches, lambda: client.compute(counts, sync=True)
+            )
 
 
 def _read_piece(files: TrainingFiles, path: Path, piece: int | None) -> Batch | None:
     batches = list(files.read(path, piece))
     return Batch.concatenate(batches) if batches else None
+
+
+def _count_rows(batch: Batch | None) -> int:
+    return 0 if batch is None else len(batch.table)

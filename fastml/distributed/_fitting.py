@@ -56,9 +56,9 @@ def fit_partitions(
     count_lengths: Callable[[], Sequence[int]],
     max_local_rows: int | None = None,
 ) -> Any:
-    """Lengths are counted only for folds, which need each row's position."""
-    folded = getattr(model, "cv", None) is not None
-    first_rows = [0, *itertools.accumulate(count_lengths())] if folded else [0] * len(batches)
+    """Lengths are counted only where the model needs each row's position."""
+    numbered = model._uses_row_numbers()
+    first_rows = [0, *itertools.accumulate(count_lengths())] if numbered else [0] * len(batches)
     parts = Partitions(client, batches, model._reader(), first_rows)
     with use_threads(model.n_jobs):
         if isinstance(model, BaseTreeClassifier):

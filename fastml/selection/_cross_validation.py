@@ -13,6 +13,7 @@ from fastml.data._folds import Folds, count_rows, make_folds, select_rows
 from fastml.data._level_review import warn_about_levels
 from fastml.data._parts import Part
 from fastml.data._regressing import TableRegressor
+from fastml.data._table import Table
 from fastml.data._targets import (
     Labels,
     class_positions,
@@ -87,11 +88,11 @@ def _ridge_outputs(model: Ridge | RidgeCV, part: Part, folds: Folds, groups: Any
     return [each.evaluate(part.table.take(rows)) for each, rows in zip(equations, folds.tests)]
 
 
-def _class_outputs(model: ScoringClassifier, part: Part, folds: Folds) -> Iterator[Array]:
-    """The first fold speaks for all of what is doubtful in the columns."""
+def _refitted(model: Any, part: Part, folds: Folds) -> Iterator[tuple[Any, Table]]:
+    """Each fold's model and test rows. The first speaks for all of what is doubtful."""
     for fold, test in enumerate(folds.tests):
         fitted = clone(model)._fit_part(part.take(folds.train(fold)), quiet=fold > 0)
-        yield read_labels(fitted._predict_table(part.table.take(test))).among(part.y.classes).codes
+        yield fitted, part.table.take(test)
 
 
 def _weight_argument(model: Any) -> str:
@@ -163,11 +164,18 @@ def cross_validate(
             pool = _Pool(make_folds(cv, part.y, groups, random_state), part.weights)
             outputs = _ridge_outputs(model, part, pool.folds, groups)
             return pool.regression(part.y, outputs, model.target_transform)
-    if isinstance(model, ScoringClassifier) and not model._is_customised():
+    if isinstance(model, ScoringClassifier | TableRegressor) and not model._is_customised():
         with use_threads(model.n_jobs):
             part = model._reader().read_all(X, y, sample_weight)
             pool = _Pool(make_folds(cv, part.y, groups, random_state), part.weights)
-            return pool.classification(part.y, [*_class_outputs(model, part, pool.folds)])
+            fits = _refitted(model, part, pool.folds)
+            if isinstance(model, TableRegressor):
+                outputs = [fitted._scores(test) for fitted, test in fits]
+                return pool.regression(part.y, outputs, model.target_transform)
+            predicted = (read_labels(fitted._predict_table(test)) for fitted, test in fits)
+            return pool.classification(
+                part.y, [each.among(part.y.classes).codes for each in predicted]
+            )
     if isinstance(model, type) or not hasattr(model, "predict"):
         raise ValueError(f"model must be an instance of a classifier or regressor, got {model!r}")
     truth = (read_labels if is_classifier(model) else read_targets)(y, count_rows(X))

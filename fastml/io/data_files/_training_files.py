@@ -52,6 +52,11 @@ class TrainingFiles:
     def __post_init__(self) -> None:
         self.reading = Reading(self.dialect)
 
+    @property
+    def target_name(self) -> str | None:
+        """As the first file spells it, once that has been read."""
+        return self._columns[-1 - bool(self.weight)].name if self._columns else self.target
+
     def _format(self, path: Path) -> str:
         return format_of(path, bool(self.dialect.separator))
 

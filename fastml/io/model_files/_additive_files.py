@@ -1,0 +1,81 @@
+"""An additive model's state in a model file. Kernels trust the axes, so all of them are checked."""
+
+from typing import Any
+
+import numpy as np
+
+from fastml.data._arguments import check_choice
+from fastml.data._regressing import TRANSFORMS
+from fastml.data._schema import Schema
+from fastml.io.model_files._archive import Archive, Contents, require
+from fastml.io.model_files._classes import read_classes, write_classes
+from fastml.linear.additive._axes import Axis
+from fastml.linear.additive._estimators import AdditiveClassifier, AdditiveRegressor
+from fastml.linear.additive._fitted import Additive
+from fastml.linear.additive._layout import MAX_COEFFICIENTS, Layout
+
+_VALUES = ("coefficients", "errors", "shares", "deviations")
+
+
+def write_additive(model: AdditiveRegressor | AdditiveClassifier, contents: Contents) -> None:
+    axes = [axis for term in model._model.layout.terms for axis in term]
+    counts = [
+        [axis.column, axis.size, 0 if axis.knots is None else len(axis.knots)] for axis in axes
+    ]
+    contents.add(
+        "terms",
+        {},
+        axes=np.array(counts, np.int64),
+        knots=np.concatenate([np.empty(0), *(a.knots for a in axes if a.knots is not None)]),
+        cells=np.concatenate(
+            [np.empty(0, np.int32), *(a.cells for a in axes if a.cells is not None)]
+        ),
+        **{name: getattr(model._model, name) for name in _VALUES},
+    )
+    if isinstance(model, AdditiveClassifier):
+        write_classes(model.classes_, contents)
+    else:
+        contents.add(
+            "targets", {"target_shape": [], "target": model._target, "transform": model._transform}
+        )
+
+
+def _read_axes(archive: Archive, schema: Schema) -> list[Axis]:
+    knots, cells, axes = archive.floats("knots", None), archive.array("cells", np.int32, None), []
+    for column, size, n_knots in archive.array("axes", np.int64, None, 3).tolist():
+        require(
+            0 <= column < len(schema.kinds) and 0 < size <= MAX_COEFFICIENTS, "an axis is wrong"
+        )
+        if column in schema.levels:
+            own, cells = np.split(cells, [count := len(schema.levels[column]) + 1])
+            used = set(own.tolist()) - {-1} == set(range(size))
+            require(len(own) == count and used and not n_knots, "a level's cell is wrong")
+            axes.append(Axis(column, size, cells=own))
+        else:
+            require(0 < n_knots <= len(knots) and size - n_knots in (0, 1), "a curve is wrong")
+            own, knots = np.split(knots, [n_knots])
+            require((own[:-1] < own[1:]).all(), "a curve's knots do not ascend")
+            axes.append(Axis(column, size, own))
+    require(not len(knots) and not len(cells), "there are knots or cells to spare")
+    return axes
+
+
+def read_additive(archive: Archive, schema: Schema, model: Any) -> None:
+    axes, width = _read_axes(archive, schema), len(schema.kinds)
+    in_order = [axis.column for axis in axes[:width]] == [*range(width)]
+    require(in_order and not (len(axes) - width) % 2, "the axes do not make terms")
+    layout = Layout(schema, axes[:width], [*zip(axes[width::2], axes[width + 1 :: 2])])
+    classes = read_classes(archive) if isinstance(model, AdditiveClassifier) else None
+    require(classes is None or len(classes) > 1, "there is just one class")
+    n_outputs, size = len(classes) if classes is not None and len(classes) > 2 else 1, len(layout)
+    shapes = (n_outputs, size), (n_outputs, size), (size,), (n_outputs, len(layout.terms))
+    values = [archive.floats(name, *shape) for name, shape in zip(_VALUES, shapes)]
+    require(all(each.min() >= 0 for each in values[1:]), "an error or a share is negative")
+    if classes is not None:
+        model._adopt(Additive(layout, *values), classes)
+    else:
+        model._adopt(Additive(layout, *values))
+        model._transform = check_choice(
+            "transform", archive.manifest["state"]["transform"], TRANSFORMS
+        )
+        model._name_target(archive.manifest["state"]["target"])
