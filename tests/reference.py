@@ -211,3 +211,27 @@ def ridge_covariance(design, y, penalties, weights):
     freedom = weights.sum() - np.trace(inverse @ gram)
     noise = weights @ residuals**2 / freedom
     return noise * inverse @ gram @ inverse, noise, freedom
+
+
+def hats(values, knots, has_gap):
+    """A curve's design: for each knot a function that is 1 there and 0 at the rest; the gap."""
+    gaps = np.isnan(values)
+    lines = [np.where(gaps, 0, np.interp(values, knots, unit)) for unit in np.eye(len(knots))]
+    return np.column_stack(lines + [gaps] * has_gap)
+
+
+def rowwise_products(first, second):
+    return np.array([np.kron(one, other) for one, other in zip(first, second)])
+
+
+def additive_fit(design, y, covariance, weights, logistic):
+    """The scores at the optimum, for a free intercept and coefficients of this covariance."""
+    values, vectors = np.linalg.eigh(covariance)
+    X = np.column_stack([np.ones(len(y)), design @ vectors * np.sqrt(values.clip(0))])
+    penalty, solution = np.diag([0] + [1] * len(values)), np.zeros(X.shape[1])
+    for _ in range(50 if logistic else 1):
+        means = 1 / (1 + np.exp(-X @ solution)) if logistic else X @ solution
+        curvatures = weights * (means * (1 - means) if logistic else 1)
+        pull = X.T @ (weights * (y - means)) - penalty @ solution
+        solution = solution + np.linalg.solve((X.T * curvatures) @ X + penalty, pull)
+    return X @ solution

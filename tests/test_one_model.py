@@ -27,6 +27,8 @@ MODELS = {
     "ridge --no-fit-intercept --fill-missing 1": Ridge(fit_intercept=False, fill_missing=1.0),
     "ridge --standardize": Ridge(standardize=True),
     "logistic": fastml.LogisticRegression(),
+    "additive --task regress": fastml.AdditiveRegressor(),
+    "additive --task classify": fastml.AdditiveClassifier(),
     "leave-one-out": RidgeCV([0.1, 1, 10]),
     "folds": RidgeCV([0.1, 1, 10], cv=3),
 }
@@ -98,7 +100,8 @@ def test_every_container_dtype_and_order(name, mixed, table):
     frame, y, weights = draw(name, *table, mixed)
     X = frame if mixed else frame.to_numpy()
     expected = outputs(model := clone(MODELS[name]).fit(X, y, weights), X)
-    for convert in FRAMES if mixed else ARRAYS:
+    converters = FRAMES if mixed else ARRAYS
+    for convert in converters[table[0] % 3 :: 3] if "additive" in name else converters:
         assert_one_model(outputs(model, convert(X)), expected)
         assert_one_model(outputs(clone(model).fit(convert(X), y, weights), X), expected)
 

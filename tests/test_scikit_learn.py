@@ -27,6 +27,8 @@ FRAME, PRICE, GRADE = houses()
         RidgeCV(),
         Ridge(standardize=True),
         fastml.LogisticRegression(),
+        fastml.AdditiveRegressor(),
+        fastml.AdditiveClassifier(),
     ]
 )
 def test_estimator_checks(estimator, check):

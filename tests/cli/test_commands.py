@@ -2,13 +2,14 @@ import json
 import os
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.io import savemat
 
 import fastml
 from fastml import OneVsRestTreeClassifier, Ridge, RidgeCV, TreeClassifier
-from tests.samples import assert_same_trees, bits, houses
+from tests.samples import ROOT, assert_same_trees, bits, houses
 
 FRAME, PRICE, GRADE = houses()
 TREE = "d.csv --target grade --drop price --model"
@@ -109,3 +110,29 @@ def test_demo(run):
 )
 def test_real_files_run_as_they_are(run, data, name, flags, field, low, high):
     assert low < np.min(json.loads(run(f"tune --json {flags}", data / name)[0])[field]) < high
+
+
+def test_linear_models_show_their_summary(run):
+    found = json.loads(
+        run(f"tune {TREE} logistic --alphas 0.01,0.1,1 --cv 3 --json --output m --plots p")[0]
+    )
+    expected = fastml.LogisticRegression(found["best_alpha"]).fit(FRAME, GRADE)
+    assert repr(expected.summary()) in run("show m --plots p")[0]
+    assert run("predict m d.csv")[0].split()[1:] == expected.predict(FRAME).tolist()
+    assert sorted(os.listdir("p")) == ["alpha.png", "effects.png"]
+    assert "(intercept)" in run("show", ROOT / "tests/io/released/v1/Ridge.fastml")[0]
+
+
+def test_an_additive_model_takes_its_task_from_the_target(run):
+    run("train d.csv --target price --drop grade --model additive --pairs area:city --output m")
+    expected = fastml.AdditiveRegressor(pairs=[("area", "city")]).fit(
+        FRAME, pd.Series(PRICE, name="price")
+    )
+    assert fastml.export_text(expected) in run("show m --plots p")[0]
+    assert os.listdir("p") == ["terms.png"]
+    assert json.loads(run(f"cv {TREE} additive --cv 3 --json")[0])["accuracy"] > 0.8
+    assert "Classifier" in run("train d.csv --target lift --model additive --output m")[0]
+    rooms = "train d.csv --target rooms --skip-missing-targets --model additive --output m"
+    assert "--task classify or --task regress" in run(rooms, status=1)[1]
+    assert "Regressor" in run(rooms, "--task", "regress")[0]
+    assert "nothing to tune" in run(f"tune {TREE} additive", status=1)[1]

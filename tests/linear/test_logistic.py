@@ -207,7 +207,7 @@ def test_churn_straight_from_the_file(data, tmp_path, capsys):
     assert main(["tune", str(path), "--drop", "customerID", "--cv", "3", *flags.split()]) == 0
     assert min(json.loads(capsys.readouterr().out)["log_loss"]) < 0.42
     X = pd.read_csv(path)
-    y, folds = X.pop("Churn"), StratifiedKFold(5, shuffle=True, random_state=0)
+    y, folds = X.pop("Churn"), StratifiedKFold(3, shuffle=True, random_state=0)
     with pytest.warns(FastmlWarning, match="customerID|TotalCharges"):
         scores = cross_val_predict(LogisticRegression(), X, y, cv=folds, method="decision_function")
     assert roc_auc_score(y, scores) >= 0.84
