@@ -83,7 +83,15 @@ def test_bad_input_is_a_value_error(client):
             fit(Ridge(), *arguments, client)
 
 
-@pytest.mark.parametrize("model", ["tree --target grade", "ridge --target price"])
+@pytest.mark.parametrize(
+    "model",
+    [
+        "tree --target grade",
+        "ridge --target price",
+        "logistic --target grade",
+        "additive --target price",
+    ],
+)
 def test_the_command_line(client, tmp_path, model):
     frame, price, grade = houses()
     frame.assign(price=price.round(), grade=grade).to_parquet(

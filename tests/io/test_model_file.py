@@ -8,6 +8,7 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
@@ -15,11 +16,18 @@ from sklearn.model_selection import RepeatedKFold
 
 import fastml
 from fastml import OneVsRestTreeClassifier, Ridge, RidgeCV, TreeClassifier, load, save
+from fastml.cli._output import contents_of
+from fastml.io.model_files._model_file import VERSION
+from fastml.io.model_files._registry import KINDS
 from tests.samples import houses
 
 FRAME, PRICE, GRADE = houses(n_rows=60)
 RELEASED = Path(__file__).parent / "released"
 FIXTURES = sorted(RELEASED.glob("*/*.fastml"))
+
+
+def name_of(path):
+    return f"{path.parent.name}-{path.stem}"
 
 
 def entries_of(path):
@@ -56,6 +64,12 @@ def write_entries(path, manifest, arrays):
             np.column_stack([PRICE, PRICE + 1]),
         ),
         (RidgeCV([1, 2], cv=RepeatedKFold(n_splits=2, n_repeats=2, random_state=1)), PRICE),
+        (fastml.LogisticRegression(class_weight={"low": 0}), GRADE),
+        (
+            fastml.AdditiveRegressor(pairs=[("city", "rooms")], target_transform="log1p"),
+            pd.Series(PRICE, name="p"),
+        ),
+        (fastml.AdditiveClassifier(pairs=1), GRADE),
     ],
 )
 @pytest.mark.filterwarnings("ignore:the best alpha")
@@ -79,14 +93,26 @@ def test_partial_fit_goes_on_after_load(tmp_path):
         load(tmp_path / "m").partial_fit(FRAME, PRICE)
 
 
-@pytest.mark.parametrize("name", ["TreeClassifier", "OneVsRestTreeClassifier", "Ridge", "RidgeCV"])
-@pytest.mark.parametrize("version", ["v1"])
-def test_released_files_open(version, name):
+@pytest.mark.parametrize("path", FIXTURES, ids=name_of)
+def test_released_files_open(path):
     """These files and their expected values must never be made again."""
-    expected = json.loads((RELEASED / version / "expected.json").read_text())
-    model = load(RELEASED / version / f"{name}.fastml")
-    assert type(model).__name__ == name
-    assert model.predict(expected["rows"]).tolist() == pytest.approx(expected[name])
+    expected, model = json.loads((path.parent / "expected.json").read_text()), load(path)
+    assert type(model).__name__ == path.stem
+    assert model.predict(expected["rows"]).tolist() == pytest.approx(expected[path.stem])
+    if text := expected.get(f"{path.stem} shown"):
+        assert contents_of(model, None).split() == text.split()
+
+
+def test_every_estimator_has_a_file_of_the_current_version():
+    assert {path.stem for path in FIXTURES if path.parent.name == f"v{VERSION}"} == set(KINDS)
+
+
+@pytest.mark.parametrize(
+    "path", [path for path in FIXTURES if path.parent.name == "v1"], ids=name_of
+)
+def test_an_old_file_can_be_saved_again(path, tmp_path):
+    save(old := load(path), tmp_path / "m")
+    assert_array_equal(load(tmp_path / "m").predict(FRAME), old.predict(FRAME))
 
 
 def test_what_cannot_be_saved_is_refused(tmp_path):
@@ -116,6 +142,11 @@ def test_a_newer_version_says_so(tmp_path):
     write_entries(tmp_path / "m", manifest | {"version": 99}, arrays)
     with pytest.raises(ValueError, match="version 99, from a newer fastml"):
         load(tmp_path / "m")
+    manifest, arrays = entries_of(RELEASED / "v2" / "TreeClassifier.fastml")
+    for change in {"estimator": "later"}, {"sections": ["later"]}, {"arguments": {"later": 1}}:
+        write_entries(tmp_path / "m", manifest | change, arrays)
+        with pytest.raises(ValueError, match="holds 'later', from a newer fastml"):
+            load(tmp_path / "m")
 
 
 def use_if_valid(path):
@@ -129,16 +160,17 @@ def use_if_valid(path):
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* was 0 or 1 in training")
         predicted = model.predict(np.array(columns, object).T)
-    if hasattr(model, "classes_"):
+        assert contents_of(model, None)
+    if hasattr(model, "prune"):
         assert fastml.export_rules(model).count(" then ") == model.get_n_leaves()
         assert model.prune(alpha=1e9, risk=model.prune_risk).get_depth() == 0
     return predicted.tolist()
 
 
-@pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.stem)
+@pytest.mark.parametrize("fixture", FIXTURES, ids=name_of)
 def test_damaged_bytes_never_change_a_prediction(fixture, tmp_path):
     rng, good, expected = random.Random(0), fixture.read_bytes(), use_if_valid(fixture)
-    for _ in range(500):
+    for _ in range(500 if fixture.parent.name == "v1" else 150):
         at, length = rng.randrange(len(good)), rng.choice([1, 1, 4, 50, 10**6])
         filling = rng.choice([b"", rng.randbytes(min(length, 50)), b"\xff" * min(length, 50)])
         (tmp_path / "m").write_bytes(good[:at] + filling + good[at + length :])
@@ -194,15 +226,15 @@ def spoil_array(rng, array):
     return array
 
 
-@pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.stem)
+@pytest.mark.parametrize("fixture", FIXTURES, ids=name_of)
 def test_well_formed_nonsense_is_refused_or_harmless(fixture, tmp_path):
     rng, (manifest, arrays), refused = random.Random(1), entries_of(fixture), 0
-    for _ in range(400):
+    for _ in range(n_rounds := 400 if fixture.parent.name == "v1" else 150):
         name = rng.choice(list(arrays))
         write_entries(tmp_path / "a", manifest, arrays | {name: spoil_array(rng, arrays[name])})
         write_entries(tmp_path / "b", spoil_json(rng, manifest), arrays)
         refused += [use_if_valid(tmp_path / "a"), use_if_valid(tmp_path / "b")].count(None)
-    assert 400 < refused < 800
+    assert n_rounds < refused < 2 * n_rounds
 
 
 def test_a_cycle_and_a_huge_header_are_refused(tmp_path):
