@@ -3,7 +3,7 @@
 import json
 import sys
 
-from benches import ridge_cases, tree_cases  # noqa: F401
+from benches import additive_cases, logistic_cases, ridge_cases, tree_cases  # noqa: F401
 from benches.registry import CASES
 from benches.timing import race
 

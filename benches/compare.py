@@ -10,7 +10,7 @@ import re
 import subprocess
 import sys
 import tempfile
-from importlib.metadata import version
+from importlib.metadata import distributions, version
 from pathlib import Path
 
 import joblib
@@ -116,35 +116,53 @@ def cluster_row(title, result):
     ]
 
 
-def sections():
-    limits = machine_limits()
+def _has(name):
+    return any(distributions(name=name))
+
+
+def machine():
+    return f"{joblib.cpu_count()} cores (`{binding.get_host_cpu_name()}`)"
+
+
+def preamble(limits):
     pools = [pool for pool in threadpool_info() if pool["user_api"] == "blas"]
     blas = ", ".join(sorted({pool.get("architecture", pool["internal_api"]) for pool in pools}))
-    yield (
-        f"Measured on {joblib.cpu_count()} cores (`{binding.get_host_cpu_name()}`) "
+    return (
+        f"Measured on {machine()} "
         f"that read {figure(limits['bytes'] / 1e9)} GB/s and reach {figure(limits['flops'] / 1e9)} "
         f"GFLOP/s in BLAS (`{blas}` kernels), with Python {platform.python_version()}, "
-        + ", ".join(f"{name} {version(name)}" for name in _LIBRARIES.split())
+        + ", ".join(f"{name} {version(name)}" for name in _LIBRARIES.split() if _has(name))
         + "."
     )
+
+
+def races(section, limits, names=None, **environment):
     heading = ["work", "fastml", "peer", "its time", "speed-up", "target", "from the limit"]
-    for section in "Trees", "Ridge", "Tuning", "Other shapes":
-        names = [name for name, case in CASES.items() if case.section == section]
-        yield table(section, heading, [race_row(name, limits) for name in names])
+    names = names or [name for name, case in CASES.items() if case.section == section]
+    return table(section, heading, [race_row(name, limits, **environment) for name in names])
+
+
+def large_data(title, names):
+    growth = "time a row, against a tenth of the rows"
+    heading = ["work", "time", "peak memory", "target", growth, "target"]
+    return table(title, heading, map(scale_row, names))
+
+
+def newton():
+    yield preamble(limits := machine_limits())
+    yield from (races(section, limits) for section in ("Logistic regression", "Additive models"))
+    yield large_data("In batches", ["logistic", "additive"])
+
+
+def core():
+    yield preamble(limits := machine_limits())
+    yield from (races(section, limits) for section in ("Trees", "Ridge", "Tuning", "Other shapes"))
     if platform.machine() == "x86_64":
-        rows = [race_row(name, limits, **_HASWELL) for name in ("tree_boolean", "ridge_weights")]
-        yield table("With fastml's kernels compiled for AVX2 alone", heading, rows)
+        title = "With fastml's kernels compiled for AVX2 alone"
+        yield races(title, limits, ("tree_boolean", "ridge_weights"), **_HASWELL)
     heading = ["model", "empty cache", "target", "warm cache", "scikit-learn", "ratio", "target"]
     yield table("A new process", heading, [startup_row("tree", 12), startup_row("ridge", 8)])
-    heading = [
-        "work",
-        "time",
-        "peak memory",
-        "target",
-        "time a row, against a tenth of the rows",
-        "target",
-    ]
-    yield table("Large data", heading, map(scale_row, scale.JOBS))
+    yield large_data("Large data", ["ridge", "parquet", "tree"])
     heading = [
         "work",
         "one worker",
@@ -157,15 +175,16 @@ def sections():
     yield table("A cluster", heading, [cluster_row(*item) for item in run("cluster").items()])
 
 
-def main():
+def rewrite(path, sections, mark="generated"):
+    """Print each section as it comes, and put them all between the page's marks."""
     text = "\n"
-    for section in sections():
+    for section in sections:
         print(section, end="\n\n", flush=True)
         text += section + "\n\n"
-    page = PAGE.read_text(encoding="utf-8")
-    marked = re.compile(r"(?<=<!-- generated -->\n).*(?=<!-- end -->)", re.DOTALL)
-    PAGE.write_text(marked.sub(lambda _: text, page), encoding="utf-8")
+    marked = re.compile(rf"(?<=<!-- {mark} -->\n).*?(?=<!-- end -->)", re.DOTALL)
+    path.write_text(marked.sub(lambda _: text, path.read_text(encoding="utf-8")), encoding="utf-8")
 
 
 if __name__ == "__main__":
-    main()
+    for part in sys.argv[1:] or ["core", "newton"]:
+        rewrite(PAGE, {"core": core, "newton": newton}[part](), f"generated {part}")

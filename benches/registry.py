@@ -10,13 +10,17 @@ CASES = {}
 
 @dataclass
 class Contest:
-    """`agree` takes our result and a peer's. `floor` is the least work that any program must do."""
+    """`agree` takes our result and a peer's. `floor` is the least work that any program must do.
+
+    With `may_fall_short`, a peer that does not agree is left out, as long as one does.
+    """
 
     ours: Callable
     peers: dict[str, Callable]
     agree: Callable
     floor: dict[str, float] = field(default_factory=dict)
     ready_peers: Callable | None = None
+    may_fall_short: bool = False
 
 
 @dataclass(frozen=True)

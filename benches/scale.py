@@ -1,5 +1,6 @@
 """Training on more rows than are held. `python -m benches.scale JOB ROWS PATH` prints JSON."""
 
+import functools
 import json
 import sys
 import time
@@ -9,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 import fastml
-from benches.workloads import binary_batch, mixed_regression
+from benches.workloads import binary_batch, curved_regression, mixed_regression
 from fastml.cli._main import main
 
 _BATCH = 250_000
@@ -23,12 +24,14 @@ class Job(NamedTuple):
 
 JOBS = {
     "ridge": Job("ridge, 50M × 20 in batches", 50_000_000, 700e6),
+    "logistic": Job("logistic regression, 50M × 20 in batches", 50_000_000, 700e6),
+    "additive": Job("an additive model, 20M × 20 in batches", 20_000_000, 1e9),
     "parquet": Job("`fastml train`, ridge on a Parquet file of 10M mixed rows", 10_000_000, 700e6),
     "tree": Job("tree of depth 12, 50M × 128 bits in batches", 50_000_000, 2.5e9),
 }
 
 
-def _fit(model, make_batch, n_rows):
+def _fit(model, make_batch, n_rows, again=False):
     """Returns the seconds that were not spent making batches."""
     making = 0
 
@@ -41,7 +44,7 @@ def _fit(model, make_batch, n_rows):
             yield batch
 
     start = time.perf_counter()
-    fastml.fit_batches(model, batches())
+    fastml.fit_batches(model, batches if again else batches())
     return time.perf_counter() - start - making
 
 
@@ -52,6 +55,20 @@ def fit_ridge(n_rows):
         return X, X[:, 0] - X[:, 1] + rng.random(_BATCH)
 
     return _fit(fastml.Ridge(), make_batch, n_rows)
+
+
+def fit_logistic(n_rows):
+    def make_batch(seed):
+        rng = np.random.default_rng(seed)
+        X = rng.random((_BATCH, 20))
+        return X, 3 * (X[:, 0] - X[:, 1]) > rng.logistic(size=_BATCH)
+
+    return _fit(fastml.LogisticRegression(), make_batch, n_rows, again=True)
+
+
+def fit_additive(n_rows):
+    make_batch = functools.partial(curved_regression, _BATCH, 20)
+    return _fit(fastml.AdditiveRegressor(), make_batch, n_rows, again=True)
 
 
 def fit_tree(n_rows):
@@ -92,6 +109,12 @@ if __name__ == "__main__":
     if job == "parquet":
         seconds = min(fit_parquet(path) for _ in range(2))
     else:
-        fit = {"ridge": fit_ridge, "tree": fit_tree}[job]
-        seconds = min(fit(n_rows) for _ in range(2))
+        fits = {
+            "ridge": fit_ridge,
+            "logistic": fit_logistic,
+            "additive": fit_additive,
+            "tree": fit_tree,
+        }
+        fits[job](_BATCH)  # Loads the kernels.
+        seconds = min(fits[job](n_rows) for _ in range(1 if job in ("logistic", "additive") else 2))
     print(json.dumps({"seconds": seconds, "peak": peak_bytes()}))

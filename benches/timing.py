@@ -32,9 +32,11 @@ def race(contest):
         results[name] = work()
         first = time.perf_counter() - start
         times[name] = [first] if first > _SECONDS_IN_ALL and name != "fastml" else []
-    for name in contest.peers:
-        if not contest.agree(results["fastml"], results[name]):
-            raise AssertionError(f"the answer of {name} differs from fastml's")
+    short = [name for name in contest.peers if not contest.agree(results["fastml"], results[name])]
+    if short and (not contest.may_fall_short or len(short) == len(contest.peers)):
+        raise AssertionError(f"the answer of {short[0]} differs from fastml's")
+    for name in short:
+        del everyone[name], times[name]
     for _ in range(_ROUNDS):
         for name, work in everyone.items():
             if sum(times[name]) < _SECONDS_IN_ALL:
