@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import settings
 from scipy.io import loadmat
+from threadpoolctl import threadpool_limits
 
 from tests.samples import ROOT
 
@@ -57,3 +58,10 @@ def client():
         Client(cluster, set_as_default=False) as client,
     ):
         yield client
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_blas_thread_for_each_worker():
+    """The idle threads of one worker's BLAS would spin on the other's core."""
+    with threadpool_limits(1 if "PYTEST_XDIST_WORKER" in os.environ else None, "blas"):
+        yield

@@ -149,7 +149,8 @@ def test_files(name, tmp_path_factory, table):
         outputs(clone(MODELS[name]).fit(frame, y, weights), frame),
         tmp_path_factory.mktemp("files"),
     )
-    for file, write in WRITERS.items():
+    writers = list(WRITERS.items())
+    for file, write in writers[table[0] % 3 :: 3] if "additive" in name else writers:
         write(frame.assign(y=y, w=1.0 if weights is None else weights), folder / file)
         flags = f"--target y --weight w --model {name} --output".split()
         assert main(["train", str(folder / file), *flags, str(folder / "m")]) == 0

@@ -112,7 +112,8 @@ def test_every_estimator_has_a_file_of_the_current_version():
 )
 def test_an_old_file_can_be_saved_again(path, tmp_path):
     save(old := load(path), tmp_path / "m")
-    assert_array_equal(load(tmp_path / "m").predict(FRAME), old.predict(FRAME))
+    rows = json.loads((path.parent / "expected.json").read_text())["rows"]
+    assert_array_equal(load(tmp_path / "m").predict(rows), old.predict(rows))
 
 
 def test_what_cannot_be_saved_is_refused(tmp_path):

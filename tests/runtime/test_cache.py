@@ -1,7 +1,5 @@
 import shutil
 
-import pytest
-
 from tests.samples import ROOT, finish, start_python
 
 PACK = """
@@ -63,9 +61,11 @@ def test_a_changed_kernel_in_a_sub_folder_is_compiled_again(tmp_path):
         assert finish(start_python(use + "; print(f())", tmp_path, **settings)).strip() == answer
 
 
-@pytest.mark.parametrize("hook", ["_reduce", "_rebuild"])
-def test_kernels_compile_when_numba_has_lost_a_hook(hook, tmp_path):
-    assert compiles(tmp_path / "warm", "u1")
-    code = f"from numba.core.compiler import CompileResult\ndel CompileResult.{hook}" + PACK
-    cache = tmp_path / ("warm" if hook == "_rebuild" else "cold")
-    assert "Compiling" in finish(start_python(code, "u1", NUMBA_CACHE_DIR=cache))
+def test_kernels_compile_when_numba_has_lost_a_hook(tmp_path):
+    def without(hook):
+        code = f"from numba.core.compiler import CompileResult\ndel CompileResult.{hook}" + PACK
+        return finish(start_python(code, "u1", NUMBA_CACHE_DIR=tmp_path))
+
+    assert "Compiling" in without("_reduce")  # It cannot write,
+    assert "Compiling" in without("_rebuild")  # then it does write,
+    assert "Compiling" in without("_rebuild")  # and cannot read.
