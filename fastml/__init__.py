@@ -27,11 +27,11 @@ from fastml.selection._cross_validation import cross_validate
 from fastml.selection._pruning_curve import PruningCurve, pruning_curve
 from fastml.selection._reports import ClassificationReport, RegressionReport
 from fastml.tree._classifier import TreeClassifier
-from fastml.tree._export import export_dot, export_rules
 from fastml.tree._information import entropy, information_gain
 from fastml.tree._one_vs_rest import OneVsRestTreeClassifier
-from fastml.tree._view import TreeView
-from fastml.tree._votes import Votes
+from fastml.tree.fitted._view import TreeView
+from fastml.tree.fitted._votes import Votes
+from fastml.tree.text._export import export_dot, export_rules
 
 __version__ = "0.1.0"
 __all__ = [

@@ -4,7 +4,7 @@ from typing import Any
 
 from fastml.linear.additive._estimators import BaseAdditive
 from fastml.linear.additive._text import terms_as_text
-from fastml.tree._export import trees_as_text
+from fastml.tree.text._export import trees_as_text
 
 
 def export_text(

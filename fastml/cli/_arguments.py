@@ -10,8 +10,8 @@ import fastml
 from fastml.io.data_files._dialect import Dialect
 from fastml.selection._beta_search import SCORINGS
 from fastml.selection._pruning_curve import RULES
-from fastml.tree._pruning import RISKS
-from fastml.tree._votes import RESOLVERS
+from fastml.tree.fitted._pruning import RISKS
+from fastml.tree.fitted._votes import RESOLVERS
 
 CLASSIFY, REGRESS = "classify", "regress"
 MODELS: dict[str, dict[str, Any]] = {

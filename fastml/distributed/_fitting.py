@@ -15,7 +15,7 @@ from fastml.distributed._partitions import MisalignedError, Partitions
 from fastml.io._batches import check_own_model
 from fastml.runtime._threads import use_threads
 from fastml.tree._base import BaseTreeClassifier
-from fastml.tree._preparation import Plan
+from fastml.tree.table._preparation import Plan
 
 _LOCAL_BYTES = 2**28
 _LEAST_LOCAL_ROWS = 2**14

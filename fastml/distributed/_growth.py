@@ -16,12 +16,12 @@ import numpy as np
 from fastml.distributed._partitions import merge_in_tree, task
 from fastml.runtime._jit import Codes, Counts
 from fastml.runtime._threads import slices
-from fastml.tree._gain import LEAF, Scan, is_open, split_of
-from fastml.tree._grouping import SKIPPED, Block, count_groups, group_rows
-from fastml.tree._growth import Nodes
-from fastml.tree._nodes import Piece, Tree, join_pieces
-from fastml.tree._sample import Grown, Question, grow_tree
-from fastml.tree._traversal import find_leaves
+from fastml.tree.fitted._traversal import find_leaves
+from fastml.tree.fitted._tree import Piece, Tree, join_pieces
+from fastml.tree.growth._sample import Grown, Question, grow_tree
+from fastml.tree.growth.bits._builder import Nodes
+from fastml.tree.growth.bits._gain import LEAF, Scan, is_open, split_of
+from fastml.tree.growth.bits._grouping import SKIPPED, Block, count_groups, group_rows
 
 _TABLE_BYTES = 2**25
 

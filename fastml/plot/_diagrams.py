@@ -13,7 +13,7 @@ from matplotlib import artist, collections, colors, font_manager, textpath
 from fastml.plot._charts import LITERAL, axes
 from fastml.runtime._jit import Floats
 from fastml.runtime._limits import check_count
-from fastml.tree._export import NamedTree, named_trees
+from fastml.tree.text._export import NamedTree, named_trees
 
 _FONT = 9.0
 _LINE = 1.3 * _FONT

@@ -24,7 +24,7 @@ from fastml.selection._tree_folds import (
 )
 from fastml.tree._base import check_betas
 from fastml.tree._one_vs_rest import OneVsRestTreeClassifier
-from fastml.tree._sweep import HITS, PREDICTED
+from fastml.tree.fitted._sweep import HITS, PREDICTED
 
 SCORINGS = ("accuracy", "f1_macro")
 _DEFAULT_BETAS = np.arange(75, 101) / 100

@@ -30,7 +30,7 @@ from fastml.runtime._threads import use_threads
 from fastml.selection._reports import ClassificationReport, RegressionReport
 from fastml.selection._tree_folds import fit_copy, map_folds, predict_codes, read_for_trees
 from fastml.tree._base import BaseTreeClassifier
-from fastml.tree._survey import Census
+from fastml.tree.table._survey import Census
 
 
 class _Pool:

@@ -19,8 +19,8 @@ from fastml.selection._tree_folds import (
     read_for_trees,
 )
 from fastml.tree._base import BaseTreeClassifier
-from fastml.tree._pruning import RISKS, Path, collapse_alphas, first_alpha_reaching
-from fastml.tree._sweep import HITS, PREDICTED
+from fastml.tree.fitted._pruning import RISKS, Path, collapse_alphas, first_alpha_reaching
+from fastml.tree.fitted._sweep import HITS, PREDICTED
 
 RULES = ("1se", "min")
 _UNPRUNED = -0.5  # An alpha that reaches the leaves and nothing else.

@@ -13,12 +13,12 @@ from fastml.runtime._jit import Array, Codes, Counts, Floats, frozen
 from fastml.runtime._limits import warn
 from fastml.runtime._threads import checkpoint, parallel_map
 from fastml.tree._base import BaseTreeClassifier
-from fastml.tree._grouping import Block
 from fastml.tree._one_vs_rest import OneVsRestTreeClassifier
-from fastml.tree._pruning import prune_tree
-from fastml.tree._sweep import HITS, PREDICTED, Sweep
-from fastml.tree._votes import reach
-from fastml.tree._weights import WeightRange
+from fastml.tree.fitted._pruning import prune_tree
+from fastml.tree.fitted._sweep import HITS, PREDICTED, Sweep
+from fastml.tree.fitted._votes import reach
+from fastml.tree.growth.bits._grouping import Block
+from fastml.tree.table._weights import WeightRange
 
 _Result = TypeVar("_Result")
 _SHARED_ROWS = range(4_000, 2**20)  # Fewer are all Python, and more keep the threads busy anyway.

@@ -20,14 +20,14 @@ from fastml.data._targets import class_positions, warn_about_classes
 from fastml.runtime._jit import Array, Codes, Floats, Words
 from fastml.runtime._limits import warn
 from fastml.runtime._threads import parallel_map, use_threads
-from fastml.tree._gain import Rules
-from fastml.tree._nodes import Tree
-from fastml.tree._preparation import Options, Plan, make_plan
-from fastml.tree._pruning import RISKS, Path, collapse_alphas, prune_tree
-from fastml.tree._sample import Grown, LocalSample, Question, Sample
-from fastml.tree._survey import Census
-from fastml.tree._votes import Ballot
-from fastml.tree._weights import WeightRange
+from fastml.tree.fitted._pruning import RISKS, Path, collapse_alphas, prune_tree
+from fastml.tree.fitted._tree import Tree
+from fastml.tree.fitted._votes import Ballot
+from fastml.tree.growth._sample import Grown, LocalSample, Question, Sample
+from fastml.tree.growth.bits._gain import Rules
+from fastml.tree.table._preparation import Options, Plan, make_plan
+from fastml.tree.table._survey import Census
+from fastml.tree.table._weights import WeightRange
 
 
 def check_betas(name: str, betas: Any) -> Floats:

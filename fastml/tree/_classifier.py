@@ -8,13 +8,13 @@ from fastml.data._arguments import check_number
 from fastml.data._table import Table, as_floats
 from fastml.runtime._jit import Array, Codes, Floats, Words
 from fastml.tree._base import BaseTreeClassifier
-from fastml.tree._gain import Rules
-from fastml.tree._nodes import Route
-from fastml.tree._sample import Question
-from fastml.tree._survey import Census
-from fastml.tree._traversal import find_leaves, find_leaves_by_value
-from fastml.tree._view import TreeView
-from fastml.tree._votes import Ballot
+from fastml.tree.fitted._traversal import find_leaves, find_leaves_by_value
+from fastml.tree.fitted._tree import Route
+from fastml.tree.fitted._view import TreeView
+from fastml.tree.fitted._votes import Ballot
+from fastml.tree.growth._sample import Question
+from fastml.tree.growth.bits._gain import Rules
+from fastml.tree.table._survey import Census
 
 
 class TreeClassifier(BaseTreeClassifier):

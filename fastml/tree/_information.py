@@ -7,9 +7,9 @@ import numpy as np
 from fastml.data._reading import pack_bits
 from fastml.data._targets import read_labels, read_weights, refuse_weightless
 from fastml.runtime._jit import Floats
-from fastml.tree._gain import Scan, scan_gains
-from fastml.tree._grouping import Block, count_block
-from fastml.tree._weights import WeightRange
+from fastml.tree.growth.bits._gain import Scan, scan_gains
+from fastml.tree.growth.bits._grouping import Block, count_block
+from fastml.tree.table._weights import WeightRange
 
 
 def entropy(y: Any, *, sample_weight: Any = None) -> float:

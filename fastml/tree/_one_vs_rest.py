@@ -13,11 +13,8 @@ from fastml.data._targets import class_positions
 from fastml.runtime._jit import Array, Codes, Floats, Words
 from fastml.runtime._threads import slices
 from fastml.tree._base import BaseTreeClassifier, check_betas
-from fastml.tree._gain import Rules
-from fastml.tree._sample import Grown, Question
-from fastml.tree._survey import Census
-from fastml.tree._view import TreeView
-from fastml.tree._votes import (
+from fastml.tree.fitted._view import TreeView
+from fastml.tree.fitted._votes import (
     RESOLVERS,
     Ballot,
     Votes,
@@ -26,6 +23,9 @@ from fastml.tree._votes import (
     resolve_rows,
     with_merits,
 )
+from fastml.tree.growth._sample import Grown, Question
+from fastml.tree.growth.bits._gain import Rules
+from fastml.tree.table._survey import Census
 
 _CHUNK_VOTES = 2**21
 

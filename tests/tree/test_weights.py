@@ -5,7 +5,7 @@ from sklearn.datasets import load_iris
 from sklearn.ensemble import VotingClassifier
 
 from fastml import OneVsRestTreeClassifier, Ridge, RidgeCV, TreeClassifier, fit_batches
-from fastml.tree._votes import RESOLVERS
+from fastml.tree.fitted._votes import RESOLVERS
 from tests.io.test_batches import peak_bytes
 from tests.samples import assert_same_trees, bits, chunks, numbers
 

@@ -8,9 +8,9 @@ from fastml.io.model_files._archive import Archive, Contents, require
 from fastml.io.model_files._classes import read_classes, write_classes
 from fastml.runtime._limits import MAX_BITS, MAX_NODES
 from fastml.tree._base import BaseTreeClassifier
-from fastml.tree._gain import LEAF
-from fastml.tree._nodes import Tree
 from fastml.tree._one_vs_rest import OneVsRestTreeClassifier
+from fastml.tree.fitted._tree import Tree
+from fastml.tree.growth.bits._gain import LEAF
 
 
 def write_trees(model: BaseTreeClassifier, contents: Contents) -> None:

@@ -13,8 +13,8 @@ import numpy as np
 from fastml.data._hashing import mix
 from fastml.runtime._jit import Array, Codes, Counts, Floats, Words, frozen, kernel, step
 from fastml.runtime._vectors import lowest_bit
-from fastml.tree._nodes import Tree
-from fastml.tree._traversal import find_leaves
+from fastml.tree.fitted._traversal import find_leaves
+from fastml.tree.fitted._tree import Tree
 
 RESOLVERS = ("prototype", "depth", "gain", "random", "probability")
 _TIE = 1e-9

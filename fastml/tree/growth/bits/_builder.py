@@ -11,9 +11,9 @@ import numpy as np
 
 from fastml.runtime._jit import Codes, Counts, Floats, kernel, step
 from fastml.runtime._vectors import load, store, subtract
-from fastml.tree._counting import Rows, count_span, find_candidates, is_weighted
-from fastml.tree._gain import LEAF, Rules, Scan, choose_split, may_split
-from fastml.tree._partition import count_set, partition
+from fastml.tree.growth.bits._counting import Rows, count_span, find_candidates, is_weighted
+from fastml.tree.growth.bits._gain import LEAF, Rules, Scan, choose_split, may_split
+from fastml.tree.growth.bits._partition import count_set, partition
 
 _FEW_ROWS = 96  # Up to here, reading the rows for candidates is cheaper than scanning them all.
 _NODE_WORK = 64  # What choosing a split costs, in rows.

@@ -10,8 +10,8 @@ from fastml.data._arguments import check_integer, check_names
 from fastml.data._layout import Layout
 from fastml.runtime._jit import Counts
 from fastml.tree._base import BaseTreeClassifier
-from fastml.tree._nodes import Tree
 from fastml.tree._one_vs_rest import OneVsRestTreeClassifier
+from fastml.tree.fitted._tree import Tree
 
 
 def _amount(weight: float) -> str:

@@ -13,12 +13,12 @@ import numpy as np
 from fastml.runtime._jit import Codes, Counts
 from fastml.runtime._limits import MAX_NODES, check_count, check_memory
 from fastml.runtime._threads import Job, checkpoint, parallel_map, thread_count
-from fastml.tree._counting import Rows
-from fastml.tree._gain import LEAF, Rules, Scan, is_open
-from fastml.tree._grouping import Block, Counted, blank_tables, count_groups, group_rows
-from fastml.tree._growth import Nodes, Stack, grow_for_a_while
-from fastml.tree._nodes import Piece, join_pieces
-from fastml.tree._partition import RUN
+from fastml.tree.fitted._tree import Piece, join_pieces
+from fastml.tree.growth.bits._builder import Nodes, Stack, grow_for_a_while
+from fastml.tree.growth.bits._counting import Rows
+from fastml.tree.growth.bits._gain import LEAF, Rules, Scan, is_open
+from fastml.tree.growth.bits._grouping import Block, Counted, blank_tables, count_groups, group_rows
+from fastml.tree.growth.bits._partition import RUN
 
 _BUDGET_WORDS = 2**19  # Between two looks at the other threads: well under a millisecond.
 _SHARED_WORDS = 2**15  # A smaller tree is done before a second thread has started.

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastml.data._layout import Layout
 from fastml.runtime._jit import Array, Counts, Floats, frozen
-from fastml.tree._nodes import Tree
+from fastml.tree.fitted._tree import Tree
 
 
 class TreeView:

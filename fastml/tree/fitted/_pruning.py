@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml.runtime._jit import Array, Counts, Floats, kernel, step
-from fastml.tree._nodes import Route, Tree
+from fastml.tree.fitted._tree import Route, Tree
 
 RISKS = ("error", "entropy")
 _NONE = -1

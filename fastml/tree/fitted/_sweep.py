@@ -12,9 +12,9 @@ import numpy as np
 
 from fastml.runtime._jit import Array, Codes, Counts, Floats, kernel
 from fastml.runtime._threads import parallel_map, slices
-from fastml.tree._grouping import Block
-from fastml.tree._nodes import Tree
-from fastml.tree._votes import Ballot, resolve
+from fastml.tree.fitted._tree import Tree
+from fastml.tree.fitted._votes import Ballot, resolve
+from fastml.tree.growth.bits._grouping import Block
 
 HITS, PREDICTED = 0, 1
 _CHUNK_CELLS = 2**19

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml.runtime._jit import Array, Codes, Floats, Words, frozen, kernel
-from fastml.tree._nodes import Route, Tree
+from fastml.tree.fitted._tree import Route, Tree
 
 _RUN = 256
 _STRIDE = 5

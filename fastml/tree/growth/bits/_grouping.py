@@ -10,8 +10,8 @@ from fastml.data._table import take_rows
 from fastml.runtime._jit import Codes, Counts, Words, frozen, kernel
 from fastml.runtime._limits import check_memory
 from fastml.runtime._threads import parallel_map, slices, thread_count
-from fastml.tree._counting import Rows, count_spans
-from fastml.tree._partition import copy_row
+from fastml.tree.growth.bits._counting import Rows, count_spans
+from fastml.tree.growth.bits._partition import copy_row
 
 SKIPPED = -1
 _CHUNK_WORDS = 2**18

@@ -21,8 +21,8 @@ from fastml.data._schema import LevelWeights, Schema
 from fastml.data._targets import refuse_weightless
 from fastml.data._thresholds import Cuts, choose_cuts, cut_block
 from fastml.runtime._jit import Array
-from fastml.tree._grouping import Block
-from fastml.tree._survey import Census, Survey, is_all_bits
+from fastml.tree.growth.bits._grouping import Block
+from fastml.tree.table._survey import Census, Survey, is_all_bits
 
 
 class Options(NamedTuple):

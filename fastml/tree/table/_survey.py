@@ -12,8 +12,8 @@ from fastml.data._table import Table
 from fastml.data._targets import merge_class_totals
 from fastml.data._thresholds import Tally, tally_block, tally_entries, thin
 from fastml.runtime._jit import Array, Floats
-from fastml.tree._grouping import Block, count_block
-from fastml.tree._weights import UNWEIGHTED, WeightRange
+from fastml.tree.growth.bits._grouping import Block, count_block
+from fastml.tree.table._weights import UNWEIGHTED, WeightRange
 
 _SKETCH_SIZE = 4096
 

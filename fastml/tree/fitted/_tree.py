@@ -15,8 +15,8 @@ import numpy as np
 
 from fastml.runtime._jit import Array, Codes, Counts, Floats, Words, frozen, kernel
 from fastml.runtime._threads import parallel_map
-from fastml.tree._gain import LEAF
-from fastml.tree._growth import Nodes
+from fastml.tree.growth.bits._builder import Nodes
+from fastml.tree.growth.bits._gain import LEAF
 
 
 class Route(NamedTuple):

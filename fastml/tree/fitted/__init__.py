@@ -1,0 +1,1 @@
+"""Grown trees: their splits, and how they are walked, pruned and combined."""

@@ -1,0 +1,1 @@
+"""Growing a tree: a statistic, a criterion, the search for a split, and the builder."""

@@ -1,0 +1,1 @@
+"""Trees in the user's words: tests, outlines, rules and DOT."""
