@@ -9,9 +9,11 @@ from typing import Annotated, Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.extending import overload
 from numpy.typing import NDArray
 
 from fastml.runtime._cache import attach_cache
+from fastml.runtime._compiler import step_options
 from fastml.runtime._limits import SetupError
 
 Array = NDArray[Any]
@@ -22,6 +24,7 @@ Counts = Annotated[Array, np.int64]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_STEP_OPTIONS = _OPTIONS | step_options() | {"forceinline": True, "no_cpython_wrapper": True}
 
 
 def _refuse_uncompiled(*_: Any) -> Any:
@@ -41,7 +44,17 @@ def kernel(function: _Function) -> _Function:
 
 def step(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a part of a kernel. It is inlined and cached with its callers, never Python's."""
-    return numba.njit(**_OPTIONS, forceinline=True, no_cpython_wrapper=True)(function)
+    return numba.njit(**_STEP_OPTIONS)(function)
+
+
+def step_by_type(**steps: Callable[..., Any]) -> Callable[..., Any]:
+    """A step that is one of these plain functions, by the name of its first argument's class."""
+
+    def choose(first: Any, *rest: Any) -> Any:
+        return steps[first.instance_class.__name__]
+
+    overload(choose, jit_options=_STEP_OPTIONS, strict=False)(choose)
+    return choose
 
 
 def frozen(array: Array) -> Array:

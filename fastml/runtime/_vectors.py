@@ -93,6 +93,17 @@ def splat(_: Any, value: Any, lanes: Any) -> Any:
     return _VectorType(value, lanes.literal_value)(value, lanes), generate
 
 
+@intrinsic
+def pair(_: Any, first: Any, second: Any) -> Any:
+    """Two integers as two lanes of int64."""
+    vector = _VectorType(types.int64, 2)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.insert_element(_repeat(builder, args[0], 2), args[1], _INDEX(1))
+
+    return vector(types.int64, types.int64), generate
+
+
 def _lanewise(for_integers: str, for_floats: str) -> Any:
     def operation(_: Any, left: Any, right: Any) -> Any:
         name = for_floats if isinstance(left.dtype, types.Float) else for_integers
@@ -120,13 +131,14 @@ def multiply_add(_: Any, left: Any, right: Any, total: Any) -> Any:
 
 @intrinsic
 def sum_lanes(_: Any, vector: Any) -> Any:
-    """The sum of a power of two of float lanes, by halves."""
+    """The sum of a power of two of lanes, by halves."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         total, lanes = args[0], vector.lanes
+        plus = builder.fadd if isinstance(vector.dtype, types.Float) else builder.add
         while lanes := lanes // 2:
             halves = (ir.VectorType(_INDEX, lanes)([*range(at, at + lanes)]) for at in (0, lanes))
-            total = builder.fadd(*(builder.shuffle_vector(total, total, half) for half in halves))
+            total = plus(*(builder.shuffle_vector(total, total, half) for half in halves))
         return builder.extract_element(total, _INDEX(0))
 
     return vector.dtype(vector), generate
@@ -155,6 +167,18 @@ def spread(_: Any, word: Any, value: Any) -> Any:
     return _VectorType(value, 64)(types.uint64, value), generate
 
 
+@intrinsic
+def unless_set(_: Any, values: Any, words: Any, bit: Any) -> Any:
+    """The lanes of `values` whose lane of `words` lacks `bit`, and zero elsewhere."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        zero, held = ir.Constant(args[0].type, None), _repeat(builder, args[2], words.lanes)
+        lacks = builder.icmp_unsigned("==", builder.and_(args[1], held), zero)
+        return builder.select(lacks, args[0], zero)
+
+    return values(values, words, words.dtype), generate
+
+
 def _comparison(operator: str) -> Any:
     def compare(_: Any, vector: Any, value: Any) -> Any:
         """The word that has a one for each of 64 lanes that compares so with `value`."""
@@ -180,6 +204,29 @@ def lowest_bit(_: Any, word: Any) -> Any:
         return builder.cttz(args[0], cgutils.true_bit)
 
     return types.int64(types.uint64), generate
+
+
+@intrinsic
+def flat(_: Any, array: Any) -> Any:
+    """A C-contiguous array with one dimension. Unlike `ravel`, this cannot allocate."""
+    line = array.copy(ndim=1)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        whole, view = (
+            context.make_array(array)(context, builder, args[0]),
+            context.make_array(line)(context, builder),
+        )
+        layout = {"shape": [whole.nitems], "strides": [whole.itemsize], "itemsize": whole.itemsize}
+        context.populate_array(view, data=whole.data, meminfo=None, **layout)
+        return view._getvalue()
+
+    return (line(array), generate) if array.layout == "C" else None
+
+
+@intrinsic
+def bits_of(_: Any, value: Any) -> Any:
+    """A float as the word that holds it."""
+    return types.uint64(types.float64), lambda _, builder, __, args: builder.bitcast(args[0], _WORD)
 
 
 @intrinsic
