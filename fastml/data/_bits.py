@@ -217,11 +217,18 @@ def try_packing(cells: Any) -> BitMatrix | None:
         return cells
     n_rows, n_columns = cells.shape
     if sparse.issparse(cells):
+        if not np.isin(cells.data[:1024], (0, 1)).all():
+            return None
         words = blank_words(n_rows, n_columns)
         starts, columns, values = map(frozen, (cells.indptr, cells.indices, cells.data))
         packed = _pack_sparse(starts, columns, values, words)
         return BitMatrix._wrap(words, n_columns) if packed else None
+    if cells.dtype.kind == "f" and n_rows and cells[0, 0] not in (0, 1):
+        return None
     words = blank_words(n_rows, n_columns, zeroed=False)
     chunks = slices(n_rows, _CHUNK_BYTES // (n_columns * cells.itemsize))
-    packed = all(parallel_map(lambda rows: _pack_chunk(cells, rows, words[rows]), chunks))
+    if len(chunks) == 1:
+        packed = _pack_chunk(cells, chunks[0], words)
+    else:
+        packed = all(parallel_map(lambda rows: _pack_chunk(cells, rows, words[rows]), chunks))
     return BitMatrix._wrap(words, n_columns) if packed else None

@@ -17,6 +17,7 @@ class Coded(NamedTuple):
     codes: Array
     values: list[Any]
     categorical: bool = False
+    ordered: bool = False
 
     def objects(self) -> Array:
         return np.fromiter([*self.values, None], object, len(self.values) + 1)[self.codes]
@@ -78,7 +79,7 @@ def as_series(values: Any) -> Any:
 def _extract_pandas(series: Any) -> Array | Coded:
     dtype = series.dtype
     if dtype.name == "category":
-        return Coded(series.array.codes, dtype.categories.tolist(), categorical=True)
+        return Coded(series.array.codes, dtype.categories.tolist(), True, bool(dtype.ordered))
     if isinstance(dtype, np.dtype):
         cells = series.to_numpy()
         return factorise(cells) if dtype.kind == "O" else cells
@@ -115,7 +116,8 @@ def _extract_arrow(column: Any) -> Array | Coded:
         column = column.cast(pa.large_string())
     coded = (column if types.is_dictionary(kind) else column.dictionary_encode()).combine_chunks()
     codes = coded.indices.cast(pa.int32()).fill_null(-1).to_numpy()
-    return Coded(codes, coded.dictionary.to_pylist(), types.is_dictionary(kind))
+    declared = types.is_dictionary(kind)
+    return Coded(codes, coded.dictionary.to_pylist(), declared, declared and kind.ordered)
 
 
 def _extract_polars(series: Any) -> Array | Coded:
@@ -124,9 +126,10 @@ def _extract_polars(series: Any) -> Array | Coded:
         return np.full(len(series), np.nan)
     if series.dtype in (nw.String, nw.Categorical, nw.Enum):
         texts = series.cast(nw.String)
-        values = texts.drop_nulls().unique().to_list()
+        ordered = series.dtype == nw.Enum
+        values = [*series.dtype.categories] if ordered else texts.drop_nulls().unique().to_list()
         codes = texts.replace_strict(values, range(len(values)), return_dtype=nw.Int32)
-        return Coded(codes.fill_null(-1).to_numpy(), values, categorical=True)
+        return Coded(codes.fill_null(-1).to_numpy(), values, True, ordered)
     beyond_numpy = series.dtype in (nw.Int128, nw.UInt128)
     if beyond_numpy or (series.dtype.is_integer() and series.null_count()):
         if not -_EXACT < series.min() <= series.max() < _EXACT:

@@ -8,6 +8,9 @@ therefore looked up by the value that it spells.
 import contextlib
 import datetime
 import decimal
+import functools
+import graphlib
+import itertools
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -44,6 +47,28 @@ def _value_key(level: Level) -> Level:
     return level
 
 
+class Ordered(list[Level]):
+    """Levels in an order that the user has declared."""
+
+    def merge(self, other: "Ordered") -> "Ordered":
+        """An order that keeps both, if they agree. Batches may each declare only some levels."""
+        if self == other:
+            return self
+        sorter: graphlib.TopologicalSorter[Level] = graphlib.TopologicalSorter()
+        for levels in self, other:
+            for earlier, later in itertools.pairwise(
+                [None, *dict.fromkeys(x for x in levels if x is not None)]
+            ):
+                sorter.add(later, earlier)
+        try:
+            return Ordered(sorter.static_order())
+        except graphlib.CycleError as error:
+            raise ValueError(
+                f"batches put the levels {error.args[1][0]!r} and {error.args[1][1]!r} in "
+                "different orders; give them one ordered dtype"
+            ) from None
+
+
 class Category(NamedTuple):
     """Row i holds `levels[codes[i]]`. Levels are distinct; some may be unused."""
 
@@ -57,7 +82,11 @@ class Category(NamedTuple):
             np.array([places.setdefault(level, len(places)) for level in levels], np.int32)[codes]
             for codes, levels in pieces
         ]
-        return cls(np.concatenate(recoded), list(places))
+        joined = cls(np.concatenate(recoded), list(places))
+        if not (orders := [levels for _, levels in pieces if isinstance(levels, Ordered)]):
+            return joined
+        levels = Ordered(dict.fromkeys([*functools.reduce(Ordered.merge, orders), *places]))
+        return cls(joined.positions_in(levels)[joined.codes], levels)
 
     def weights(self, row_weights: Floats | None) -> dict[Level, float]:
         totals = np.bincount(self.codes, row_weights, minlength=len(self.levels))
@@ -76,7 +105,8 @@ class Category(NamedTuple):
     def spelt_as(self, known: Sequence[Level]) -> "Category":
         """The same rows, with each level that is among the `known` in their spelling."""
         places = self.positions_in(known).tolist()
-        spelt = [level if at < 0 else known[at] for level, at in zip(self.levels, places)]
+        kind = Ordered if isinstance(self.levels, Ordered) else list
+        spelt = kind(level if at < 0 else known[at] for level, at in zip(self.levels, places))
         return self if spelt == self.levels else Category.concatenate([Category(self.codes, spelt)])
 
     def within(self, known: Sequence[Level]) -> "Category":
@@ -109,10 +139,11 @@ def level_text(value: Any, tidy: bool) -> Level:
 def as_category(column: Array | Coded, tidy: bool) -> Category:
     coded = column if isinstance(column, Coded) else factorise(column)
     places: dict[Level, int] = {}
-    texts = [level_text(value, tidy) for value in coded.values]
+    kind = Ordered if coded.ordered else list
+    texts = kind(level_text(value, tidy) for value in coded.values)
     if len(coded.codes) and coded.codes.min() < 0:
         texts.append(None)
     elif len(set(texts)) == len(texts):
         return Category(coded.codes.astype(np.int32, copy=False), texts)
     recode = np.array([places.setdefault(text, len(places)) for text in texts], np.int32)
-    return Category(recode[coded.codes], list(places))
+    return Category(recode[coded.codes], kind(places))

@@ -9,12 +9,14 @@ import numpy as np
 from scipy import sparse
 
 from fastml.data._bits import BitMatrix, try_packing
-from fastml.data._levels import Category
+from fastml.data._levels import Category, Ordered
 from fastml.data._schema import LevelWeights, Schema
-from fastml.runtime._jit import Array, Floats, frozen
+from fastml.runtime._jit import Array, Floats, frozen, step
 from fastml.runtime._threads import slices
+from fastml.runtime._vectors import prefetch
 
 Selection = slice | Array
+_FEW_PACKED_BYTES = 2**26
 
 
 @dataclass(slots=True)
@@ -62,9 +64,17 @@ class Table:
         }
         return Table(self.schema, take_rows(self.numbers, rows), categories)
 
-    def packed(self) -> "Table":
-        """The same table, with its numbers as bits if they are all 0 or 1."""
-        bits = try_packing(self.numbers) if self.numbers.shape[1] else None
+    def packed(self, always: bool = False) -> "Table":
+        """The same table, with its numbers as bits if they are all 0 or 1.
+
+        A large sparse one stays as it is where that is far smaller, unless packed `always`.
+        """
+        block = self.numbers
+        if not always and not isinstance(block, np.ndarray) and sparse.issparse(block):
+            n_bytes = block.shape[0] * block.shape[1] // 8
+            if n_bytes > max(_FEW_PACKED_BYTES, 32 * block.nnz):
+                return self
+        bits = try_packing(block) if block.shape[1] else None
         return self if bits is None else Table(self.schema, bits, self.categories)
 
     def conformed(self, schema: Schema) -> "Table":
@@ -85,6 +95,10 @@ class Table:
 
     def level_weights(self, weights: Floats | None) -> LevelWeights:
         return {column: category.weights(weights) for column, category in self.categories.items()}
+
+    def level_orders(self) -> dict[int, Ordered]:
+        levels = {column: category.levels for column, category in self.categories.items()}
+        return {column: each for column, each in levels.items() if isinstance(each, Ordered)}
 
     def not_binary(self, places: Array) -> list[int]:
         """The columns, among those at these `places` of the block, with more than 0, 1 and gaps."""
@@ -134,3 +148,31 @@ def take_rows(block: Any, rows: Selection) -> Any:
 def as_floats(block: Any) -> Floats:
     """A dense chunk in the one form that kernels read."""
     return frozen(np.ascontiguousarray(block, np.float64))
+
+
+def as_strided(block: Any) -> tuple[Floats, tuple[int, int]]:
+    """A dense chunk's memory as flat floats, and the steps to the next row and the next column."""
+    block = np.asarray(block, np.float64)
+    if not block.size or not block.flags.aligned or any(s < 0 or s % 8 for s in block.strides):
+        block = np.array(block, order="C")
+    steps = block.strides[0] // 8, block.strides[1] // 8
+    if block.flags.forc:
+        return frozen(block.ravel("K")), steps
+    length = 1 + (block.shape[0] - 1) * steps[0] + (block.shape[1] - 1) * steps[1]
+    return frozen(np.lib.stride_tricks.as_strided(block, (length,), (8,))), steps
+
+
+@step
+def fetch_share(
+    cells: Floats, steps: tuple[int, int], rows: tuple[int, int], column: tuple[int, int]
+) -> None:
+    """Reading a run of rows by columns defeats the CPU's prefetcher, so each column fetches a share
+    of the next run. `rows` is its start and length, and `column` is which of how many.
+    """
+    if steps[0] > steps[1]:
+        start, length = np.int64(rows[0]), np.int64(rows[1])
+        for row in range(
+            start + length * column[0] // column[1], start + length * (column[0] + 1) // column[1]
+        ):
+            for at in range(0, column[1] * steps[1] + 7, 8):
+                prefetch(cells, row * steps[0] + at)

@@ -138,7 +138,7 @@ def read_labels(y: Any, n_rows: int | None = None) -> Labels:
             if low:
                 codes -= low
             return Labels(np.arange(low, high + 1).astype(cells.dtype), codes).without_unused()
-    codes, values, _ = cells if isinstance(cells, Coded) else factorise(cells)
+    codes, values, *_ = cells if isinstance(cells, Coded) else factorise(cells)
     gaps = np.array([*map(is_gap, values), True])
     _refuse_rows("y has missing labels (None or NaN)", gaps[codes])
     used, codes = Labels(np.arange(len(values)), codes.astype(np.int32)).without_unused()
