@@ -1,0 +1,279 @@
+"""List a column of a node that has no histogram, straight from its rows.
+
+That is quicker where rows are few against the bins, or few of the columns are drawn. Each storage
+has a counter, which is one thread's scratch space and four steps: `open_node`, `may_vary`,
+`list_rows` for any columns, and `close_node`.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastml.runtime._jit import Array, Counts, Words, step, step_by_type
+from fastml.runtime._vectors import (
+    add,
+    flat,
+    lanes_equal,
+    load,
+    lowest_bit,
+    prefetch,
+    splat,
+    store,
+    sum_lanes,
+    unless_set,
+)
+from fastml.tree.growth._histogram import (
+    AHEAD,
+    NEAR,
+    Listing,
+    Sample,
+    add_rows,
+    fetch_targets,
+    list_histogram,
+)
+from fastml.tree.growth._statistic import row_sums, size_of
+from fastml.tree.table._storage import Bits, Dense
+
+_LANES = 8
+_ONE, _SIX, _LOW = np.uint64(1), np.uint64(6), np.uint64(63)
+
+
+class DenseCounter(NamedTuple):
+    """`sums` has a line of lanes for each bin, and is zero between calls, as are the marks.
+
+    `marks` has a byte for each bin that holds rows, and `coarse` one for each 64 of those.
+    """
+
+    addends: Counts  # Rows × (first, second, lane, where its cells start).
+    sums: Counts
+    marks: Array
+    coarse: Array
+
+
+class BitCounter(NamedTuple):
+    """A node's words, transposed, and what its rows add, with several lanes packed in a word.
+
+    A column's sums are then a masked sum over each of the `planes`, which vectorises.
+    """
+
+    words: Words  # Words × rows.
+    planes: Words  # Planes × rows.
+    varying: Words
+    packing: Counts  # A lane's bits and the number of planes; then each lane's plane and shift.
+
+
+class SparseCounter(NamedTuple):
+    """A histogram that is zero between nodes, and a bit for each column that has entries."""
+
+    histogram: Counts
+    varying: Words
+
+
+def blank_counter(sample: Sample, n_rows: int) -> Any:
+    """For nodes of up to `n_rows`."""
+    slots, n_lanes = sample.columns.slots, sample.statistic.n_lanes
+    if isinstance(sample.bins, Dense):
+        n_bins = max(256, int(np.diff(slots).max()))
+        marks = np.zeros(n_bins + 64, np.uint8), np.zeros(64 * (n_bins // 4096 + 1), np.uint8)
+        addends = np.empty((n_rows, 4), np.int64)
+        return DenseCounter(addends, np.zeros(n_bins * n_lanes, np.int64), *marks)
+    varying = np.zeros((len(slots) + 62) // 64, np.uint64)
+    if not isinstance(sample.bins, Bits):
+        return SparseCounter(np.zeros(slots[-1] * n_lanes, np.int64), varying)
+    words, planes = (
+        np.zeros((count, n_rows + _LANES), np.uint64) for count in (len(varying), n_lanes)
+    )
+    return BitCounter(words, planes, varying, np.empty((n_lanes + 1, 2), np.int64))
+
+
+def _open_dense(counter: DenseCounter, sample: Sample, rows: Array, totals: Counts) -> None:
+    for at in range(len(rows)):
+        if len(rows) > NEAR:
+            fetch_targets(sample.targets, rows[np.uint64(min(at + AHEAD, len(rows) - 1))])
+        own, (lane, first, second) = (
+            counter.addends[at],
+            row_sums(sample.targets, sample.statistic, rows[at]),
+        )
+        own[0], own[1], own[2], own[3] = first, second, lane, rows[at] * sample.bins.cells.shape[1]
+
+
+@step
+def _tally_column(
+    counter: DenseCounter, cells: Array, n_rows: int, n_lanes: np.uint64, listing: Listing
+) -> np.int64:
+    """`cells` starts at the column's.
+
+    Called with a constant number of lanes, this is much shorter.
+    """
+    (addends, sums, marks, coarse), (bins, running) = counter, listing
+    for at in range(n_rows):
+        held = np.uint64(cells[np.uint64(addends[at, 3])])
+        cell = held * n_lanes + (np.uint64(addends[at, 2]) if n_lanes > 2 else np.uint64(0))
+        store(sums, cell, add(load(sums, cell, 2), load(addends, 4 * at, 2)))
+        marks[held] = 1
+        if cells.itemsize > 1:
+            coarse[held >> _SIX] = 1
+    count, first, second = np.uint64(0), 0, 0
+    for top in range(0, len(coarse), 64):
+        groups = np.uint64(15)
+        if cells.itemsize > 1:
+            groups = lanes_equal(load(coarse, top, 64), 1)
+            store(coarse, top, splat(np.uint8(0), 64))
+        while groups:
+            start, groups = 64 * (top + lowest_bit(groups)), groups & (groups - _ONE)
+            bits = lanes_equal(load(marks, start, 64), 1)
+            store(marks, start, splat(np.uint8(0), 64))
+            while bits:
+                bins[count], bits, count = (
+                    start + lowest_bit(bits),
+                    bits & (bits - _ONE),
+                    count + _ONE,
+                )
+    for at in range(count):
+        cell, line = np.uint64(bins[at]) * n_lanes, (at + _ONE) * n_lanes
+        first, second = first + sums[cell], second + sums[cell + _ONE]
+        running[line], running[line + _ONE], sums[cell], sums[cell + _ONE] = first, second, 0, 0
+        for lane in range(np.uint64(2), n_lanes):
+            running[line + lane], sums[cell + lane] = (
+                running[line - n_lanes + lane] + sums[cell + lane],
+                0,
+            )
+    return np.int64(count)
+
+
+def _list_dense(
+    counter: DenseCounter,
+    sample: Sample,
+    rows: Array,
+    column: int,
+    totals: Counts,
+    listing: Listing,
+) -> int:
+    cells = flat(sample.bins.cells)[column:]
+    if len(totals) == 2:
+        return _tally_column(counter, cells, len(rows), np.uint64(2), listing)
+    return _tally_column(counter, cells, len(rows), np.uint64(len(totals)), listing)
+
+
+@step
+def _plan_packing(packing: Counts, size: int, n_classes: int) -> int:
+    """Lanes get as many bits as the node's size has. Returns the number of planes."""
+    n_bits = 1 if n_classes else 64
+    while n_bits < 64 and size >> n_bits:
+        n_bits += 1
+    plane = shift = 0
+    for lane in range(1, len(packing)):
+        if shift + n_bits > 64:
+            plane, shift = plane + 1, 0
+        packing[lane, 0], packing[lane, 1], shift = plane, shift, shift + n_bits
+    packing[0, 0] = n_bits
+    return plane + 1
+
+
+def _open_bits(counter: BitCounter, sample: Sample, rows: Array, totals: Counts) -> None:
+    (words, planes, varying, packing), (_, _, targets, statistic, _), table = (
+        counter,
+        sample,
+        sample.bins.words,
+    )
+    packing[0, 1] = _plan_packing(packing, size_of(statistic, totals), statistic.n_classes)
+    for plane in range(packing[0, 1]):
+        for at in range(0, len(rows), _LANES):
+            store(planes, plane * planes.shape[1] + at, splat(np.uint64(0), _LANES))
+    for at in range(len(rows)):
+        if len(rows) > NEAR:
+            ahead = np.int64(rows[np.uint64(min(at + AHEAD, len(rows) - 1))])
+            fetch_targets(targets, ahead)
+            prefetch(table, ahead * table.shape[1])
+        if statistic.n_classes:
+            lane = np.uint32(targets.codes[rows[at]] + 1)
+            weight = targets.weights[rows[at]] if len(targets.weights) else 1
+            planes[np.uint64(packing[lane, 0]), at] = weight << packing[lane, 1]
+        else:
+            _, planes[0, at], planes[1, at] = row_sums(targets, statistic, rows[at])
+    for word in range(table.shape[1]):
+        some, every, own = np.uint64(0), ~np.uint64(0), words[word]
+        for at in range(len(rows)):
+            own[at] = bits = table[rows[at], word]
+            some, every = some | bits, every & bits
+        varying[word] = some & ~every
+
+
+def _list_bits(
+    counter: BitCounter, sample: Sample, rows: Array, column: int, totals: Counts, listing: Listing
+) -> int:
+    (words, planes, _, packing), bit = counter, _ONE << (np.uint64(column) & _LOW)
+    start, mask, zeros = (
+        (column >> 6) * words.shape[1],
+        ~np.uint64(0) >> np.uint64(64 - packing[0, 0]),
+        np.uint64(0),
+    )
+    for lane in range(len(totals)):
+        if not packing[lane + 1, 1]:  # The first of its plane.
+            sums, addends = splat(np.uint64(0), _LANES), packing[lane + 1, 0] * planes.shape[1]
+            for at in range(0, len(rows), _LANES):
+                sums = add(
+                    sums,
+                    unless_set(
+                        load(planes, addends + at, _LANES), load(words, start + at, _LANES), bit
+                    ),
+                )
+            zeros = sum_lanes(sums)
+        listing.running[np.uint64(len(totals) + lane)] = (
+            zeros >> np.uint64(packing[lane + 1, 1]) & mask
+        )
+    return 2
+
+
+def _open_sparse(counter: SparseCounter, sample: Sample, rows: Array, totals: Counts) -> None:
+    bins = sample.bins
+    add_rows(bins, sample, rows, np.int64(1), counter.histogram)
+    for row in rows:
+        for column in bins.columns[bins.starts[row] : bins.starts[row + 1]]:
+            counter.varying[np.uint64(column) >> _SIX] |= _ONE << (np.uint64(column) & _LOW)
+
+
+def _list_sparse(
+    counter: SparseCounter,
+    sample: Sample,
+    rows: Array,
+    column: int,
+    totals: Counts,
+    listing: Listing,
+) -> int:
+    return list_histogram(sample.bins, sample.columns, counter.histogram, column, totals, listing)
+
+
+def _close_sparse(counter: SparseCounter, sample: Sample, rows: Array, totals: Counts) -> None:
+    bins, slots = sample.bins, sample.columns.slots
+    for row in rows:
+        for entry in range(bins.starts[row], bins.starts[row + 1]):
+            column = bins.columns[entry]
+            counter.varying[column >> 6] = 0
+            for held in bins.bins[entry], bins.zero_bins[column]:
+                for lane in range(len(totals)):
+                    counter.histogram[(slots[column] + held) * len(totals) + lane] = 0
+
+
+def _close_nothing(counter: Any, sample: Sample, rows: Array, totals: Counts) -> None:
+    pass
+
+
+def _always(counter: DenseCounter, column: int) -> bool:
+    return True
+
+
+def _is_marked(counter: BitCounter | SparseCounter, column: int) -> bool:
+    return counter.varying[np.uint64(column) >> _SIX] >> (np.uint64(column) & _LOW) & _ONE != 0
+
+
+open_node = step_by_type(
+    DenseCounter=_open_dense, BitCounter=_open_bits, SparseCounter=_open_sparse
+)
+may_vary = step_by_type(DenseCounter=_always, BitCounter=_is_marked, SparseCounter=_is_marked)
+list_rows = step_by_type(
+    DenseCounter=_list_dense, BitCounter=_list_bits, SparseCounter=_list_sparse
+)
+close_node = step_by_type(
+    DenseCounter=_close_nothing, BitCounter=_close_nothing, SparseCounter=_close_sparse
+)

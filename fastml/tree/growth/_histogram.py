@@ -1,0 +1,194 @@
+"""The sums of a large node for every bin of every column: slots × lanes, flat.
+
+A split counts only its smaller child. The larger's histogram is what is left of the parent's.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastml.runtime._jit import Array, Codes, Counts, Words, kernel, step, step_by_type
+from fastml.runtime._vectors import lowest_bit, prefetch
+from fastml.tree.growth._statistic import Statistic, add_pair, row_sums
+from fastml.tree.table._block import Targets
+from fastml.tree.table._storage import Bits, Columns, Dense, Sparse
+
+AHEAD = 12  # Rows between asking for one and using it.
+NEAR = 1024  # A node of so few rows is in the cache already.
+
+
+class Ones(NamedTuple):
+    """For each row of bits, the columns that are set: quicker to add up if they are few."""
+
+    starts: Counts
+    columns: Codes
+
+
+class Sample(NamedTuple):
+    """All that a kernel reads of the training rows."""
+
+    bins: Any
+    columns: Columns
+    targets: Targets
+    statistic: Statistic
+    ones: Ones = Ones(np.empty(0, np.int64), np.empty(0, np.int32))
+
+
+class Listing(NamedTuple):
+    """The bins of one column that hold rows of a node, and cumulative sums over them.
+
+    Line i of `running` has the sums of the first i of the `bins`. Line 0 stays zero.
+    """
+
+    bins: Codes
+    running: Counts
+
+
+@step
+def fetch_targets(targets: Targets, row: int) -> None:
+    if len(targets.values):
+        prefetch(targets.values, row)
+    else:
+        prefetch(targets.codes, row)
+    if len(targets.weights):
+        prefetch(targets.weights, row)
+
+
+def _add_dense(bins: Dense, sample: Sample, rows: Array, sign: int, histogram: Counts) -> None:
+    slots, width = sample.columns.slots, bins.cells.shape[1]
+    n_lanes = np.uint64(len(histogram) // slots[-1])
+    for at in range(len(rows)):
+        ahead = np.int64(rows[np.uint64(min(at + AHEAD, len(rows) - 1))])
+        prefetch(bins.cells, ahead * width)
+        prefetch(bins.cells, ahead * width + width - 1)
+        fetch_targets(sample.targets, ahead)
+        lane, first, second = row_sums(sample.targets, sample.statistic, rows[at])
+        cells, first, second = bins.cells[rows[at]], sign * first, sign * second
+        for column in range(width):
+            slot = np.uint64(slots[column]) + np.uint64(cells[column])
+            add_pair(histogram, slot * n_lanes + lane, first, second)
+
+
+def _add_bits(bins: Bits, sample: Sample, rows: Array, sign: int, histogram: Counts) -> None:
+    n_lanes, width = np.uint64(len(histogram) // sample.columns.slots[-1]), bins.words.shape[1]
+    starts, columns = sample.ones
+    for at in range(len(rows)):
+        ahead = np.int64(rows[np.uint64(min(at + AHEAD, len(rows) - 1))])
+        fetch_targets(sample.targets, ahead)
+        lane, first, second = row_sums(sample.targets, sample.statistic, rows[at])
+        words, first, second = bins.words[rows[at]], sign * first, sign * second
+        if len(starts):
+            for entry in range(starts[ahead], starts[ahead + 1] + 15, 16):
+                prefetch(columns, entry)
+            for column in columns[starts[rows[at]] : starts[rows[at] + 1]]:
+                add_pair(histogram, np.uint32(column) * n_lanes + lane, first, second)
+            continue
+        prefetch(bins.words, ahead * width)
+        for word in range(width):
+            bits, origin = words[word], np.uint64(64 * word) * n_lanes + lane
+            while bits:
+                add_pair(histogram, origin + np.uint64(lowest_bit(bits)) * n_lanes, first, second)
+                bits &= bits - np.uint64(1)
+
+
+def _add_sparse(bins: Sparse, sample: Sample, rows: Array, sign: int, histogram: Counts) -> None:
+    slots = sample.columns.slots
+    n_lanes = np.uint64(len(histogram) // slots[-1])
+    for row in rows:
+        lane, first, second = row_sums(sample.targets, sample.statistic, row)
+        for entry in range(np.uint64(bins.starts[row]), np.uint64(bins.starts[row + 1])):
+            slot = np.uint64(slots[np.uint32(bins.columns[entry])] + bins.bins[entry])
+            add_pair(histogram, slot * n_lanes + lane, sign * first, sign * second)
+
+
+add_rows = step_by_type(Dense=_add_dense, Bits=_add_bits, Sparse=_add_sparse)
+
+
+@kernel
+def _list_ones(words: Words, columns: Codes) -> None:
+    count = 0
+    for row in words:
+        for word, bits in enumerate(row):
+            while bits:
+                columns[count], count, bits = (
+                    64 * word + lowest_bit(bits),
+                    count + 1,
+                    bits & (bits - np.uint64(1)),
+                )
+
+
+def with_ones(sample: Sample) -> Sample:
+    """For many trees, if the list is at most twice as large as the bits."""
+    if not isinstance(sample.bins, Bits):
+        return sample
+    starts = np.append(
+        0, np.cumsum(np.bitwise_count(sample.bins.words).sum(axis=1, dtype=np.int64))
+    )
+    if starts[-1] > 4 * sample.bins.words.size:
+        return sample
+    _list_ones(sample.bins.words, columns := np.empty(starts[-1], np.int32))
+    return sample._replace(ones=Ones(starts, columns))
+
+
+@kernel
+def count_rows(sample: Sample, rows: Array, histogram: Counts, totals: Counts) -> None:
+    """Add `rows` to the totals, and to the histogram unless it is empty."""
+    if len(histogram):
+        add_rows(sample.bins, sample, rows, np.int64(1), histogram)
+    for row in rows:
+        lane, first, second = row_sums(sample.targets, sample.statistic, row)
+        add_pair(totals, lane, first, second)
+
+
+@step
+def list_slots(cells: Counts, n_lanes: int, listing: Listing) -> np.int64:
+    """List the bins of one column's stretch of a histogram. Returns their number."""
+    bins, running = listing
+    count, first, second, one = np.uint64(0), 0, 0, np.uint64(1)
+    for held in range(len(cells) // n_lanes):
+        at, line = np.uint64(held * n_lanes), (count + one) * np.uint64(n_lanes)
+        filled, first, second = (
+            cells[at] | cells[at + one],
+            first + cells[at],
+            second + cells[at + one],
+        )
+        bins[count], running[line], running[line + one] = held, first, second
+        for lane in range(np.uint64(2), np.uint64(n_lanes)):
+            running[line + lane] = running[line - np.uint64(n_lanes) + lane] + cells[at + lane]
+            filled |= cells[at + lane]
+        count += np.uint64(filled != 0)
+    return np.int64(count)
+
+
+def _list_dense(
+    _: Dense, columns: Columns, histogram: Counts, column: int, totals: Counts, listing: Listing
+) -> int:
+    cells = histogram[columns.slots[column] * len(totals) : columns.slots[column + 1] * len(totals)]
+    return list_slots(cells, len(totals), listing)
+
+
+def _list_bits(
+    _: Bits, columns: Columns, histogram: Counts, column: int, totals: Counts, listing: Listing
+) -> int:
+    ones = zeros = 0
+    for lane in range(len(totals)):
+        count = histogram[np.uint64(column * len(totals) + lane)]
+        listing.running[len(totals) + lane] = totals[lane] - count
+        ones, zeros = ones | count, zeros | (totals[lane] - count)
+    return 2 if ones and zeros else 0
+
+
+def _list_sparse(
+    bins: Sparse, columns: Columns, histogram: Counts, column: int, totals: Counts, listing: Listing
+) -> int:
+    """The bin of zero first gets what the entries leave of the totals."""
+    cells = histogram[columns.slots[column] * len(totals) : columns.slots[column + 1] * len(totals)]
+    for lane in range(len(totals)):
+        rest = totals[lane]
+        for held in range(len(cells) // len(totals)):
+            rest -= cells[np.uint64(held * len(totals) + lane)]
+        cells[bins.zero_bins[column] * len(totals) + lane] += rest
+    return list_slots(cells, len(totals), listing)
+
+
+list_histogram = step_by_type(Dense=_list_dense, Bits=_list_bits, Sparse=_list_sparse)
