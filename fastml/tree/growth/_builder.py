@@ -1,0 +1,213 @@
+"""Grow a subtree depth first, on one thread.
+
+A node is a span of row numbers, which a split partitions in place. The stack holds the nodes that
+may still split. The smaller child goes on top, so the node at height h has at most n / 2^h of the n
+rows, and only the lowest few are large enough to have a histogram.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastml.data._hashing import mix
+from fastml.runtime._jit import Array, Codes, Counts, Floats, Words, kernel, step
+from fastml.tree.growth._counters import close_node, list_rows, may_vary, open_node
+from fastml.tree.growth._criterion import NO_SCORE, Criterion, criterion_of
+from fastml.tree.growth._histogram import AHEAD, NEAR, Sample, add_rows, list_histogram
+from fastml.tree.growth._nodes import AMONG, LEAF, Nodes, Split, add_children, bin_range
+from fastml.tree.growth._rules import Rules, may_split
+from fastml.tree.growth._splitters import Best, Splitter, try_column
+from fastml.tree.table._storage import bin_of, fetch_bin
+
+NODE, DEPTH, START, STOP, SEED = range(5)
+_MULTIPLIER = np.uint64(6364136223846793005)  # Of Knuth's linear congruential generator.
+_NO_SPLIT = Split(LEAF, 0, 0)
+_NODE_WORK = 64  # What choosing a split costs, in rows.
+
+
+class Rows(NamedTuple):
+    """Row numbers, and as much room again for partitioning them."""
+
+    numbers: Array
+    spare: Array
+
+
+class Stack(NamedTuple):
+    """An entry of at least `large` rows has the histogram of its height."""
+
+    entries: Counts  # Heights × (NODE, DEPTH, START, STOP, SEED).
+    histograms: Counts
+    large: int
+
+
+class Scratch(NamedTuple):
+    """One thread's. `deck` holds the usable columns, in their order between nodes."""
+
+    counter: Any
+    splitter: Splitter
+    n_log_n: Floats
+    deck: Codes
+    swaps: Codes
+
+
+@step
+def _is_pure(sample: Sample, criterion: Criterion, rows: Array) -> bool:
+    """Whether numeric targets differ by no more than rounding.
+
+    Classes are judged by `may_split`.
+    """
+    values = sample.targets.values
+    if not len(values) or not len(rows):
+        return False
+    first = values[rows[0]]
+    margin = max(criterion.tie / sample.statistic.scale, 2.0**-51 * abs(first))
+    for row in rows:  # noqa: SIM110  Kernels have no generators.
+        if abs(values[row] - first) > margin:
+            return False
+    return True
+
+
+@step
+def _find_split(
+    sample: Sample, rules: Rules, scratch: Scratch, node: tuple[Array, Counts, Counts, np.uint64]
+) -> Split:
+    """`node` is its rows, its histogram or an empty one, its sums and its seed."""
+    (rows, histogram, totals, seed), (counter, splitter, table, deck, swaps) = node, scratch
+    criterion = criterion_of(sample.statistic, rules, table, totals)
+    best = Best(NO_SCORE, _NO_SPLIT)
+    if _is_pure(sample, criterion, rows):
+        return best.split
+    if not len(histogram):
+        open_node(counter, sample, rows, totals)
+    tried, state = 0, mix(seed, 2)
+    while tried < len(deck) and (tried < rules.n_drawn or not rules.n_drawn or best.score < 0):
+        if rules.n_drawn:
+            state = state * _MULTIPLIER + np.uint64(1)
+            luck = state >> np.uint64(32)
+            swaps[tried] = other = tried + np.int64(
+                luck * np.uint64(len(deck) - tried) >> np.uint64(32)
+            )
+            deck[tried], deck[other] = deck[other], deck[tried]
+        column, count, tried = np.int64(deck[tried]), 0, tried + 1
+        if len(histogram):
+            count = list_histogram(
+                sample.bins, sample.columns, histogram, column, totals, splitter.listing
+            )
+        elif may_vary(counter, column):
+            count = list_rows(counter, sample, rows, column, totals, splitter.listing)
+        if count > 1:
+            best = try_column(
+                sample.bins, sample.columns, splitter, criterion, rules, (column, count), best
+            )
+    for at in range(tried - 1 if rules.n_drawn else -1, -1, -1):
+        deck[at], deck[swaps[at]] = deck[swaps[at]], deck[at]
+    if not len(histogram):
+        close_node(counter, sample, rows, totals)
+    if best.score + criterion.tie < criterion.least:
+        return _NO_SPLIT
+    return best.split
+
+
+@step
+def _partition(sample: Sample, split: Split, levels: Words, rows: Array, spare: Array) -> np.int64:
+    """Put the "no" rows first, keep the order on both sides, and return their number."""
+    n_no = n_yes = np.uint64(0)
+    first, span = bin_range(split)
+    for at in range(len(rows)):
+        if len(rows) > NEAR:
+            fetch_bin(
+                sample.bins, rows[np.uint64(min(at + 2 * AHEAD, len(rows) - 1))], split.column
+            )
+        row, held = rows[at], bin_of(sample.bins, rows[at], split.column)
+        yes = np.uint64(np.uint32(held - first) < span)
+        if split.form == AMONG:
+            yes = levels[split.cut, held >> 6] >> np.uint64(held & 63) & np.uint64(1)
+        rows[n_no] = spare[n_yes] = row
+        n_no, n_yes = n_no + (np.uint64(1) - yes), n_yes + yes
+    moved = rows[n_no:]
+    for at in range(len(moved)):
+        moved[at] = spare[at]
+    return np.int64(n_no)
+
+
+@step
+def _count_children(
+    sample: Sample, stack: Stack, top: int, smaller: Array, wanted: tuple[bool, bool]
+) -> None:
+    """Leave the `wanted` histograms of the larger and the smaller child, from `top` upward."""
+    parent, (keep_larger, keep_smaller) = stack.histograms[top], wanted
+    own = stack.histograms[top + (keep_larger and keep_smaller)]
+    for at in range(len(own) if keep_smaller else 0):
+        own[at] = 0
+    add_rows(sample.bins, sample, smaller, 1 if keep_smaller else -1, own)
+    for at in range(len(own) if keep_larger and keep_smaller else 0):
+        parent[at] -= own[at]
+
+
+@kernel
+def grow_nodes(
+    sample: Sample,
+    rules: Rules,
+    rows: Rows,
+    nodes: Nodes,
+    stack: Stack,
+    scratch: Scratch,
+    progress: tuple[int, int, int, int],
+) -> tuple[int, int]:
+    """Split until the stack is empty, `nodes` is full or the budget of rows is spent.
+
+    `progress` is the stack's bottom and top, the number of nodes and the budget. Returns the new
+    top and number of nodes.
+    """
+    (bottom, top, n_nodes, budget), entries, winner = (
+        progress,
+        stack.entries,
+        scratch.splitter.winner,
+    )
+    while top >= bottom and n_nodes + 2 <= len(nodes.sums) and budget > 0:
+        node, depth = entries[top, NODE], entries[top, DEPTH]
+        start, stop, seed = entries[top, START], entries[top, STOP], np.uint64(entries[top, SEED])
+        own, totals, is_large = (
+            rows.numbers[start:stop],
+            nodes.sums[node],
+            stop - start >= stack.large,
+        )
+        histogram = stack.histograms[top] if is_large else totals[:0]
+        budget, top = budget - len(own) - _NODE_WORK, top - 1
+        if not may_split(sample.statistic, rules, totals, depth):
+            continue
+        split = _find_split(sample, rules, scratch, (own, histogram, totals, seed))
+        if split.column == LEAF:
+            continue
+        if split.form == AMONG:
+            split = Split(split.column, split.form, node)
+            for word in range(len(winner.levels)):
+                nodes.splits.levels[node, word] = winner.levels[word]
+        no, n_nodes = n_nodes, n_nodes + 2
+        add_children(nodes, node, split, no)
+        for lane in range(len(totals)):
+            nodes.sums[no, lane], nodes.sums[no + 1, lane] = (
+                winner.no[lane],
+                totals[lane] - winner.no[lane],
+            )
+        is_open = (
+            may_split(sample.statistic, rules, nodes.sums[no], depth + 1),
+            may_split(sample.statistic, rules, nodes.sums[no + 1], depth + 1),
+        )
+        if not is_open[0] and not is_open[1]:
+            continue
+        middle = start + _partition(sample, split, nodes.splits.levels, own, rows.spare[start:stop])
+        bounds, smaller = (start, middle, stop), np.int64(2 * middle > start + stop)
+        n_smaller = bounds[smaller + 1] - bounds[smaller]
+        keep_larger = is_open[1 - smaller] and len(own) - n_smaller >= stack.large
+        keep_smaller = is_open[smaller] and n_smaller >= stack.large
+        if keep_larger or keep_smaller:
+            few = rows.numbers[bounds[smaller] : bounds[smaller + 1]]
+            _count_children(sample, stack, top + 1, few, (keep_larger, keep_smaller))
+        for side in 1 - smaller, smaller:
+            if is_open[side] and bounds[side + 1] - bounds[side] > 1:
+                top += 1
+                entries[top, NODE], entries[top, DEPTH] = no + side, depth + 1
+                entries[top, START], entries[top, STOP] = bounds[side], bounds[side + 1]
+                entries[top, SEED] = mix(seed, side)
+    return top, n_nodes

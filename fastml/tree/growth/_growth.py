@@ -1,0 +1,174 @@
+"""Grow one tree from binned rows, with the builder that suits them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml.runtime._jit import Array, Codes, Counts, frozen
+from fastml.runtime._limits import check_memory
+from fastml.runtime._threads import parallel_map, slices, thread_count
+from fastml.tree.growth._builder import NODE, Rows, Scratch, Stack, grow_nodes
+from fastml.tree.growth._counters import blank_counter
+from fastml.tree.growth._criterion import N_LOG_N
+from fastml.tree.growth._histogram import Sample, count_rows
+from fastml.tree.growth._nodes import Nodes, blank_nodes
+from fastml.tree.growth._rules import Rules
+from fastml.tree.growth._splitters import Splitter
+from fastml.tree.growth._statistic import Statistic
+from fastml.tree.growth._threads import Grown, grow_on_threads
+from fastml.tree.growth.bits._growth import grow_from_bits
+from fastml.tree.table._block import Block, join_blocks
+from fastml.tree.table._storage import LEVELS, Bits, Columns, Dense
+
+_BUDGET_CELLS = 2**20  # Between two looks at the other threads: about a millisecond.
+_SHARED_CELLS = 2**16  # A smaller tree is done before a second thread has started.
+_CHUNK_CELLS = 2**24
+_MOST_COUNTER_WORDS = 2**21
+
+
+class Question(NamedTuple):
+    """What one tree is to learn. `answer_of_class` regroups the classes, unless it is None."""
+
+    statistic: Statistic
+    rules: Rules
+    answer_of_class: Codes | None = None
+
+    def sample(self, block: Block, columns: Columns) -> Sample:
+        targets = block.targets
+        if self.answer_of_class is not None:
+            targets = targets._replace(codes=frozen(self.answer_of_class.take(targets.codes)))
+        return Sample(block.bins, columns, targets, self.statistic)
+
+    def suits_bit_builder(self, block: Block) -> bool:
+        return isinstance(block.bins, Bits) and self.statistic.n_classes > 0
+
+
+class Root(NamedTuple):
+    """Where a subtree starts. `histogram` may be empty if the node is not large."""
+
+    entry: Array | tuple[int, ...]  # As on a Stack.
+    totals: Counts
+    histogram: Counts
+
+
+def _entries_a_row(sample: Sample) -> float:
+    """The slots of a histogram that a row adds to."""
+    bins = sample.bins
+    if isinstance(bins, Dense):
+        return bins.cells.shape[1]
+    if isinstance(bins, Bits):
+        some = bins.words[:: len(bins.words) // 256 + 1]
+        return (np.bitwise_count(some).sum() + 4 * some.size * (not len(sample.ones.starts))) / max(
+            1, len(some)
+        )
+    return len(bins.bins) / max(1, len(bins.starts) - 1)
+
+
+def least_large(sample: Sample, rules: Rules) -> int:
+    """The rows from which a node is quicker with a histogram. This changes no tree."""
+    n_slots, n_columns = int(sample.columns.slots[-1]), max(1, len(sample.columns.usable))
+    n_tried, entries = rules.n_drawn or n_columns, _entries_a_row(sample)
+    direct, most = 2.0 * n_tried, 2**62
+    if isinstance(sample.bins, Bits):
+        n_words, planes = sample.bins.words.shape[1], 1 if sample.statistic.n_classes else 2
+        direct = 0.8 * n_words + 0.15 * n_tried * planes
+        most = _MOST_COUNTER_WORDS // (n_words + sample.statistic.n_lanes)
+    elif not isinstance(sample.bins, Dense):
+        direct = 3 * entries
+    saving = direct - 0.4 * entries  # A row is in the smaller child less than half of the time.
+    overhead = n_slots * sample.statistic.n_lanes / 2 * (0.5 + n_tried / n_columns)
+    return max(16, min(most, int(overhead / saving) if saving > 0 else most))
+
+
+def blank_histograms(count: int, sample: Sample) -> Counts:
+    n_slots, n_lanes = int(sample.columns.slots[-1]), sample.statistic.n_lanes
+    check_memory(
+        8 * count * n_slots * n_lanes,
+        f"counting {sample.statistic.width:,} classes or sums over {n_slots:,} bins",
+        "use fewer classes or columns, or lower max_thresholds or max_categories",
+    )
+    return np.empty((count, n_slots * n_lanes), np.int64)
+
+
+def count_node(sample: Sample, rows: Array, with_histogram: bool) -> tuple[Counts, Counts]:
+    """The totals of some rows, and their histogram or an empty one."""
+    width = max(1, int(_entries_a_row(sample))) if len(rows) > 4096 else 1
+    n_shares = thread_count() if len(rows) * width > 8 * _SHARED_CELLS else 1
+    histograms = (
+        blank_histograms(n_shares, sample) if with_histogram else np.empty((n_shares, 0), np.int64)
+    )
+    totals = np.zeros((n_shares, sample.statistic.n_lanes + 8), np.int64)  # A cache line each.
+
+    def count(share: int) -> None:
+        own, histograms[share] = (
+            rows[len(rows) * share // n_shares : len(rows) * (share + 1) // n_shares],
+            0,
+        )
+        for chunk in slices(len(own), _CHUNK_CELLS // width):
+            count_rows(sample, own[chunk], histograms[share], totals[share])
+
+    parallel_map(count, range(n_shares))
+    return totals.sum(axis=0)[:-8], histograms.sum(axis=0) if n_shares > 1 else histograms[0]
+
+
+def n_level_words(columns: Columns, rules: Rules) -> int:
+    """The words of a set of levels, or 0 if no test has one."""
+    n_bins = np.diff(columns.slots)[columns.kinds == LEVELS]
+    return (int(n_bins.max(initial=0)) + 63) // 64 if rules.few else 0
+
+
+class HistogramBuilder:
+    """The general builder, for subtrees of up to `n_rows`. It can `start` one after another."""
+
+    nodes: Nodes
+
+    def __init__(self, sample: Sample, rules: Rules, n_rows: int, large: int) -> None:
+        columns, n_lanes = sample.columns, sample.statistic.n_lanes
+        n_words, n_histograms = (
+            n_level_words(columns, rules),
+            (n_rows // max(1, large)).bit_length(),
+        )
+        entries = np.empty((n_rows.bit_length() + 2, 5), np.int64)
+        self._stack = Stack(entries, blank_histograms(max(n_histograms, not large), sample), large)
+        counter, deck = blank_counter(sample, min(n_rows, large)), columns.usable.copy()
+        splitter = Splitter.blank(columns, n_lanes, n_words)
+        self._scratch = Scratch(counter, splitter, N_LOG_N, deck, np.empty_like(deck))
+        self._rules, self._budget = rules, _BUDGET_CELLS // (4 + (rules.n_drawn or len(deck))) + 1
+        self.nodes = blank_nodes(min(2 * n_rows + 3, 4097), np.zeros(n_lanes, np.int64), n_words)
+
+    def start(self, sample: Sample, rows: Rows, root: Root) -> "HistogramBuilder":
+        self._sample, self._rows, stack = sample, rows, self._stack
+        stack.entries[0], self.nodes.sums[0] = root.entry, root.totals
+        stack.entries[0, NODE], self.nodes.splits.column[0] = 0, -1
+        if len(root.histogram) and len(stack.histograms):
+            stack.histograms[0] = root.histogram
+        return self
+
+    def advance(self, bottom: int, top: int, n_nodes: int) -> tuple[int, int]:
+        state = self._rows, self.nodes, self._stack, self._scratch
+        return grow_nodes(self._sample, self._rules, *state, (bottom, top, n_nodes, self._budget))
+
+    def give_away(self, height: int) -> tuple[int, Root]:
+        entry, histograms = self._stack.entries[height], self._stack.histograms
+        histogram = histograms[height] if height < len(histograms) else np.empty(0, np.int64)
+        return int(entry[NODE]), Root(entry, self.nodes.sums[entry[NODE]], histogram)
+
+
+def grow_tree(blocks: list[Block], columns: Columns, question: Question, depth: int = 0) -> Grown:
+    if question.suits_bit_builder(blocks[0]):
+        return grow_from_bits(blocks, columns, *question, depth)
+    block, rules = join_blocks(list(blocks)), question.rules
+    sample, n_rows = question.sample(block, columns), block.n_rows
+    rows = Rows(np.arange(n_rows, dtype=np.uint32), np.empty(n_rows, np.uint32))
+    large = least_large(sample, rules)
+    wanted = n_rows >= large or question.answer_of_class is not None
+    root = Root((0, depth, 0, n_rows, 0), *count_node(sample, rows.numbers, wanted))
+
+    def start(root: Root) -> HistogramBuilder:
+        n_rows = int(root.entry[3] - root.entry[2])
+        return HistogramBuilder(sample, rules, n_rows, large).start(sample, rows, root)
+
+    threads = thread_count() if n_rows * len(columns.usable) > _SHARED_CELLS else 1
+    return Grown(
+        grow_on_threads(start, root, threads), root.histogram.reshape(-1, len(root.totals))
+    )

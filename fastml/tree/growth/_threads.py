@@ -1,0 +1,61 @@
+"""Share a tree's subtrees among threads.
+
+A thread that sees another idle hands it the largest node on its stack. The pieces are put in
+breadth-first order at the end, so the tree does not depend on who grew what.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+from fastml.runtime._jit import Counts
+from fastml.runtime._threads import Job, checkpoint
+from fastml.tree.growth._nodes import Nodes, Piece, enlarged, first_nodes
+
+
+class Builder(Protocol):
+    """One thread's stack, with a subtree's root at height 0, and room for its nodes."""
+
+    nodes: Nodes
+
+    def advance(self, bottom: int, top: int, n_nodes: int) -> tuple[int, int]:
+        """Grow for a moment. Returns the stack's new top and the number of nodes."""
+
+    def give_away(self, height: int) -> tuple[int, Any]:
+        """The node at this height of the stack, and the root from which another can grow it."""
+
+
+class _Task(NamedTuple):
+    piece: Piece
+    root: Any
+
+
+def grow_piece(builder: Builder, piece: Piece, job: Job[_Task] | None = None) -> Piece:
+    bottom, top, n_nodes = 0, 0, 1
+    while top >= bottom:
+        checkpoint()
+        if n_nodes + 2 > len(builder.nodes.sums):
+            builder.nodes = enlarged(builder.nodes, n_nodes)
+        top, n_nodes = builder.advance(bottom, top, n_nodes)
+        while job and top > bottom and job.wants_work():
+            node, root = builder.give_away(bottom)
+            piece.grafts.append((node, graft := Piece()))
+            job.add(_Task(graft, root))
+            bottom += 1
+    piece.nodes = first_nodes(builder.nodes, n_nodes)
+    return piece
+
+
+def grow_on_threads(start: Callable[[Any], Builder], root: Any, threads: int) -> Piece:
+    def grow(task: _Task) -> None:
+        grow_piece(start(task.root), task.piece, job)
+
+    job = Job([_Task(whole := Piece(), root)])
+    job.run(grow, threads)
+    return whole
+
+
+class Grown(NamedTuple):
+    """A tree, and its root's histogram as slots × lanes, if that was asked for."""
+
+    piece: Piece
+    histogram: Counts

@@ -1,0 +1,86 @@
+"""Set the bit builder up: group a copy of the rows by class, and count the root."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml.runtime._jit import Codes, Counts, Words
+from fastml.runtime._threads import thread_count
+from fastml.tree.growth._nodes import blank_nodes
+from fastml.tree.growth._rules import Rules
+from fastml.tree.growth._statistic import Statistic
+from fastml.tree.growth._threads import Grown, grow_on_threads
+from fastml.tree.growth.bits._builder import Stack, grow_nodes
+from fastml.tree.growth.bits._counting import Rows
+from fastml.tree.growth.bits._gain import Scan
+from fastml.tree.growth.bits._grouping import (
+    Counted,
+    Packed,
+    blank_tables,
+    count_groups,
+    group_rows,
+)
+from fastml.tree.growth.bits._partition import RUN
+from fastml.tree.table._block import Block
+from fastml.tree.table._storage import Columns
+
+_BUDGET_WORDS = 2**19  # Between two looks at the other threads: well under a millisecond.
+SHARED_WORDS = 2**15  # A smaller tree is done before a second thread has started.
+
+
+class _Root(NamedTuple):
+    counted: Counted
+    depth: int
+
+
+class _BitBuilder:
+    def __init__(
+        self, rows: Rows, usable: Words, setting: tuple[Statistic, Rules], root: _Root
+    ) -> None:
+        spans, totals, table = root.counted
+        n_rows = int((spans[:, 1] - spans[:, 0]).sum())
+        height = n_rows.bit_length() + 2
+        node, depth = np.empty((2, height), np.int64)
+        tables = blank_tables(height, len(spans), rows.n_words)
+        self._stack = stack = Stack(node, depth, np.empty((height, *spans.shape), np.int64), tables)
+        stack.node[0], stack.depth[0], stack.spans[0], stack.tables[0] = 0, root.depth, spans, table
+        self._fixed = rows, *setting
+        self._scratch = Scan.blank(rows.n_words), usable, np.empty((2, RUN), np.int64)
+        self._budget = max(1, _BUDGET_WORDS // (rows.n_words + 1))
+        self.nodes = blank_nodes(min(2 * n_rows + 1, 2049), totals, 0)
+
+    def advance(self, bottom: int, top: int, n_nodes: int) -> tuple[int, int]:
+        progress = bottom, top, n_nodes, self._budget
+        return grow_nodes(*self._fixed, self.nodes, self._stack, self._scratch, progress)
+
+    def give_away(self, height: int) -> tuple[int, _Root]:
+        stack, node = self._stack, int(self._stack.node[height])
+        counted = Counted(stack.spans[height], self.nodes.sums[node], stack.tables[height])
+        return node, _Root(counted, int(stack.depth[height]))
+
+
+def as_histogram(table: Counts, columns: Columns) -> Counts:
+    """A table of classes × bits as slots × classes."""
+    return table[..., : len(columns.kinds)].swapaxes(-1, -2)
+
+
+def grow_from_bits(
+    blocks: list[Block],
+    columns: Columns,
+    statistic: Statistic,
+    rules: Rules,
+    answer_of_class: Codes | None,
+    depth: int,
+) -> Grown:
+    if answer_of_class is None:
+        answer_of_class = np.arange(statistic.n_classes, dtype=np.int32)
+    packed = [Packed(bins.words, targets.codes, targets.weights) for bins, targets in blocks]
+    rows, spans = group_rows(packed, answer_of_class, statistic.n_classes)
+    root, flags = _Root(count_groups(rows, spans), depth), np.zeros(64 * rows.n_words, bool)
+    flags[columns.usable] = True
+    usable = np.packbits(flags, bitorder="little").view(np.uint64)
+    threads = thread_count() if rows.words.size > SHARED_WORDS else 1
+    piece = grow_on_threads(
+        lambda at: _BitBuilder(rows, usable, (statistic, rules), at), root, threads
+    )
+    return Grown(piece, as_histogram(root.counted.table, columns))
