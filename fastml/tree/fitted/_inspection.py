@@ -1,0 +1,89 @@
+"""What only a look at the training rows tells of a tree's nodes: real row counts, and errors."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml.runtime._jit import Codes, Counts, Floats, kernel
+from fastml.runtime._threads import checkpoint, parallel_map, slices, thread_count
+from fastml.tree.fitted._traversal import Routes
+from fastml.tree.fitted._tree import HIGH, LOW, SQUARES, Tree
+from fastml.tree.growth._growth import Question
+from fastml.tree.table._block import Block, Targets
+from fastml.tree.table._storage import take_bins
+
+_CHUNK_ROWS = 2**15
+
+
+class Seen(NamedTuple):
+    """By node, but filled only for leaves: as a Tree's `rows` and `extent`."""
+
+    rows: Counts
+    extent: Floats
+
+    def merge(self, other: "Seen") -> "Seen":
+        low, high = np.minimum(self.extent, other.extent), np.maximum(self.extent, other.extent)
+        columns = low[:, LOW], high[:, HIGH], self.extent[:, SQUARES] + other.extent[:, SQUARES]
+        return Seen(self.rows + other.rows, np.column_stack(columns))
+
+
+@kernel
+def _note_rows(leaves: Codes, targets: Targets, means: Floats, shares: Floats, seen: Seen) -> None:
+    for row in range(len(leaves)):
+        leaf = np.uint32(leaves[row])
+        seen.rows[leaf, np.uint32(targets.codes[row] if len(targets.codes) else 0)] += 1
+        if len(targets.values):
+            value, own = targets.values[row], seen.extent[leaf]
+            weight = targets.weights[row] if len(targets.weights) else 1
+            own[LOW], own[HIGH] = min(own[LOW], value), max(own[HIGH], value)
+            own[SQUARES] += weight * shares[leaf] * (value - means[leaf]) ** 2
+
+
+@kernel
+def _widen_ancestors(parent: Codes, extent: Floats) -> None:
+    for node in range(len(extent) - 1, 0, -1):
+        above = extent[parent[node]]
+        above[LOW], above[HIGH] = (
+            min(above[LOW], extent[node, LOW]),
+            max(above[HIGH], extent[node, HIGH]),
+        )
+
+
+def needs_inspection(question: Question, weighted: bool) -> bool:
+    return weighted or not question.statistic.n_classes
+
+
+def inspect(tree: Tree, question: Question, block: Block) -> Seen:
+    routes, n_classes = Routes.of([tree]), tree.statistic.n_classes
+    targets = question.sample(block, None).targets  # type: ignore[arg-type]
+    means = np.empty(0) if n_classes else tree.statistic.means(tree.sums).ravel()
+    chunks, shares = slices(block.n_rows, _CHUNK_ROWS), 1 / tree.size
+    n_shares = min(thread_count(), len(chunks), 1 + block.n_rows // len(tree))
+
+    def look(share: int) -> Seen:
+        extent = np.tile([np.inf, -np.inf, 0.0], (len(means), 1))
+        seen = Seen(np.zeros((len(tree), max(1, n_classes)), np.int64), extent)
+        for rows in chunks[share::n_shares]:
+            checkpoint()
+            leaves = routes.walk(take_bins(block.bins, rows))[0]
+            _note_rows(leaves, targets.take(rows), means, shares, seen)
+        return seen
+
+    seen, *others = parallel_map(look, range(n_shares))
+    for other in others:
+        seen = seen.merge(other)
+    return seen
+
+
+def with_seen(tree: Tree, seen: Seen, weighted: bool) -> Tree:
+    """A split's error is its children's plus its gain, so none is ever negative."""
+    rows, extent = tree.below(seen.rows) if weighted else None, None
+    if not tree.statistic.n_classes:
+        extent, share = seen.extent.copy(), tree.size / tree.size[0]
+        _widen_ancestors(tree.parent, extent)
+        own = np.where(
+            tree.is_leaf, extent[:, SQUARES] * (extent[:, LOW] < extent[:, HIGH]), tree.gain
+        )
+        extent[:, SQUARES] = tree.below(own * share) / share
+    return replace(tree, rows=rows, extent=extent)
