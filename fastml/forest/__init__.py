@@ -1,0 +1,1 @@
+"""Random forests: many trees on one binned table."""

@@ -1,0 +1,142 @@
+"""Draw each tree's rows and grow it. All that is random follows from the seed and its number."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml.data._hashing import mix
+from fastml.runtime._jit import Array, Counts, Floats, kernel
+from fastml.runtime._threads import parallel_map, slices
+from fastml.tree.fitted._tree import Tree
+from fastml.tree.growth._builder import Rows
+from fastml.tree.growth._growth import HistogramBuilder, Root, count_node, least_large
+from fastml.tree.growth._histogram import Sample, with_ones
+from fastml.tree.growth._nodes import Piece, join_pieces
+from fastml.tree.growth._rules import Rules
+from fastml.tree.growth._statistic import Statistic
+from fastml.tree.growth._threads import grow_piece
+from fastml.tree.table._block import Block
+from fastml.tree.table._storage import Columns
+
+_DRAWS_A_CALL = 2**22
+
+
+class Bagging(NamedTuple):
+    """How the trees grow. Each draws `n_draws` rows, or takes them all if that is 0."""
+
+    columns: Columns
+    statistic: Statistic
+    rules: Rules
+    shrinkage: float
+    n_draws: int
+    seed: int
+
+    def seed_of(self, tree: int) -> int:
+        """Below 2⁶³. Kernels hash it before they use it."""
+        return self.seed << 31 | tree
+
+
+class _Urn(NamedTuple):
+    """The rows that have weight.
+
+    If weights differ, `guide` has the first row of equal stretches.
+    """
+
+    rows: Array
+    cumulative: Floats
+    guide: Counts
+
+
+@kernel
+def _draw(urn: _Urn, seed: int, first: int, stop: int, counts: Counts) -> None:
+    state = mix(mix(np.uint64(0), seed), 1)
+    for draw in range(first, stop):
+        luck = np.int64(mix(state, draw) >> np.uint64(11)) * 2.0**-53
+        at = np.uint64(np.int64(luck * len(urn.rows)))
+        if len(urn.guide):
+            at = np.uint64(urn.guide[at])
+            while urn.cumulative[at] <= luck:
+                at += np.uint64(1)
+        counts[urn.rows[at] if len(urn.rows) < len(counts) else np.uint32(at)] += 1
+
+
+@kernel
+def _list_drawn(counts: Counts, values: Floats, centre: float, rows: Array) -> tuple[int, float]:
+    """Returns their number, and the sum of their targets' distances from the centre."""
+    n_drawn, distance = 0, 0.0
+    for row in range(len(counts)):
+        rows[np.uint64(n_drawn)] = row
+        n_drawn += counts[row] != 0
+    for row in range(len(values)):
+        distance += counts[row] * abs(values[row] - centre)
+    return n_drawn, distance
+
+
+class Bag:
+    """Binned rows, from which each tree draws its own."""
+
+    def __init__(self, block: Block, bagging: Bagging) -> None:
+        self.block, self.bagging = block, bagging
+
+    @cached_property
+    def _urn(self) -> _Urn:
+        weights, rows = self.block.targets.weights, np.arange(self.block.n_rows, dtype=np.uint32)
+        if len(weights):
+            rows, weights = rows[weights > 0], weights[weights > 0]
+        if not len(weights) or weights.min() == weights.max():
+            return _Urn(rows, np.empty(0), np.empty(0, np.int64))
+        cumulative = np.cumsum(weights) / weights.sum()
+        return _Urn(rows, cumulative, np.searchsorted(cumulative, np.arange(len(rows)) / len(rows)))
+
+    def counts(self, tree: int) -> Counts:
+        """How often a tree draws each row."""
+        counts = np.zeros(self.block.n_rows, np.int64)
+        for draws in slices(self.bagging.n_draws, _DRAWS_A_CALL):
+            _draw(self._urn, self.bagging.seed_of(tree), draws.start, draws.stop, counts)
+        return counts
+
+    def _sample(self, whole: Sample, tree: int, room: Array) -> tuple[Sample, Array]:
+        """What a tree learns from, and its rows, which are put in `room`."""
+        targets, statistic, n_draws = whole.targets, whole.statistic, self.bagging.n_draws
+        if not n_draws:
+            room[: len(self._urn.rows)] = self._urn.rows
+            return whole, room[: len(self._urn.rows)]
+        counts = self.counts(tree)
+        n_rows, distance = _list_drawn(counts, targets.values, statistic.centre, room)
+        counts.setflags(write=False)
+        if not statistic.n_classes:
+            statistic = Statistic.of_targets(
+                1.0, statistic.centre, distance / n_draws, n_draws, n_draws
+            )
+        return whole._replace(targets=targets._replace(weights=counts), statistic=statistic), room[
+            :n_rows
+        ]
+
+    def grow(
+        self, numbers: Sequence[int], on_tree: Callable[[], None] = lambda: None
+    ) -> list[Tree]:
+        """A tree to a thread. Each thread keeps its scratch space from one tree to the next."""
+        idle: list[tuple[HistogramBuilder, Rows]] = []
+        bagging, n_rows = self.bagging, self.block.n_rows
+        whole = with_ones(
+            Sample(self.block.bins, bagging.columns, self.block.targets, bagging.statistic)
+        )
+        large, _ = least_large(whole, bagging.rules), self._urn
+
+        def grow(number: int) -> Tree:
+            try:
+                builder, room = idle.pop()
+            except IndexError:
+                builder = HistogramBuilder(whole, bagging.rules, n_rows, large)
+                room = Rows(*np.empty((2, n_rows + 1), np.uint32))
+            sample, rows = self._sample(whole, number, room.numbers)
+            entry = 0, 0, 0, len(rows), bagging.seed_of(number)
+            builder.start(sample, room, Root(entry, *count_node(sample, rows, len(rows) >= large)))
+            splits, sums = join_pieces(grow_piece(builder, Piece()), sample.statistic.width)
+            idle.append((builder, room))
+            on_tree()
+            return Tree(splits, sums, sample.statistic, bagging.shrinkage)
+
+        return parallel_map(grow, numbers)
