@@ -1,0 +1,38 @@
+"""Fit copies of one of fastml's models on folds of rows that were read once."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+from sklearn.base import clone
+
+from fastml.data._costs import cost_matrix
+from fastml.data._folds import Folds
+from fastml.data._parts import Part
+from fastml.runtime._threads import parallel_map
+
+_Result = TypeVar("_Result")
+_SHARED_ROWS = range(4_000, 2**20)  # Fewer are all Python, and more keep the threads busy anyway.
+
+
+def fit_copy(model: Any, part: Part, quiet: bool = True, **arguments: Any) -> Any:
+    """A fold may lack a class, and then gets the costs of the others."""
+    copy = clone(model)
+    vars(copy).update({name: value for name, value in arguments.items() if name in vars(copy)})
+    if getattr(model, "costs", None) is not None:
+        matrix, present = cost_matrix(model.costs, part.y.classes), np.unique(part.y.codes)
+        if matrix is not None and len(present) < len(matrix):
+            copy.costs = matrix[np.ix_(present, present)]
+    return copy._fit_part(part, quiet)
+
+
+def map_folds(
+    model: Any, part: Part, folds: Folds, task: Callable[[Part, Part], _Result]
+) -> list[_Result]:
+    """`task` of each fold's training and test rows. A user's resolver stays on this thread."""
+    shared = folds.n_rows in _SHARED_ROWS and not callable(getattr(model, "resolver", None))
+
+    def run(fold: int) -> _Result:
+        return task(part.take(folds.train(fold)), part.take(folds.tests[fold]))
+
+    return parallel_map(run, range(len(folds))) if shared else list(map(run, range(len(folds))))
