@@ -1,0 +1,246 @@
+"""One neutral description of any fitted model, which is all that the exporters read.
+
+    raw columns  →  scores, from a `body` of trees or of terms  →  a `link`  →  a decision
+
+A category's cell has a *code*: 1 plus its place among the schema's levels, or 0 if it is none.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastml.data._schema import Schema
+from fastml.linear._equation import Equation
+from fastml.linear._model import LinearModel
+from fastml.linear.additive._axes import Axis
+from fastml.linear.additive._estimators import BaseAdditive
+from fastml.linear.additive._fitted import Additive
+from fastml.runtime._jit import Array, Floats
+from fastml.tree._base import BaseTrees, model_of
+from fastml.tree.fitted._conditions import Condition
+from fastml.tree.fitted._model import TreeModel
+from fastml.tree.fitted._tree import Tree
+from fastml.tree.fitted._votes import smoothed_share
+
+
+class Link(Enum):
+    """From scores to values or probabilities."""
+
+    IDENTITY = auto()
+    EXPM1 = auto()
+    LOGISTIC = auto()  # One score, the log-odds of the second class.
+    SOFTMAX = auto()
+    ODDS_AGAINST_THE_REST = auto()  # Each score's logistic, scaled to add up to 1.
+    SHARES = auto()  # The scores, scaled to add up to 1.
+
+
+class Test(NamedTuple):
+    """A number meets it if it is above the `threshold`, or is a gap and `gaps` is set.
+
+    A category meets it if its code is marked in `codes`.
+    """
+
+    column: int
+    threshold: float = np.inf
+    gaps: bool = False
+    codes: Array | None = None
+
+
+class Ensemble(NamedTuple):
+    """Trees whose values are averaged; or if the model is voting, that each give one score."""
+
+    model: TreeModel
+
+    def values(self, tree: Tree) -> Floats:
+        """Nodes × the tree's scores."""
+        return smoothed_share(tree)[:, None] if self.model.is_voting else tree.values()
+
+    def condition(self, tree: Tree, node: int, answer: bool = True) -> Condition:
+        return Condition.of(self.model.binner, tree.splits, node, answer)
+
+    def test(self, tree: Tree, node: int) -> Test:
+        """What sends a row to a node's "yes" child."""
+        yes = self.condition(tree, node)
+        if (levels := self.model.layout.schema.levels.get(yes.column)) is not None:
+            return Test(yes.column, codes=np.resize(yes.allowed, len(levels) + 1))
+        return Test(yes.column, (yes.bounds() or [np.inf])[0], bool(yes.allowed[0]))
+
+
+class Line(NamedTuple):
+    """Adds `weights * (value - centre)`. A gap counts as `fill`."""
+
+    column: int
+    centre: float
+    fill: float
+    weights: Floats  # (scores,)
+
+
+class Grid(NamedTuple):
+    """Adds `values`, read off at a row's place on one or two axes.
+
+    A curve is linear between its knots, and flat beyond them.
+    """
+
+    axes: tuple[Axis, ...]
+    values: Floats  # (cells of each axis, …, scores)
+
+
+class Terms(NamedTuple):
+    intercept: Floats  # (scores,)
+    lines: Sequence[Line]
+    grids: Sequence[Grid]
+    means: Floats | None = None  # (columns, scores), of the terms over the training rows, if not 0.
+
+
+@dataclass(frozen=True)
+class Description:
+    """`classes` is None for regression. `binary` marks the numbers that may be truth values."""
+
+    schema: Schema
+    body: Ensemble | Terms
+    link: Link
+    binary: Array
+    classes: Array | None
+    costs: Floats | None
+    target_shape: tuple[int, ...]
+
+    def used_columns(self) -> list[int]:
+        if isinstance(self.body, Ensemble):
+            columns = [np.unique(tree.splits.column) for tree in self.body.model.trees]
+            return [column for column in np.unique(np.concatenate(columns)).tolist() if column >= 0]
+        axes = [axis for grid in self.body.grids for axis in grid.axes]
+        return sorted({term.column for term in [*self.body.lines, *axes]})  # type: ignore[attr-defined]
+
+    def column_name(self, column: int) -> str:
+        """As the training data spelt it."""
+        return f"x{column}" if self.schema.names is None else self.schema.names[column]
+
+
+def _linear_terms(equation: Equation) -> tuple[Terms, Array]:
+    features, weights = equation.features, equation.weights.T
+    numbers = zip(features.schema.number_columns.tolist(), features.centre, features.fills)
+    lines = [Line(*number, own) for number, own in zip(numbers, weights[features.of_numbers])]
+    grids = []
+    for column, levels in features.schema.levels.items():
+        axis = Axis(column, len(levels), cells=np.append(np.arange(len(levels)), -1))
+        grids.append(Grid((axis,), weights[features.starts[column] : features.starts[column + 1]]))
+    binary = np.ones(len(features.schema.kinds), bool)
+    centred = None
+    if features.known_spread is not None:
+        offsets, centred = (
+            features.known_spread.means.copy(),
+            np.zeros((len(binary), weights.shape[1])),
+        )
+        offsets[features.of_numbers] -= features.centre
+        np.add.at(
+            centred,
+            np.repeat(np.arange(len(binary)), np.diff(features.starts)),
+            offsets[:, None] * weights,
+        )
+        means, variances = (each[features.of_numbers] for each in features.known_spread)
+        binary[features.schema.number_columns] = variances <= means * (1 - means) + 1e-9
+    return Terms(equation.height, lines, grids, centred), binary
+
+
+def _additive_terms(model: Additive) -> tuple[Terms, Array]:
+    layout, values = model.layout, model.coefficients.T
+    grids = [
+        Grid(axes, values[span].reshape(*(axis.size for axis in axes), -1))
+        for axes, span in zip(layout.terms, layout.spans)
+    ]
+    binary = [axis.knots is not None and {*axis.knots} <= {0, 1} for axis in layout.columns]
+    return Terms(values[0], [], grids), np.array(binary)
+
+
+def describe(model: Any, purpose: str) -> Description:
+    """`purpose` names the caller in messages."""
+    if not isinstance(model, BaseTrees | LinearModel | BaseAdditive):
+        raise ValueError(
+            f"{purpose} takes one of fastml's fitted estimators, got {type(model).__name__}"
+        )
+    model._check_fitted()
+    if model._is_customised():
+        raise ValueError(
+            f"{purpose} cannot reproduce the fit or predict of the subclass {type(model).__name__}"
+        )
+    body: Ensemble | Terms
+    classes = getattr(model, "classes_", None)
+    link = Link.EXPM1 if getattr(model, "_transform", None) else Link.IDENTITY
+    if isinstance(model, BaseTrees):
+        body, binary = Ensemble(model_of(model)), model_of(model).layout.binary
+        if model_of(model).is_voting:
+            if (resolver := vars(model)["resolver"]) != "probability":
+                raise ValueError(
+                    f"{purpose} cannot reproduce resolver={resolver!r}; set resolver='probability'"
+                )
+            link = Link.SHARES
+    else:
+        is_linear = isinstance(model, LinearModel)
+        body, binary = (
+            _linear_terms(model._equation) if is_linear else _additive_terms(model._model)
+        )
+        if classes is not None:
+            many = Link.SOFTMAX if is_linear else Link.ODDS_AGAINST_THE_REST
+            link = Link.LOGISTIC if len(body.intercept) == 1 else many
+    costs = None if classes is None else model._costs()
+    return Description(
+        model._schema, body, link, binary, classes, costs, getattr(model, "_target_shape", ())
+    )
+
+
+def _path(ensemble: Ensemble, tree: Tree, node: int) -> Iterator[Condition]:
+    while node:
+        yield ensemble.condition(tree, tree.parent[node], node % 2 == 0)
+        node = tree.parent[node]
+
+
+def _reachable(ensemble: Ensemble, tree: Tree, allowed: dict[int, Condition]) -> Iterator[int]:
+    """The leaves that a row can reach if it meets these conditions, by column."""
+    stack = [0]
+    while stack:
+        if tree.is_leaf[node := stack.pop()]:
+            yield node
+            continue
+        for answer in False, True:
+            own = ensemble.condition(tree, node, answer)
+            if own.both(allowed.get(own.column, own)).allowed.any():
+                stack.append(tree.first_child[node] + answer)
+
+
+def refuse_hashed_ties(description: Description, purpose: str) -> None:
+    """Where classes tie for first place, a one-vs-rest model asks a hash of the row."""
+    ensemble = description.body
+    if description.link != Link.SHARES or description.costs is not None:
+        return
+    assert isinstance(ensemble, Ensemble)
+    trees = ensemble.model.trees
+    merits = [np.log(ensemble.values(tree)[:, 0]) for tree in trees]
+    leaves: list[Any] = sorted(
+        (merits[at][leaf], at, leaf)
+        for at, t in enumerate(trees)
+        for leaf in np.flatnonzero(t.is_leaf)
+    )
+    for place, (merit, *first) in enumerate(leaves):
+        for later in range(place + 1, len(leaves)):
+            higher, *second = leaves[later]
+            if higher > merit + 1e-9:
+                break
+            if first[0] == second[0]:
+                continue
+            allowed: dict[int, Condition] = {}
+            for own in (
+                c for at, leaf in (first, second) for c in _path(ensemble, trees[at], leaf)
+            ):
+                allowed[own.column] = own.both(allowed.get(own.column, own))
+            if all(each.allowed.any() for each in allowed.values()) and all(
+                any(own[leaf] <= higher for leaf in _reachable(ensemble, tree, allowed))
+                for tree, own in zip(trees, merits)
+            ):
+                one, other = np.asarray(description.classes)[[first[0], second[0]]].tolist()
+                raise ValueError(
+                    f"{purpose} cannot reproduce the hash that settles a tie between the classes "
+                    f"{one!r} and {other!r}; set costs={{}}, under which the first of them wins"
+                )
