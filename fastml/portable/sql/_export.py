@@ -1,0 +1,241 @@
+"""Put a model's query together: read the columns, add up the scores, link them, and decide."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fastml.data._arguments import check_choice
+from fastml.data._costs import TIE, cheapest
+from fastml.portable._description import (
+    Description,
+    Ensemble,
+    Link,
+    Terms,
+    describe,
+    refuse_hashed_ties,
+)
+from fastml.portable.sql._dialects import DIALECTS, Dialect
+from fastml.portable.sql._expressions import (
+    Inputs,
+    grid_expression,
+    line_expression,
+    tree_expressions,
+)
+from fastml.portable.sql._query import Query, case, lines
+from fastml.runtime._limits import check_count
+from fastml.runtime._threads import slices
+
+_ADDENDS_A_STAGE = 200  # Engines refuse an expression that is 1000 deep.
+_LEAVES_BY_LOOKUP = 256
+_LARGEST_EXPONENT = 300  # PostgreSQL's floats raise an error where others become 0.
+
+
+def _count_cases(body: Ensemble | Terms) -> int:
+    if isinstance(body, Terms):
+        cells = sum(grid.values.size * len(grid.axes) for grid in body.grids)
+        return cells + len(body.lines) * len(body.intercept)
+    copies = 1 if body.model.is_voting else max(1, body.model.trees[0].statistic.n_classes)
+    return copies * sum(tree.n_leaves for tree in body.model.trees)
+
+
+def _addends(inputs: Inputs, body: Ensemble | Terms) -> list[list[str]]:
+    """For each score, the expressions to add up, in the model's own order."""
+    dialect = inputs.dialect
+    if isinstance(body, Terms):
+        return [
+            [
+                dialect.as_double(dialect.number(intercept)),
+                *(line_expression(inputs, line, score) for line in body.lines),
+                *(grid_expression(inputs, grid, score) for grid in body.grids),
+            ]
+            for score, intercept in enumerate(body.intercept)
+        ]
+    by_tree = []
+    for tree in body.model.trees:
+        write = dialect.exact if body.model.classes is not None else dialect.number
+        results = [[*map(write, own)] for own in body.values(tree).T.tolist()]
+        by_tree.append([*map(dialect.as_double, tree_expressions(inputs, body, tree, results))])
+    return by_tree if body.model.is_voting else [*map(list, zip(*by_tree))]
+
+
+def _add_scores(query: Query, inputs: Inputs, body: Ensemble | Terms) -> list[str]:
+    addends = _addends(inputs, body)
+    names = [query.own(f"score_{at}") for at in range(len(addends))]
+    for run in (runs := slices(len(addends[0]), _ADDENDS_A_STAGE)):
+        sums = {
+            n: lines("", "+ ").join([n] * bool(run.start) + own[run])
+            for n, own in zip(names, addends)
+        }
+        query.stage(sums, inputs.names.values() if run == runs[-1] else ())
+    if isinstance(body, Ensemble) and len(addends[0]) > 1:
+        query.stage({name: f"{name} / {len(addends[0])}" for name in names})
+    return names
+
+
+def _of_all(function: str, items: Sequence[str]) -> str:
+    return f"{function}({', '.join(items)})" if len(items) > 1 else items[0]
+
+
+def _add_probabilities(query: Query, link: Link, scores: list[str]) -> list[str]:
+    dialect = query.dialect
+
+    def exp(power: str) -> str:
+        floored = f"{dialect.greatest}({power}, -{_LARGEST_EXPONENT})"
+        return f"EXP({dialect.least}({floored}, {_LARGEST_EXPONENT}))"
+
+    if link == Link.IDENTITY:
+        return scores
+    names = [
+        query.own(f"share_{at}") for at in range(max(len(scores), 2 * (link == Link.LOGISTIC)))
+    ]
+    if link == Link.LOGISTIC:
+        query.stage(
+            {name: f"1 / (1 + {exp(sign + scores[0])})" for name, sign in zip(names, ["", "-"])}
+        )
+        return names
+    shares = (
+        scores if link == Link.SHARES else [f"1 / (1 + {exp('-' + score)})" for score in scores]
+    )
+    if link == Link.SOFTMAX:
+        query.stage({(top := query.own("top")): _of_all(dialect.greatest, scores)})
+        shares = [exp(f"{score} - {top}") for score in scores]
+    query.stage(dict(zip(names, shares)))
+    query.stage({(total := query.own("total")): " + ".join(names)})
+    query.stage({name: f"{name} / {total}" for name in names})
+    return names
+
+
+def _decision(
+    query: Query, description: Description, labels: list[str], scores: list[str], shares: list[str]
+) -> str:
+    """The first of the best classes."""
+    dialect, bar = query.dialect, query.own("bar")
+    if (costs := description.costs) is not None:
+        names = [query.own(f"cost_{at}") for at in range(len(labels))]
+        sums = (
+            " + ".join(f"{dialect.number(c)} * {s}" for c, s in zip(own, shares)) for own in costs.T
+        )
+        query.stage(dict(zip(names, sums)))
+        query.stage(
+            {bar: f"{_of_all(dialect.least, names)} + {dialect.number(TIE * np.abs(costs).max())}"}
+        )
+        return case(zip((f"{name} <= {bar}" for name in names), labels[:-1]), labels[-1])
+    if description.link == Link.LOGISTIC:
+        return case([(f"{scores[0]} > 0", labels[1])], labels[0])
+    query.stage({bar: _of_all(dialect.greatest, scores)})
+    return case(zip((f"{score} = {bar}" for score in scores), labels[:-1]), labels[-1])
+
+
+def _small_tree(query: Query, inputs: Inputs, ensemble: Ensemble, labels: list[str]) -> list[str]:
+    """The tree is written once, and each leaf's class and shares are looked up by its number."""
+    (tree,), dialect, leaf = ensemble.model.trees, query.dialect, query.own("leaf")
+    (numbered,) = tree_expressions(inputs, ensemble, tree, [[*map(str, range(len(tree)))]])
+    query.stage({leaf: numbered}, inputs.names.values())
+    leaves, shares = np.flatnonzero(tree.is_leaf), tree.values()[tree.is_leaf]
+
+    def lookup(results: list[str]) -> str:
+        usual = Counter(results).most_common(1)[0][0]
+        return case(
+            ((str(at), own) for at, own in zip(leaves, results) if own != usual), usual, leaf
+        )
+
+    decided = [labels[code] for code in cheapest(shares, inputs.description.costs)]
+    return [
+        lookup(decided),
+        *(dialect.as_double(lookup([*map(dialect.number, own)])) for own in shares.T),
+    ]
+
+
+def _outputs(query: Query, inputs: Inputs, description: Description) -> list[str]:
+    body, dialect = description.body, query.dialect
+    if description.classes is None:
+        scores = _add_scores(query, inputs, body)
+        return (
+            [f"EXP({score}) - 1" for score in scores] if description.link == Link.EXPM1 else scores
+        )
+    check_count(
+        len(description.classes), dialect.most_classes, f"classes for {dialect.name}", "use ONNX"
+    )
+    classes = description.classes.tolist()
+    mixed = len({isinstance(label, int | float) for label in classes}) > 1
+    labels = [dialect.label(str(label) if mixed else label) for label in classes]
+    trees = body.model.trees if isinstance(body, Ensemble) and not body.model.is_voting else ()
+    if isinstance(body, Ensemble) and len(trees) == 1 and trees[0].n_leaves <= _LEAVES_BY_LOOKUP:
+        return _small_tree(query, inputs, body, labels)
+    scores = _add_scores(query, inputs, body)
+    shares = _add_probabilities(query, description.link, scores)
+    return [_decision(query, description, labels, scores, shares), *shares]
+
+
+def _check_distinct(dialect: Dialect, names: Sequence[str]) -> None:
+    keys = Counter(name.encode().lower() if dialect.folds_case else name.encode() for name in names)
+    for key in (key for key, count in keys.items() if count > 1):
+        raise ValueError(f"{dialect.name} would see two columns named {key.decode()!r}; rename one")
+
+
+def export_sql(model: Any, *, table: Any = "data", dialect: str = "duckdb", keep: Any = ()) -> str:
+    """A SELECT that gives a fitted model's `prediction` for each row of a table of raw columns.
+
+    A classifier also gives `probability_<label>` for each class, and ridge with several targets
+    `prediction_0`, `prediction_1` and so on. What the engine could not reproduce is refused.
+
+    Parameters
+    ----------
+    table : str, or a tuple of its parts
+        A dot separates a schema from the name. Every name is quoted.
+    dialect : {"duckdb", "sqlite", "postgres"}
+    keep : list of column names, optional
+        Passed through in front, such as an id. SQL promises no order of rows.
+
+    Examples
+    --------
+    >>> import sqlite3
+    >>> from fastml import TreeRegressor
+    >>> model = TreeRegressor().fit({"age": [20, 30, 40]}, [1, 1, 5])
+    >>> database = sqlite3.connect(":memory:")
+    >>> _ = database.execute("CREATE TABLE people AS SELECT 7 AS id, 52 AS age")
+    >>> query = export_sql(model, table="people", dialect="sqlite", keep=["id"])
+    >>> database.execute(query).fetchall(), database.close()
+    ([(7, 5.0)], None)
+    """
+    engine, description = (
+        DIALECTS[check_choice("dialect", dialect, DIALECTS)],
+        describe(model, "export_sql"),
+    )
+    parts, keep = (
+        table.split(".") if isinstance(table, str) else table,
+        [] if keep is None else keep,
+    )
+    for name, given in ("table", parts), ("keep", keep):
+        if (
+            isinstance(given, str)
+            or not hasattr(given, "__iter__")
+            or not all(isinstance(p, str) for p in given)
+        ):
+            raise ValueError(f"{name} must list names, got {given!r}")
+    check_count(
+        _count_cases(description.body),
+        engine.most_cases,
+        f"cases in a query for {engine.name}",
+        "use a smaller model, or ONNX",
+    )
+    refuse_hashed_ties(description, "export_sql")
+    n_targets = max(description.target_shape, default=1)
+    names = ["prediction"] if n_targets == 1 else [f"prediction_{at}" for at in range(n_targets)]
+    names += [
+        f"probability_{label}"
+        for label in ([] if description.classes is None else description.classes.tolist())
+    ]
+    read = [*map(description.column_name, description.used_columns())]
+    _check_distinct(engine, read)
+    _check_distinct(engine, [*keep, *names])
+    query, inputs = (
+        Query(engine, ".".join(map(engine.identifier, parts)), read),
+        Inputs(description, engine),
+    )
+    kept = {query.own(f"kept_{at}"): engine.identifier(name) for at, name in enumerate(keep)}
+    inputs.read(query, {alias: f"t.{name}" for alias, name in kept.items()})
+    outputs = dict(zip(map(engine.identifier, names), _outputs(query, inputs, description)))
+    return query.finish({name: alias for alias, name in kept.items()} | outputs)

@@ -1,0 +1,151 @@
+"""Trees and terms as expressions over the columns that `Inputs` has read."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from fastml.data._schema import CATEGORY, DATE
+from fastml.linear.additive._axes import Axis
+from fastml.portable._description import Description, Ensemble, Grid, Line, Test
+from fastml.portable._spellings import are_numbers, spellings
+from fastml.portable.sql._dialects import HOLE, Dialect
+from fastml.portable.sql._query import Query, case
+from fastml.runtime._jit import Array, Floats
+from fastml.tree.fitted._tree import Tree
+
+
+class Inputs:
+    """The columns that a model uses, under their own names: doubles or text, and NULL for a gap."""
+
+    def __init__(self, description: Description, dialect: Dialect) -> None:
+        self.description, self.dialect, schema = description, dialect, description.schema
+        self.names = {
+            at: dialect.identifier(description.column_name(at)) for at in description.used_columns()
+        }
+        self._texts = {
+            at: spellings(schema.levels[at], schema.tidy)
+            for at in self.names
+            if at in schema.levels
+        }
+        for column, texts in self._texts.items() if schema.tidy else ():
+            self._texts[column] = folded = [
+                [text.replace("ς", "σ") for text in own] for own in texts
+            ]
+            if len({*itertools.chain(*folded)}) < sum(map(len, folded)):
+                raise ValueError(
+                    f"SQL cannot tell levels of {self.names[column]} apart by a final sigma"
+                )
+
+    def read(self, query: Query, kept: dict[str, str]) -> None:
+        """Add the stages that read them, and that pass on the `kept` columns."""
+        schema, dialect, steps = self.description.schema, self.dialect, {}
+        for column, name in self.names.items():
+            if schema.kinds[column] == DATE:
+                steps[name] = [dialect.read_date(f"t.{name}")]
+            elif schema.kinds[column] != CATEGORY:
+                steps[name] = [dialect.read_number(f"t.{name}", self.description.binary[column])]
+            else:
+                text, known = (
+                    dialect.read_text(f"t.{name}"),
+                    [*itertools.chain(*self._texts[column])],
+                )
+                if are_numbers(schema.levels[column]):
+                    text = f"NULLIF(NULLIF({text}, 'nan'), 'NaN')"
+                tidying = dialect.tidying(known) if schema.tidy else [HOLE]
+                tidying += [f"REPLACE({HOLE}, 'ς', 'σ')"] * (schema.tidy and "σ" in "".join(known))
+                steps[name] = [
+                    step.replace(HOLE, name if at else text) for at, step in enumerate(tidying)
+                ]
+        for at in range(max(map(len, steps.values()), default=1)):
+            query.stage(
+                (kept if not at else {})
+                | {name: own[at] for name, own in steps.items() if at < len(own)}
+            )
+
+    def among(self, column: int, codes: Array) -> str:
+        """True if a category's code is marked, and else false or NULL."""
+        name, levels = self.names[column], self.description.schema.levels[column]
+        gap = codes[len(levels) if None in levels[-1:] else 0]
+        listed = [
+            text
+            for code in np.flatnonzero(codes != codes[0])
+            for text in self._texts[column][code - 1]
+        ]
+        if not listed:
+            return f"{name} IS {'NOT ' * (not gap)}NULL" if gap != codes[0] else str(gap).upper()
+        literals = ", ".join(map(self.dialect.text, listed))
+        test = f"{name} {'NOT ' * bool(codes[0])}IN ({literals})"
+        if len(listed) == 1:
+            test = f"{name} {'<>' if codes[0] else '='} {literals}"
+        return f"{test} OR {name} IS NULL" if gap else test
+
+    def meets(self, test: Test, answer: bool) -> str:
+        if test.codes is not None:
+            return self.among(test.column, test.codes == answer)
+        name = self.names[test.column]
+        if test.threshold == np.inf:
+            return f"{name} IS {'NOT ' * (not answer)}NULL"
+        side = f"{name} {'>' if answer else '<='} {self.dialect.exact(test.threshold)}"
+        return f"{side} OR {name} IS NULL" if test.gaps == answer else side
+
+
+def tree_expressions(
+    inputs: Inputs, ensemble: Ensemble, tree: Tree, results: Sequence[Sequence[str]]
+) -> Iterator[str]:
+    """One for each list of the nodes' `results`.
+
+    A CASE runs on down the larger child, so the nesting is at most log₂ of the leaves.
+    """
+    sizes, chosen = tree.below(np.ones(len(tree))), {}
+    for node in np.flatnonzero(~tree.is_leaf).tolist():
+        no = int(tree.first_child[node])
+        answer = bool(sizes[no + 1] <= sizes[no])
+        chosen[node] = inputs.meets(ensemble.test(tree, node), answer), no + answer, no + 1 - answer
+
+    def expression(node: int, own: Sequence[str]) -> str:
+        branches = []
+        while node in chosen:
+            condition, smaller, node = chosen[node]
+            branches.append((condition, expression(smaller, own)))
+        while branches and branches[-1][1] == own[node]:
+            branches.pop()
+        return case(branches, own[node])
+
+    return (expression(0, own) for own in results)
+
+
+def line_expression(inputs: Inputs, line: Line, score: int) -> str:
+    number, name = inputs.dialect.number, inputs.names[line.column]
+    value = f"COALESCE({name}, {inputs.dialect.exact(line.fill)})"
+    return f"{number(line.weights[score])} * ({value} - {inputs.dialect.exact(line.centre)})"
+
+
+def _along(inputs: Inputs, axis: Axis, values: Floats, inner: Callable[[Floats], str]) -> str:
+    """`inner` makes an expression of the `values` at one cell."""
+    name, dialect, nothing = inputs.names[axis.column], inputs.dialect, inputs.dialect.number(0)
+    at = [*map(inner, values), nothing]
+    if axis.knots is None:
+        cells = axis.cell_of_code
+        listed = [cell for cell in range(axis.size) if at[cell] != at[cells[0]]]
+        return case(
+            ((inputs.among(axis.column, cells == cell), at[cell]) for cell in listed), at[cells[0]]
+        )
+    knots = [*map(dialect.exact, axis.knots)]
+    branches = [(f"{name} IS NULL", at[axis.gap_cell]), (f"{name} <= {knots[0]}", at[0])]
+    for cell, width in enumerate(np.diff(axis.knots)):
+        share = f"({name} - {knots[cell]}) / {dialect.number(width)}"
+        if values.ndim == 1:
+            between = f"{at[cell]} + {dialect.number(values[cell + 1] - values[cell])} * ({share})"
+        else:
+            between = f"(1 - {share}) * {at[cell]} + {share} * {at[cell + 1]}"
+        branches.append((f"{name} < {knots[cell + 1]}", between))
+    return case(branches, at[len(knots) - 1])
+
+
+def grid_expression(inputs: Inputs, grid: Grid, score: int) -> str:
+    def curve(values: Floats) -> str:
+        return _along(inputs, grid.axes[-1], values, inputs.dialect.number)  # type: ignore[arg-type]
+
+    values = grid.values[..., score]
+    return curve(values) if values.ndim == 1 else _along(inputs, grid.axes[0], values, curve)
