@@ -1,0 +1,74 @@
+"""Put a model's graph together: read the inputs, score, link, and decide."""
+
+from typing import Any
+
+import numpy as np
+
+from fastml.data._costs import TIE
+from fastml.portable._description import Description, Ensemble, Link
+from fastml.portable.onnx._graph import BOOL, DOUBLE, INT64, ROWS, STRING, Graph
+from fastml.portable.onnx._inputs import read_inputs
+from fastml.portable.onnx._scores import term_scores, tree_scores
+from fastml.runtime._jit import Array
+
+_OUTPUTS = ("prediction", "probabilities")
+
+
+def _probabilities(graph: Graph, link: Link, scores: str) -> str:
+    if link == Link.IDENTITY:
+        return scores
+    if link == Link.SOFTMAX:
+        return graph("Softmax", scores, axis=1)
+    if link == Link.LOGISTIC:
+        return graph("Softmax", graph("Mul", scores, [0.0, 1.0]), axis=1)
+    if link == Link.SHARES:
+        return graph("Div", scores, graph("ReduceSum", scores, [1]))
+    tail = graph("Log", graph("Add", graph("Exp", graph("Neg", graph("Abs", scores))), 1.0))
+    return graph("Softmax", graph("Sub", graph("Min", scores, 0.0), tail), axis=1)
+
+
+def _decision(graph: Graph, description: Description, scores: str, shares: str) -> str:
+    """The code of the first of the best classes."""
+    if (costs := description.costs) is not None:
+        expected = graph("MatMul", shares, costs)
+        bar = graph("Add", graph("ReduceMin", expected, [1]), TIE * np.abs(costs).max())
+        scores = graph("Cast", graph("LessOrEqual", expected, bar), to=DOUBLE)
+    elif description.link == Link.LOGISTIC:
+        scores = graph("Mul", scores, [0.0, 1.0])
+    return graph("ArgMax", scores, axis=1, keepdims=0)
+
+
+def _labels(classes: Array) -> tuple[Array, Any]:
+    if classes.dtype.kind in "bf":
+        return (
+            (classes, BOOL) if classes.dtype.kind == "b" else (classes.astype(np.float64), DOUBLE)
+        )
+    if classes.dtype.kind in "iu" and classes.max() < 2**63:
+        return classes.astype(np.int64), INT64
+    return np.array([*map(str, classes.tolist())], object), STRING
+
+
+def as_onnx(description: Description) -> bytes:
+    names, prefix = description.schema.names or (), "fastml_"
+    for name in {"", *_OUTPUTS}.intersection(names):
+        raise ValueError(f"an ONNX input cannot be named {name!r}; rename the column and fit again")
+    while any(name.startswith(prefix) for name in names):
+        prefix += "_"
+    inputs, values, n_rows = read_inputs(graph := Graph(prefix), description)
+    if isinstance(description.body, Ensemble):
+        scores = tree_scores(graph, description.body, values, n_rows)
+    else:
+        scores = term_scores(graph, description.body, values, n_rows, None if names else "X")
+    if description.classes is None:
+        if description.link == Link.EXPM1:
+            scores = graph("Sub", graph("Exp", scores), 1.0)
+        graph("Reshape", scores, [-1, *description.target_shape], name="prediction")
+        return graph.as_model(inputs, [("prediction", DOUBLE, [ROWS, *description.target_shape])])
+    shares = graph(
+        "Identity", _probabilities(graph, description.link, scores), name="probabilities"
+    )
+    labels, kind = _labels(description.classes)
+    graph("Gather", labels, _decision(graph, description, scores, shares), name="prediction")
+    return graph.as_model(
+        inputs, [("prediction", kind, [ROWS]), (shares, DOUBLE, [ROWS, len(labels)])]
+    )

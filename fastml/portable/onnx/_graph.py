@@ -1,0 +1,75 @@
+"""Write an ONNX graph an operator at a time."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fastml.runtime._extras import needs
+
+with needs("onnx", "exporting to ONNX"):
+    from onnx import TensorProto, helper, numpy_helper
+
+DOUBLE, INT64, BOOL, STRING = (
+    TensorProto.DOUBLE,
+    TensorProto.INT64,
+    TensorProto.BOOL,
+    TensorProto.STRING,
+)
+ROWS = "rows"
+_OPSETS = {"": 20, "ai.onnx.ml": 2}
+
+
+class Graph:
+    """Values are names. Any other argument of an operator becomes a constant."""
+
+    def __init__(self, prefix: str, outer: "Graph | None" = None) -> None:
+        self._prefix = prefix
+        self._nodes: list[Any] = []
+        self._numbers: Iterator[int] = outer._numbers if outer else itertools.count()
+        self._constants: list[Any] = outer._constants if outer else []
+
+    def fresh(self) -> str:
+        return f"{self._prefix}{next(self._numbers)}"
+
+    def inner(self) -> "Graph":
+        """The body of a loop."""
+        return Graph(self._prefix, self)
+
+    def constant(self, value: Any) -> str:
+        self._constants.append(numpy_helper.from_array(np.asarray(value), name := self.fresh()))
+        return name
+
+    def __call__(
+        self, operator: str, *inputs: Any, name: str | None = None, **attributes: Any
+    ) -> str:
+        names, name = (
+            [v if isinstance(v, str) else self.constant(v) for v in inputs],
+            name or self.fresh(),
+        )
+        self._nodes.append(helper.make_node(operator, names, [name], **attributes))
+        return name
+
+    def column(self, values: str) -> str:
+        """From (rows,) to (rows, 1)."""
+        return self("Unsqueeze", values, [1])
+
+    def is_gap(self, values: str) -> str:
+        return self("Not", self("Equal", values, values))
+
+    def as_graph(
+        self, inputs: list[tuple[Any, ...]], outputs: list[tuple[Any, ...]], constants: Any = ()
+    ) -> Any:
+        """Each end is a name, a type and a shape."""
+        first, last = (
+            [helper.make_tensor_value_info(*end) for end in each] for each in (inputs, outputs)
+        )
+        return helper.make_graph(self._nodes, self.fresh(), first, last, constants)
+
+    def as_model(self, inputs: list[tuple[Any, ...]], outputs: list[tuple[Any, ...]]) -> bytes:
+        opsets = [helper.make_opsetid(*opset) for opset in _OPSETS.items()]
+        graph = self.as_graph(inputs, outputs, self._constants)
+        return helper.make_model(
+            graph, opset_imports=opsets, ir_version=9, producer_name="fastml"
+        ).SerializeToString()

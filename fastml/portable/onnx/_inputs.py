@@ -1,0 +1,132 @@
+"""A graph's inputs, as a double for each number and a code for each category."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fastml.data._schema import Level
+from fastml.portable._description import Description
+from fastml.portable._spellings import WHITESPACE, are_numbers, lowerings, spellings
+from fastml.portable.onnx._graph import DOUBLE, INT64, ROWS, STRING, Graph
+
+_GAP_TEXTS = ("", "None", "nan", "<NA>")  # ONNX has no null, and runtimes turn Python's into these.
+_MOST_UNDERSCORES = 12
+
+
+def _escaped(text: str) -> str:
+    return "".join(c if c.isascii() and c.isalnum() else rf"\x{{{ord(c):x}}}" for c in text)
+
+
+_SPACE = f"[{_escaped(WHITESPACE)}]"
+
+
+def _underscores(count: int, opens: bool, closes: bool) -> str:
+    """Each was itself or a run of spaces, but no two runs meet, and none `opens` or
+    `closes` the text.
+    """
+    if not count:
+        return ""
+    literal = "_" + _underscores(count - 1, False, closes)
+    if opens or (closes and count == 1):
+        return literal
+    return f"(?:{literal}|{_SPACE}+{_underscores(count - 1, True, closes)})"
+
+
+def _untidy_pattern(text: str, sources: dict[str, list[str]]) -> str:
+    """A regular expression for all that `tidy` makes this text."""
+
+    def either(character: str) -> str:
+        others = [character.upper()] * character.isascii() + sources.get(character, [])
+        options = [*map(_escaped, dict.fromkeys([character, *others, *"Σ" * (character == "ς")]))]
+        if len(parts := unicodedata.normalize("NFD", character)) > 1:
+            options.append("".join(map(either, parts)))
+        return f"(?:{'|'.join(options)})"
+
+    pattern = ""
+    for piece in re.finditer("_+|i\u0307|.", text, re.DOTALL):
+        if piece[0].startswith("_"):
+            if len(piece[0]) > _MOST_UNDERSCORES:
+                raise ValueError(
+                    f"export_onnx cannot match the underscores of {text!r} with tidy_text"
+                )
+            pattern += _underscores(len(piece[0]), not piece.start(), piece.end() == len(text))
+        else:
+            own = "".join(map(either, piece[0]))
+            pattern += own if len(piece[0]) == 1 else f"(?:{own}|İ)"
+    return pattern
+
+
+def _text_codes(graph: Graph, cells: str, levels: Sequence[Level], tidy: bool) -> str:
+    texts = spellings(levels, tidy)
+    if None in levels[-1:]:
+        texts[-1] = [text for text in _GAP_TEXTS if (text.lower() if tidy else text) not in levels]
+    if not tidy:
+        codes = {text: code for code, own in enumerate(texts, 1) for text in own} or {"": 0}
+        return graph(
+            "LabelEncoder",
+            cells,
+            domain="ai.onnx.ml",
+            keys_strings=[*codes],
+            values_int64s=[*codes.values()],
+            default_int64=0,
+        )
+    sources, matches = defaultdict(list), []
+    for old, new in lowerings(text for own in texts for text in own):
+        sources[new].append(old)
+    for level, own in zip(levels, texts):
+        options = (
+            _escaped(text) if level is None else _untidy_pattern(text, sources) for text in own
+        )
+        pattern = f"{_SPACE}*(?:{'|'.join(options)}){_SPACE}*"
+        matches.append(graph.column(graph("RegexFullMatch", cells, pattern=pattern)))
+    return _code_of(graph, graph("Concat", *matches, axis=1), len(levels))
+
+
+def _code_of(graph: Graph, matches: str, count: int) -> str:
+    codes = graph("Mul", graph("Cast", matches, to=INT64), np.arange(1, count + 1))
+    return graph("ReduceMax", codes, [1], keepdims=0)
+
+
+def _number_codes(graph: Graph, cells: str, levels: Sequence[Level]) -> str:
+    values, cells = (
+        np.array([np.nan if level is None else float(level) for level in levels]),
+        graph.column(cells),
+    )
+    matches = graph(
+        "Or", graph("Equal", cells, values), graph("And", graph.is_gap(cells), np.isnan(values))
+    )
+    return _code_of(graph, matches, len(levels))
+
+
+def read_inputs(
+    graph: Graph, description: Description
+) -> tuple[list[tuple[Any, ...]], dict[int, str], str]:
+    """The inputs; each used column's value, of shape (rows,); and the number of rows, of
+    shape (1,).
+    """
+    schema, values = description.schema, {}
+    inputs: list[tuple[Any, ...]] = [("X", DOUBLE, [ROWS, len(schema.kinds)])]
+    if schema.names is not None:
+        inputs = [
+            (name, STRING if at in schema.levels else DOUBLE, [ROWS])
+            for at, name in enumerate(schema.names)
+        ]
+    for column in description.used_columns():
+        levels = schema.levels.get(column)
+        values[column] = cells = (
+            graph("Gather", "X", column, axis=1) if schema.names is None else schema.names[column]
+        )
+        if levels is not None and schema.names is not None:
+            values[column] = _text_codes(graph, cells, levels, schema.tidy)
+        elif levels is not None:
+            if not are_numbers(levels):
+                raise ValueError(
+                    f"export_onnx gives a model that was fitted on an array one input of numbers, "
+                    f"and column {column} holds text; fit it on a frame or a dict of columns"
+                )
+            values[column] = _number_codes(graph, cells, levels)
+    return inputs, values, graph("Shape", inputs[0][0], end=1)
