@@ -6,6 +6,8 @@ written atomically and named after everything it depends on:
 
     <cache directory>/<hash of all sources, versions and CPU>/<kernel>-<hash of signature>
 
+A build's folder is touched whenever a process uses it, and removed after a month without use.
+
 An entry that cannot be read or written only costs a compilation. The hooks are Numba's private
 ones, so the same goes for any failure in them: the kernel is then compiled without the cache.
 """
@@ -15,8 +17,11 @@ import functools
 import hashlib
 import os
 import pickle
+import re
+import shutil
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -25,6 +30,7 @@ import llvmlite
 import numba
 
 _PACKAGE = Path(__file__).parent.parent
+_UNUSED_SECONDS = 30 * 86_400
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
@@ -32,6 +38,28 @@ def _directory() -> Path:
     if chosen := os.environ.get("NUMBA_CACHE_DIR"):
         return Path(chosen, "fastml")
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "fastml")
+
+
+def writable_directory() -> Path:
+    try:
+        _directory().mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=_directory()).close()
+    except OSError as error:
+        raise OSError(
+            f"the cache of kernels cannot be written ({error}); set NUMBA_CACHE_DIR"
+        ) from None
+    return _directory()
+
+
+@functools.cache
+def _note_use(build: Path) -> None:
+    with contextlib.suppress(OSError):
+        build.mkdir(parents=True, exist_ok=True)
+        os.utime(build)
+        for other in build.parent.iterdir():
+            is_build = re.fullmatch("[0-9a-f]{24}", other.name)
+            if is_build and other.stat().st_mtime < time.time() - _UNUSED_SECONDS:
+                shutil.rmtree(other, ignore_errors=True)
 
 
 def _hash_sources() -> str:
@@ -67,7 +95,8 @@ class _KernelCache:
         return getattr(self._empty, name)
 
     def _path(self, signature: Any, codegen: Any) -> Path:
-        return _directory() / _build(codegen) / f"{self._name}-{_short_hash(str(signature))}"
+        _note_use(build := _directory() / _build(codegen))
+        return build / f"{self._name}-{_short_hash(str(signature))}"
 
     def load_overload(self, *arguments: Any, **_: Any) -> Any:
         with contextlib.suppress(Exception):
