@@ -1,4 +1,4 @@
-"""Decision trees, linear models and additive models near the limit of the CPU.
+"""Trees, forests, linear models and additive models near the limit of the CPU.
 
 The names in `__all__`, `fastml.plot` and `fastml.distributed` are public. Everything else is
 private, and may change in any release.
@@ -9,10 +9,12 @@ from typing import Any
 
 from fastml._export import export_text
 from fastml._metrics import rmse
+from fastml._precompile import precompile
 from fastml.data._bits import BitMatrix
 from fastml.data._folds import split
 from fastml.data._reading import pack_bits
 from fastml.data._tidy import tidy
+from fastml.forest._estimators import ForestClassifier, ForestRegressor
 from fastml.io._batches import fit_batches
 from fastml.io.model_files._model_file import load, save
 from fastml.linear._summary import Summary
@@ -21,6 +23,10 @@ from fastml.linear.additive._view import Term
 from fastml.linear.logistic._estimator import LogisticRegression
 from fastml.linear.ridge._ridge import Ridge, solve_ridge
 from fastml.linear.ridge._ridge_cv import RidgeCV
+from fastml.portable._explain import explain
+from fastml.portable._explanation import Explanation
+from fastml.portable._onnx import export_onnx
+from fastml.portable.sql._export import export_sql
 from fastml.runtime._limits import FastmlWarning
 from fastml.selection._beta_search import BetaSearch, tune_beta
 from fastml.selection._cross_validation import cross_validate
@@ -29,18 +35,22 @@ from fastml.selection._reports import ClassificationReport, RegressionReport
 from fastml.tree._classifier import TreeClassifier
 from fastml.tree._information import entropy, information_gain
 from fastml.tree._one_vs_rest import OneVsRestTreeClassifier
+from fastml.tree._regressor import TreeRegressor
 from fastml.tree.fitted._view import TreeView
 from fastml.tree.fitted._votes import Votes
 from fastml.tree.text._export import export_dot, export_rules
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "AdditiveClassifier",
     "AdditiveRegressor",
     "BetaSearch",
     "BitMatrix",
     "ClassificationReport",
+    "Explanation",
     "FastmlWarning",
+    "ForestClassifier",
+    "ForestRegressor",
     "LogisticRegression",
     "OneVsRestTreeClassifier",
     "PruningCurve",
@@ -50,17 +60,22 @@ __all__ = [
     "Summary",
     "Term",
     "TreeClassifier",
+    "TreeRegressor",
     "TreeView",
     "Votes",
     "cross_validate",
     "entropy",
+    "explain",
     "export_dot",
+    "export_onnx",
     "export_rules",
+    "export_sql",
     "export_text",
     "fit_batches",
     "information_gain",
     "load",
     "pack_bits",
+    "precompile",
     "pruning_curve",
     "rmse",
     "save",

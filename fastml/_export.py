@@ -14,7 +14,7 @@ def export_text(
 
     Parameters
     ----------
-    model : a fitted tree classifier or additive model
+    model : a fitted tree or additive model, or one of a forest's `trees_`
     feature_names, class_names : lists of str, optional
         By default, those that the model was fitted with.
     max_depth : int, optional

@@ -8,6 +8,8 @@ from fastml.data._targets import read_targets, read_weights, refuse_weightless
 from fastml.runtime._jit import Array, Floats
 from fastml.runtime._limits import check_memory
 
+LEAST_PROBABILITY = 2.0**-52  # Log loss is clipped here, as scikit-learn's is.
+
 
 def ratio(numerator: Any, denominator: Any) -> Floats:
     quotient = np.zeros(np.broadcast(numerator, denominator).shape)
@@ -24,6 +26,11 @@ def confusion_matrix(actual: Array, predicted: Array, n_classes: int, weights: A
 def f_score(hits: Array, predicted: Array, actual: Array, alpha: float = 1) -> Floats:
     """`(1 + α)·P·R / (α·P + R)`, from the counts behind the precision P and the recall R."""
     return ratio((1.0 + alpha) * hits, float(alpha) * actual + predicted)
+
+
+def balanced_accuracy(matrix: Array) -> float:
+    totals = matrix.sum(axis=1)
+    return float(np.mean(matrix.diagonal()[totals > 0] / totals[totals > 0]))
 
 
 def mean_squared_error(y: Floats, predicted: Floats, weights: Floats | None) -> Floats:

@@ -1,5 +1,8 @@
-"""What every result shares: it is frozen, and prints as a table."""
+"""What every result shares: it is frozen, and shows as tables in text, notebooks and data
+frames.
+"""
 
+import html
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -7,19 +10,62 @@ import numpy as np
 
 from fastml.runtime._jit import frozen
 
+MISSING = "(missing)"
+
 
 class Result:
-    """The base of frozen dataclasses that define `__repr__`."""
+    """The base of frozen dataclasses that say what they show."""
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             if isinstance(value, np.ndarray):
                 vars(self)[name] = frozen(value)
 
+    def _sections(self) -> list[Any]:
+        """Paragraphs of text, and tables as lists of rows, of which the first is the heading."""
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return sections_as_text(self._sections())
+
+    def _repr_html_(self) -> str:
+        return sections_as_html(self._sections())
+
+
+def sections_as_text(sections: Iterable[Any]) -> str:
+    return "\n\n".join(s if isinstance(s, str) else format_table(s[0], s[1:]) for s in sections)
+
+
+def sections_as_html(sections: Iterable[Any]) -> str:
+    """The classes keep MathJax from reading users' dollar signs as mathematics."""
+
+    def row(tag: str, cells: Sequence[Any]) -> str:
+        return (
+            "<tr>" + "".join(f"<{tag}>{html.escape(str(cell))}</{tag}>" for cell in cells) + "</tr>"
+        )
+
+    def section(part: Any) -> str:
+        if isinstance(part, str):
+            return f"<p>{html.escape(part)}</p>"
+        body = "".join(row("td", cells) for cells in part[1:])
+        return f"<table><thead>{row('th', part[0])}</thead><tbody>{body}</tbody></table>"
+
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(map(section, sections))}</div>'
+
 
 def printable(text: str) -> str:
     """Users' text on one line."""
     return text if text.isprintable() else repr(text)
+
+
+def label_of(point: Any) -> str:
+    if isinstance(point, str):
+        return point
+    if np.isnan(point):
+        return MISSING
+    if isinstance(point, np.datetime64):
+        return str(np.datetime_as_string(point.astype("M8[s]"), "auto"))
+    return f"{point:.0f}" if 1000 <= abs(point) < 1e9 else f"{point:.4g}"
 
 
 def format_table(heading: Sequence[Any], rows: Iterable[Sequence[Any]]) -> str:

@@ -30,17 +30,21 @@ def balancing_factors(totals: Floats) -> Floats:
     return present * totals.sum() / (present.sum() * np.where(present, totals, 1))
 
 
-def _listed_factors(class_weight: Mapping[Any, float], classes: Array) -> Floats:
+def listed_factors(class_weight: Mapping[Any, float], classes: Array) -> Floats:
     listed = (class_weight.get(label, 1) for label in classes.tolist())
     return np.array([check_number("class_weight", factor) for factor in listed])
 
 
+def with_factors(part: Part, class_weight: Mapping[Any, float] | None) -> Part:
+    if class_weight is None:
+        return part
+    factors = listed_factors(class_weight, part.y.classes)[part.y.codes]
+    return part._replace(weights=factors if part.weights is None else part.weights * factors)
+
+
 def weigh(part: Part, class_weight: Mapping[Any, float] | None) -> Part:
     """Apply the listed factors, and drop the rows whose weight is zero. Their classes stay."""
-    if class_weight is not None:
-        factors = _listed_factors(class_weight, part.y.classes)[part.y.codes]
-        part = part._replace(weights=factors if part.weights is None else part.weights * factors)
-    return part.without_weightless()
+    return with_factors(part, class_weight).without_weightless()
 
 
 class ClassCounts(NamedTuple):
@@ -63,7 +67,7 @@ def resolve_class_weight(classes: Array, totals: Floats, class_weight: Any) -> C
     if is_balanced(class_weight):
         class_weight = dict(zip(classes.tolist(), balancing_factors(totals).tolist()))
     if class_weight is not None:
-        totals = totals * _listed_factors(class_weight, classes)
+        totals = totals * listed_factors(class_weight, classes)
     if np.count_nonzero(totals) < 2:
         raise ValueError(
             f"y has only one class with weight, {classes.tolist()[totals.argmax()]!r}; this model "

@@ -6,9 +6,11 @@ import numpy as np
 from scipy import special
 from sklearn.base import ClassifierMixin
 
+from fastml.data._costs import cheapest, check_costs, cost_matrix
 from fastml.data._estimator import TableEstimator
 from fastml.data._levels import Category, level_text
 from fastml.data._parts import InMemory, Part, PartReader
+from fastml.data._schema import Schema
 from fastml.data._table import Table
 from fastml.data._targets import (
     class_positions,
@@ -26,12 +28,29 @@ NEVER = -1e30  # The score of a class without weight.
 
 class TableClassifier(ClassifierMixin, TableEstimator):
     class_weight: Any
+    costs: Any
     classes_: Array
 
     def _reader(self) -> PartReader:
         """Checks the arguments first, so that a mistake shows before the data are read."""
         self._check_arguments()
+        check_costs(self.costs)
         return self._reader_of(read_labels)
+
+    def _become(self, schema: Schema, **state: Any) -> None:
+        cost_matrix(self.costs, state["classes_"])
+        super()._become(schema, **state)
+
+    def _costs(self) -> Floats | None:
+        """Read when asked, so the costs of a fitted model can be changed without a new fit."""
+        return cost_matrix(self.costs, self.classes_)
+
+    def _probabilities(self, table: Table) -> Floats:
+        raise NotImplementedError
+
+    def _decide(self, table: Table) -> Codes:
+        """The code of each row's class."""
+        return cheapest(self._probabilities(table), self._costs())
 
     def _fit_part(self, part: Part, quiet: bool = False) -> Self:
         """In a fold, the part may know of classes that only other rows have."""
@@ -92,16 +111,20 @@ class ScoringClassifier(TableClassifier):
             return special.log_expit(np.hstack([-scores, scores]))
         return self._log_shares(scores)
 
-    def _predict_table(self, table: Table) -> Array:
+    def _probabilities(self, table: Table) -> Floats:
+        return np.exp(self._log_probabilities(self._scores(table)))
+
+    def _decide(self, table: Table) -> Codes:
+        if self.costs is not None:
+            return super()._decide(table)
         scores = self._scores(table)
-        return self.classes_.take(
-            scores.argmax(axis=1) if scores.shape[1] > 1 else scores[:, 0] > 0
-        )
+        return (scores.argmax(axis=1) if scores.shape[1] > 1 else scores[:, 0] > 0).astype(np.int32)
 
     def predict(self, X: Any) -> Array:
-        """The likeliest class of each row."""
+        """The likeliest class of each row, or with `costs` the one of least expected cost."""
+        table = self._read(X)
         with use_threads(self.n_jobs):
-            return self._predict_table(self._read(X))
+            return self.classes_.take(self._decide(table))
 
     def decision_function(self, X: Any) -> Floats:
         """The log-odds of the second of two classes; or of more, a score for each."""

@@ -1,16 +1,18 @@
 """What every regressor shares: its targets, on the scale that is fitted."""
 
 import functools
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.exceptions import DataConversionWarning
 
 from fastml.data._estimator import TableEstimator
-from fastml.data._parts import PartReader
+from fastml.data._parts import Part, PartReader
 from fastml.data._table import Table
 from fastml.data._targets import read_targets, warn_about_order
 from fastml.runtime._jit import Floats
+from fastml.runtime._limits import warn
 from fastml.runtime._threads import use_threads
 
 TRANSFORMS = (None, "log1p")
@@ -52,3 +54,39 @@ class TableRegressor(RegressorMixin, TableEstimator):
         """R², on the scale of y."""
         warn_about_order(X, y=y, sample_weight=sample_weight)
         return super().score(X, read_targets(y), sample_weight)
+
+
+def _read_single(transform: str | None, y: Any, n_rows: int) -> Floats:
+    targets = _read_transformed(transform, y, n_rows)
+    if targets.size != len(targets):
+        raise ValueError(
+            f"y must hold one number a row, got shape {targets.shape}; fit a model each"
+        )
+    return targets.ravel()
+
+
+class SingleTargetRegressor(TableRegressor):
+    def _reader(self) -> PartReader:
+        self._check_arguments()
+        return self._reader_of(functools.partial(_read_single, self.target_transform))
+
+    def _fit_part(self, part: Part, quiet: bool = False) -> Self:
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from rows and their targets.
+
+        Parameters
+        ----------
+        X : array, frame, sparse matrix, list of rows or dict of columns; for trees, a BitMatrix
+        y : numbers, one a row
+        sample_weight : non-negative numbers, one a row, optional
+        """
+        with use_threads(self.n_jobs):
+            part = self._reader().read_all(X, y, sample_weight)
+            if len(getattr(y, "shape", ())) == 2:
+                warn(
+                    "A column-vector y was passed when a 1d array was expected",
+                    DataConversionWarning,
+                )
+            return self._fit_part(part)

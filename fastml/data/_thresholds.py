@@ -2,7 +2,8 @@
 
 A column with few values is cut between all of them. Any other is cut at equal steps of a measure
 that is half its rows and half its distinct values: quantiles of the rows alone are wasted on a
-spike, such as a column that is mostly zero.
+spike, such as a column that is mostly zero. A few cuts are kept for the tails, at shares that
+halve, and for jumps between values.
 """
 
 from typing import Any, NamedTuple
@@ -10,14 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastml.data._bits import BitMatrix
-from fastml.data._sorting import sort_lines
-from fastml.runtime._jit import Array, Counts, Floats, kernel
-from fastml.runtime._threads import parallel_map, slices
+from fastml.runtime._jit import Array, Counts, Floats
 
 _OFF_CENTRE = 0.1037  # Of a gap. Not a round number, so that no short decimal lies on the limit.
 _ALL_ONE = np.empty(0)
-_CHUNK_CELLS = 2**17
+_TAIL_CUTS = 5
+_WIDE_JUMP = 30  # Times the mean step between the values around it.
 
 
 class Tally(NamedTuple):
@@ -43,65 +42,25 @@ class Cuts(NamedTuple):
     thresholds: Floats
 
 
-@kernel
-def _collapse(entries: Tally, tally: Tally) -> int:
-    """Join equal neighbours, and drop NaN and weightless entries. Empty arrays stand for ones."""
-    size = 0
-    for column in range(len(entries.starts) - 1):
-        tally.starts[column] = size
-        previous = np.nan
-        for entry in range(entries.starts[column], entries.starts[column + 1]):
-            value = entries.values[entry]
-            weight = entries.weights[entry] if len(entries.weights) else 1.0
-            distinct = entries.distinct[entry] if len(entries.distinct) else 1.0
-            if value == previous:
-                tally.weights[size - 1] += weight
-                tally.distinct[size - 1] = max(distinct, tally.distinct[size - 1])
-            elif value == value and weight > 0:
-                tally.values[size] = previous = value
-                tally.weights[size], tally.distinct[size] = weight, distinct
-                size += 1
-    tally.starts[-1] = size
-    return size
-
-
-@kernel
-def _mark_cuts(tally: Tally, limit: int, cut_after: Array) -> None:
-    for column in range(len(tally.starts) - 1):
-        first, last = tally.starts[column], tally.starts[column + 1] - 1
-        if last - first <= limit:
-            for entry in range(first, last):
-                cut_after[entry] = True
-            continue
-        weight = distinct = 0.0
-        for entry in range(first, last + 1):
-            weight += tally.weights[entry]
-            distinct += tally.distinct[entry]
-        per_weight, per_value = (limit + 1) / (2 * weight), (limit + 1) / (2 * distinct)
-        passed, target = 0.0, 1
-        for entry in range(first, last + 1):
-            share = tally.weights[entry] * per_weight + tally.distinct[entry] * per_value
-            while target <= limit and target < passed + share:
-                nearest = entry - 1 if target < passed + share / 2 - 1e-9 else entry
-                cut_after[min(max(nearest, first), last - 1)] = True
-                target += 1
-            passed += share
-
-
 def _collapsed(entries: Tally) -> Tally:
-    tally = Tally(np.empty_like(entries.starts), *np.empty((3, len(entries.values))))
-    size = _collapse(entries, tally)
-    return Tally(tally.starts, *(array[:size] for array in tally[1:]))
+    """Join equal neighbours, and drop NaN and weightless entries. Empty weights stand for ones."""
+    starts, values, weights, _ = entries
+    if not (valid := (values == values) & (weights > 0 if len(weights) else True)).all():
+        starts = np.append(0, np.cumsum(valid))[starts]
+        values, weights = values[valid], weights[valid] if len(weights) else weights
+    is_new = np.ones(len(values) + 1, bool)
+    np.not_equal(values[1:], values[:-1], out=is_new[1:-1])
+    is_new[starts] = True
+    firsts = np.flatnonzero(is_new)
+    sums = np.add.reduceat(weights, firsts[:-1]) if len(weights) else np.diff(firsts).astype(float)
+    return Tally(np.searchsorted(firsts, starts), values[firsts[:-1]], sums, np.ones(len(sums)))
 
 
-def tally_entries(
-    n_columns: int, columns: Array, values: Floats, weights: Floats, distinct: Floats = _ALL_ONE
-) -> Tally:
+def tally_entries(n_columns: int, columns: Array, values: Floats, weights: Floats) -> Tally:
     """Tally entries that come in any order."""
     order = np.lexsort((values, columns))
     starts = np.searchsorted(columns[order], np.arange(n_columns + 1))
-    distinct = distinct[order] if len(distinct) else distinct
-    return _collapsed(Tally(starts, values[order], weights[order], distinct))
+    return _collapsed(Tally(starts, values[order], weights[order], _ALL_ONE))
 
 
 def _tally_sparse(block: Any, weights: Floats | None) -> Tally:
@@ -125,34 +84,56 @@ def tally_block(block: Any, weights: Floats | None) -> Tally:
     columns = np.array(block.T, np.float64, order="C")
     starts = np.arange(len(columns) + 1) * len(block)
     if weights is None:
-        sort_lines(columns)
+        columns.sort()
         return _collapsed(Tally(starts, columns.ravel(), _ALL_ONE, _ALL_ONE))
     order = columns.argsort()
     values = np.take_along_axis(columns, order, axis=1)
     return _collapsed(Tally(starts, values.ravel(), weights[order.ravel()], _ALL_ONE))
 
 
+def _nearest_cuts(weights: Floats, distinct: Floats, shares: Floats) -> Counts:
+    """For each share of a column's measure, the entry after which to cut."""
+    steps = weights / (2 * weights.sum()) + distinct / (2 * distinct.sum())
+    middles = np.cumsum(steps) - steps / 2
+    return np.searchsorted(middles - 1e-12, shares, "right").clip(1, len(steps) - 1) - 1
+
+
+def _equal_shares(count: int) -> Floats:
+    return np.arange(1, count + 1) / (count + 1)
+
+
+def _widest_jumps(values: Floats, most: int) -> Counts:
+    """The entries after which the values leap, against the 16 steps on either side."""
+    if not most:
+        return np.empty(0, np.int64)
+    halves, padded = values / 2, np.pad(values / 2, 16, "edge")
+    steps = np.diff(halves)
+    around = (padded[33:] - halves[1:]) + (halves[:-1] - padded[:-33])
+    wide = np.flatnonzero(steps / _WIDE_JUMP > around / 32)
+    return wide[np.argsort(-steps[wide], kind="stable")[:most]]
+
+
 def _cut_positions(tally: Tally, limit: int) -> Counts:
-    cut_after = np.zeros(len(tally.values), bool)
-    _mark_cuts(tally, limit, cut_after)
+    sizes, cut_after = np.diff(tally.starts), np.ones(len(tally.values), bool)
+    cut_after[tally.starts[1:][sizes > 0] - 1] = False
+    n_tail = min(limit // 16, _TAIL_CUTS)
+    for column in np.flatnonzero(sizes > limit + 1).tolist():
+        own = slice(*tally.starts[column : column + 2])
+        jumps = _widest_jumps(tally.values[own], n_tail)
+        shares = _equal_shares(limit - 2 * n_tail - len(jumps))
+        tail = shares[0] / 2.0 ** np.arange(1, n_tail + 1)
+        shares = np.concatenate([tail, shares, 1 - tail])
+        cut_after[own] = False
+        cut_after[own][_nearest_cuts(tally.weights[own], tally.distinct[own], shares)] = True
+        cut_after[own][jumps] = True
     return np.flatnonzero(cut_after)
-
-
-def thin(tally: Tally, size: int) -> Tally:
-    """A tally with at most about `size` entries a column. Shorter columns stay exact."""
-    if np.diff(tally.starts).max(initial=0) <= size:
-        return tally
-    kept = np.union1d(_cut_positions(tally, size), tally.starts[tally.starts > 0] - 1)
-    firsts = np.concatenate([[0], kept[:-1] + 1])
-    weights, distinct = (np.add.reduceat(sums, firsts) for sums in tally[2:])
-    return Tally(np.searchsorted(kept, tally.starts), tally.values[kept], weights, distinct)
 
 
 def spread_values(tally: Tally, most: int) -> Floats:
     """Of one column, the least and the greatest value, and between them those where cuts fall."""
     if len(tally.values) <= most:
         return tally.values.copy()
-    inner = _cut_positions(tally, most - 2) if most > 2 else np.empty(0, int)
+    inner = _nearest_cuts(tally.weights, tally.distinct, _equal_shares(most - 2))
     return tally.values[np.unique([0, *inner, len(tally.values) - 1])]
 
 
@@ -187,18 +168,3 @@ def choose_cuts(tally: Tally, limit: int) -> Cuts:
     if constant.any():
         thresholds = np.insert(thresholds, bounds[:-1][constant], 0.0)
     return Cuts(np.diff(bounds) + constant, binary, thresholds)
-
-
-def cut_block(block: Any, weights: Floats | None, limit: int) -> Cuts:
-    """The cuts of a whole block, tallying a few columns at a time."""
-    n_rows, n_columns = block.shape
-    if isinstance(block, BitMatrix) or not n_columns:
-        return Cuts(np.ones(n_columns, np.int64), np.ones(n_columns, bool), np.zeros(n_columns))
-    column_cells = n_rows
-    if sparse.issparse(block):
-        block, column_cells = block.tocsc(), 1 + block.nnz // n_columns
-    pieces = parallel_map(
-        lambda columns: choose_cuts(tally_block(block[:, columns], weights), limit),
-        slices(n_columns, _CHUNK_CELLS // column_cells),
-    )
-    return Cuts(*map(np.concatenate, zip(*pieces)))

@@ -3,22 +3,30 @@
 import contextlib
 import functools
 import itertools
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 from distributed import Client, LocalCluster, get_client
 
 from fastml.data._arguments import check_integer
 from fastml.distributed._collections import Collections, whole_rows
-from fastml.distributed._growth import ClusterSample
+from fastml.distributed._forests import ClusterPlanter
+from fastml.distributed._growth import ClusterGrower
 from fastml.distributed._partitions import MisalignedError, Partitions
+from fastml.forest._base import BaseForest
 from fastml.io._batches import check_own_model
 from fastml.runtime._threads import use_threads
-from fastml.tree._base import BaseTreeClassifier
+from fastml.tree._base import PrunableTrees
+from fastml.tree.table._block import Block
 from fastml.tree.table._preparation import Plan
+from fastml.tree.table._storage import count_bytes
 
 _LOCAL_BYTES = 2**28
 _LEAST_LOCAL_ROWS = 2**14
+_SHARD_BYTES = 2**32
+_SCRATCH_BYTES = 48  # For each row, on each thread that grows a forest's tree.
 
 
 @contextlib.contextmanager
@@ -41,12 +49,35 @@ def connected(client: Any) -> Iterator[Any]:
         yield client
 
 
-def _cluster_sample(max_local_rows: int | None, packed: Partitions, plan: Plan) -> ClusterSample:
-    n_words = max(1, (len(plan.layout.thresholds) + 63) // 64)
+def _grower(max_local_rows: int | None, blocks: Partitions, plan: Plan) -> ClusterGrower:
     if max_local_rows is None:
-        share = plan.census.n_rows // max(4, 2 * sum(packed.client.nthreads().values()))
-        max_local_rows = min(max(share, _LEAST_LOCAL_ROWS), _LOCAL_BYTES // (8 * n_words))
-    return ClusterSample(packed.client, packed.items, n_words, max_local_rows)
+        share = plan.census.n_rows // max(4, 2 * sum(blocks.client.nthreads().values()))
+        max_local_rows = min(max(share, _LEAST_LOCAL_ROWS), _LOCAL_BYTES // _row_bytes(blocks))
+    return ClusterGrower(blocks.client, blocks.items, plan, max_local_rows)
+
+
+def _planter(max_local_rows: int | None, blocks: Partitions, plan: Plan) -> ClusterPlanter:
+    if max_local_rows is None:
+        workers = blocks.client.scheduler_info()["workers"].values()
+        room = min(
+            (each["memory_limit"] or _SHARD_BYTES * 4 for each in workers), default=_SHARD_BYTES
+        )
+        threads = max((each["nthreads"] for each in workers), default=1)
+        max_local_rows = min(_SHARD_BYTES, room // 4) // (
+            _row_bytes(blocks) + _SCRATCH_BYTES * threads
+        )
+    return ClusterPlanter(
+        blocks.client, blocks.items, -(-plan.census.n_rows // max(1, max_local_rows))
+    )
+
+
+def _sizes(block: Block) -> Any:
+    return np.array([count_bytes([*block.bins, *block.targets]), block.n_rows])
+
+
+def _row_bytes(blocks: Partitions) -> int:
+    n_bytes, n_rows = blocks.reduce(_sizes, operator.add).tolist()  # type: ignore[arg-type]
+    return -(-n_bytes // n_rows)
 
 
 def fit_partitions(
@@ -61,8 +92,10 @@ def fit_partitions(
     first_rows = [0, *itertools.accumulate(count_lengths())] if numbered else [0] * len(batches)
     parts = Partitions(client, batches, model._reader(), first_rows)
     with use_threads(model.n_jobs):
-        if isinstance(model, BaseTreeClassifier):
-            model._fit_parts(parts, functools.partial(_cluster_sample, max_local_rows))
+        if isinstance(model, PrunableTrees):
+            model._fit_parts(parts, functools.partial(_grower, max_local_rows))
+        elif isinstance(model, BaseForest):
+            model._fit_parts(parts, functools.partial(_planter, max_local_rows))
         else:
             model._fit_parts(parts)
     return model
@@ -88,7 +121,9 @@ def fit(
         By default the current one, or else a local cluster that is closed afterwards.
     max_local_rows : int, optional
         A tree's node with at most this many rows is finished on one worker. The default keeps
-        every worker busy, within 256 MB of bits a task. It does not change the model.
+        every worker busy, within 256 MB of rows a task. It does not change the tree. A forest
+        with more rows than this is grown on shards; by default they take a quarter of a worker's
+        memory, and at most 4 GB.
 
     Examples
     --------

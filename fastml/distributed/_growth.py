@@ -1,190 +1,145 @@
-"""Grow a tree over packed partitions that stay on the workers.
+"""Grow a tree over binned partitions that stay on the workers.
 
-The top grows a level at a time: each partition counts its rows in the level's large nodes, the
-counts are summed, and a worker chooses the splits. The rows of the nodes that are small enough are
-then gathered, a bundle of nodes to a task, and finished by the local kernel. The client sees only
-nodes.
+The top grows a level at a time: each partition sums its rows in the level's large nodes, the
+histograms are added, and a worker chooses the splits. The rows of the nodes that are small enough
+are then gathered, a bundle of nodes to a task, and finished by the local builder. The client sees
+only nodes.
 """
 
-import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from fastml.distributed._partitions import merge_in_tree, task
-from fastml.runtime._jit import Codes, Counts
+from fastml.runtime._jit import Counts
 from fastml.runtime._threads import slices
-from fastml.tree.fitted._traversal import find_leaves
-from fastml.tree.fitted._tree import Piece, Tree, join_pieces
-from fastml.tree.growth._sample import Grown, Question, grow_tree
-from fastml.tree.growth.bits._builder import Nodes
-from fastml.tree.growth.bits._gain import LEAF, Scan, is_open, split_of
-from fastml.tree.growth.bits._grouping import SKIPPED, Block, count_groups, group_rows
+from fastml.tree._grower import Finished
+from fastml.tree.fitted._inspection import Seen, inspect, needs_inspection, with_seen
+from fastml.tree.fitted._tree import Tree
+from fastml.tree.growth._growth import Question, grow_tree
+from fastml.tree.growth._levelwise import Level, Tally, choose_splits, tally_level
+from fastml.tree.growth._nodes import Nodes, Piece, join_pieces
+from fastml.tree.growth._threads import Grown
+from fastml.tree.table._block import Block
+from fastml.tree.table._preparation import Plan
+from fastml.tree.table._storage import Columns
 
-_TABLE_BYTES = 2**25
-
-
-class _Tally(NamedTuple):
-    """For some nodes: rows, weights by answer, and a table of answers × attributes."""
-
-    n_rows: Counts
-    totals: Counts
-    tables: Counts
+_HISTOGRAM_BYTES = 2**25
 
 
-class _Split(NamedTuple):
-    attribute: int
-    gain: float
-    n_rows: int
-    totals: Counts
-    yes: Counts
+def _tally(level: Level, block: Block | None) -> Tally | None:
+    return None if block is None else tally_level(level, block)
 
 
-def _slots(top: Tree, nodes: Sequence[int], block: Block) -> Codes:
-    """The place among `nodes` of each row's node, or len(nodes)."""
-    slot_of_node = np.full(len(top), len(nodes), np.int32)
-    slot_of_node[nodes] = np.arange(len(nodes))
-    return slot_of_node.take(find_leaves(top, block.words))
-
-
-def _count(question: Question, top: Tree, nodes: list[int], block: Block | None) -> _Tally | None:
+def _deal(level: Level, sizes: list[int], block: Block | None) -> list[list[Block]]:
+    """A partition's rows in each node of each bundle. The bundles have these `sizes`."""
     if block is None:
-        return None
-    shape, groups = (
-        (len(nodes), question.n_answers),
-        np.arange((len(nodes) + 1) * question.n_answers),
-    )
-    codes = _slots(top, nodes, block) * shape[1] + question.answer_of_class.take(block.codes)
-    groups[-shape[1] :] = SKIPPED
-    grouped = group_rows(
-        [block._replace(codes=codes)], groups.astype(np.int32), shape[0] * shape[1]
-    )
-    spans, totals, table = count_groups(*grouped)
-    n_rows = np.diff(spans).reshape(shape).sum(axis=1)
-    return _Tally(n_rows, totals.reshape(shape), table.reshape(*shape, -1))
+        return [[] for _ in sizes]
+    rows = iter(level.rows_by_node(block))
+    return [[block.take(next(rows)) for _ in range(size)] for size in sizes]
 
 
-def _add(ours: _Tally, theirs: _Tally) -> _Tally:
-    return _Tally(*map(operator.add, ours, theirs))
-
-
-def _choose(question: Question, depth: int, tally: _Tally) -> list[_Split]:
-    scan, splits = Scan.blank(tally.tables.shape[2] // 64), []
-    for n_rows, totals, table in zip(*tally):
-        attribute, gain, totals = LEAF, 0.0, totals.copy()
-        if is_open(totals, depth, question.rules):
-            attribute, gain = split_of(table.copy(), totals, question.rules, scan)
-        splits.append(_Split(attribute, gain, int(n_rows), totals, table[:, attribute].copy()))
-    return splits
-
-
-def _deal(top: Tree, bundles: list[list[int]], block: Block | None) -> list[list[Block]]:
-    """A partition's rows in each node of each bundle."""
-    if block is None:
-        return [[] for _ in bundles]
-    nodes = [node for bundle in bundles for node in bundle]
-    slots = _slots(top, nodes, block)
-    order = np.argsort(slots.astype(np.min_scalar_type(len(nodes))), kind="stable")
-    rows = iter(np.split(order, np.cumsum(np.bincount(slots, minlength=len(nodes)))))
-    return [[block.take(next(rows)) for _ in bundle] for bundle in bundles]
-
-
-def _finish(question: Question, depths: list[int], *shares: list[Block]) -> list[Nodes]:
+def _finish(
+    columns: Columns, question: Question, depths: list[int], *shares: list[Block]
+) -> list[Nodes]:
     by_node = zip(*(share for share in shares if share))
-    return [grow_tree(blocks, question, depth).nodes for blocks, depth in zip(by_node, depths)]
+    grown = (
+        grow_tree([*blocks], columns, question, depth) for blocks, depth in zip(by_node, depths)
+    )
+    return [each.piece.nodes for each in grown]  # One thread makes one piece.
 
 
-class _Top:
-    """The nodes made so far, breadth first. `small` holds a bound on the rows of each small one."""
+def _inspect(tree: Tree, question: Question, block: Block | None) -> Seen | None:
+    return None if block is None else inspect(tree, question, block)
 
-    def __init__(self, question: Question, root: _Split) -> None:
-        self.question = question
-        self.attribute, self.gain, self.counts = [LEAF], [0.0], [root.totals]
-        self.small: dict[int, int] = {}
 
-    def tree(self) -> Tree:
-        return Tree(
-            np.array(self.attribute, np.int32), np.array(self.gain), np.array(self.counts), 1.0
-        )
+class _Open(NamedTuple):
+    """A leaf that may yet split: its number in the tree so far, and its place in a piece."""
 
-    def split(self, node: int, split: _Split, depth: int, max_local_rows: int) -> list[int]:
-        """Returns the children that are large and may split."""
-        if split.attribute == LEAF:
-            return []
-        self.attribute[node], self.gain[node], large = split.attribute, split.gain, []
-        for totals in split.totals - split.yes, split.yes.copy():
-            child, n_rows = len(self.gain), min(split.n_rows, int(totals.sum()))
-            self.attribute.append(LEAF)
-            self.gain.append(0.0)
-            self.counts.append(totals)
-            if is_open(totals, depth + 1, self.question.rules):
-                if n_rows > max_local_rows:
-                    large.append(child)
-                else:
-                    self.small[child] = n_rows
-        return large
+    number: int
+    piece: Piece
+    leaf: int
 
-    def bundles(self, max_local_rows: int) -> list[list[int]]:
-        bundles: list[list[int]] = []
-        room = 0
-        for node, n_rows in self.small.items():
-            if n_rows > room:
-                bundles.append([])
-                room = max_local_rows
-            bundles[-1].append(node)
-            room -= n_rows
-        return bundles
+    def graft(self, nodes: Nodes) -> Piece:
+        self.piece.grafts.append((self.leaf, piece := Piece.of(nodes)))
+        return piece
 
 
 @dataclass(frozen=True)
-class ClusterSample:
+class ClusterGrower:
     """`blocks` are persisted, and hold None for a partition without rows."""
 
     client: Any
     blocks: Sequence[Any]
-    n_words: int
+    plan: Plan
     max_local_rows: int
 
-    def _tally(self, question: Question, top: Tree, nodes: list[int]) -> Any:
-        return merge_in_tree([*map(task(_count, question, top, nodes), self.blocks)], _add)
+    def _tally(self, level: Level) -> Any:
+        return merge_in_tree([*map(task(_tally, level), self.blocks)], Tally.merge)
 
-    def _choose_level(self, top: _Top, nodes: list[int], depth: int) -> list[_Split]:
-        question, tree = top.question, top.tree()
-        groups = slices(len(nodes), _TABLE_BYTES // (512 * self.n_words * question.n_answers))
-        choose = task(_choose, question, depth)
-        chosen = [choose(self._tally(question, tree, nodes[group])) for group in groups]
-        return [split for splits in self.client.compute(chosen, sync=True) for split in splits]
-
-    def _finish_small(self, top: _Top) -> Piece:
-        tree, bundles, whole = top.tree(), top.bundles(self.max_local_rows), Piece()
-        whole.nodes = Nodes(tree.attribute, tree.first_child, tree.gain, tree.counts)
-        dealt = [*map(task(_deal, tree, bundles), self.blocks)]
-        finished = [
-            task(_finish, top.question, tree.depth[bundle].tolist())(*(each[at] for each in dealt))
-            for at, bundle in enumerate(bundles)
+    def _choose_level(self, level: Level, depth: int) -> list[tuple[int, Nodes]]:
+        size = 8 * int(level.columns.slots[-1]) * level.question.statistic.n_lanes
+        groups = [
+            level._replace(nodes=level.nodes[at])
+            for at in slices(len(level.nodes), _HISTOGRAM_BYTES // size)
         ]
+        choose = task(choose_splits, level.columns, level.question, depth)
+        chosen = self.client.compute([choose(self._tally(group)) for group in groups], sync=True)
+        return [each for group in chosen for each in group]
+
+    def _finish_small(self, level: Level, small: list[tuple[_Open, int]]) -> None:
+        """`small` pairs each leaf with a bound on its rows."""
+        bundles: list[list[_Open]] = []
+        room = 0
+        for leaf, n_rows in small:
+            if n_rows > room:
+                bundles.append([])
+                room = self.max_local_rows
+            bundles[-1].append(leaf)
+            room -= n_rows
+        level = level._replace(nodes=[leaf.number for leaf, _ in small])
+        dealt, finished = [*map(task(_deal, level, [*map(len, bundles)]), self.blocks)], []
+        for at, bundle in enumerate(bundles):
+            depths = level.top.depth[[leaf.number for leaf in bundle]].tolist()
+            finish = task(_finish, level.columns, level.question, depths)
+            finished.append(finish(*(each[at] for each in dealt)))
         for bundle, subtrees in zip(bundles, self.client.compute(finished, sync=True)):
-            for node, nodes in zip(bundle, subtrees):
-                whole.grafts.append((node, piece := Piece()))
-                piece.nodes = nodes
-        return whole
+            for leaf, nodes in zip(bundle, subtrees):
+                leaf.graft(nodes)
 
-    def _grow(self, question: Question) -> Grown:
-        stump = Tree(np.array([LEAF], np.int32), np.zeros(1), np.ones((1, 1), np.int64), 1.0)
-        root = self.client.compute(self._tally(question, stump, [0]), sync=True)
-        splits = _choose(question, 0, root)
-        top, nodes, depth = _Top(question, splits[0]), [0], 0
-        while nodes:
-            level = zip(nodes, splits if depth == 0 else self._choose_level(top, nodes, depth))
-            nodes = [
-                n
-                for node, split in level
-                for n in top.split(node, split, depth, self.max_local_rows)
-            ]
-            depth += 1
-        return Grown(join_pieces(self._finish_small(top)), root.tables[0])
+    def _grow_top(self, question: Question) -> Grown:
+        columns, statistic = self.plan.binner.columns(self.plan.storage), question.statistic
+        level = Level.of_root(columns, question)
+        tallied = self.client.persist(self._tally(level))
+        root: Tally = self.client.compute(tallied, sync=True)
+        chosen = self.client.compute(task(choose_splits, columns, question, 0)(tallied), sync=True)
+        whole = Piece.of(Level.blank_root(columns, question, root.totals[0]))
+        large, small, n_nodes, depth = [_Open(0, whole, 0)], [], 1, 0
+        while large:
+            children, depth = [], depth + 1
+            for parent, (n_rows, nodes) in zip(large, chosen):
+                piece, sizes = parent.graft(nodes), statistic.sizes(nodes.sums)
+                for leaf in range(1, len(nodes.sums)):
+                    if question.rules.may_split(statistic, nodes.sums[leaf], depth):
+                        children.append(
+                            (_Open(n_nodes, piece, leaf), min(n_rows, int(sizes[leaf])))
+                        )
+                    n_nodes += 1
+            large = [leaf for leaf, n_rows in children if n_rows > self.max_local_rows]
+            small += [child for child in children if child[1] <= self.max_local_rows]
+            top = Tree(*join_pieces(whole, statistic.width), statistic)
+            level = level._replace(top=top, nodes=[leaf.number for leaf in large])
+            chosen = self._choose_level(level, depth) if large else []
+        self._finish_small(level, small)
+        histogram: Counts = root.histograms[0]
+        return Grown(whole, histogram.reshape(-1, statistic.n_lanes))
 
-    def grow(self, questions: Sequence[Question]) -> list[Grown]:
+    def _grow(self, question: Question) -> Finished:
+        tree, bit_counts = Finished.of(self._grow_top(question), question, self.plan)
+        if needs_inspection(question, weighted := not self.plan.weights.plain):
+            seen = merge_in_tree([*map(task(_inspect, tree, question), self.blocks)], Seen.merge)
+            tree = with_seen(tree, self.client.compute(seen, sync=True), weighted)
+        return Finished(tree, bit_counts)
+
+    def grow(self, questions: Sequence[Question]) -> list[Finished]:
         return list(map(self._grow, questions))

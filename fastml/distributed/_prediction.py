@@ -51,7 +51,8 @@ def predict(model: Any, X: Any) -> Any:
     )
     state, model = vars(model), object.__new__(type(model))
     vars(model).update(state)  # A later fit must not change what is still to be computed.
-    vars(model).update(dict.fromkeys(state.keys() & {"_gram", "_evidence"}))
+    vars(model).update(dict.fromkeys(state.keys() & {"_gram", "_evidence", "_rows"}))
+    vars(model).update({name: {} for name in state.keys() & {"_bagged"}})
     if not is_array(X):
         each = functools.partial(_predict_frame, model, nothing)
         return X.map_partitions(each, meta=each(X._meta))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from scipy import special
 
-from fastml._results import Result, format_table, printable
+from fastml._results import Result, printable
 from fastml.data._arguments import check_number
 from fastml.linear._equation import Equation
 from fastml.runtime._jit import Array, Floats
@@ -77,7 +77,15 @@ class Summary(Result):
 
         return effects(self, top=top, ax=ax)
 
-    def _tables(self, most_rows: int | None) -> Iterator[str]:
+    def to_dict(self) -> dict[str, Any]:
+        """Columns with a row for each weight, and with several outputs for each of those."""
+        names = "coef", "standard_error", "lower", "upper", "effect"
+        columns = {"name": np.tile(self.names, len(self.outputs or "-"))}
+        if self.outputs:
+            columns = {"output": np.repeat(self.outputs, len(self.names))} | columns
+        return columns | {name: getattr(self, name).ravel() for name in names}
+
+    def _tables(self, most_rows: int | None) -> Iterator[Any]:
         arrays = self.coef, self.standard_error, self.lower, self.upper, self.effect
         share = f"{100 * self.level:g}%"
         heading = ["column", "weight", "standard error", f"{share} from", "to", "effect"]
@@ -86,17 +94,15 @@ class Summary(Result):
             rows = [
                 [printable(self.names[row]), *map("{:.4g}".format, values[row])] for row in order
             ]
-            title = f"{printable(self.outputs[at])}\n" if self.outputs else ""
-            more = f"\n({len(order)} of {len(values):,} weights)" * (len(order) < len(values))
-            yield title + format_table(heading, rows) + more
+            yield from [printable(self.outputs[at])] if self.outputs else ()
+            yield [heading, *rows]
+            if len(order) < len(values):
+                yield f"({len(order)} of {len(values):,} weights)"
 
-    def _as_text(self, most_rows: int | None = None) -> str:
+    def _sections(self, most_rows: int | None = _PRINTED_ROWS) -> list[Any]:
         note = f"An effect is the change in {self._scale} for one standard deviation of the column."
         bias = "\nThe intervals ignore the bias of the penalty." * self._penalised
-        return "\n\n".join([*self._tables(most_rows), note + bias])
-
-    def __repr__(self) -> str:
-        return self._as_text(_PRINTED_ROWS)
+        return [*self._tables(most_rows), note + bias]
 
 
 def summarise(

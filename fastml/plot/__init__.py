@@ -12,17 +12,36 @@ with needs("matplotlib", "plotting"):
         histogram,
         predictions,
     )
+    from fastml.plot._decisions import (
+        calibration_curve,
+        cost_curve,
+        precision_recall_curve,
+        predicted_against_actual,
+        residuals,
+        roc_curve,
+    )
     from fastml.plot._diagrams import tree, trees
+    from fastml.plot._explanations import explanation
+    from fastml.plot._forests import importances, oob_curve
     from fastml.plot._terms import terms
 
 __all__ = [
     "alpha_curve",
     "beta_curve",
+    "calibration_curve",
     "confusion_matrix",
+    "cost_curve",
     "effects",
     "error_curve",
+    "explanation",
     "histogram",
+    "importances",
+    "oob_curve",
+    "precision_recall_curve",
+    "predicted_against_actual",
     "predictions",
+    "residuals",
+    "roc_curve",
     "terms",
     "tree",
     "trees",

@@ -9,15 +9,10 @@ from fastml._metrics import ratio
 from fastml._results import scale_note
 from fastml.data._arguments import check_integer
 from fastml.data._targets import read_targets
-from fastml.linear._summary import Summary
-from fastml.linear.ridge._ridge_cv import RidgeCV
 from fastml.runtime._jit import Floats
-from fastml.selection._beta_search import BetaSearch
-from fastml.selection._pruning_curve import PruningCurve
-from fastml.selection._reports import ClassificationReport
 
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
-_CHOSEN = {"color": "C3", "marker": "o", "markersize": 9, "fillstyle": "none", "linestyle": ""}
+CHOSEN = {"color": "C3", "marker": "o", "markersize": 9, "fillstyle": "none", "linestyle": ""}
 _MOST_LABELS = 25
 
 
@@ -25,36 +20,45 @@ def axes(ax: Any, size: tuple[float, float] = (6.4, 4.2)) -> Any:
     return pyplot.subplots(figsize=size, layout="constrained")[1] if ax is None else ax
 
 
+def legend(ax: Any, **options: Any) -> None:
+    for text in ax.legend(**options).get_texts():
+        text.set(**LITERAL)
+
+
 def shortened(text: str, most: int = 40) -> str:
     text = " ".join(text.split())
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
-def error_curve(curve: PruningCurve, *, rule: str = "1se", ax: Any = None) -> Any:
+def error_curve(curve: Any, *, rule: str = "1se", ax: Any = None) -> Any:
     """Training and cross-validated error against leaves, with the tree that `rule` chooses."""
     best, leaves, error = curve.best_index(rule), curve.n_leaves, curve.cv_error
     ax, margin = axes(ax), curve.cv_standard_error
     ax.plot(leaves, error, color="C0", label="cross-validated")
     ax.fill_between(leaves, error - margin, error + margin, alpha=0.2, label="± 1 standard error")
     ax.plot(leaves, curve.train_error, color="C1", label="training")
-    ax.plot(leaves[best], error[best], **_CHOSEN, label=f"chosen ({rule}): {leaves[best]:,} leaves")
-    ax.set(xscale="log", xlabel="leaves", ylabel="error", ylim=(0, None))
+    ax.plot(leaves[best], error[best], **CHOSEN, label=f"chosen ({rule}): {leaves[best]:,} leaves")
+    ax.set(xscale="log", xlabel="leaves", ylabel=curve._title)
+    ax.set_ylim(
+        min(0, error.min(), curve.train_error.min()),
+        min(ax.get_ylim()[1], 2.5 * abs(error[-1])) or 1,
+    )
     ax.xaxis.set_major_formatter("{x:,.0f}")
     ax.xaxis.set_minor_formatter(ticker.LogFormatter())
     ax.legend()
     return ax
 
 
-def beta_curve(search: BetaSearch, *, ax: Any = None) -> Any:
+def beta_curve(search: Any, *, ax: Any = None) -> Any:
     """The cross-validated score against β."""
     ax, order = axes(ax), np.argsort(search.betas)
     ax.plot(search.betas[order], search.scores[order], marker=".", label="shared β")
     if np.ndim(search.best_beta):
         scores = np.full(len(search.best_beta), search.best_score)
-        ax.plot(search.best_beta, scores, **_CHOSEN, label="chosen β of each class")
+        ax.plot(search.best_beta, scores, **CHOSEN, label="chosen β of each class")
     else:
         ax.plot(
-            search.best_beta, search.best_score, **_CHOSEN, label=f"chosen: {search.best_beta:g}"
+            search.best_beta, search.best_score, **CHOSEN, label=f"chosen: {search.best_beta:g}"
         )
     if search.held_out_score is not None:
         ax.axhline(search.held_out_score, color="C2", linestyle="--", label="held-out score")
@@ -70,20 +74,20 @@ def penalty_curve(alphas: Floats, scores: Floats, best: float, measure: str, ax:
     else:
         ax.set_xscale("symlog", linthresh=alphas[alphas > 0].min(initial=1))
     ax.plot(alphas[order], scores[order], marker=".")
-    ax.plot(best, scores.min(), **_CHOSEN, label=f"chosen: {best:.3g}")
+    ax.plot(best, scores.min(), **CHOSEN, label=f"chosen: {best:.3g}")
     ax.set(xlabel="λ", ylabel=f"cross-validated {measure}")
     ax.legend()
     return ax
 
 
-def alpha_curve(model: RidgeCV, *, ax: Any = None) -> Any:
+def alpha_curve(model: Any, *, ax: Any = None) -> Any:
     """A fitted `RidgeCV`'s RMSE against λ."""
     model._check_fitted()
     measure = "RMSE" + scale_note(model._transform)
     return penalty_curve(model.alphas_, model.cv_rmse_, model.alpha_, measure, ax)
 
 
-def effects(summary: Summary, *, top: int | None = 20, ax: Any = None) -> Any:
+def effects(summary: Any, *, top: int | None = 20, ax: Any = None) -> Any:
     """The `top` largest effects of a linear model's `summary`, with their intervals."""
     lines = np.atleast_2d(summary.effect)
     margins = np.atleast_2d((summary.upper - summary.coef) * summary._deviations)
@@ -98,12 +102,12 @@ def effects(summary: Summary, *, top: int | None = 20, ax: Any = None) -> Any:
     ax.set_ylim(max(len(shown), 1) - 0.5, -0.5)
     ax.set_xlabel(f"change in {summary._scale} for one standard deviation", **LITERAL)
     ax.set_title(f"effects, with {100 * summary.level:g}% intervals")
-    for text in ax.legend().get_texts() if summary.outputs else ():
-        text.set(**LITERAL)
+    if summary.outputs:
+        legend(ax)
     return ax
 
 
-def confusion_matrix(report: ClassificationReport, *, ax: Any = None) -> Any:
+def confusion_matrix(report: Any, *, ax: Any = None) -> Any:
     """The counts of a report, shaded by their share of each actual class."""
     matrix, count = report.confusion_matrix, len(report.classes)
     side, shares = min(3.5 + 0.35 * count, 13), ratio(matrix, matrix.sum(axis=1, keepdims=True))
@@ -126,7 +130,11 @@ def confusion_matrix(report: ClassificationReport, *, ax: Any = None) -> Any:
     slanted = {"rotation": 35, "ha": "right"} if max(map(len, labels)) > 4 else {}
     ax.set_xticks(ticks, labels, **slanted, **LITERAL)
     ax.set_yticks(ticks, labels, **LITERAL)
-    ax.set(xlabel="predicted", ylabel="actual", title=f"accuracy {report.accuracy:.1%}")
+    ax.set(
+        xlabel="predicted",
+        ylabel="actual",
+        title=f"accuracy {report.accuracy:.1%}, baseline {report.baseline:.1%}",
+    )
     return ax
 
 

@@ -5,19 +5,23 @@ are drawn, so boxes that do not overlap in the layout overlap at no size.
 """
 
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib import artist, collections, colors, font_manager, textpath
+from matplotlib import artist, collections, font_manager, textpath
 
-from fastml.plot._charts import LITERAL, axes
+from fastml.plot._charts import LITERAL, axes, shortened
 from fastml.runtime._jit import Floats
 from fastml.runtime._limits import check_count
-from fastml.tree.text._export import NamedTree, named_trees
+from fastml.tree.text._colours import Palette
+from fastml.tree.text._named import NamedTree, named_trees
 
 _FONT = 9.0
 _LINE = 1.3 * _FONT
 _GAP = 2.2 * _FONT
+_MOST_KEYS = 10
+_WHOLE_LEAVES = 16
 _MOST_BOXES = 5000
 _LONGEST_SIDE = 60  # Inches.
 
@@ -30,6 +34,7 @@ class _Drawing(NamedTuple):
     centres: dict[int, tuple[float, float]]
     width: float
     height: float
+    palette: Palette
 
 
 def _width(text: str) -> float:
@@ -40,9 +45,13 @@ def _width(text: str) -> float:
     return 1.1 * max(measure(line, font, ismath=False)[0] for line in text.split("\n"))
 
 
+def _key_width(palette: Palette) -> float:
+    return _GAP + max(_width(shortened(meaning, 20)) for _, meaning in palette.keys[:_MOST_KEYS])
+
+
 def _lay_out(named: NamedTree, nodes: list[int]) -> _Drawing:
     """Sibling subtrees move together until their outlines, a (left, right) a level, touch."""
-    texts = {node: "\n".join(named.box(node)) for node in nodes}
+    texts = {node: "\n".join(shortened(line, 60) for line in named.box(node)) for node in nodes}
     outlines: dict[int, Floats] = {}
     shifts = {0: 0.0}
     for node in reversed(nodes):
@@ -62,14 +71,18 @@ def _lay_out(named: NamedTree, nodes: list[int]) -> _Drawing:
         outlines[node] = outline
     level = _LINE * (1 + max(text.count("\n") for text in texts.values())) + 1.8 * _GAP
     title = 0 if named.title is None else 1.5 * _GAP
-    across = max(np.ptp(outlines[0]), 1.4 * _width(named.title or ""))
+    palette = Palette.of(named)
+    keys = max(_width(palette.title), _key_width(palette) * len(palette.keys[:_MOST_KEYS]))
+    across = max(np.ptp(outlines[0]), 1.4 * _width(named.title or ""), keys)
     centres = {
         0: ((across - np.ptp(outlines[0])) / 2 - outlines[0].min(), title + level / 2 - _GAP / 2)
     }
     for node in nodes[1:]:
         x, y = centres[named.tree.parent[node]]
         centres[node] = x + shifts[node], y + level
-    return _Drawing(named, texts, centres, across, title + level * len(outlines[0]) - _GAP / 2)
+    return _Drawing(
+        named, texts, centres, across, title + level * len(outlines[0]) + 2.2 * _LINE, palette
+    )
 
 
 class _FontScaler(artist.Artist):
@@ -100,21 +113,43 @@ def _draw(ax: Any, drawing: _Drawing, corner: tuple[float, float]) -> None:
     edges = [(at[named.tree.parent[node]], at[node]) for node in at if node]
     ax.add_collection(collections.LineCollection(edges, colors="0.55", linewidths=0.8, zorder=1))
     for node, text in drawing.texts.items():
-        hue = named.tree.majority[node] % 10
-        tint = np.array(colors.to_rgb("0.7" if named.title is not None and not hue else f"C{hue}"))
-        strength = 0.1 if named.children(node) else 0.5 * named.tree.purity[node]
         line = "--" if not named.children(node) and named.hidden(node) else "-"
         box = {
             "boxstyle": "round",
-            "fc": 1 - strength * (1 - tint),
+            "fc": drawing.palette.colour(node),
             "ec": "0.35",
             "ls": line,
             "lw": 0.7,
         }
         ax.text(*at[node], text, bbox=box, **style)
-    for child, answer, side in zip(named.children(0), ("no ", " yes"), ("right", "left")):
+    small = style | {"size": 0.9 * _FONT, "color": "0.25"}
+    for child in filter(None, at):
+        ground = {"boxstyle": "square,pad=0.1", "fc": "white", "ec": "none"}
         ax.text(
-            *(at[0] + at[child]) / 2, answer, **style | {"ha": side, "va": "bottom", "color": "0.3"}
+            *(at[named.tree.parent[child]] + at[child]) / 2,
+            "no" if child % 2 else "yes",
+            bbox=ground,
+            **small,
+        )
+    ax.text(
+        corner[0] + drawing.width / 2,
+        corner[1] + drawing.height - 2.6 * _LINE,
+        drawing.palette.title,
+        **small,
+    )
+    for place, (colour, meaning) in enumerate(keys := drawing.palette.keys[:_MOST_KEYS]):
+        x = (
+            corner[0]
+            + drawing.width / 2
+            + (place - (len(keys) - 1) / 2) * _key_width(drawing.palette)
+        )
+        swatch = {"boxstyle": "round", "fc": colour, "ec": "0.35", "lw": 0.7}
+        ax.text(
+            x,
+            corner[1] + drawing.height - 1.1 * _LINE,
+            shortened(meaning, 20),
+            bbox=swatch,
+            **style,
         )
 
 
@@ -142,27 +177,33 @@ def tree(
     model: Any,
     *,
     label: Any = None,
-    max_depth: int | None = 4,
+    max_depth: int | str | None = "auto",
     feature_names: Any = None,
     class_names: Any = None,
     ax: Any = None,
 ) -> Any:
-    """A diagram of tests, gains and counts, with "no" to the left and "yes" to the right.
+    """A diagram of tests, rows and shares, coloured by rate, with "no" to the left and "yes" to the
+    right.
 
     Parameters
     ----------
-    model : TreeClassifier or OneVsRestTreeClassifier
+    model : a fitted tree model, or one of a forest's `trees_`
     label : one of `classes_`, optional
         Of a one-vs-rest model, draw only this class's tree.
-    max_depth : int or None
-        Deeper nodes are left out, and a dashed box says how many leaves it hides.
+    max_depth : "auto", int or None
+        Deeper nodes are left out, and a dashed box says how many leaves it hides. "auto" draws a
+        tree of up to 16 leaves whole, and any other to depth 4.
     feature_names, class_names : lists of str, optional
     ax : matplotlib axes, optional
         By default, a new figure of the size that the tree needs.
     """
-    forest = named_trees(model, feature_names, class_names, max_depth)
+    forest = named_trees(model, feature_names, class_names, 4 if max_depth == "auto" else max_depth)  # type: ignore[arg-type]
+    if max_depth == "auto":
+        forest = [
+            replace(t, max_depth=None) if t.tree.n_leaves <= _WHOLE_LEAVES else t for t in forest
+        ]
     if label is not None:
-        if forest[0].title is None or label not in (classes := model.classes_.tolist()):
+        if forest[0].title is None or label not in (classes := [*getattr(model, "classes_", ())]):
             raise ValueError(f"label must be a class of a one-vs-rest model, got {label!r}")
         forest = [forest[classes.index(label)]]
     return _draw_all(ax, forest)

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from matplotlib import dates, pyplot
 
+from fastml._results import MISSING, label_of
 from fastml.data._arguments import check_integer
-from fastml.linear.additive._estimators import BaseAdditive
-from fastml.linear.additive._view import MISSING, Term, label_of
 from fastml.plot._charts import LITERAL, axes, shortened
 from fastml.runtime._jit import Array, Floats
 
+Term = Any  # One of an additive model's `terms_`.
 _BAND = 1.96
 _MOST_BARS = 20
 _MOST_TICKS = 16
@@ -149,7 +149,7 @@ def _draw(ax: Any, term: Term, scale: str, titles: Sequence[str] | None) -> None
         _legend(ax, titles)
 
 
-def terms(model: BaseAdditive, term: Any = None, *, top: int = 11, ax: Any = None) -> Any:
+def terms(model: Any, term: Any = None, *, top: int = 11, ax: Any = None) -> Any:
     """An additive model's importances, and then its `top` terms.
 
     A curve has a 95% band, over bars that show where the rows lie. Levels are sorted bars, and a
@@ -168,7 +168,7 @@ def terms(model: BaseAdditive, term: Any = None, *, top: int = 11, ax: Any = Non
     -------
     The axes of the `term`, or of the importances. Their `figure` holds the rest.
     """
-    if not isinstance(model, BaseAdditive):
+    if not hasattr(type(model), "terms_"):
         raise ValueError(f"model must be an additive model, got {type(model).__name__}")
     every, (titles, scale) = model.terms_, model._name_outputs()
     if term is not None:

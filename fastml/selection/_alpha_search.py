@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from fastml._results import Result, format_table
+from fastml._results import Result
 from fastml.data._arguments import check_numbers
 from fastml.data._folds import make_folds
 from fastml.data._parts import InMemory, Part
@@ -33,10 +33,10 @@ class AlphaSearch(Result):
 
         return penalty_curve(self.alphas, self.log_loss, self.best_alpha, "log loss", ax)
 
-    def __repr__(self) -> str:
+    def _sections(self) -> list[Any]:
         rows = ([f"{a:.3g}", f"{loss:.6g}"] for a, loss in zip(self.alphas, self.log_loss))
         heading = f"best alpha {self.best_alpha:.3g}: log loss {self.log_loss.min():.6g}"
-        return f"{heading}\n\n{format_table(['alpha', 'log loss'], rows)}"
+        return [heading, [["alpha", "log loss"], *rows]]
 
 
 def _losses(model: LogisticRegression, alphas: Floats, train: Part, test: Part) -> Floats:
@@ -62,12 +62,13 @@ def tune_alpha(
     alphas: Any = None,
     cv: Any = 10,
     random_state: Any = 0,
+    groups: Any = None,
     sample_weight: Any = None,
 ) -> AlphaSearch:
     grid = check_numbers("alphas", _DEFAULT_ALPHAS if alphas is None else alphas)
     with use_threads(model.n_jobs):
         part = model._reader().read_all(X, y, sample_weight)
-        folds = make_folds(cv, part.y, None, random_state)
+        folds = make_folds(cv, part.y, groups, random_state)
         each = (
             _losses(model, grid, part.take(folds.train(fold)), part.take(rows))
             for fold, rows in enumerate(folds.tests)

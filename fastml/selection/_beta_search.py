@@ -8,22 +8,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml._metrics import f_score
-from fastml._results import Result, format_table
+from fastml._results import Result
 from fastml.data._arguments import check_choice, check_flag
 from fastml.data._folds import Folds, make_folds, select_rows
 from fastml.data._parts import Part
 from fastml.runtime._jit import Array, Counts, Floats
 from fastml.runtime._threads import parallel_map, use_threads
+from fastml.selection._fold_fits import fit_copy, map_folds
 from fastml.selection._tree_folds import (
     Trial,
     check_tree_model,
-    fit_copy,
-    map_folds,
     predict_codes,
     read_for_trees,
 )
-from fastml.tree._base import check_betas
+from fastml.tree._base import BaseTreeClassifier, model_of
 from fastml.tree._one_vs_rest import OneVsRestTreeClassifier
+from fastml.tree._recipe import check_betas
 from fastml.tree.fitted._sweep import HITS, PREDICTED
 
 SCORINGS = ("accuracy", "f1_macro")
@@ -62,13 +62,17 @@ class BetaSearch(Result):
 
         return beta_curve(self, ax=ax)
 
-    def __repr__(self) -> str:
+    def to_dict(self) -> dict[str, Any]:
+        """Columns with a row for each candidate."""
+        return {"beta": self.betas, self.scoring: self.scores}
+
+    def _sections(self) -> list[Any]:
         best = ", ".join(map("{:g}".format, np.atleast_1d(self.best_beta)))
         heading = f"best beta {best}: {self.scoring} {self.best_score:.4f}"
         if self.held_out_score is not None:
             heading += f", and {self.held_out_score:.4f} on held-out rows"
         rows = ([f"{beta:g}", f"{score:.4f}"] for beta, score in zip(self.betas, self.scores))
-        return f"{heading}\n\n{format_table(['beta', self.scoring], rows)}"
+        return [heading, [["beta", self.scoring], *rows]]
 
 
 def _class_weights(part: Part, folds: Folds) -> Floats:
@@ -114,7 +118,7 @@ class _Search:
     def _grow(self, train: Part, test: Part) -> tuple[Floats, _Grown | None]:
         fitted = fit_copy(self.model, train, beta=self.descending[0], prune_alpha=None)
         trial = Trial.of(fitted, test).pruned_at(self.model.prune_alpha)
-        stops = [np.searchsorted(-self.descending, -tree.purity) for tree in fitted._trees]
+        stops = [np.searchsorted(-self.descending, -tree.purity) for tree in model_of(fitted).trees]
         tally = trial.tally(stops, len(self.descending))
         return tally, _Grown(trial, stops) if self.per_class else None
 
@@ -202,7 +206,9 @@ def tune_beta(
     >>> search.best_beta, search.best_score
     (0.91, 1.0)
     """
-    check_tree_model(model, "tune_beta")
+    check_tree_model(
+        model, "tune_beta", BaseTreeClassifier, "a TreeClassifier or a OneVsRestTreeClassifier"
+    )
     grid = check_betas("betas", _DEFAULT_BETAS if betas is None else betas)
     if check_flag("per_class", per_class) and not isinstance(model, OneVsRestTreeClassifier):
         raise ValueError("per_class=True needs a tree for each class: a OneVsRestTreeClassifier")

@@ -5,22 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from fastml._results import Result, format_table
+from fastml._results import Result
 from fastml.data._arguments import check_choice
 from fastml.data._folds import make_folds
 from fastml.data._parts import Part
+from fastml.data._targets import refuse_weightless
 from fastml.runtime._jit import Counts, Floats
 from fastml.runtime._threads import use_threads
-from fastml.selection._tree_folds import (
-    Trial,
-    check_tree_model,
-    fit_copy,
-    map_folds,
-    read_for_trees,
-)
-from fastml.tree._base import BaseTreeClassifier
-from fastml.tree.fitted._pruning import RISKS, Path, collapse_alphas, first_alpha_reaching
-from fastml.tree.fitted._sweep import HITS, PREDICTED
+from fastml.selection._fold_fits import fit_copy, map_folds
+from fastml.selection._measures import RMSE, TITLES, Measure
+from fastml.selection._tree_folds import check_tree_model, read_for_trees
+from fastml.tree._base import PrunableTrees, model_of, risk_of, with_trees
+from fastml.tree.fitted._pruning import Path, Pruner, first_alpha_reaching
 
 RULES = ("1se", "min")
 _UNPRUNED = -0.5  # An alpha that reaches the leaves and nothing else.
@@ -37,6 +33,9 @@ class PruningCurve(Result):
         The least alpha that gives each subtree. The unpruned tree's is listed as 0.
     n_leaves, train_error, cv_error, cv_standard_error : arrays
     risk : str
+    scoring : str
+        What the errors measure; less is always better, so "balanced_accuracy" is given as 1 less
+        that. A model's own measure may be "weighted_error" or "cost".
     """
 
     alphas: Floats
@@ -45,18 +44,24 @@ class PruningCurve(Result):
     cv_error: Floats
     cv_standard_error: Floats
     risk: str
-    _unpruned: BaseTreeClassifier
+    _unpruned: PrunableTrees
+    scoring: str = "error"
+
+    @property
+    def _title(self) -> str:
+        return TITLES.get(self.scoring, self.scoring)
 
     def best_index(self, rule: str = "1se") -> int:
         """The smallest tree of least error ("min"), or within one standard error of it ("1se")."""
-        best = np.flatnonzero(self.cv_error <= self.cv_error.min() + 1e-12)[-1]
+        tie = 1e-12 * (self.cv_error.max() if self.scoring == RMSE else 1)
+        best = np.flatnonzero(self.cv_error <= self.cv_error.min() + tie)[-1]
         margin = self.cv_standard_error[best] * (check_choice("rule", rule, RULES) == "1se")
-        return int(np.flatnonzero(self.cv_error <= self.cv_error[best] + margin + 1e-12)[-1])
+        return int(np.flatnonzero(self.cv_error <= self.cv_error[best] + margin + tie)[-1])
 
     def best_estimator(self, rule: str = "1se") -> Any:
         """The model fitted on all rows, and pruned to `best_index(rule)`."""
         if (index := self.best_index(rule)) == 0:
-            return self._unpruned._with_trees(self._unpruned._trees)
+            return with_trees(self._unpruned, model_of(self._unpruned).trees)
         return self._unpruned.prune(alpha=float(self.alphas[index]), risk=self.risk)
 
     def plot(self, ax: Any = None, *, rule: str = "1se") -> Any:
@@ -65,7 +70,12 @@ class PruningCurve(Result):
 
         return error_curve(self, rule=rule, ax=ax)
 
-    def __repr__(self) -> str:
+    def to_dict(self) -> dict[str, Any]:
+        """Columns with a row for each subtree."""
+        names = "n_leaves", "train_error", "cv_error", "cv_standard_error"
+        return {"alpha": self.alphas} | {name: getattr(self, name) for name in names}
+
+    def _sections(self) -> list[Any]:
         chosen, count = {rule: self.best_index(rule) for rule in RULES}, len(self.alphas)
         spread = np.linspace(0, count - 1, min(count, _PRINTED_ROWS)).round().astype(int)
         shown = np.union1d(spread, list(chosen.values()))
@@ -74,23 +84,14 @@ class PruningCurve(Result):
             [
                 f"{self.alphas[at]:.3g}",
                 self.n_leaves[at],
-                *map("{:.4f}".format, errors[at]),
+                *map(("{:.5g}" if self.scoring == RMSE else "{:.4f}").format, errors[at]),
                 ", ".join(rule for rule in RULES if chosen[rule] == at),
             ]
             for at in shown
         )
-        heading = ["alpha", "leaves", "train error", "CV error", "standard error", "chosen by"]
-        note = f"\n({len(shown)} of {count:,} subtrees)" * (len(shown) < count)
-        return format_table(heading, rows) + note
-
-
-def _errors(
-    model: BaseTreeClassifier, collapse: list[Floats], test: Part, alphas: Floats
-) -> Floats:
-    """The weight of the wrong predictions at each alpha."""
-    stops = [first_alpha_reaching(alphas, each) for each in collapse]
-    tally = Trial.of(model, test).tally(stops, len(alphas))
-    return (tally[:, PREDICTED] - tally[:, HITS]).sum(axis=1)
+        titles = f"train {self._title}", f"CV {self._title}"
+        table = [["alpha", "leaves", *titles, "standard error", "chosen by"], *rows]
+        return [table, *[f"({len(shown)} of {count:,} subtrees)"] * (len(shown) < count)]
 
 
 def pruning_curve(
@@ -100,6 +101,7 @@ def pruning_curve(
     *,
     cv: Any = 10,
     risk: str | None = None,
+    scoring: str | None = None,
     random_state: Any = 0,
     groups: Any = None,
     sample_weight: Any = None,
@@ -108,11 +110,14 @@ def pruning_curve(
 
     Parameters
     ----------
-    model : TreeClassifier or OneVsRestTreeClassifier
+    model : TreeClassifier, TreeRegressor or OneVsRestTreeClassifier
         Its own `prune_alpha` is ignored.
     risk : {"error", "entropy"}, optional
-        What pruning trades against leaves; by default the model's `prune_risk`.
-        The curve reports the error either way.
+        What pruning trades against leaves; by default the model's `prune_risk`, or "entropy" where
+        probabilities are scored. A regressor's is its squared error.
+    scoring : {"error", "balanced_accuracy", "brier", "log_loss"}, optional
+        What the curve reports. By default the error, weighted by the model's `class_weight` and
+        charged by its `costs`. A regressor's is "rmse".
     X, y, cv, random_state, groups, sample_weight : as in `cross_validate`
 
     Examples
@@ -123,29 +128,49 @@ def pruning_curve(
     >>> curve.n_leaves.tolist(), curve.best_estimator().get_n_leaves()
     ([4, 2, 1], 2)
     """
-    check_tree_model(model, "pruning_curve")
-    risk = check_choice("risk", model.prune_risk if risk is None else risk, RISKS)
+    check_tree_model(
+        model,
+        "pruning_curve",
+        PrunableTrees,
+        "a TreeClassifier, a TreeRegressor or a OneVsRestTreeClassifier",
+    )
+    of_shares = (
+        isinstance(scoring, str)
+        and scoring in ("brier", "log_loss")
+        and hasattr(model, "prune_risk")
+    )
+    risk = risk_of(model, "entropy" if risk is None and of_shares else risk)
 
-    def grow(part: Part, quiet: bool) -> tuple[BaseTreeClassifier, list[Floats]]:
+    def grow(part: Part, quiet: bool) -> tuple[PrunableTrees, list[Floats]]:
         fitted = fit_copy(model, part, quiet, prune_alpha=None, prune_risk=risk)
-        return fitted, [collapse_alphas(tree, risk) for tree in fitted._trees]
+        pruner = Pruner.of(model_of(fitted), risk, vars(fitted).get("costs"))
+        return fitted, pruner.collapse_alphas(model_of(fitted).trees)
+
+    def sums(
+        by: Measure, grown: tuple[PrunableTrees, list[Floats]], test: Part, alphas: Floats
+    ) -> Floats:
+        return by.sums(
+            grown[0], [first_alpha_reaching(alphas, each) for each in grown[1]], len(alphas), test
+        )
 
     with use_threads(model.n_jobs):
         part = read_for_trees(model, X, y, sample_weight)
-        folds = make_folds(cv, part.y, groups, random_state)
-        tested = folds.test_weight(part.weights)
-        whole, collapse = grow(part, quiet=False)
-        alphas, n_leaves = Path.of(collapse)
-        alphas[0], between = _UNPRUNED, np.full(len(alphas), np.inf)
-        between[0], between[1:-1] = _UNPRUNED, np.sqrt(alphas[1:-1] * alphas[2:])
-        wrong = map_folds(
-            model, part, folds, lambda train, test: _errors(*grow(train, True), test, between)
+        folds, measure = (
+            make_folds(cv, part.y, groups, random_state),
+            Measure.of(model, scoring, part),
         )
-        weights = np.ones(folds.n_rows) if part.weights is None else part.weights
-        train_error = _errors(whole, collapse, part, alphas) / weights.sum()
-    error = np.minimum(np.sum(wrong, axis=0) / tested, 1)
-    per_row = np.square(
-        weights[np.concatenate(folds.tests)] / tested
-    ).sum()  # 1 / n, if unweighted.
-    standard_error = np.sqrt(error * (1 - error) * per_row)
-    return PruningCurve(alphas.clip(0), n_leaves, train_error, error, standard_error, risk, whole)
+        folds.test_weight(part.weights)
+        held_out = measure.over(part, tested := np.concatenate(folds.tests))
+        whole = grow(part, quiet=False)
+        refuse_weightless((weights := held_out.weights(part)[tested]).sum())
+        alphas, n_leaves = Path.of(whole[1])
+        alphas[0], between = _UNPRUNED, np.full(len(alphas), np.inf)
+        between[0], between[1:-1] = _UNPRUNED, np.sqrt(alphas[1:-1]) * np.sqrt(alphas[2:])
+        each = map_folds(
+            model, part, folds, lambda train, test: sums(held_out, grow(train, True), test, between)
+        )
+        train_error, _ = measure.scores(sums(measure, whole, part, alphas), measure.weights(part))
+    errors = held_out.scores(np.sum(each, axis=0), weights)
+    return PruningCurve(
+        alphas.clip(0), n_leaves, train_error, *errors, risk, whole[0], measure.name
+    )

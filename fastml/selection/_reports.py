@@ -1,20 +1,52 @@
 """The results of `cross_validate`."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from fastml._metrics import f_score, ratio
-from fastml._results import Result, format_table, scale_note
-from fastml.data._arguments import check_number
+from fastml._metrics import balanced_accuracy, f_score, ratio
+from fastml._results import Result, scale_note
+from fastml._scores import Scored
+from fastml.data._arguments import check_choice, check_number
 from fastml.runtime._jit import Array, Floats
 
 _WIDEST_PRINTED_MATRIX = 20
+_TITLES = {
+    "accuracy": "accuracy",
+    "balanced_accuracy": "balanced accuracy",
+    "roc_auc": "AUC",
+    "log_loss": "log loss",
+    "brier": "Brier score",
+    "cost": "mean cost",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "r2": "R²",
+}
+
+
+class _Report(Result):
+    baselines: Mapping[str, float]
+
+    def _score_table(self, spec: str) -> list[list[str]]:
+        scores = {name: getattr(self, name) for name in self.baselines}
+        rows = (
+            [_TITLES[n], f"{s:{spec}}", f"{self.baselines[n]:{spec}}"]
+            for n, s in scores.items()
+            if s is not None
+        )
+        return [["score", "model", "baseline"], *rows]
+
+    def _draw(self, kinds: Mapping[str, str], kind: str, ax: Any, **options: Any) -> Any:
+        from fastml import plot
+
+        return getattr(plot, kinds[check_choice("kind", kind, kinds)])(self, ax=ax, **options)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ClassificationReport(Result):
+class ClassificationReport(_Report):
     """A classifier's cross-validated scores, pooled over all test rows.
 
     Attributes
@@ -24,17 +56,62 @@ class ClassificationReport(Result):
         Actual classes are rows and predictions columns. With weights, sums of weights.
     fold_scores : array
         Each fold's accuracy.
-    predictions : array, or None unless every row was tested once
+    predictions, probabilities : arrays, or None unless every row was tested once
+    accuracy, balanced_accuracy : float
+    roc_auc, log_loss, brier : float, or None for a model without `predict_proba`
+    cost : float, or None for a model without `costs`
+    baseline : float
+        The accuracy of the best constant answer, learnt on each fold's training rows.
+    baselines : dict
+        The same for every score, by its name.
     """
 
     classes: Array
     confusion_matrix: Array
     fold_scores: Floats
     predictions: Array | None
+    probabilities: Floats | None = None
+    baselines: Mapping[str, float] = field(default_factory=dict)
+    _scored: Scored | None = None
+    _costs: Floats | None = None
 
     @property
     def accuracy(self) -> float:
         return float(self.confusion_matrix.trace() / self.confusion_matrix.sum())
+
+    @property
+    def baseline(self) -> float:
+        return self.baselines.get("accuracy", np.nan)
+
+    @property
+    def balanced_accuracy(self) -> float:
+        """The mean recall of the classes that occur."""
+        return balanced_accuracy(self.confusion_matrix)
+
+    @property
+    def cost(self) -> float | None:
+        """The mean cost of the decisions, by the model's `costs`."""
+        matrix = self.confusion_matrix
+        return None if self._costs is None else float((matrix * self._costs).sum() / matrix.sum())
+
+    @cached_property
+    def _areas(self) -> Floats | None:
+        return None if self._scored is None else self._scored.areas()
+
+    @property
+    def roc_auc(self) -> float | None:
+        """Of more than two classes, the mean of each one's against the rest."""
+        if (areas := self._areas) is None:
+            return None
+        return np.nan if np.isnan(areas).all() else float(np.nanmean(areas))
+
+    @property
+    def log_loss(self) -> float | None:
+        return None if self._scored is None else self._scored.log_loss()
+
+    @property
+    def brier(self) -> float | None:
+        return None if self._scored is None else self._scored.brier()
 
     @property
     def mean_confusion_matrix(self) -> Floats:
@@ -56,39 +133,54 @@ class ClassificationReport(Result):
         matrix, alpha = self.confusion_matrix, check_number("alpha", alpha)
         return f_score(matrix.diagonal(), matrix.sum(axis=0), matrix.sum(axis=1), alpha)
 
-    def plot(self, ax: Any = None) -> Any:
-        """Draw the confusion matrix, and return the matplotlib axes."""
-        from fastml.plot import confusion_matrix
+    def to_dict(self) -> dict[str, Any]:
+        """Columns with a row for each class."""
+        columns = {"class": self.classes, "support": self.confusion_matrix.sum(axis=1)}
+        columns |= {"precision": self.precision, "recall": self.recall, "f1": self.f_score()}
+        return columns if self._areas is None else columns | {"roc_auc": self._areas}
 
-        return confusion_matrix(self, ax=ax)
+    def plot(self, ax: Any = None, *, kind: str = "confusion", **options: Any) -> Any:
+        """Draw the "confusion" matrix, "roc", "precision_recall", "calibration" or "cost".
 
-    def __repr__(self) -> str:
+        Returns the matplotlib axes. `options` go to that function of `fastml.plot`.
+        """
+        curves = {
+            name: f"{name}_curve" for name in ("roc", "precision_recall", "calibration", "cost")
+        }
+        return self._draw({"confusion": "confusion_matrix", **curves}, kind, ax, **options)
+
+    def _sections(self) -> list[Any]:
         scores = np.column_stack([self.precision, self.recall, self.f_score()])
         rows = ([label, *map("{:.3f}".format, row)] for label, row in zip(self.classes, scores))
         sections = [
             f"accuracy {self.accuracy:.4f} over {len(self.fold_scores)} folds "
             f"(from {self.fold_scores.min():.4f} to {self.fold_scores.max():.4f})",
-            format_table(["class", "precision", "recall", "F1"], rows),
+            self._score_table(".4f"),
+            [["class", "precision", "recall", "F1"], *rows],
         ]
         if len(self.classes) <= _WIDEST_PRINTED_MATRIX:
             lines = zip(self.classes, self.confusion_matrix)
             rows = ([label, *map("{:.10g}".format, line.round(2))] for label, line in lines)
-            sections.append(format_table(["actual \\ predicted", *self.classes], rows))
-        return "\n\n".join(sections)
+            sections.append([["actual \\ predicted", *self.classes], *rows])
+        return sections
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RegressionReport(Result):
+class RegressionReport(_Report):
     """A regressor's cross-validated scores, pooled over all test rows.
 
     Attributes
     ----------
-    rmse, r2 : float
+    rmse, mae, r2 : float
         On the fitted scale, which `target_transform` names.
     fold_scores : array
         Each fold's RMSE.
     predictions : array on the scale of y, or None unless every row was tested once
     target_transform : str or None
+    baseline : float
+        The RMSE of the best constant answer, learnt on each fold's training rows.
+    baselines : dict
+        The same for every score, by its name. For the MAE that answer is the median.
     """
 
     rmse: float
@@ -98,18 +190,31 @@ class RegressionReport(Result):
     target_transform: str | None
     _actual: Floats
     _predicted: Floats
+    mae: float = np.nan
+    baselines: Mapping[str, float] = field(default_factory=dict)
 
-    def plot(self, ax: Any = None) -> Any:
-        """Draw histograms of predicted over actual values, and return the matplotlib axes."""
-        from fastml.plot import predictions
+    @property
+    def baseline(self) -> float:
+        return self.baselines.get("rmse", np.nan)
 
-        ax = predictions(self._actual, self._predicted, ax=ax)
-        ax.set_xlabel("target" + scale_note(self.target_transform))
-        return ax
+    def to_dict(self) -> dict[str, Any]:
+        """Columns with a row for each fold."""
+        return {"fold": np.arange(1, len(self.fold_scores) + 1), "rmse": self.fold_scores}
 
-    def __repr__(self) -> str:
-        rows = ([fold, f"{score:.6g}"] for fold, score in enumerate(self.fold_scores, 1))
-        return (
-            f"RMSE {self.rmse:.6g} and R² {self.r2:.4f}{scale_note(self.target_transform)}, "
-            f"over {len(self.fold_scores)} folds\n\n{format_table(['fold', 'RMSE'], rows)}"
+    def plot(self, ax: Any = None, *, kind: str = "predicted") -> Any:
+        """Draw "predicted" against actual values, or the "residuals".
+
+        Returns the matplotlib axes.
+        """
+        return self._draw(
+            {"predicted": "predicted_against_actual", "residuals": "residuals"}, kind, ax
         )
+
+    def _sections(self) -> list[Any]:
+        rows = ([fold, f"{score:.6g}"] for fold, score in enumerate(self.fold_scores, 1))
+        return [
+            f"RMSE {self.rmse:.6g} and R² {self.r2:.4f}{scale_note(self.target_transform)}, "
+            f"over {len(self.fold_scores)} folds",
+            self._score_table(".6g"),
+            [["fold", "RMSE"], *rows],
+        ]

@@ -2,22 +2,18 @@
 
 from typing import Any
 
-import numpy as np
-
 from fastml.data._arguments import check_number
-from fastml.data._table import Table, as_floats
-from fastml.runtime._jit import Array, Codes, Floats, Words
-from fastml.tree._base import BaseTreeClassifier
-from fastml.tree.fitted._traversal import find_leaves, find_leaves_by_value
-from fastml.tree.fitted._tree import Route
-from fastml.tree.fitted._view import TreeView
+from fastml.data._costs import cheapest
+from fastml.data._table import Table
+from fastml.runtime._jit import Array, Codes, Floats
+from fastml.tree._base import BaseTreeClassifier, SingleTree
+from fastml.tree._recipe import Recipe, statistic_of
 from fastml.tree.fitted._votes import Ballot
-from fastml.tree.growth._sample import Question
-from fastml.tree.growth.bits._gain import Rules
-from fastml.tree.table._survey import Census
+from fastml.tree.growth._growth import Question
+from fastml.tree.table._preparation import Plan
 
 
-class TreeClassifier(BaseTreeClassifier):
+class TreeClassifier(BaseTreeClassifier, SingleTree):
     """An ID3 decision tree: every node asks the yes/no question of largest information gain.
 
     Parameters
@@ -38,8 +34,17 @@ class TreeClassifier(BaseTreeClassifier):
         Only these columns are used.
     class_weight : dict or "balanced", optional
         Multiplies the weights of each class's rows.
-    max_thresholds : int
-        The most thresholds that a numeric column gets.
+    costs : dict or matrix, optional
+        What it costs to get a row of each class wrong, or actual × predicted in the order of
+        `classes_`. `predict` then takes the class of least expected cost.
+    category_splits : {"one", "subset"}
+        Whether a test asks about one level, or the best set of them.
+    gap_side : {"no", "best"}
+        Whether a gap in a number says "no" to every threshold, or takes the better side.
+    shrinkage : float
+        Draw each node's prediction toward its parent's, as if by this much weight.
+    max_thresholds : int or None
+        The most thresholds that a numeric column gets. None is 65,534.
     categorical_features : "auto" or list of column names or positions
         Columns to read as categories, beside text and categorical ones.
     max_categories : int
@@ -77,7 +82,11 @@ class TreeClassifier(BaseTreeClassifier):
         prune_risk: str = "error",
         attributes: Any = None,
         class_weight: Any = None,
-        max_thresholds: int = 64,
+        costs: Any = None,
+        category_splits: str = "one",
+        gap_side: str = "no",
+        shrinkage: float = 0.0,
+        max_thresholds: int | None = 64,
         categorical_features: Any = "auto",
         max_categories: int = 256,
         tidy_text: bool = False,
@@ -89,50 +98,30 @@ class TreeClassifier(BaseTreeClassifier):
         check_number("beta", self.beta, 0, 1)
         super()._check_arguments()
 
-    def _questions(self, rules: Rules, census: Census, all_classes: Array) -> list[Question]:
-        own_class = np.arange(len(census.classes), dtype=np.int32)
-        return [Question(own_class, len(own_class), rules._replace(beta=float(self.beta)))]
+    def _questions(self, recipe: Recipe, plan: Plan, all_classes: Array) -> list[Question]:
+        rules = recipe.rules(plan.weights, plan)._replace(beta=float(self.beta))
+        return [Question(statistic_of(plan), rules)]
+
+    def _verdicts(self) -> Codes:
+        """The class of each node."""
+        model = self._model
+        if self.costs is None or (costs := self._costs()) is None:
+            return model.trees[0].majority
+        return model.remember(costs.tobytes(), lambda: cheapest(model.values, costs))
 
     def _ballot(self) -> Ballot:
-        return Ballot.plain(self._trees)
+        return Ballot.plain(self._model.trees)._replace(verdict=self._verdicts())
 
-    def _classify(self, words: Words) -> Codes:
-        return self._trees[0].majority.take(find_leaves(self._trees[0], words))
+    def _decide(self, table: Table) -> Codes:
+        return self._verdicts().take(self._model.leaves(table)[0])
 
-    def _value_tests(self) -> tuple[Route, Floats]:
-        columns = self.tree_.column.clip(0).astype(np.uint32)
-        return self._trees[0].route._replace(place=columns), self.tree_.threshold
-
-    def _leaves(self, table: Table) -> Codes:
-        if self._layout.is_plain or table.categories or not isinstance(table.numbers, np.ndarray):
-            return find_leaves(self._trees[0], self._layout.encode(table))
-        # A row meets few of its columns, so comparing those beats turning all into bits.
-        values = as_floats(table.numbers)
-        if np.isinf(values).any():
-            table.find_gaps()
-        route, thresholds = self._remember("value tests", self._value_tests)
-        return find_leaves_by_value(route, thresholds, values)
-
-    @property
-    def tree_(self) -> TreeView:
-        self._check_fitted()
-        return TreeView(self._trees[0], self._layout)
-
-    def apply(self, X: Any) -> Array:
-        """The index in `tree_` of each row's leaf."""
-        return self._by_chunk(X, lambda table: self._leaves(table).astype(np.intp))
+    def _probabilities(self, table: Table) -> Floats:
+        return self._model.values.take(self._model.leaves(table)[0], axis=0)
 
     def predict(self, X: Any) -> Array:
-        """The majority class of each row's leaf; the first on a tie."""
-        self._check_fitted()
-        labels = self._remember("labels", lambda: self.classes_.take(self._trees[0].majority))
-        return self._by_chunk(X, lambda table: labels.take(self._leaves(table)))
+        """The majority class of each row's leaf, or its cheapest; the first on a tie."""
+        return self._by_chunk(X, lambda table: self.classes_.take(self._decide(table)))
 
     def predict_proba(self, X: Any) -> Floats:
         """The class shares of each row's leaf: rows × classes."""
-
-        def shares(table: Table) -> Floats:
-            tree, leaves = self._trees[0], self._leaves(table)
-            return tree.counts.take(leaves, axis=0) / tree.size.take(leaves)[:, None]
-
-        return self._by_chunk(X, shares)
+        return self._by_chunk(X, self._probabilities)

@@ -8,7 +8,7 @@ from fastml.data._reading import pack_bits
 from fastml.data._targets import read_labels, read_weights, refuse_weightless
 from fastml.runtime._jit import Floats
 from fastml.tree.growth.bits._gain import Scan, scan_gains
-from fastml.tree.growth.bits._grouping import Block, count_block
+from fastml.tree.growth.bits._grouping import Packed, count_packed
 from fastml.tree.table._weights import WeightRange
 
 
@@ -41,8 +41,8 @@ def information_gain(X: Any, y: Any, *, sample_weight: Any = None) -> Floats:
     labels, weights = read_labels(y, len(bits)), read_weights(sample_weight, len(bits))
     weight_range = WeightRange.of(weights, len(bits))
     refuse_weightless(weight_range.total)
-    block = Block(bits._words, labels.codes, weight_range.in_units(weights, len(bits)))
-    totals, table = count_block(block, len(labels.classes))
+    block = Packed(bits._words, labels.codes, weight_range.in_units(weights, len(bits)))
+    totals, table = count_packed(block, len(labels.classes))
     gains = np.empty(bits.shape[1])
     scan_gains(table, totals, Scan.blank(block.words.shape[1]), gains)
     return gains

@@ -1,33 +1,37 @@
 """One tree for each class, and a resolver for when they disagree."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from fastml.data._arguments import check_choice, check_integer
+from fastml.data._costs import cheapest
 from fastml.data._hashing import draw_seed
-from fastml.data._layout import Layout
 from fastml.data._table import Table
 from fastml.data._targets import class_positions
-from fastml.runtime._jit import Array, Codes, Floats, Words
+from fastml.runtime._jit import Array, Codes, Floats
 from fastml.runtime._threads import slices
-from fastml.tree._base import BaseTreeClassifier, check_betas
+from fastml.tree._base import BaseTreeClassifier
+from fastml.tree._grower import Finished
+from fastml.tree._recipe import Recipe, check_betas
+from fastml.tree.fitted._model import TreeModel
 from fastml.tree.fitted._view import TreeView
 from fastml.tree.fitted._votes import (
     RESOLVERS,
     Ballot,
     Votes,
     prototype_terms,
-    reach,
     resolve_rows,
     with_merits,
 )
-from fastml.tree.growth._sample import Grown, Question
-from fastml.tree.growth.bits._gain import Rules
-from fastml.tree.table._survey import Census
+from fastml.tree.growth._growth import Question
+from fastml.tree.growth._statistic import Statistic
+from fastml.tree.table._preparation import Plan
 
 _CHUNK_VOTES = 2**21
+_CHUNK_BITS = 2**26
 
 
 class OneVsRestTreeClassifier(BaseTreeClassifier):
@@ -67,8 +71,6 @@ class OneVsRestTreeClassifier(BaseTreeClassifier):
     resolver: str | Callable[[Votes], Any]
     prototype_size: int | None
     random_state: Any
-    _prototypes: Floats
-    _seed: int
 
     def __init__(
         self,
@@ -85,7 +87,11 @@ class OneVsRestTreeClassifier(BaseTreeClassifier):
         prune_risk: str = "error",
         attributes: Any = None,
         class_weight: Any = None,
-        max_thresholds: int = 64,
+        costs: Any = None,
+        category_splits: str = "one",
+        gap_side: str = "no",
+        shrinkage: float = 0.0,
+        max_thresholds: int | None = 64,
         categorical_features: Any = "auto",
         max_categories: int = 256,
         tidy_text: bool = False,
@@ -99,8 +105,13 @@ class OneVsRestTreeClassifier(BaseTreeClassifier):
             check_choice("resolver", self.resolver, RESOLVERS)
         if self.prototype_size is not None:
             check_integer("prototype_size", self.prototype_size, 1)
+        if self.costs is not None and self.resolver != "probability":
+            raise ValueError(
+                f"costs need probabilities, so resolver='probability', not {self.resolver!r}"
+            )
 
-    def _questions(self, rules: Rules, census: Census, all_classes: Array) -> list[Question]:
+    def _questions(self, recipe: Recipe, plan: Plan, all_classes: Array) -> list[Question]:
+        census, rules = plan.census, recipe.rules(plan.weights, plan)
         betas, classes = check_betas("beta", self.beta), census.classes
         if np.ndim(self.beta) == 0:
             betas = betas.repeat(len(classes))
@@ -110,44 +121,49 @@ class OneVsRestTreeClassifier(BaseTreeClassifier):
             betas = betas[(np.cumsum(census.class_totals > 0) - 1).clip(0)]
         elif len(betas) != len(classes):
             raise ValueError(f"beta has {len(betas)} values for {len(all_classes)} classes")
-        codes = np.arange(len(classes))
+        codes, statistic = np.arange(len(classes)), Statistic(2, plan.weights.unit)
         return [
-            Question((codes == code).astype(np.int32), 2, rules._replace(beta=beta))
+            Question(statistic, rules._replace(beta=beta), (codes == code).astype(np.int32))
             for code, beta in enumerate(betas.tolist())
         ]
 
-    def _extras(self, grown: Sequence[Grown], layout: Layout) -> dict[str, Any]:
-        n_bits = len(layout.thresholds)
-        means = [table[1, :n_bits] / max(1, nodes.counts[0, 1]) for nodes, table in grown]
-        return {"_prototypes": np.array(means), "_seed": draw_seed(self.random_state)}
+    def _model_from(self, finished: Sequence[Finished], plan: Plan) -> TreeModel:
+        means = np.array([counts / max(1, tree.sums[0, 1]) for tree, counts in finished])  # type: ignore[operator]
+        model = super()._model_from(finished, plan)
+        return replace(model, prototypes=means, seed=draw_seed(self.random_state))
 
     def _ballot(self) -> Ballot:
         """Made when asked, so the resolver of a fitted model can be changed without a new fit."""
 
         def make() -> Ballot:
             self._check_arguments()
-            ballot = Ballot.plain(self._trees, self._seed)
+            ballot = Ballot.plain(model.trees, model.seed)
             if resolver == "prototype":
-                weights = self._layout.bit_weights()
-                base, slope = prototype_terms(self._prototypes, weights, self.prototype_size)
+                weights = model.layout.bit_weights()
+                assert model.prototypes is not None
+                base, slope = prototype_terms(model.prototypes, weights, self.prototype_size)
                 ballot = ballot._replace(base=base, slope=slope)
-            ballot = with_merits(ballot, self._trees, resolver)
-            weightless = [not tree.counts[0, 1] for tree in self._trees]
+            ballot = with_merits(ballot, model.trees, resolver)
+            weightless = [not tree.sums[0, 1] for tree in model.trees]
             ballot.merit[ballot.offsets[weightless]] = -np.inf
             return ballot
 
+        model = self._model
         resolver = "random" if callable(self.resolver) else self.resolver
-        return self._remember((resolver, self.prototype_size), make)
+        return model.remember((resolver, self.prototype_size), make)
+
+    def _leaves(self, table: Table) -> Codes:
+        """Rows × trees, among the nodes of all trees."""
+        return np.ascontiguousarray(self._model.leaves(table).T)
 
     def _votes_at(self, leaves: Array) -> Votes:
-        def of_nodes() -> tuple[Array, Votes]:
-            plain = Ballot.plain(self._trees)
-            depth = np.concatenate([tree.depth for tree in self._trees])
-            gain = np.concatenate([tree.above(tree.gain) for tree in self._trees])
-            return plain.offsets, Votes(plain.verdict == 1, depth, gain)
+        def of_nodes() -> Votes:
+            depth = np.concatenate([tree.depth for tree in trees])
+            gain = np.concatenate([tree.above(tree.gain) for tree in trees])
+            return Votes(Ballot.plain(trees).verdict == 1, depth, gain)
 
-        offsets, votes = self._remember("votes", of_nodes)
-        return Votes(*(values[leaves + offsets] for values in votes))
+        trees = self._model.trees
+        return Votes(*(values[leaves] for values in self._model.remember("votes", of_nodes)))
 
     def _ask_resolver(self, resolver: Callable[[Votes], Any], leaves: Array) -> Codes:
         votes = self._votes_at(leaves)
@@ -164,37 +180,46 @@ class OneVsRestTreeClassifier(BaseTreeClassifier):
             winners[undecided] = chosen
         return winners
 
-    def _classify(self, words: Words) -> Codes:
-        def classify(rows: slice) -> Codes:
-            leaves = reach(self._trees, words[rows])
-            if callable(self.resolver):
-                return self._ask_resolver(self.resolver, leaves)
-            return resolve_rows(self._ballot(), leaves, words[rows])
-
+    def _resolve(self, leaves: Codes, table: Table) -> Codes:
+        layout = self._model.layout
+        chunks = slices(len(leaves), _CHUNK_BITS // (len(layout.thresholds) + 1))
+        words = (layout.encode(table if len(chunks) == 1 else table.take(at)) for at in chunks)
         return np.concatenate(
-            [*map(classify, slices(len(words), _CHUNK_VOTES // len(self._trees)))]
+            [resolve_rows(self._ballot(), leaves[at], own) for at, own in zip(chunks, words)]
+        )
+
+    def _decide(self, table: Table) -> Codes:
+        def decide(rows: Table) -> Codes:
+            if (costs := self._costs()) is not None:
+                self._check_arguments()
+                return cheapest(self._probabilities(rows), costs)
+            if callable(self.resolver):
+                return self._ask_resolver(self.resolver, self._leaves(rows))
+            return self._resolve(self._leaves(rows), rows)
+
+        chunks = slices(len(table), _CHUNK_VOTES // len(self.classes_))
+        return (
+            decide(table)
+            if len(chunks) == 1
+            else np.concatenate([decide(table.take(at)) for at in chunks])
         )
 
     @property
     def trees_(self) -> tuple[TreeView, ...]:
-        self._check_fitted()
-        return tuple(TreeView(tree, self._layout) for tree in self._trees)
+        return self._views()
 
     def apply(self, X: Any) -> Array:
         """The index of each row's leaf in each of `trees_`: rows × classes."""
-        return self._by_chunk(X, lambda table: reach(self._trees, self._layout.encode(table)))
+        return self._by_chunk(X, self._leaves) - self._model.routes.roots
 
     def votes(self, X: Any) -> Votes:
         """What every tree says of every row, before any resolver."""
-        leaves = self.apply(X)
-        return self._votes_at(leaves)
+        return self._votes_at(self._by_chunk(X, self._leaves))
 
     def predict(self, X: Any) -> Array:
         """The class of each row."""
         shared = not callable(self.resolver)  # The user's code runs on the user's thread.
-        winners = self._by_chunk(
-            X, lambda table: self._classify(self._layout.encode(table)), shared
-        )
+        winners = self._by_chunk(X, self._decide, shared)
         return self.classes_.take(winners)
 
     @property
@@ -212,11 +237,10 @@ class OneVsRestTreeClassifier(BaseTreeClassifier):
         return predict_proba
 
     def _probabilities(self, table: Table) -> Floats:
-        words, ballot = self._layout.encode(table), self._ballot()
-        leaves = reach(self._trees, words)
-        shares = np.exp(ballot.merit[leaves + ballot.offsets])
+        leaves = self._leaves(table)
+        shares = np.exp(self._ballot().merit[leaves])
         shares /= shares.sum(axis=1, keepdims=True)
-        winners = resolve_rows(ballot, leaves, words)
+        winners = self._resolve(leaves, table)
         tied = np.flatnonzero(shares.argmax(axis=1) != winners)  # One ulp makes argmax agree.
         shares[tied, winners[tied]] = np.nextafter(shares[tied].max(axis=1), 1)
         return shares

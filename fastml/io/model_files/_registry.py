@@ -4,17 +4,25 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from fastml.data._schema import Schema
+from fastml.forest._estimators import ForestClassifier, ForestRegressor
 from fastml.io.model_files._additive_files import read_additive, write_additive
 from fastml.io.model_files._archive import Archive, Contents
 from fastml.io.model_files._linear_files import read_logistic, write_logistic
 from fastml.io.model_files._ridge_files import read_ridge, write_ridge
-from fastml.io.model_files._tree_files import read_trees, write_trees
+from fastml.io.model_files._tree_files import (
+    read_forest,
+    read_tree,
+    read_voting_trees,
+    write_forest,
+    write_trees,
+)
 from fastml.linear.additive._estimators import AdditiveClassifier, AdditiveRegressor
 from fastml.linear.logistic._estimator import LogisticRegression
 from fastml.linear.ridge._ridge import Ridge
 from fastml.linear.ridge._ridge_cv import RidgeCV
 from fastml.tree._classifier import TreeClassifier
 from fastml.tree._one_vs_rest import OneVsRestTreeClassifier
+from fastml.tree._regressor import TreeRegressor
 
 
 class Kind(NamedTuple):
@@ -26,12 +34,21 @@ class Kind(NamedTuple):
     sections: str
 
 
+_FOREST = "bits nodes bagging importances"
 _LINEAR = "equation spread uncertainty root"
 KINDS = {
     kind.estimator.__name__: kind
     for kind in (
-        Kind(TreeClassifier, write_trees, read_trees, "classes bits trees"),
-        Kind(OneVsRestTreeClassifier, write_trees, read_trees, "classes bits trees votes"),
+        Kind(TreeClassifier, write_trees, read_tree, "classes bits trees nodes rows"),
+        Kind(
+            OneVsRestTreeClassifier,
+            write_trees,
+            read_voting_trees,
+            "classes bits trees nodes rows votes",
+        ),
+        Kind(TreeRegressor, write_trees, read_tree, "targets bits nodes means rows extent"),
+        Kind(ForestClassifier, write_forest, read_forest, f"{_FOREST} classes"),
+        Kind(ForestRegressor, write_forest, read_forest, f"{_FOREST} targets means"),
         Kind(Ridge, write_ridge, read_ridge, f"{_LINEAR} targets gram"),
         Kind(RidgeCV, write_ridge, read_ridge, f"{_LINEAR} targets search"),
         Kind(LogisticRegression, write_logistic, read_logistic, f"{_LINEAR} classes logistic"),

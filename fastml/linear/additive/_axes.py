@@ -33,6 +33,12 @@ class Axis:
     def gap_cell(self) -> int:
         return -1 if self.knots is None or self.size == len(self.knots) else len(self.knots)
 
+    @property
+    def cell_of_code(self) -> Codes:
+        """Of a category: `cells`, with that of all other levels first."""
+        assert self.cells is not None
+        return np.roll(self.cells, 1)
+
     def within(self, fine: "Axis") -> Floats:
         """This axis's basis at the cells of a finer one of the column: (fine.size, size)."""
         basis = np.zeros((fine.size, self.size))

@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import special
-from sklearn.exceptions import DataConversionWarning
 
 from fastml._metrics import ratio
 from fastml._results import printable
@@ -17,7 +16,7 @@ from fastml.data._classifying import NEVER, ScoringClassifier
 from fastml.data._estimator import TableEstimator
 from fastml.data._level_review import warn_about_levels
 from fastml.data._parts import InMemory, Part, Parts, need_second_pass
-from fastml.data._regressing import TRANSFORMS, TableRegressor
+from fastml.data._regressing import TRANSFORMS, SingleTargetRegressor
 from fastml.data._schema import Schema
 from fastml.data._table import Table
 from fastml.data._targets import refuse_weightless, warn_about_classes
@@ -27,8 +26,6 @@ from fastml.linear.additive._knots import Resolution, check_width
 from fastml.linear.additive._survey import Survey
 from fastml.linear.additive._view import Term, terms_of
 from fastml.runtime._jit import Array, Floats, frozen
-from fastml.runtime._limits import warn
-from fastml.runtime._threads import use_threads
 
 
 def _in_units(unit: float, part: Part) -> Part:
@@ -37,10 +34,6 @@ def _in_units(unit: float, part: Part) -> Part:
 
 
 def _prepare_targets(unit: float, part: Part) -> Part:
-    if part.y.size != len(part.y):
-        raise ValueError(
-            f"y must hold one number a row, got shape {part.y.shape}; fit a model each"
-        )
     return _in_units(unit, part._replace(y=part.y.reshape(-1, 1)).without_weightless())
 
 
@@ -127,7 +120,7 @@ class BaseAdditive(TableEstimator):
         return terms(self, term, top=top, ax=ax)
 
 
-class AdditiveRegressor(BaseAdditive, TableRegressor):
+class AdditiveRegressor(BaseAdditive, SingleTargetRegressor):
     """`intercept + Σ f(column) + Σ g(column, column)`: accurate, and every term can be drawn.
 
     A number or date gets a curve, and a category a value for each level. How smooth each term is,
@@ -185,14 +178,7 @@ class AdditiveRegressor(BaseAdditive, TableRegressor):
         sample_weight : non-negative numbers, one a row, optional
             Whole weights count as so many rows. Any others are scaled to a mean of 1.
         """
-        with use_threads(self.n_jobs):
-            part = self._reader().read_all(X, y, sample_weight)
-            if part.y.shape[1:] == (1,):
-                warn(
-                    "A column-vector y was passed when a 1d array was expected",
-                    DataConversionWarning,
-                )
-            self._fit_part(part)
+        super().fit(X, y, sample_weight)
         self._name_target(getattr(y, "name", None))
         return self
 
@@ -240,8 +226,9 @@ class AdditiveClassifier(BaseAdditive, ScoringClassifier):
     ----------
     pairs, max_knots : as in `AdditiveRegressor`
     class_weight : dict or "balanced", optional
-        Multiplies the weights of each class's rows, and keeps their total. The remaining
-        parameters are those of `Ridge`.
+        Multiplies the weights of each class's rows, and keeps their total.
+    costs : dict or matrix, optional
+        As in `TreeClassifier`. The remaining parameters are those of `Ridge`.
 
     Attributes
     ----------
@@ -264,6 +251,7 @@ class AdditiveClassifier(BaseAdditive, ScoringClassifier):
         pairs: Any = "auto",
         max_knots: int = 48,
         class_weight: Any = None,
+        costs: Any = None,
         categorical_features: Any = "auto",
         max_categories: int = 1024,
         tidy_text: bool = False,

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from fastml._results import Result
+from fastml._results import MISSING, Result, label_of
 from fastml.data._schema import DATE, Schema
 from fastml.linear.additive._axes import Axis
 from fastml.linear.additive._fitted import Additive
 from fastml.runtime._jit import Array, Floats
 
-OTHERS, MISSING = "(others)", "(missing)"
+OTHERS = "(others)"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,18 +50,22 @@ class Term(Result):
     standard_error: Floats
     share: Floats
 
+    def to_dict(self) -> dict[str, Any]:
+        """Columns with a row for each point, and with several outputs for each of those."""
+        places = np.indices(self.values.shape).reshape(self.values.ndim, -1)
+        columns = {"output": places[0]} if self.values.ndim > len(self.columns) else {}
+        columns |= {"value": self.values.ravel(), "standard_error": self.standard_error.ravel()}
+        columns["share"] = np.broadcast_to(self.share, self.values.shape).ravel()
+        names = [f"{name} (column)" if name in columns else name for name in self.columns]
+        return {n: p[at] for n, p, at in zip(names, self.points, places[-len(names) :])} | columns
+
+    def _sections(self) -> list[Any]:
+        columns = self.to_dict()
+        rows = ([*map(label_of, row)] for row in zip(*(cells[:60] for cells in columns.values())))
+        return [f"{self.name}: importance {self.importance:.3g}", [[*columns], *rows]]
+
     def __repr__(self) -> str:
         return f"Term({self.name!r}, importance {self.importance:.3g})"
-
-
-def label_of(point: Any) -> str:
-    if isinstance(point, str):
-        return point
-    if np.isnan(point):
-        return MISSING
-    if isinstance(point, np.datetime64):
-        return str(np.datetime_as_string(point.astype("M8[s]"), "auto"))
-    return f"{point:.0f}" if 1000 <= abs(point) < 1e9 else f"{point:.4g}"
 
 
 def _points(axis: Axis, schema: Schema) -> Array:

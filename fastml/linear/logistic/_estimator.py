@@ -30,6 +30,8 @@ class LogisticRegression(ScoringClassifier, LinearModel):
     fit_intercept : bool
     class_weight : dict or "balanced", optional
         Multiplies the weights of each class's rows.
+    costs : dict or matrix, optional
+        As in `TreeClassifier`.
     max_iter : int
         The most Newton steps. The remaining parameters are those of `Ridge`.
 
@@ -61,6 +63,7 @@ class LogisticRegression(ScoringClassifier, LinearModel):
         standardize: bool = True,
         fit_intercept: bool = True,
         class_weight: Any = None,
+        costs: Any = None,
         max_iter: int = 100,
         fill_missing: str | float = "mean",
         categorical_features: Any = "auto",

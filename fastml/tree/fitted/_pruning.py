@@ -7,14 +7,16 @@ makes the whole path O(nodes · log nodes).
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml.runtime._jit import Array, Counts, Floats, kernel, step
-from fastml.tree.fitted._tree import Route, Tree
+from fastml.data._costs import cost_matrix
+from fastml.runtime._jit import Array, Codes, Counts, Floats, kernel, step
+from fastml.tree.fitted._model import TreeModel
+from fastml.tree.fitted._tree import Tree
 
-RISKS = ("error", "entropy")
+RISKS, SQUARED_ERROR = ("error", "entropy"), "squared_error"
 _NONE = -1
 _SAME_STRENGTH = 1e-10  # Relative. Rounding must not part links that are equal.
 _SAME_ALPHA = 1e-12
@@ -55,11 +57,9 @@ def _meld(branches: _Branches, first: np.int64, second: np.int64) -> np.int64:
 
 
 @kernel
-def _absorb_branches(route: Route, branches: _Branches) -> None:
-    for node in range(len(route.mask) - 1, -1, -1):
-        if not route.mask[node]:
-            continue
-        no = np.int64(route.onward[node])
+def _absorb_branches(parent: Codes, branches: _Branches) -> None:
+    for no in range(len(parent) - 2, 0, -2):
+        node = np.int64(parent[no])
         top = _meld(branches, branches.heap[no], branches.heap[no + 1])
         while top != _NONE and _strength(branches, top) >= _strength(branches, node):
             branches.saving[node] += branches.saving[top]
@@ -68,13 +68,14 @@ def _absorb_branches(route: Route, branches: _Branches) -> None:
         branches.left[node], branches.heap[node] = top, node
 
 
-def _savings(tree: Tree, risk: str) -> Floats:
-    """The risk, in weight units, that each split saves by itself."""
-    if risk == "entropy":
+def _savings(tree: Tree, risk: str, costs: Floats | None) -> Floats:
+    """The risk, in counts, that each split saves by itself."""
+    if risk != "error":
         return tree.gain * tree.size
-    right, savings = tree.majority_size, np.zeros(len(tree))
-    savings[~tree.is_leaf] = right[1::2] + right[2::2] - right[~tree.is_leaf]
-    return savings * (savings > _SAME_ALPHA * (tree.size - right))  # Rounded weights may not tie.
+    wrong = tree.size - tree.sums.max(axis=1) if costs is None else (tree.sums @ costs).min(axis=1)
+    savings = np.zeros(len(tree))
+    savings[~tree.is_leaf] = wrong[~tree.is_leaf] - wrong[1::2] - wrong[2::2]
+    return savings * (savings > _SAME_ALPHA * np.abs(wrong))  # Rounded weights may not tie.
 
 
 def distinct(alphas: Floats) -> Floats:
@@ -83,10 +84,12 @@ def distinct(alphas: Floats) -> Floats:
     return values[np.append(np.diff(values) > _SAME_STRENGTH * values[1:], True)[: len(values)]]
 
 
-def collapse_alphas(tree: Tree, risk: str) -> Floats:
+def _collapse_alphas(tree: Tree, risk: str, costs: Floats | None) -> Floats:
     """For each node, the least alpha at which it no longer splits; -1 for a leaf."""
-    branches = _Branches(_savings(tree, risk), np.ones(len(tree)), *np.full((3, len(tree)), _NONE))
-    _absorb_branches(tree.route, branches)
+    branches = _Branches(
+        _savings(tree, risk, costs), np.ones(len(tree)), *np.full((3, len(tree)), _NONE)
+    )
+    _absorb_branches(tree.parent, branches)
     strengths = branches.saving / (branches.n_splits * float(tree.size[0]))
     alphas = tree.lowest_on_path(np.where(tree.is_leaf, -1, strengths))
     levels = distinct(alphas)
@@ -98,8 +101,36 @@ def first_alpha_reaching(alphas: Floats, collapse: Floats) -> Array:
     return np.searchsorted(alphas * (1 + _SAME_ALPHA), collapse)
 
 
-def prune_tree(tree: Tree, alpha: float, risk: str) -> Tree:
-    return tree.cut(first_alpha_reaching(np.array([alpha]), collapse_alphas(tree, risk)) == 0)
+def _against_the_rest(costs: Floats, totals: Floats, code: int) -> Floats:
+    """The mean costs of missing one class, and of taking the rows of others for it."""
+    regrets, rest = costs - costs.diagonal()[:, None], np.arange(len(costs)) != code
+    miss = regrets[code, rest].sum() / max(1, rest.sum())
+    alarm = regrets[rest, code] @ totals[rest] / max(1, totals[rest].sum())
+    return np.array([[0, alarm], [miss, 0]])
+
+
+class Pruner(NamedTuple):
+    """What pruning trades against leaves: a risk, and for each tree its costs or None."""
+
+    risk: str
+    costs: list[Floats | None]
+
+    @classmethod
+    def of(cls, model: TreeModel, risk: str, costs: Any) -> "Pruner":
+        matrix = None if model.classes is None else cost_matrix(costs, model.classes)
+        if matrix is None or not model.is_voting:
+            return cls(risk, [matrix] * len(model.trees))
+        totals = np.array([tree.sums[0, 1] for tree in model.trees], float)
+        return cls(risk, [_against_the_rest(matrix, totals, code) for code in range(len(totals))])
+
+    def collapse_alphas(self, trees: Sequence[Tree]) -> list[Floats]:
+        return [_collapse_alphas(tree, self.risk, own) for tree, own in zip(trees, self.costs)]
+
+    def prune(self, trees: Sequence[Tree], alpha: float) -> list[Tree]:
+        stops = (
+            first_alpha_reaching(np.array([alpha]), each) for each in self.collapse_alphas(trees)
+        )
+        return [tree.cut(stop == 0) for tree, stop in zip(trees, stops)]
 
 
 class Path(NamedTuple):

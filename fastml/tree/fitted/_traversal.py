@@ -1,64 +1,144 @@
-"""Walk rows down a tree.
+"""Walk binned rows down trees.
 
 One row's walk is a chain of loads that each wait for the last. So a run of rows takes a few steps
 together, and then those at a leaf drop out of the run, all without a branch.
 """
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml.runtime._jit import Array, Codes, Floats, Words, frozen, kernel
-from fastml.tree.fitted._tree import Route, Tree
+from fastml.runtime._jit import Array, Codes, Words, frozen, kernel, step, step_by_type
+from fastml.runtime._limits import MAX_NODES, check_count
+from fastml.runtime._vectors import flat
+from fastml.tree.fitted._tree import Tree
+from fastml.tree.growth._nodes import AMONG, LEAF, Split, Splits, bin_range
+from fastml.tree.table._storage import Bits, bin_of, count_rows
 
+COLUMN, FIRST, SPAN, ONWARD = range(4)
+_ALL_ROWS = frozen(np.empty(0, np.uint32))
+WITH_SETS, _WITHOUT_SETS = np.True_, np.False_
 _RUN = 256
 _STRIDE = 5
 
 
-class Values(NamedTuple):
-    """Rows of numbers, and each node's threshold: NaN where it tests for a gap."""
+@kernel
+def _lay_out(splits: Splits, first_node: int, first_word: int, steps: Array) -> None:
+    child = first_node + 1
+    for node in range(len(steps)):
+        column, form, cut = splits.column[node], splits.form[node], np.int64(splits.cut[node])
+        (first, span), onward = bin_range(Split(column, form, cut)), child
+        if column == LEAF:
+            column, first, span, onward = 0, 0, 0, first_node + node
+        elif form == AMONG:
+            first, span = first_word + cut * splits.levels.shape[1], 0
+        steps[node, COLUMN], steps[node, FIRST] = column, first
+        steps[node, SPAN], steps[node, ONWARD] = span, onward
+        child += 2 * (splits.column[node] != LEAF)
 
-    cells: Floats
-    thresholds: Floats
+
+class Routes(NamedTuple):
+    """Trees laid out for walking, end to end from their `roots`, at 16 bytes a node.
+
+    A row says "yes" if its bin in COLUMN is one of the SPAN bins from FIRST on, as `bin_range`
+    gives them. Without a span, its bin must be in the set that starts at the word FIRST of
+    `levels`. ONWARD is the "no" child. A leaf has the empty set of word 0, and leads to itself.
+    """
+
+    steps: Array
+    levels: Words
+    roots: Codes
+
+    @classmethod
+    def of(cls, trees: Sequence[Tree]) -> "Routes":
+        roots = np.cumsum([0, *map(len, trees)])
+        sets = [np.zeros(1, np.uint64), *(tree.splits.levels.ravel() for tree in trees)]
+        firsts = np.cumsum([len(each) for each in sets])
+        check_count(max(roots[-1], firsts[-1]), MAX_NODES, "nodes in all", "grow smaller trees")
+        steps = np.empty((roots[-1], 4), np.uint32)
+        for at, tree in enumerate(trees):
+            own = steps[roots[at] : roots[at + 1]]
+            _lay_out(Splits(*map(frozen, tree.splits)), roots[at], firsts[at], own)
+        return cls(steps, np.concatenate(sets), roots[:-1].astype(np.int32))
+
+    def some(self, trees: slice) -> "Routes":
+        return self._replace(roots=self.roots[trees])
+
+    def walk(self, bins: Any, rows: Array | None = None) -> Codes:
+        """The leaf of each row in each tree, among the nodes of all trees: trees × rows."""
+        leaves = np.empty((len(self.roots), count_rows(bins)), np.int32)
+        _walk(
+            self,
+            bins,
+            _ALL_ROWS if rows is None else frozen(rows),
+            leaves,
+            np.empty((2, _RUN), np.uint32),
+        )
+        return leaves if rows is None else leaves.take(rows, axis=1)
+
+
+@step
+def follow(routes: Routes, node: np.uint32, held: np.uint32, has_sets: bool) -> np.uint32:
+    """The child for a row in the bin `held`.
+
+    Where `has_sets` is a constant False, this is half as long.
+    """
+    steps, at = flat(routes.steps), np.uint64(4) * np.uint64(node)
+    first, span = steps[at + np.uint64(FIRST)], steps[at + np.uint64(SPAN)]
+    yes = np.uint32(held - first) < span
+    if has_sets:
+        word = np.uint64((first + (held >> 6)) * ((span == 0) & (first != 0)))
+        yes |= routes.levels[word] >> np.uint64(held & 63) & np.uint64(1) != 0
+    return np.uint32(steps[at + np.uint64(ONWARD)] + np.uint32(yes))
+
+
+def _next_by_bin(bins: Any, routes: Routes, node: np.uint32, row: int, has_sets: bool) -> np.uint32:
+    column = flat(routes.steps)[np.uint64(4) * np.uint64(node) + np.uint64(COLUMN)]
+    return follow(routes, node, bin_of(bins, row, column), has_sets)
+
+
+def _next_by_bit(
+    bins: Bits, routes: Routes, node: np.uint32, row: int, has_sets: bool
+) -> np.uint32:
+    """Every test asks for a one.
+
+    The highest bit of its span is set, and that of a leaf's is not.
+    """
+    steps, at = flat(routes.steps), np.uint64(4) * np.uint64(node)
+    column, lives = (
+        np.uint64(steps[at + np.uint64(COLUMN)]),
+        np.uint64(steps[at + np.uint64(SPAN)] >> 31),
+    )
+    word = bins.words[np.uint64(row), column >> np.uint64(6)]
+    return np.uint32(steps[at + np.uint64(ONWARD)] + (word >> (column & np.uint64(63)) & lives))
+
+
+next_node = step_by_type(Dense=_next_by_bin, Bits=_next_by_bit, Sparse=_next_by_bin)
 
 
 @kernel
-def _walk(
-    route: Route, words: Words | None, values: Values | None, leaves: Codes, scratch: Array
-) -> None:
-    """Rows come as `words` or as `values`. The branch of the one that is None is not compiled."""
-    rows, nodes = scratch[0], scratch[1]
-    for start in range(0, len(leaves), len(rows)):
-        count = np.uint64(min(len(rows), len(leaves) - start))
-        for at in range(count):
-            rows[at], nodes[at] = np.uint64(start) + at, 0
-        while count:
-            for _ in range(_STRIDE if route.mask[0] else 0):
+def _walk(routes: Routes, bins: Any, chosen: Array, leaves: Codes, scratch: Array) -> None:
+    """Only the `chosen` rows, unless there are none."""
+    rows, nodes, n_rows = scratch[0], scratch[1], len(chosen) or leaves.shape[1]
+    for tree in range(len(routes.roots)):
+        found = leaves[tree]
+        for start in range(0, n_rows, len(rows)):
+            count = np.uint64(min(len(rows), n_rows - start))
+            for at in range(np.int64(count)):
+                rows[at], nodes[at] = (
+                    chosen[start + at] if len(chosen) else start + at,
+                    routes.roots[tree],
+                )
+            while count:
+                for _ in range(_STRIDE):
+                    for at in range(count if len(routes.levels) > 1 else np.uint64(0)):
+                        nodes[at] = next_node(bins, routes, nodes[at], rows[at], WITH_SETS)
+                    for at in range(np.uint64(0) if len(routes.levels) > 1 else count):
+                        nodes[at] = next_node(bins, routes, nodes[at], rows[at], _WITHOUT_SETS)
+                kept = np.uint64(0)
                 for at in range(count):
                     row, node = rows[at], nodes[at]
-                    if words is not None:
-                        answer = words[row, route.place[node]] & route.mask[node] != 0
-                    if values is not None:
-                        cell, limit = values.cells[row, route.place[node]], values.thresholds[node]
-                        answer = (cell > limit) | ((cell != cell) & (limit != limit))
-                        answer &= route.mask[node] != 0
-                    nodes[at] = route.onward[node] + np.uint64(answer)
-            kept = np.uint64(0)
-            for at in range(count):
-                row, node = rows[at], nodes[at]
-                leaves[row], rows[kept], nodes[kept] = node, row, node
-                kept += np.uint64(route.mask[node] != 0)
-            count = kept
-
-
-def find_leaves(tree: Tree, words: Words) -> Codes:
-    leaves = np.empty(len(words), np.int32)
-    _walk(tree.route, frozen(words), None, leaves, np.empty((2, _RUN), np.uint64))
-    return leaves
-
-
-def find_leaves_by_value(route: Route, thresholds: Floats, cells: Floats) -> Codes:
-    """Here the places of `route` are columns of `cells`."""
-    leaves = np.empty(len(cells), np.int32)
-    _walk(route, None, Values(cells, thresholds), leaves, np.empty((2, _RUN), np.uint64))
-    return leaves
+                    found[row], rows[kept], nodes[kept] = node, row, node
+                    kept += np.uint64(flat(routes.steps)[np.uint64(4 * node + ONWARD)] != node)
+                count = kept

@@ -2,13 +2,20 @@
 
 import numpy as np
 
-from fastml.data._layout import Layout
+from fastml._results import sections_as_html
 from fastml.runtime._jit import Array, Counts, Floats, frozen
-from fastml.tree.fitted._tree import Tree
+from fastml.tree.fitted._conditions import Condition
+from fastml.tree.fitted._model import TreeModel
+from fastml.tree.fitted._tree import SQUARES
+from fastml.tree.growth._nodes import ABOVE_OR_GAP
+
+_SHOWN_NODES = 63
 
 
 class TreeView:
     """A fitted tree, as arrays with one entry a node, breadth first. Node 0 is the root.
+
+    The exports and diagrams take one, such as a forest's `trees_[0]`.
 
     Examples
     --------
@@ -18,10 +25,13 @@ class TreeView:
     (['age > 37', None, None], [1, 2], [2.0, 2.0])
     """
 
-    __slots__ = ("_layout", "_tree")
+    __slots__ = ("_costs", "_model", "_place", "_transform", "_tree")
 
-    def __init__(self, tree: Tree, layout: Layout) -> None:
-        self._tree, self._layout = tree, layout
+    def __init__(
+        self, model: TreeModel, place: int, costs: Floats | None, transform: str | None
+    ) -> None:
+        self._model, self._place, self._tree = model, place, model.trees[place]
+        self._costs, self._transform = costs, transform
 
     def __len__(self) -> int:
         return len(self._tree)
@@ -29,22 +39,63 @@ class TreeView:
     def __repr__(self) -> str:
         return f"TreeView({self._tree.n_leaves} leaves, depth {self._tree.depth[-1]})"
 
+    def to_dict(self) -> dict[str, Array]:
+        """Columns with a row for each node."""
+        columns = {"node": np.arange(len(self)), "depth": self.depth, "test": self.test}
+        columns |= {"no": self.children[:, 0], "yes": self.children[:, 1], "gain": self.gain}
+        columns["weight"], classes = self.counts.sum(axis=1), self._model.classes
+        if classes is None:
+            return columns | {"value": self.value}
+        labels = ["no", "yes"] if self._model.is_voting else classes.tolist()
+        return columns | {f"share_{label}": shares for label, shares in zip(labels, self.value.T)}
+
+    def _repr_html_(self) -> str:
+        columns = self.to_dict()
+        rows = zip(*(cells[:_SHOWN_NODES].tolist() for cells in columns.values()))
+        cells = (
+            [f"{c:.4g}" if isinstance(c, float) else "" if c in (None, -1) else c for c in row]
+            for row in rows
+        )
+        return sections_as_html([repr(self), [[*columns], *cells]])
+
+    def _of_tests(self, read: str) -> Array:
+        """What a method of Condition gives for each node's "yes"; None for a leaf."""
+        splits, nodes = self._tree.splits, np.flatnonzero(~self._tree.is_leaf)
+        keys = splits.column[nodes].astype(np.int64) << 34 | splits.cut[nodes].astype(np.int64) << 2
+        _, firsts, which = np.unique(keys | splits.form[nodes], True, True)
+        tests = (Condition.of(self._model.binner, splits, node, True) for node in nodes[firsts])
+        results = np.full(len(self), None)
+        results[nodes] = np.fromiter((getattr(test, read)() for test in tests), object)[which]
+        return frozen(results)
+
     @property
     def test(self) -> Array:
         """Each node's question as text; None for a leaf."""
-        bits, which = np.unique(self._tree.attribute, return_inverse=True)
-        texts = [None, *map(self._layout.describe, bits[1:].tolist())]
-        return frozen(np.array(texts, object)[which])
+        return self._of_tests("text")
 
     @property
     def column(self) -> Counts:
         """The position in X of the column that is tested; -1 for a leaf."""
-        return frozen(np.append(self._layout.column_of_bit, -1)[self._tree.attribute])
+        return frozen(self._tree.splits.column.astype(np.int64))
 
     @property
     def threshold(self) -> Floats:
         """The t of a test `x > t`; NaN for a level, a gap or a leaf."""
-        return frozen(np.append(self._layout.thresholds, np.nan)[self._tree.attribute])
+        layout, (column, _, cut, _) = self._model.layout, self._tree.splits
+        is_cut = ~self._tree.is_leaf & (cut <= layout.n_thresholds[column])
+        is_cut &= layout.n_thresholds[column] > 0
+        places = np.where(is_cut, layout.starts[column] + cut - 1, -1)
+        return frozen(np.append(layout.thresholds, np.nan)[places])
+
+    @property
+    def levels(self) -> Array:
+        """For a test of a category, the tuple of levels that say "yes", with None for a gap."""
+        return self._of_tests("levels")
+
+    @property
+    def gaps_say_yes(self) -> Array:
+        """Whether a gap in a number, or a level that training did not see, says "yes"."""
+        return frozen(self._tree.splits.form == ABOVE_OR_GAP)
 
     @property
     def children(self) -> Counts:
@@ -54,12 +105,38 @@ class TreeView:
 
     @property
     def counts(self) -> Floats:
-        """Nodes × classes, as sums of weights. A one-vs-rest tree's classes are no and yes."""
-        return frozen(self._tree.counts * self._tree.unit)
+        """Nodes × classes, as sums of weights; for regression, nodes × 1.
+
+        A one-vs-rest tree's classes are no and yes. A forest's tree counts its draws.
+        """
+        tree = self._tree
+        return frozen(tree.sums[:, : max(1, tree.statistic.n_classes)] * tree.unit)
+
+    @property
+    def value(self) -> Floats:
+        """What each node predicts: nodes × classes of shares, or a number on the fitted scale."""
+        values = self._tree.values()
+        return frozen(values if self._tree.statistic.n_classes else values[:, 0])
+
+    @property
+    def error(self) -> Floats:
+        """The share of each node's weight outside its largest class, or the variance of its
+        targets.
+
+        A forest keeps no variances, so its regression trees have NaN.
+        """
+        tree = self._tree
+        if tree.statistic.n_classes:
+            return frozen(1 - tree.purity)
+        return frozen(
+            np.full(len(tree), np.nan) if tree.extent is None else tree.extent[:, SQUARES]
+        )
 
     @property
     def gain(self) -> Floats:
-        """The information gain of each split, in bits; 0 for a leaf."""
+        """Each split's information gain in bits, or its fall in mean squared error; 0 for
+        a leaf.
+        """
         return frozen(self._tree.gain)
 
     @property

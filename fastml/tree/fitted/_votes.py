@@ -13,7 +13,6 @@ import numpy as np
 from fastml.data._hashing import mix
 from fastml.runtime._jit import Array, Codes, Counts, Floats, Words, frozen, kernel, step
 from fastml.runtime._vectors import lowest_bit
-from fastml.tree.fitted._traversal import find_leaves
 from fastml.tree.fitted._tree import Tree
 
 RESOLVERS = ("prototype", "depth", "gain", "random", "probability")
@@ -62,10 +61,8 @@ class Ballot(NamedTuple):
 
 def smoothed_share(tree: Tree) -> Floats:
     """Each node's share of positives, drawn toward its parent's."""
-    weight = tree.size * tree.unit + _SMOOTHING
-    own = tree.counts[:, 1] * tree.unit / weight
-    own[0] = tree.counts[0, 1] / tree.size[0]
-    return np.maximum(tree.down_paths(own, _SMOOTHING / weight), np.finfo(float).tiny)
+    shares = tree.shrunk(tree.sums[:, 1:] / tree.size[:, None], _SMOOTHING + tree.shrinkage)
+    return np.maximum(shares[:, 0], np.finfo(float).tiny)
 
 
 def prototype_terms(
@@ -88,11 +85,6 @@ def with_merits(ballot: Ballot, trees: Sequence[Tree], resolver: str) -> Ballot:
         merit = np.log(np.concatenate([smoothed_share(tree) for tree in trees]))
         return ballot._replace(verdict=np.zeros_like(ballot.verdict), merit=merit)
     return ballot
-
-
-def reach(trees: Sequence[Tree], words: Words) -> Codes:
-    """The leaf of each row in each tree: rows × trees."""
-    return np.stack([find_leaves(tree, words) for tree in trees], axis=1)
 
 
 @step
@@ -153,6 +145,7 @@ def _resolve_rows(
 
 
 def resolve_rows(ballot: Ballot, leaves: Codes, words: Words) -> Codes:
+    """`leaves` is rows × trees, among the nodes of all trees."""
     winners, scratch = np.empty(len(words), np.int32), np.empty((2, leaves.shape[1]))
-    _resolve_rows(ballot, leaves + ballot.offsets, frozen(words), scratch, winners)
+    _resolve_rows(ballot, leaves, frozen(words), scratch, winners)
     return winners

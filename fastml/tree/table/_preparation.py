@@ -1,6 +1,6 @@
-"""From parts to packed rows, by the same steps in memory, on batches and on a cluster.
+"""From parts to binned rows, by the same steps in memory, on batches and on a cluster.
 
-    balance the classes, if asked  →  survey the weighed rows  →  pack them
+    balance the classes, if asked  →  survey the weighed rows  →  bin them
 
 Each step is a pass. Rows that are all 0/1 are kept as bits by the first, so they are read once.
 """
@@ -10,29 +10,37 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-from fastml.data._bits import check_bits
-from fastml.data._class_weights import balancing_factors, is_balanced, weigh
-from fastml.data._layout import Layout
+from fastml.data._class_weights import balancing_factors, is_balanced, weigh, with_factors
 from fastml.data._level_review import warn_about_levels
-from fastml.data._parts import InMemory, Part, Parts, need_second_pass
+from fastml.data._parts import Held, InMemory, Part, Parts, need_second_pass
 from fastml.data._schema import LevelWeights, Schema
-from fastml.data._targets import refuse_weightless
-from fastml.data._thresholds import Cuts, choose_cuts, cut_block
-from fastml.runtime._jit import Array
-from fastml.tree.growth.bits._grouping import Block
+from fastml.data._targets import Labels, refuse_weightless
+from fastml.data._thresholds import choose_cuts
+from fastml.runtime._jit import frozen
+from fastml.tree.table._binning import Binner
+from fastml.tree.table._block import NO_CODES, NO_VALUES, Block, Targets
+from fastml.tree.table._layout import Layout
+from fastml.tree.table._storage import Bits, Dense, Sparse
 from fastml.tree.table._survey import Census, Survey, is_all_bits
+from fastml.tree.table._weights import WeightRange
 
 
 class Options(NamedTuple):
-    """The estimator's arguments that decide what the bits are."""
+    """The estimator's arguments that decide what the bins are.
+
+    A forest `keeps_weightless` rows, so that each row has its out-of-bag prediction.
+    """
 
     class_weight: Any
     max_thresholds: int
     cap: int
     declared: Any
     attributes: Any
+    follows_orders: bool
+    keeps_weightless: bool = False
 
     def allowed(self, schema: Schema) -> list[int] | None:
         return None if self.attributes is None else schema.find("attributes", self.attributes)
@@ -42,87 +50,127 @@ class Options(NamedTuple):
             levels = {column: levels[column] for column in allowed if column in levels}
         warn_about_levels(schema, levels, self.cap, self.declared)
 
-    def layout(self, schema: Schema, levels: LevelWeights, cuts: Cuts, gappy: Array) -> Layout:
-        return Layout.build(schema.with_levels(levels, self.cap), cuts, gappy, self.allowed(schema))
+    def layout(self, survey: Survey) -> Layout:
+        schema = survey.schema.with_levels(survey.levels, self.cap)
+        levels, ordered = dict(schema.levels), []
+        for column, order in survey.orders.items() if self.follows_orders else ():
+            places = {level: place for place, level in enumerate(order)} | {None: len(order)}
+            if places.keys() >= set(levels[column]):
+                levels[column] = tuple(sorted(levels[column], key=places.__getitem__))
+                ordered.append(column)
+        cuts = choose_cuts(survey.number_tally(), self.max_thresholds)
+        gappy, allowed = survey.gappy[schema.number_columns], self.allowed(schema)
+        layout = Layout.build(replace(schema, levels=levels), cuts, gappy, allowed)
+        return replace(layout, ordered=tuple(sorted(ordered)))
 
 
 class Plan(NamedTuple):
-    """How to pack the `parts`, which still lack the factors of `class_weight`."""
+    """How to bin the `parts`, which still lack the `factors` of `class_weight`."""
 
     parts: Parts
-    class_weight: Any
+    factors: Mapping[Any, float] | None
     census: Census
     levels: LevelWeights
-    layout: Layout
+    binner: Binner
+    storage: type
+    weights: WeightRange
+    keeps_weightless: bool
 
-    def pack(self) -> Parts:
+    def without_rows(self) -> "Plan":
+        return self._replace(parts=Held([]), levels={})
+
+    def bin(self) -> Parts:
         """A Block for each part, or None where it has no rows."""
-        pack = functools.partial(_pack, self.layout, self.census, self.class_weight)
-        total, blocks = self.parts.reduce_and_keep(pack, operator.add)
+        bin_part = functools.partial(_bin_part, self.without_rows())
+        total, blocks = self.parts.reduce_and_keep(bin_part, operator.add)
         if not math.isclose(total, self.census.weights.total, rel_tol=1e-9):  # Counts could wrap.
             raise ValueError("the passes over the data differ in the weights of the classes")
         return blocks
 
 
-def _pack(layout: Layout, census: Census, class_weight: Any, part: Part) -> tuple[float, Any]:
-    table, labels, weights, _ = weigh(part, class_weight)
-    codes = labels.among(census.classes).codes
+def _bin_part(plan: Plan, part: Part) -> tuple[float, Block | None]:
+    part = with_factors(part, plan.factors)
+    table, y, weights, _ = part if plan.keeps_weightless else part.without_weightless()
+    units = frozen(plan.weights.in_units(weights, len(table)))
+    if isinstance(y, Labels):
+        targets = Targets(frozen(y.among(plan.census.classes).codes), NO_VALUES, units)
+    else:  # A stream may use its buffers again, and a forest outlives the user's array.
+        targets = Targets(NO_CODES, frozen(y.copy()), units)
     if not len(table):
         return 0, None
-    words = layout.encode(table.conformed(layout.schema))
-    block = Block(words, codes, census.weights.in_units(weights, len(codes)))
-    return len(table) if weights is None else weights.sum(), block
+    bins = plan.binner.bin(table.conformed(plan.binner.layout.schema), plan.storage)
+    return len(table) if weights is None else weights.sum(), Block(bins, targets)
+
+
+class _Look(NamedTuple):
+    """What a pass found of some parts."""
+
+    value: Any
+    all_bits: bool
+    any_weightless: bool
+
+    def merge(self, other: "_Look") -> "_Look":
+        flags = self.all_bits and other.all_bits, self.any_weightless or other.any_weightless
+        return _Look(self.value.merge(other.value), *flags)
 
 
 def _look(
-    measure: Callable[[Part], Any], class_weight: Any, restartable: bool, part: Part
-) -> tuple[Any, Part | None]:
-    part = weigh(part, class_weight)
-    part = part._replace(table=part.table.packed()) if len(part.table) else part
-    if is_all_bits(part.table) or not len(part.table):  # A stream may use its buffers again.
-        return measure(part), part._replace(weights=copy.copy(part.weights))
-    need_second_pass(restartable, "a tree over columns that are not all 0/1")
-    return measure(part), None
+    measure: Callable[[Part], Any], options: Options, parts: tuple[bool, bool], part: Part
+) -> tuple[_Look, Part | None]:
+    """`parts` says whether they can be read again, and whether they are in memory."""
+    restartable, in_memory = parts
+    if not options.keeps_weightless:
+        part = part.without_weightless()
+    if len(part.table):
+        part = part._replace(table=part.table.packed(always=not restartable))
+    weighed = weigh(part, options.class_weight)
+    all_bits = is_all_bits(part.table) or not len(part.table)
+    if not all_bits:
+        need_second_pass(restartable, "a tree over columns that are not all 0/1")
+    look = _Look(measure(weighed), all_bits, len(weighed.table) < len(part.table))
+    if in_memory or not all_bits:
+        return look, part if in_memory else None
+    return look, part._replace(y=copy.copy(part.y), weights=copy.copy(part.weights))
 
 
-def _balance(census: Census) -> Mapping[Any, float]:
-    return dict(zip(census.classes.tolist(), balancing_factors(census.class_totals).tolist()))
+class _Bare(NamedTuple):
+    """All that 0/1 columns in memory need of a survey."""
+
+    schema: Schema
+    census: Census
+    levels: LevelWeights
 
 
-def _plan_in_memory(part: Part, options: Options) -> Plan:
-    """With all rows at hand, thresholds need no sketch."""
-    class_weight = options.class_weight
-    if is_balanced(class_weight):
-        class_weight = _balance(Census.of(weigh(part, None)))
-    part = weigh(part, class_weight)
-    refuse_weightless(len(part.table))
-    part = part._replace(table=(table := part.table.packed()))
-    census, levels = Census.of(part, count_classes=False), table.level_weights(part.weights)
-    if census.all_bits and options.attributes is None:
-        return Plan(InMemory(part), None, census, levels, Layout.of_bits(table.schema))
-    gappy, weights = table.find_gaps(), None if census.weights.equal else part.weights
-    cuts = cut_block(table.numbers, weights, options.max_thresholds)
-    layout = options.layout(table.schema, levels, cuts, gappy)
-    check_bits(len(table), len(layout.thresholds), copies=2)  # Growth has a copy of its own.
-    return Plan(InMemory(part), None, census, levels, layout)
+def _survey_in_memory(options: Options, part: Part) -> Survey | _Bare:
+    if is_all_bits(part.table) and options.attributes is None:
+        return _Bare(part.table.schema, Census.of(part, count_classes=False), {})
+    return Survey.of(part, options.max_thresholds, count_classes=False)
 
 
 def make_plan(parts: Parts, options: Options) -> Plan:
-    if isinstance(parts, InMemory):
-        return _plan_in_memory(parts.part, options)
-    class_weight = options.class_weight
-    if is_balanced(class_weight):
-        count = functools.partial(_look, Census.of, None, parts.restartable)
-        census, kept = parts.reduce_and_keep(count, Census.merge)
+    in_memory = isinstance(parts, InMemory)
+
+    def look(measure: Callable[[Part], Any], class_weight: Any) -> _Look:
+        nonlocal parts
+        given = options._replace(class_weight=class_weight), (parts.restartable, in_memory)
+        found, kept = parts.reduce_and_keep(functools.partial(_look, measure, *given), _Look.merge)
+        parts = kept if found.all_bits or in_memory else parts
+        return found
+
+    if is_balanced(factors := options.class_weight):
+        census = look(Census.of, None).value
         refuse_weightless(census.n_rows)
-        class_weight, parts = _balance(census), kept if census.all_bits else parts
-    measure = functools.partial(Survey.of, max_thresholds=options.max_thresholds)
-    look = functools.partial(_look, measure, class_weight, parts.restartable)
-    survey, kept = parts.reduce_and_keep(look, Survey.merge)
-    refuse_weightless(survey.census.n_rows)
-    if survey.census.all_bits:
-        parts, class_weight = kept, None
-    cuts = choose_cuts(survey.number_tally(), options.max_thresholds)
-    gappy = survey.gappy[survey.schema.number_columns]
-    layout = options.layout(survey.schema, survey.levels, cuts, gappy)
-    return Plan(parts, class_weight, survey.census, survey.levels, layout)
+        balancing = balancing_factors(census.class_totals)
+        factors = dict(zip(census.classes.tolist(), balancing.tolist()))
+    measure: Any = functools.partial(Survey.of, max_thresholds=options.max_thresholds)
+    survey, all_bits, any_weightless = look(
+        functools.partial(_survey_in_memory, options) if in_memory else measure, factors
+    )
+    refuse_weightless((census := survey.census).n_rows)
+    layout = Layout.of_bits(survey.schema) if isinstance(survey, _Bare) else options.layout(survey)
+    storage = Bits if all_bits else Sparse if getattr(survey, "any_sparse", False) else Dense
+    weights = census.weights
+    if options.keeps_weightless and any_weightless:
+        weights = weights._replace(lowest=0.0)
+    keeps = options.keeps_weightless
+    return Plan(parts, factors, census, survey.levels, Binner(layout), storage, weights, keeps)

@@ -1,21 +1,25 @@
-"""What a first pass over batches or partitions learns, so that all are packed alike."""
+"""What a first pass over the rows learns, so that all parts are binned alike."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from fastml.data._bits import BitMatrix
+from fastml.data._levels import Ordered
 from fastml.data._parts import Part
 from fastml.data._schema import LevelWeights, Schema, merge_level_weights
+from fastml.data._sketch import Run, Sketch, exact_run, sketch_block, sketch_size
 from fastml.data._table import Table
-from fastml.data._targets import merge_class_totals
-from fastml.data._thresholds import Tally, tally_block, tally_entries, thin
+from fastml.data._targets import Labels, merge_class_totals
+from fastml.data._thresholds import Tally, tally_entries
 from fastml.runtime._jit import Array, Floats
-from fastml.tree.growth.bits._grouping import Block, count_block
-from fastml.tree.table._weights import UNWEIGHTED, WeightRange
+from fastml.tree.growth.bits._grouping import count_ones
+from fastml.tree.table._weights import WeightRange
 
-_SKETCH_SIZE = 4096
+_NO_CLASSES = np.empty(0, np.int64)
+_LARGEST_TARGET = 1e150
 
 
 def is_all_bits(table: Table) -> bool:
@@ -23,12 +27,38 @@ def is_all_bits(table: Table) -> bool:
     return isinstance(table.numbers, BitMatrix) and not table.categories
 
 
-def _tally_bits(bits: BitMatrix, total: float) -> Tally:
-    _, table = count_block(Block(bits._words, np.zeros(len(bits), np.int32), UNWEIGHTED), 1)
-    width = bits.shape[1]
-    ones = table[0, :width]
-    weights = np.concatenate([len(bits) - ones, ones]) * total / len(bits)
-    return tally_entries(width, np.tile(np.arange(width), 2), np.repeat([0.0, 1.0], width), weights)
+class Spread(NamedTuple):
+    """Of numeric targets: their range, and their weighted mean distance from `centre`."""
+
+    low: float = np.inf
+    high: float = -np.inf
+    distance: float = 0.0
+
+    @classmethod
+    def of(cls, y: Floats, weights: Floats | None) -> "Spread":
+        if not len(y):
+            return cls()
+        spread = cls(float(y.min()), float(y.max()))
+        if (largest := max(-spread.low, spread.high)) > _LARGEST_TARGET:
+            raise ValueError(f"y holds {largest:g} in size, too large to square; rescale it")
+        distances = y - spread.centre
+        shares = None if weights is None else weights / weights.sum()
+        return spread._replace(distance=np.average(np.abs(distances, distances), weights=shares))
+
+    @property
+    def centre(self) -> float:
+        """The point of the range nearest to 0. Parts agree on it, and lie on one side of it."""
+        return min(max(0.0, self.low), self.high)
+
+    def merge(self, other: "Spread", share: float) -> "Spread":
+        """`share` is that of the other's weight."""
+        both = Spread(min(self.low, other.low), max(self.high, other.high))
+        distance = sum(
+            weight * (side.distance + abs(side.centre - both.centre))
+            for side, weight in [(self, 1 - share), (other, share)]
+            if side.low <= side.high
+        )
+        return both._replace(distance=distance)
 
 
 class Census(NamedTuple):
@@ -37,67 +67,89 @@ class Census(NamedTuple):
     n_rows: int
     classes: Array
     class_totals: Floats
+    spread: Spread
     weights: WeightRange
-    all_bits: bool
 
     @classmethod
     def of(cls, part: Part, count_classes: bool = True) -> "Census":
-        table, labels, weights, _ = part
-        totals = np.ones(len(labels.classes))
+        table, y, weights, _ = part
+        weight_range = WeightRange.of(weights, len(table))
+        if not isinstance(y, Labels):
+            return cls(len(table), _NO_CLASSES, np.empty(0), Spread.of(y, weights), weight_range)
+        totals = np.ones(len(y.classes))
         if count_classes or weights is not None:
-            totals = np.bincount(labels.codes, weights, len(totals)).astype(np.float64)
-        all_bits = is_all_bits(table) or not len(table)
-        return cls(
-            len(table), labels.classes, totals, WeightRange.of(weights, len(table)), all_bits
-        )
+            totals = np.bincount(y.codes, weights, len(totals)).astype(np.float64)
+        return cls(len(table), y.classes, totals, Spread(), weight_range)
 
     def merge(self, other: "Census") -> "Census":
         classes, totals = merge_class_totals(*((c.classes, c.class_totals) for c in (self, other)))
-        weights, all_bits = self.weights.merge(other.weights), self.all_bits and other.all_bits
-        return Census(self.n_rows + other.n_rows, classes, totals, weights, all_bits)
+        weights = self.weights.merge(other.weights)
+        spread = self.spread.merge(other.spread, other.weights.total / (weights.total or 1))
+        return Census(self.n_rows + other.n_rows, classes, totals, spread, weights)
+
+
+def _sketch_bits(bits: BitMatrix, weights: Floats | None) -> Run:
+    width, weight_range = bits.shape[1], WeightRange.of(weights, len(bits))
+    total, ones = count_ones(bits, weight_range.in_units(weights, len(bits)))
+    amounts = np.concatenate([total - ones, ones]) * weight_range.unit
+    values = np.repeat([0.0, 1.0], width)
+    return exact_run(tally_entries(width, np.tile(np.arange(width), 2), values, amounts))
+
+
+def _over_all_columns(run: Run, schema: Schema) -> Run:
+    width, numbers = len(schema.kinds), schema.number_columns
+    halvings, totals = np.zeros(width, np.int64), np.zeros(width)
+    halvings[numbers], totals[numbers] = run.halvings, run.totals
+    starts = run.starts[np.searchsorted(numbers, np.arange(width + 1))]
+    return Run(starts, run.values, run.weights, halvings, totals)
 
 
 @dataclass(frozen=True)
 class Survey:
-    """`tally` and `gappy` cover all columns, since an empty one may yet become a category."""
+    """`sketch` and `gappy` cover all columns, since an empty one may yet become a category."""
 
     schema: Schema
     census: Census
     levels: LevelWeights
-    tally: Tally
+    orders: dict[int, Ordered]
+    sketch: Sketch
     gappy: Array
-    sketch_size: int
+    any_sparse: bool
 
     @classmethod
-    def of(cls, part: Part, max_thresholds: int) -> "Survey":
+    def of(cls, part: Part, max_thresholds: int, count_classes: bool = True) -> "Survey":
         """`part` is weighed and packed. It may have lost all its rows to zero weights."""
         table, _, weights, _ = part
-        schema, size = table.schema, max(_SKETCH_SIZE, 4 * max_thresholds)
-        census = Census.of(part)
-        if isinstance(table.numbers, BitMatrix) and len(table):
-            tally = _tally_bits(table.numbers, census.weights.total)
-        else:
-            block = table.numbers if len(table) else np.empty(table.numbers.shape)
-            tally = thin(tally_block(block, weights), size)
-        places = np.searchsorted(schema.number_columns, np.arange(len(schema.kinds) + 1))
+        schema, size, block = table.schema, sketch_size(max_thresholds), table.numbers
         gappy = np.zeros(len(schema.kinds), bool)
-        gappy[schema.number_columns] = table.find_gaps()
-        tally = tally._replace(starts=tally.starts[places])
-        levels = table.level_weights(weights)
-        return cls(schema, census, levels, tally, gappy, size)
+        if not len(table):
+            run = exact_run(tally_entries(block.shape[1], *np.empty((3, 0))))
+        elif isinstance(block, BitMatrix):
+            run = _sketch_bits(block, weights)
+        else:
+            run, gappy[schema.number_columns] = sketch_block(table, weights, size)
+        sketch = Sketch((_over_all_columns(run, schema),), size)
+        levels, census = table.level_weights(weights), Census.of(part, count_classes)
+        return cls(
+            schema, census, levels, table.level_orders(), sketch, gappy, sparse.issparse(block)
+        )
 
     def merge(self, other: "Survey") -> "Survey":
         schema = self.schema.merge(other.schema)
-        ours, theirs = ((s.tally.columns(), *s.tally[1:]) for s in (self, other))
-        tally = tally_entries(len(schema.kinds), *map(np.concatenate, zip(ours, theirs)))
         levels = merge_level_weights(self.levels, other.levels)
         gappy = self.gappy | other.gappy
         for column in schema.category_columns:
             if gappy[column]:  # Some part had only gaps here, and took them for numbers.
                 levels[column].setdefault(None, 1.0)
-        census, size = self.census.merge(other.census), self.sketch_size
-        return Survey(schema, census, levels, thin(tally, size), gappy, size)
+        orders = self.orders | {
+            column: self.orders.get(column, order).merge(order)
+            for column, order in other.orders.items()
+        }
+        census, sketch = self.census.merge(other.census), self.sketch.merge(other.sketch)
+        any_sparse = self.any_sparse or other.any_sparse
+        return Survey(schema, census, levels, orders, sketch, gappy, any_sparse)
 
     def number_tally(self) -> Tally:
-        starts = self.tally.starts
-        return self.tally._replace(starts=np.append(starts[self.schema.number_columns], starts[-1]))
+        tally = self.sketch.tally()
+        starts = np.append(tally.starts[self.schema.number_columns], tally.starts[-1])
+        return tally._replace(starts=starts)

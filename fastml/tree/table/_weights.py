@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml.data._targets import are_whole
-from fastml.runtime._jit import Counts, Floats
+from fastml.runtime._jit import Counts, Floats, frozen
 
-UNWEIGHTED = np.empty(0, np.int64)
+UNWEIGHTED = frozen(np.empty(0, np.int64))
 
 
 class WeightRange(NamedTuple):
@@ -35,6 +35,11 @@ class WeightRange(NamedTuple):
     @property
     def equal(self) -> bool:
         return bool(self.lowest == self.highest)
+
+    @property
+    def plain(self) -> bool:
+        """Whether every row weighs 1."""
+        return self.equal and bool(self.lowest == 1)
 
     @property
     def unit(self) -> float:

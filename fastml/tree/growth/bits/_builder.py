@@ -9,23 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml.runtime._jit import Codes, Counts, Floats, kernel, step
+from fastml.runtime._jit import Counts, Words, kernel, step
 from fastml.runtime._vectors import load, store, subtract
+from fastml.tree.growth._nodes import ABOVE, ABOVE_OR_GAP, LEAF, Nodes, Split, add_children
+from fastml.tree.growth._rules import Rules, may_split
+from fastml.tree.growth._statistic import Statistic
 from fastml.tree.growth.bits._counting import Rows, count_span, find_candidates, is_weighted
-from fastml.tree.growth.bits._gain import LEAF, Rules, Scan, choose_split, may_split
+from fastml.tree.growth.bits._gain import Scan, choose_split
 from fastml.tree.growth.bits._partition import count_set, partition
 
 _FEW_ROWS = 96  # Up to here, reading the rows for candidates is cheaper than scanning them all.
 _NODE_WORK = 64  # What choosing a split costs, in rows.
-
-
-class Nodes(NamedTuple):
-    """Nodes in the order they were made. The "yes" child follows the "no" child."""
-
-    attribute: Codes
-    first_child: Codes
-    gain: Floats
-    counts: Counts
 
 
 class Stack(NamedTuple):
@@ -44,14 +38,15 @@ def _count_rows(spans: Counts) -> int:
 
 
 @step
-def _add_children(nodes: Nodes, node: int, table: Counts, no: int) -> None:
-    nodes.first_child[node] = no
-    for child in range(no, no + 2):
-        nodes.attribute[child], nodes.first_child[child], nodes.gain[child] = LEAF, 0, 0.0
+def _record(nodes: Nodes, node: int, table: Counts, attribute: int, no: int, rules: Rules) -> None:
+    balance = 0
     for label in range(len(table)):
-        total = nodes.counts[node, label]
-        yes = table[label, nodes.attribute[node]] if total else 0
-        nodes.counts[no, label], nodes.counts[no + 1, label] = total - yes, yes
+        total = nodes.sums[node, label]
+        yes = table[label, attribute] if total else 0
+        nodes.sums[no, label], nodes.sums[no + 1, label] = total - yes, yes
+        balance += yes - (total - yes)
+    form = ABOVE_OR_GAP if rules.tries_gaps and balance > 0 else ABOVE
+    add_children(nodes, node, Split(attribute, form, np.int64(1)), no)
 
 
 @step
@@ -92,39 +87,37 @@ def _count_smaller(rows: Rows, spans: Counts, table: Counts, parent: Counts, ded
 
 
 @kernel
-def grow_for_a_while(
+def grow_nodes(
     rows: Rows,
+    statistic: Statistic,
     rules: Rules,
     nodes: Nodes,
     stack: Stack,
-    scratch: tuple[Scan, Counts],
-    progress: tuple[int, int, int],
-    budget: int,
+    scratch: tuple[Scan, Words, Counts],
+    progress: tuple[int, int, int, int],
 ) -> tuple[int, int]:
-    """Split until the stack is empty, `nodes` is full or `budget` rows have been handled.
-
-    `progress` is the stack's bottom and top, and the number of nodes. Returns the last two.
-    """
-    (scan, strays), (bottom, top, n_nodes) = scratch, progress
-    while top >= bottom and n_nodes + 2 <= len(nodes.gain) and budget > 0:
+    """As the general builder's. `scratch` also holds a bit for each usable column."""
+    (scan, usable, strays), (bottom, top, n_nodes, budget) = scratch, progress
+    if n_nodes == 1 and not may_split(statistic, rules, nodes.sums[0], stack.depth[0]):
+        return bottom - 1, n_nodes
+    while top >= bottom and n_nodes + 2 <= len(nodes.sums) and budget > 0:
         node, depth, table = stack.node[top], stack.depth[top] + 1, stack.tables[top]
         n_rows = _count_rows(stack.spans[top])
         budget -= n_rows + _NODE_WORK
         if n_rows <= _FEW_ROWS:
-            find_candidates(rows, stack.spans[top], scan.candidates)
+            find_candidates(rows, stack.spans[top], usable, scan.candidates)
         else:
             for word in range(rows.n_words):
-                scan.candidates[word] = ~np.uint64(0)
-        attribute, gain = choose_split(table, nodes.counts[node], rules, scan)
+                scan.candidates[word] = usable[word]
+        attribute = choose_split(table, nodes.sums[node], rules, scan)
         if attribute == LEAF:
             top -= 1
             continue
         no, n_nodes = n_nodes, n_nodes + 2
-        nodes.attribute[node], nodes.gain[node] = attribute, gain
-        _add_children(nodes, node, table, no)
+        _record(nodes, node, table, attribute, no, rules)
         is_open = (
-            may_split(nodes.counts[no], depth, rules),
-            may_split(nodes.counts[no + 1], depth, rules),
+            may_split(statistic, rules, nodes.sums[no], depth),
+            may_split(statistic, rules, nodes.sums[no + 1], depth),
         )
         if not is_open[0] and not is_open[1]:
             top -= 1

@@ -62,17 +62,13 @@ def count_spans(rows: Rows, spans: Counts, table: Counts, totals: Counts) -> Non
 
 
 @step
-def find_candidates(rows: Rows, spans: Counts, candidates: Words) -> None:
-    """Mark the attributes that vary in a node and are no copy of the one before.
-
-    The others cannot win, and in a small node of thresholds they are nearly all.
-    """
+def find_candidates(rows: Rows, spans: Counts, usable: Words, candidates: Words) -> None:
+    """Mark the `usable` attributes that vary in a node. In a small one they are few."""
     for word in range(rows.n_words):
-        some, every, novel = np.uint64(0), ~np.uint64(0), np.uint64(1)
+        some, every = np.uint64(0), ~np.uint64(0)
         for label in range(len(spans)):
             run = rows.words[spans[label, 0] : spans[label, 1]]
             for row in range(len(run)):
                 bits = run[row, word]
                 some, every = some | bits, every & bits
-                novel |= bits ^ (bits << np.uint64(1))
-        candidates[word] = some & ~every & novel
+        candidates[word] = some & ~every & usable[word]

@@ -1,31 +1,17 @@
 """Choose a node's split from its counts.
 
-With f(n) = n·log2(n), a node of n rows in classes of n_c has n·entropy = f(n) − Σ f(n_c). The
-`cost` of a split is that quantity summed over the two children, so the lowest cost is the largest
-gain.
+A split's `cost` is n·entropy summed over its two children, so the lowest cost is the largest gain.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from fastml.runtime._jit import Counts, Floats, Words, kernel, step
 from fastml.runtime._vectors import lowest_bit
-
-LEAF = -1
-TIE = 1e-12
-_TABLE_SIZE = 2**15
-_N_LOG_N = np.arange(_TABLE_SIZE) * np.log2(np.arange(_TABLE_SIZE).clip(1))
-
-
-class Rules(NamedTuple):
-    """When to stop. `min_leaf` is in weight units, and at least 1."""
-
-    beta: float
-    max_depth: int
-    min_leaf: int
-    min_gain: float
+from fastml.tree.growth._criterion import N_LOG_N, TABLE_SIZE, TIE, n_log_n
+from fastml.tree.growth._nodes import LEAF
+from fastml.tree.growth._rules import Rules
 
 
 class Scan(NamedTuple):
@@ -41,20 +27,7 @@ class Scan(NamedTuple):
     def blank(cls, n_words: int) -> "Scan":
         attributes, sizes = np.empty((2, 64 * n_words), np.int64)
         everything = np.full(n_words, 2**64 - 1, np.uint64)
-        return cls(_N_LOG_N, everything, attributes, sizes, np.empty(64 * n_words))
-
-
-@step
-def _n_log_n(table: Floats, count: int) -> float:
-    return table[np.uint64(count)] if count < _TABLE_SIZE else count * math.log2(count)
-
-
-@step
-def may_split(totals: Counts, depth: int, rules: Rules) -> bool:
-    size = majority = 0
-    for total in totals:
-        size, majority = size + total, max(majority, total)
-    return depth < rules.max_depth and size >> 1 >= rules.min_leaf and majority / size < rules.beta
+        return cls(N_LOG_N, everything, attributes, sizes, np.empty(64 * n_words))
 
 
 @step
@@ -75,8 +48,8 @@ def _scan_costs(table: Counts, totals: Counts, min_leaf: int, scan: Scan) -> tup
         total, counts = totals[label], table[label]
         if total == 0:  # The table's line is not kept up for a class that has left the node.
             continue
-        size, cost = size + total, cost - _n_log_n(f, total)
-        if total < _TABLE_SIZE:
+        size, cost = size + total, cost - n_log_n(f, total)
+        if total < TABLE_SIZE:
             for at in range(count):
                 yes = counts[np.uint64(attributes[at])]
                 sizes[at] += yes
@@ -85,13 +58,11 @@ def _scan_costs(table: Counts, totals: Counts, min_leaf: int, scan: Scan) -> tup
             for at in range(count):
                 yes = counts[np.uint64(attributes[at])]
                 sizes[at] += yes
-                costs[at] -= _n_log_n(f, yes) + _n_log_n(f, total - yes)
+                costs[at] -= n_log_n(f, yes) + n_log_n(f, total - yes)
     for at in range(count):
         yes, no = sizes[at], size - sizes[at]
-        costs[at] += (
-            _n_log_n(f, yes) + _n_log_n(f, no) + (np.inf if min(yes, no) < min_leaf else 0.0)
-        )
-    return count, size, cost + _n_log_n(f, size)
+        costs[at] += n_log_n(f, yes) + n_log_n(f, no) + (np.inf if min(yes, no) < min_leaf else 0.0)
+    return count, size, cost + n_log_n(f, size)
 
 
 @step
@@ -101,29 +72,19 @@ def _gain(node_cost: float, split_cost: float, size: int) -> float:
 
 
 @step
-def choose_split(table: Counts, totals: Counts, rules: Rules, scan: Scan) -> tuple[int, float]:
-    """The first attribute whose gain is within TIE of the largest, and its gain; or LEAF."""
+def choose_split(table: Counts, totals: Counts, rules: Rules, scan: Scan) -> int:
+    """The first attribute whose gain is within TIE of the largest, or LEAF."""
     count, size, node_cost = _scan_costs(table, totals, rules.min_leaf, scan)
     lowest = np.inf
     for at in range(count):
         if scan.costs[at] < lowest:
             lowest = scan.costs[at]
     if lowest == np.inf or _gain(node_cost, lowest, size) + TIE < rules.min_gain:
-        return LEAF, 0.0
+        return LEAF
     best = 0
     while scan.costs[best] > lowest + TIE * size:
         best += 1
-    return scan.attributes[best], _gain(node_cost, scan.costs[best], size)
-
-
-@kernel
-def split_of(table: Counts, totals: Counts, rules: Rules, scan: Scan) -> tuple[int, float]:
-    return choose_split(table, totals, rules, scan)
-
-
-@kernel
-def is_open(totals: Counts, depth: int, rules: Rules) -> bool:
-    return may_split(totals, depth, rules)
+    return scan.attributes[best]
 
 
 @kernel

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml.data._bits import blank_words
+from fastml.data._bits import BitMatrix, blank_words
 from fastml.data._table import take_rows
 from fastml.runtime._jit import Codes, Counts, Words, frozen, kernel
 from fastml.runtime._limits import check_memory
@@ -18,16 +18,18 @@ _CHUNK_WORDS = 2**18
 _COUNT_WORDS = 2**24
 
 
-class Block(NamedTuple):
+class Packed(NamedTuple):
     """Packed rows with their class codes, and their weights in units unless UNWEIGHTED."""
 
     words: Words
     codes: Codes
     weights: Counts
 
-    def take(self, rows: slice | Counts) -> "Block":
+    def take(self, rows: slice | Counts) -> "Packed":
         weights = self.weights[rows] if len(self.weights) else self.weights
-        return Block(frozen(take_rows(self.words, rows)), frozen(self.codes[rows]), frozen(weights))
+        return Packed(
+            frozen(take_rows(self.words, rows)), frozen(self.codes[rows]), frozen(weights)
+        )
 
 
 class Counted(NamedTuple):
@@ -47,7 +49,7 @@ def _measure_groups(codes: Codes, group_of_code: Codes, sizes: Counts) -> None:
 
 
 @kernel
-def _scatter(block: Block, group_of_code: Codes, cursors: Counts, words: Words) -> None:
+def _scatter(block: Packed, group_of_code: Codes, cursors: Counts, words: Words) -> None:
     for row in range(len(block.codes)):
         group = group_of_code[np.uint32(block.codes[row])]
         if group != SKIPPED:
@@ -58,7 +60,9 @@ def _scatter(block: Block, group_of_code: Codes, cursors: Counts, words: Words) 
                 target[-1] = block.weights[row]
 
 
-def group_rows(blocks: Sequence[Block], group_of_code: Codes, n_groups: int) -> tuple[Rows, Counts]:
+def group_rows(
+    blocks: Sequence[Packed], group_of_code: Codes, n_groups: int
+) -> tuple[Rows, Counts]:
     """A copy of the rows, sorted by group, and each group's span."""
     n_words = blocks[0].words.shape[1]
     weighted = any(len(block.weights) for block in blocks)
@@ -107,7 +111,7 @@ def count_groups(rows: Rows, spans: Counts) -> Counted:
     return Counted(spans, totals.sum(axis=0), tables.sum(axis=0))
 
 
-def count_block(block: Block, n_groups: int) -> tuple[Counts, Counts]:
+def count_packed(block: Packed, n_groups: int) -> tuple[Counts, Counts]:
     """The totals and the table of a block by its codes, without a copy of all its rows."""
     own_group = np.arange(n_groups, dtype=np.int32)
     size = max(_CHUNK_WORDS // block.words.shape[1], 1024 * n_groups)
@@ -118,3 +122,11 @@ def count_block(block: Block, n_groups: int) -> tuple[Counts, Counts]:
         )
     )
     return np.sum(totals, axis=0), np.sum(tables, axis=0)
+
+
+def count_ones(bits: BitMatrix, weights: Counts) -> tuple[int, Counts]:
+    """The weight of all rows, and for each column that of its ones."""
+    totals, table = count_packed(
+        Packed(bits._words, frozen(np.zeros(len(bits), np.int32)), frozen(weights)), 1
+    )
+    return int(totals[0]), table[0, : bits.shape[1]]

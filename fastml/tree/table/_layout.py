@@ -1,9 +1,10 @@
-"""How a table becomes bits: every bit is one yes/no test of one column.
+"""Where a tree may cut each column, and the bits that say on which side a row lies.
 
     column      age                          make
     bits        >25  >37  >52  is missing    =audi  =ford  is missing
 
 A gap sets no threshold bit. A level or a gap that training did not see has no bit to set.
+One-vs-rest prototypes and ties are defined on these bits.
 """
 
 from dataclasses import dataclass, replace
@@ -14,14 +15,12 @@ import numpy as np
 from scipy import sparse
 
 from fastml.data._bits import ONE, blank_words, low_bits, set_bit, try_packing
-from fastml.data._schema import CATEGORY, DATE, Schema
+from fastml.data._schema import DATE, Schema
 from fastml.data._table import Table, as_floats
 from fastml.data._thresholds import Cuts
 from fastml.runtime._jit import Array, Codes, Counts, Floats, Words, frozen, kernel, step
-from fastml.runtime._threads import parallel_map, slices
 from fastml.runtime._vectors import lanes_below, load
 
-_CHUNK_BYTES = 2**23
 _ROW_RUN = 128
 
 
@@ -91,11 +90,14 @@ class Layout:
     starts: Counts
     thresholds: Floats
     binary: Array
+    ordered: tuple[int, ...] = ()  # The categories that are cut in the order of their levels.
 
     @classmethod
     def of_bits(cls, schema: Schema) -> "Layout":
         width = len(schema.kinds)
-        return cls(schema, np.arange(width + 1), np.zeros(width), np.ones(width, bool))
+        layout = cls(schema, np.arange(width + 1), np.zeros(width), np.ones(width, bool))
+        vars(layout)["is_plain"] = True
+        return layout
 
     @classmethod
     def build(cls, schema: Schema, cuts: Cuts, gappy: Array, allowed: list[int] | None) -> "Layout":
@@ -130,10 +132,14 @@ class Layout:
         return bool(one_each and self.binary.all() and (self.thresholds == 0).all())
 
     @cached_property
+    def n_thresholds(self) -> Counts:
+        """For each column; 0 for a category."""
+        return np.diff(np.append(0, np.cumsum(~np.isnan(self.thresholds)))[self.starts])
+
+    @cached_property
     def _number_bits(self) -> _NumberBits:
         numbers = self.schema.number_columns
-        known = np.concatenate([[0], np.cumsum(~np.isnan(self.thresholds))])
-        counts = np.diff(known[self.starts])[numbers]
+        counts = self.n_thresholds[numbers]
         has_gap = np.diff(self.starts)[numbers] > counts
         padded = np.append(self.thresholds, np.zeros(64))  # A vector may start at the last.
         return _NumberBits(self.starts[numbers], counts, has_gap, padded)
@@ -144,13 +150,6 @@ class Layout:
         most_differing[self.schema.category_columns] = 2
         return 1 / most_differing[self.column_of_bit]
 
-    def chunks(self, table: Table, more_bytes: int = 0) -> list[slice]:
-        """Runs of rows that fit in the cache, if the caller needs `more_bytes` for each row."""
-        row_bytes = more_bytes + 16 + len(self.thresholds) // 8
-        if not sparse.issparse(table.numbers):
-            row_bytes += table.numbers.shape[1] * getattr(table.numbers, "itemsize", 1)
-        return slices(len(table), _CHUNK_BYTES // row_bytes)
-
     def encode(self, table: Table) -> Words:
         """The rows as words, read-only."""
         if not len(table):
@@ -158,16 +157,14 @@ class Layout:
         if self.is_plain and (bits := try_packing(table.numbers)) is not None:
             return frozen(bits._words)
         words = blank_words(len(table), len(self.thresholds))
-        parallel_map(
-            lambda rows: self._encode_numbers(table, rows, words[rows]), self.chunks(table)
-        )
+        self._encode_numbers(table, words)
         for column, category in table.categories.items():
             bit_of_code = category.positions_in(self.schema.levels[column], self.starts[column])
             _encode_levels(frozen(category.codes), bit_of_code, words)
         return frozen(words)
 
-    def _encode_numbers(self, table: Table, rows: slice, words: Words) -> None:
-        block, bits = table.numbers[rows], self._number_bits
+    def _encode_numbers(self, table: Table, words: Words) -> None:
+        block, bits = table.numbers, self._number_bits
         if sparse.issparse(block):
             _encode_dense(as_floats(np.zeros((1, block.shape[1]))), bits, words[:1])
             words[1:] = words[0]
@@ -177,29 +174,4 @@ class Layout:
         else:
             finite = _encode_dense(as_floats(block), bits, words)
         if not finite:
-            table.take(rows).find_gaps()
-
-    def describe(self, bit: int, answer: bool = True) -> str:
-        """The test of a bit, or its negation, in the user's terms."""
-        column = int(self.column_of_bit[bit])
-        name, kind = self.schema.name(column), self.schema.kinds[column]
-        threshold = float(self.thresholds[bit])
-        if kind == CATEGORY:
-            if (level := self.schema.levels[column][bit - self.starts[column]]) is not None:
-                return f"{name} {'=' if answer else '!='} {level}"
-        elif not np.isnan(threshold):
-            if self.prints_as_bit[column]:
-                test = f"{name} = {int(answer)}"
-            else:
-                value = (
-                    _date_text(threshold) if kind == DATE else repr(threshold).removesuffix(".0")
-                )
-                test = f"{name} {'>' if answer else '<='} {value}"
-            gappy = np.isnan(self.thresholds[self.starts[column + 1] - 1])
-            return f"({test} or missing)" if gappy and not answer else test
-        return f"{name} is {'' if answer else 'not '}missing"
-
-
-def _date_text(days: float) -> str:
-    microseconds = np.clip(days * 86_400e6, -9e18, 9e18)
-    return str(np.datetime_as_string(np.datetime64(round(microseconds), "us"), "auto"))
+            table.find_gaps()

@@ -1,0 +1,121 @@
+"""A tree estimator's arguments, checked, and what they make of some training rows."""
+
+import math
+from collections.abc import Mapping
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastml.data._arguments import check_choice, check_integer, check_number, check_numbers
+from fastml.data._class_weights import check_class_weight
+from fastml.data._parts import Parts
+from fastml.data._schema import LevelWeights, Schema
+from fastml.data._targets import warn_about_classes
+from fastml.runtime._jit import Array, Floats
+from fastml.runtime._limits import warn
+from fastml.tree.growth._rules import Rules
+from fastml.tree.growth._statistic import Statistic
+from fastml.tree.table._preparation import Options, Plan, make_plan
+from fastml.tree.table._survey import Census
+from fastml.tree.table._weights import WeightRange
+
+CATEGORY_SPLITS, GAP_SIDES = ("one", "subset"), ("no", "best")
+MOST_THRESHOLDS = 65_534
+_FEW_ROWS = 5
+
+
+def check_betas(name: str, betas: Any) -> Floats:
+    values = check_numbers(name, betas, high=1)
+    if not values.all():
+        raise ValueError(f"{name} must be above 0 and at most 1, got {betas!r}")
+    return values
+
+
+class Recipe(NamedTuple):
+    options: Options
+    max_depth: int
+    min_samples_leaf: float
+    min_weight_fraction_leaf: float
+    min_gain: float
+    tries_gaps: bool
+    shrinkage: float
+
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any]) -> "Recipe":
+        def optional(check: Any, name: str, default: float, *limits: int) -> Any:
+            return default if arguments[name] is None else check(name, arguments[name], *limits)
+
+        check_class_weight(class_weight := arguments.get("class_weight"))
+        options = Options(
+            class_weight,
+            optional(check_integer, "max_thresholds", MOST_THRESHOLDS, 1),
+            check_integer("max_categories", arguments["max_categories"], 1),
+            arguments["categorical_features"],
+            arguments["attributes"],
+            check_choice("category_splits", arguments["category_splits"], CATEGORY_SPLITS)
+            == "subset",
+        )
+        return cls(
+            options,
+            optional(check_integer, "max_depth", 2**62, 0),
+            optional(check_number, "min_samples_leaf", 0.0),
+            check_number("min_weight_fraction_leaf", arguments["min_weight_fraction_leaf"], 0, 0.5),
+            check_number("min_gain", arguments["min_gain"]),
+            check_choice("gap_side", arguments["gap_side"], GAP_SIDES) == "best",
+            check_number("shrinkage", arguments["shrinkage"]),
+        )
+
+    def plan(self, parts: Parts, all_classes: Array | None, quiet: bool) -> Plan:
+        """In a fold, `all_classes` also has those that only other rows have."""
+        plan = make_plan(parts, self.options)
+        check_class_weight(
+            self.options.class_weight, plan.census.classes if all_classes is None else all_classes
+        )
+        if not quiet:
+            self.review(plan.binner.layout.schema, plan.levels, plan.census)
+        return plan
+
+    def rules(self, weights: WeightRange, plan: Plan) -> Rules:
+        """For rows of these `weights`."""
+
+        def in_units(weight: float) -> int:
+            if weight <= weights.unit:
+                return 1
+            units = Fraction(weight * (1 - 1e-13)) / Fraction(weights.unit)  # 0.07 × 100 is 7.
+            return min(max(1, math.ceil(units)), 2**62)
+
+        lightest = max(self.min_weight_fraction_leaf * weights.total, self.min_samples_leaf)
+        row = 1 if weights.whole else weights.total / plan.census.n_rows
+        row *= max([1, *(plan.factors or {}).values()])
+        few = in_units(_FEW_ROWS * row) if self.options.follows_orders else 0
+        centred = not len(plan.census.classes)
+        return Rules(
+            1.0, self.max_depth, in_units(lightest), self.min_gain, few, self.tries_gaps, centred
+        )
+
+    def review(self, schema: Schema, levels: LevelWeights, census: Census) -> None:
+        """Warn of what is doubtful."""
+        self.options.warn_about_levels(schema, levels)
+        warn_about_classes(census.classes, census.n_rows)
+        least, (total, lightest, _, whole) = self.min_samples_leaf, census.weights
+        if 0 < least < 1 and whole and lightest >= 1:
+            problem = "has no effect, as every row weighs at least 1"
+        elif least >= 1 and (10 * total < census.n_rows or total < 2 * least <= census.n_rows):
+            problem = f"is large here, as a row weighs only {total / census.n_rows:.1g} on average"
+        else:
+            return
+        warn(
+            f"min_samples_leaf={least:g} is a weight, and {problem}; for a share of the total "
+            "weight, use min_weight_fraction_leaf"
+        )
+
+
+def statistic_of(plan: Plan) -> Statistic:
+    census, unit = plan.census, plan.weights.unit
+    if len(census.classes):
+        return Statistic(len(census.classes), unit)
+    n_counts = float(np.float64(plan.weights.total) / unit)
+    return Statistic.of_targets(
+        unit, census.spread.centre, census.spread.distance, n_counts, census.n_rows
+    )
