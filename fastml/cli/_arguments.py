@@ -8,8 +8,10 @@ from typing import Any, NoReturn
 
 import fastml
 from fastml.io.data_files._dialect import Dialect
-from fastml.selection._beta_search import SCORINGS
+from fastml.portable.sql._dialects import DIALECTS
+from fastml.selection import _beta_search, _measures
 from fastml.selection._pruning_curve import RULES
+from fastml.tree._recipe import CATEGORY_SPLITS, GAP_SIDES, MOST_THRESHOLDS
 from fastml.tree.fitted._pruning import RISKS
 from fastml.tree.fitted._votes import RESOLVERS
 
@@ -17,6 +19,8 @@ CLASSIFY, REGRESS = "classify", "regress"
 MODELS: dict[str, dict[str, Any]] = {
     "tree": {CLASSIFY: fastml.TreeClassifier},
     "one-vs-rest": {CLASSIFY: fastml.OneVsRestTreeClassifier},
+    "regression-tree": {REGRESS: fastml.TreeRegressor},
+    "forest": {CLASSIFY: fastml.ForestClassifier, REGRESS: fastml.ForestRegressor},
     "ridge": {REGRESS: fastml.Ridge},
     "logistic": {CLASSIFY: fastml.LogisticRegression},
     "additive": {CLASSIFY: fastml.AdditiveClassifier, REGRESS: fastml.AdditiveRegressor},
@@ -42,6 +46,30 @@ def fill(text: str) -> str | float:
 
 def weights(text: str) -> Any:
     return text if text == "balanced" else dict(json.loads(text))
+
+
+def costs(text: str) -> Any:
+    if not isinstance(given := json.loads(text), dict | list):
+        raise ValueError
+    return given
+
+
+def thresholds(text: str) -> int:
+    return MOST_THRESHOLDS if text.lower() in ("all", "none") else int(text)
+
+
+def amount(text: str) -> int | float:
+    return int(text) if text.isdecimal() else float(text)
+
+
+def features(text: str) -> str | float:
+    return (
+        text
+        if text in ("sqrt", "log2")
+        else 1.0
+        if text.lower() in ("all", "none")
+        else amount(text)
+    )
 
 
 def pairs(text: str) -> Any:
@@ -77,7 +105,15 @@ _MODEL_FLAGS: dict[str, dict[str, Any]] = {
     "prune_risk": {"choices": RISKS, "help": "trees"},
     "attributes": {**_COLUMNS, "help": "trees: test only these columns"},
     "class_weight": {"type": weights, "help": 'classes: balanced, or JSON such as {"yes": 3}'},
-    "max_thresholds": {"type": int, "help": "trees: for each numeric column"},
+    "costs": {"type": costs, "help": 'classes: JSON such as {"yes": 5}, or a matrix'},
+    "max_thresholds": {"type": thresholds, "help": "trees: for each numeric column, or all"},
+    "category_splits": {"choices": CATEGORY_SPLITS, "help": "trees: test one level, or a set"},
+    "gap_side": {"choices": GAP_SIDES, "help": "trees: where a gap in a number goes"},
+    "shrinkage": {"type": float, "help": "trees: draw each node toward its parent"},
+    "n_estimators": {"type": int, "help": "forest: the trees"},
+    "max_features": {"type": features, "help": "forest: sqrt, log2, all, a count or a share"},
+    "bootstrap": {**_SWITCH, "help": "forest"},
+    "max_samples": {"type": amount, "help": "forest: a tree's draws, as a count or a share"},
     "resolver": {"choices": RESOLVERS, "help": "one-vs-rest"},
     "prototype_size": {"type": int, "help": "one-vs-rest"},
     "alpha": {"type": float, "help": "ridge, logistic: the penalty λ"},
@@ -130,7 +166,7 @@ def _add_training_flags(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--model", choices=MODELS, required=True)
     parser.add_argument(
-        "--task", choices=[CLASSIFY, REGRESS], help="additive: by default the target's kind"
+        "--task", choices=[CLASSIFY, REGRESS], help="additive, forest: by default the target's kind"
     )
     parser.add_argument("--random-state", type=int, default=0, help="seeds folds and ties")
     add = parser.add_argument_group("the model's arguments").add_argument
@@ -142,6 +178,9 @@ def _add_training_flags(parser: argparse.ArgumentParser) -> None:
 def _add_report_flags(parser: argparse.ArgumentParser, folds: str) -> None:
     _add_training_flags(parser)
     parser.add_argument("--cv", type=int, metavar="FOLDS", help=f"by default {folds}")
+    folding = parser.add_mutually_exclusive_group().add_argument
+    folding("--groups", metavar="COL", help="keep the rows of each of its values in one fold")
+    folding("--time-ordered", action="store_true", help="test only on rows after the training rows")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     parser.add_argument("--plots", type=Path, metavar="DIR", help="write pictures into this folder")
 
@@ -152,19 +191,33 @@ def _add_search_flags(parser: argparse.ArgumentParser) -> None:
     add(
         "--search",
         choices=["beta", "pruning", "alpha"],
-        help="by default: pruning for tree, beta for one-vs-rest, else alpha",
+        help="by default: pruning for a single tree, beta for one-vs-rest, else alpha",
     )
     add("--betas", type=numbers, help="beta: the candidates, with commas")
     add("--per-class", action="store_true", default=None, help="beta: one for each class")
-    add("--scoring", choices=SCORINGS, help="beta")
+    add(
+        "--scoring",
+        choices=[*_beta_search.SCORINGS, *_measures.SCORINGS, _measures.RMSE],
+        help="beta: the first two; pruning: the rest",
+    )
     add("--outer-cv", type=int, metavar="FOLDS", help="beta: also score the search itself")
     add("--rule", choices=RULES, help="pruning: by default 1se")
     add("--alphas", type=numbers, help="alpha: the candidates, with commas")
 
 
+def _add_export_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model_file", type=Path, metavar="MODEL")
+    add("--format", choices=["sql", "onnx"], required=True)
+    add("--output", type=Path, metavar="FILE", help="by default, standard output")
+    add("--dialect", choices=DIALECTS, help="sql: by default duckdb")
+    add("--table", help="sql: what to select from; by default data")
+    add("--keep", **_COLUMNS, help="sql: pass these columns through")
+
+
 def make_parser() -> argparse.ArgumentParser:
     parser = _Parser(
-        prog="fastml", description="Fast, readable models: trees, linear and additive."
+        prog="fastml", description="Fast, readable models: trees, forests, linear and additive."
     )
     parser.add_argument("--version", action="version", version=fastml.__version__)
     commands = parser.add_subparsers(dest="command", required=True)
@@ -186,11 +239,17 @@ def make_parser() -> argparse.ArgumentParser:
     predict.add_argument("model_file", type=Path, metavar="MODEL")
     _add_file_flags(predict)
     predict.add_argument("--output", type=Path, metavar="CSV", help="by default, standard output")
+    predict.add_argument("--probabilities", action="store_true", help="add one column a class")
+    predict.add_argument("--keep", **_COLUMNS, default=[], help="copy these columns, such as an id")
+    predict.add_argument("--explain", action="store_true", help="add each column's contribution")
+    _add_export_flags(command("export", "write a saved model as SQL or ONNX"))
+    command("compile", "fill the cache of kernels, for an image or a cluster")
     show = command("show", "print a saved model")
     show.add_argument("model_file", type=Path, metavar="MODEL")
     show.add_argument(
         "--format", choices=["text", "rules", "dot"], default="text", help="for trees"
     )
+    show.add_argument("--tree", type=int, metavar="N", help="of a forest, this one, from 0")
     show.add_argument("--max-depth", type=int, help="for text and dot: show only the top")
     show.add_argument("--plots", type=Path, metavar="DIR", help="draw the model into this folder")
     return parser

@@ -12,22 +12,26 @@ from sklearn.base import is_classifier
 import fastml
 from fastml.cli._arguments import dialect_of, flag
 from fastml.cli._output import Pictures, as_json, as_text, contents_of, describe
+from fastml.cli._predicting import Outputs
 from fastml.cli._training import Training, with_progress
+from fastml.data._arguments import check_integer
+from fastml.forest._base import BaseForest
 from fastml.io._atomic import replacing
-from fastml.io.data_files._csv_output import write_predictions
+from fastml.io.data_files._csv_output import write_columns
 from fastml.io.data_files._dialect import Reading
 from fastml.io.data_files._prediction_files import PredictionFiles
 from fastml.selection._alpha_search import tune_alpha
 
 _SEARCHES = {  # The default first.
     "tree": ("pruning", "beta"),
+    "regression-tree": ("pruning",),
     "one-vs-rest": ("beta", "pruning"),
     "ridge": ("alpha",),
     "logistic": ("alpha",),
 }
 _SEARCH_FLAGS = {
     "beta": ("betas", "per_class", "scoring", "outer_cv"),
-    "pruning": ("rule",),
+    "pruning": ("rule", "scoring"),
     "alpha": ("alphas",),
 }
 _SEARCHED = {"beta": "beta", "pruning": "prune_alpha", "alpha": "alpha"}
@@ -43,8 +47,19 @@ def _check_output(output: Path | None, inputs: Sequence[Path]) -> None:
         raise ValueError(f"--output {output} would overwrite an input")
 
 
-def _folds(args: Namespace) -> dict[str, Any]:
-    return {"cv": 10 if args.cv is None else args.cv, "random_state": args.random_state}
+def _read_folds(args: Namespace, training: Training) -> tuple[Any, Any, dict[str, Any]]:
+    """X, y and the arguments that cut them into folds."""
+    (X, y, weights), groups = training.read_all()
+    cv: Any = 10 if args.cv is None else args.cv
+    if args.time_ordered:
+        from sklearn.model_selection import TimeSeriesSplit
+
+        cv = TimeSeriesSplit(check_integer("--cv", cv, 2))
+    return (
+        X,
+        y,
+        {"cv": cv, "random_state": args.random_state, "groups": groups, "sample_weight": weights},
+    )
 
 
 def train(args: Namespace) -> None:
@@ -57,10 +72,10 @@ def train(args: Namespace) -> None:
 
 def cv(args: Namespace) -> None:
     training, pictures = Training(args), Pictures(args.plots)
-    X, y, weights = training.read_all()
-    report = fastml.cross_validate(training.model, X, y, sample_weight=weights, **_folds(args))
+    X, y, folds = _read_folds(args, training)
+    report = fastml.cross_validate(training.model, X, y, **folds)
     print(as_json(report) if args.json else report)
-    pictures.of_result(report)
+    pictures.of_report(report)
     if not is_classifier(training.model):
         pictures.of_target(y)
 
@@ -89,16 +104,24 @@ def tune(args: Namespace) -> None:
         training.model = fastml.RidgeCV(
             cv=args.cv, random_state=args.random_state, **options, **shared
         )
-        result = best = training.fit()
+        if args.groups or args.time_ordered:
+            X, y, folds = _read_folds(args, training)
+            training.model.cv = folds["cv"]
+            result = best = training.model.fit(X, y, folds["sample_weight"], groups=folds["groups"])
+        else:
+            result = best = training.fit()
     else:
-        X, y, weights = training.read_all()
-        common = {"sample_weight": weights, **_folds(args)}
+        X, y, common = _read_folds(args, training)
+        if args.time_ordered and "outer_cv" in options:
+            options["outer_cv"] = type(common["cv"])(options["outer_cv"])
         if search != "pruning":
             tuner: Any = fastml.tune_beta if search == "beta" else tune_alpha
             result = tuner(model, X, y, **common, **options)
             best = result.best_estimator
         else:
-            result = fastml.pruning_curve(model, X, y, risk=model.prune_risk, **common)
+            result = fastml.pruning_curve(
+                model, X, y, risk=args.prune_risk, scoring=options.pop("scoring", None), **common
+            )
             best, chosen = (
                 result.best_estimator(**options),
                 {"best_index": result.best_index(**options)},
@@ -111,26 +134,63 @@ def tune(args: Namespace) -> None:
         pictures.of_model(best)
 
 
+def _writing(output: Path | None) -> Any:
+    return replacing(output) if output else contextlib.nullcontext(sys.stdout.buffer)
+
+
 def predict(args: Namespace) -> None:
     _check_output(args.output, [args.model_file, *args.data])
     model = fastml.load(args.model_file)
     trained = getattr(model, "_reading", Reading())
-    files = PredictionFiles(model._schema, trained, dialect_of(args), args.drop)
-    tables = (table for path in args.data for table in files.read(path))
-    n_outputs = max(getattr(model, "_target_shape", ()), default=1)
-    with (
-        replacing(args.output) if args.output else contextlib.nullcontext(sys.stdout.buffer) as file
-    ):
-        write_predictions(file, map(model.predict, with_progress(tables)), n_outputs)
+    files = PredictionFiles(model._schema, trained, dialect_of(args), args.drop, args.keep)
+    outputs, batches = (
+        Outputs(model, args),
+        (rows for path in args.data for rows in files.read(path)),
+    )
+    with _writing(args.output) as file:
+        write_columns(file, outputs.names, (outputs.of(*rows) for rows in with_progress(batches)))
+
+
+def export(args: Namespace) -> None:
+    _check_output(args.output, [args.model_file])
+    options = {
+        name: value for name in ("dialect", "table", "keep") if (value := getattr(args, name))
+    }
+    if args.format == "onnx" and options:
+        raise ValueError(f"{flag(next(iter(options)))} does not apply to --format onnx")
+    if args.format == "onnx" and not args.output and sys.stdout.isatty():
+        raise ValueError("ONNX is binary; pass --output FILE")
+    model = fastml.load(args.model_file)
+    content = (
+        fastml.export_onnx(model)
+        if args.format == "onnx"
+        else fastml.export_sql(model, **options).encode()
+    )
+    with _writing(args.output) as file:
+        file.write(content)
+
+
+def compile(args: Namespace) -> None:
+    print(f"The kernels are in {fastml.precompile()}.")
 
 
 def show(args: Namespace) -> None:
-    model = fastml.load(args.model_file)
+    shown = model = fastml.load(args.model_file)
+    if args.tree is not None:
+        if not isinstance(model, BaseForest) or not 0 <= args.tree < len(model.trees_):
+            raise ValueError(
+                f"--tree {args.tree} is none of a forest's trees, in a {describe(model)}"
+            )
+        shown = model.trees_[args.tree]
+    elif isinstance(model, BaseForest) and args.format != "text":
+        raise ValueError(
+            f"a forest is many trees; choose one for --format {args.format}, as --tree 0"
+        )
     if args.format == "dot":
-        text = fastml.export_dot(model, max_depth=args.max_depth)
+        text = fastml.export_dot(shown, max_depth=args.max_depth)
     elif args.format == "rules":
-        text = fastml.export_rules(model)
+        text = fastml.export_rules(shown)
     else:
-        text = f"{describe(model)}\n\n{contents_of(model, args.max_depth)}"
+        text = f"{describe(model)}\n\n{contents_of(shown, args.max_depth)}"
     print(text, end="")
-    Pictures(args.plots).of_model(model)
+    Pictures(args.plots).of_model(shown)

@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+import time
 from argparse import Namespace
 from collections.abc import Iterator
 from typing import Any
@@ -9,7 +10,8 @@ from typing import Any
 from numba.core import event
 
 import fastml
-from fastml.cli._output import Pictures, as_text, describe
+from fastml._results import format_table, sections_as_text
+from fastml.cli._output import Pictures
 
 
 class _CompileNotice(event.Listener):
@@ -19,7 +21,7 @@ class _CompileNotice(event.Listener):
         if not self.shown:
             self.shown = True
             print(
-                "Compiling kernels for the first time; later runs load them from a cache.",
+                "Compiling kernels, for some seconds a model; later runs load them from a cache.",
                 file=sys.stderr,
             )
 
@@ -37,32 +39,59 @@ def compile_notice(wanted: bool) -> Iterator[None]:
         yield
 
 
+def _waiting_for(what: str) -> None:
+    """On a terminal, the next line takes this one's place."""
+    print(f"… {what}", end="\x1b[K\r" if sys.stderr.isatty() else "\n", file=sys.stderr, flush=True)
+
+
+def _say(text: str) -> None:
+    print("\x1b[K" * sys.stderr.isatty(), end="", file=sys.stderr, flush=True)
+    print(text, flush=True)
+
+
 def demo(args: Namespace) -> None:
-    from sklearn.datasets import load_diabetes, load_digits
+    from sklearn.datasets import load_diabetes
 
-    pictures = Pictures(args.plots)
+    pictures, patients = Pictures(args.plots), load_diabetes(scaled=False)
+    X, progress = dict(zip(patients.feature_names, patients.data.T)), patients.target
+    worse = (progress > 200).choose(["stable", "worse"])
+    _say(f"{len(progress)} diabetes patients, 10 measurements, and how the disease progressed.")
 
-    def section(title: str, result: Any) -> Any:
-        print(f"\n== {title} ==\n{as_text(result)}", flush=True)
-        pictures.of_result(result)
-        return result
+    _waiting_for("growing a tree, and cross-validating every way to prune it")
+    pictures.of_result(curve := fastml.pruning_curve(fastml.TreeRegressor(), X, progress))
+    _say(f"\n== A pruned regression tree ==\n{fastml.export_text(tree := curve.best_estimator())}")
+    models = {
+        "pruned tree": (tree, fastml.TreeClassifier(max_depth=3, shrinkage=20)),
+        "ridge, logistic": (fastml.RidgeCV(standardize=True), fastml.LogisticRegression()),
+        "additive": (fastml.AdditiveRegressor(), fastml.AdditiveClassifier()),
+        "forest": (fastml.ForestRegressor(), fastml.ForestClassifier()),
+    }
+    rows = []
+    for name, (regressor, classifier) in models.items():
+        _waiting_for(f"cross-validating: {name}")
+        amounts, classes = (
+            fastml.cross_validate(regressor, X, progress, cv=5),
+            fastml.cross_validate(classifier, X, worse, cv=5),
+        )
+        start = time.perf_counter()
+        regressor.fit(X, progress)
+        rows.append(
+            [
+                name,
+                f"{amounts.rmse:.1f}",
+                f"{classes.roc_auc:.3f}",
+                f"{1e3 * (time.perf_counter() - start):.0f} ms",
+            ]
+        )
+        pictures.of_model(regressor)
+    rows.append(["baseline", f"{amounts.baseline:.1f}", "0.500", ""])
+    heading = ["model", "RMSE", "AUC for over 200", "one fit"]
+    _say(f"== Every family, cross-validated ==\n{format_table(heading, rows)}")
+    pictures.of_report(classes)
 
-    pixels, digits = load_digits(return_X_y=True)
-    X = {f"pixel_{at // 8}_{at % 8}": column > 7 for at, column in enumerate(pixels.T)}
-    print(f"Digits: {len(digits):,} images of 8 × 8 pixels, each made 0 or 1.", flush=True)
-    curve = fastml.pruning_curve(fastml.TreeClassifier(), X, digits)
-    tree = section("Prune one tree", curve).best_estimator()
-    print(f"\n{describe(tree)}\n{fastml.export_text(tree, max_depth=2)}", end="")
-    search = fastml.tune_beta(fastml.OneVsRestTreeClassifier(), X, digits)
-    trees = section("Tune β for one tree a digit", search).best_estimator
-    section("Cross-validate those trees", fastml.cross_validate(trees, X, digits))
-    pictures.of_model(tree)
-    pictures.of_model(trees)
-
-    patients, progress = load_diabetes(return_X_y=True)
-    print(f"\nDiabetes: {len(progress)} patients, and how the disease progressed.", flush=True)
-    ridge = section("Tune λ for ridge, by leave-one-out", fastml.RidgeCV().fit(patients, progress))
-    section(
-        "Cross-validate it", fastml.cross_validate(fastml.Ridge(ridge.alpha_), patients, progress)
-    )
-    pictures.of_target(progress)
+    _waiting_for("explaining a prediction")
+    reasons = fastml.explain(models["additive"][0], {name: cells[0] for name, cells in X.items()})
+    expected = reasons.base + reasons.values.sum()
+    _say(f"\n== Why the additive model expects {expected:.0f} for the first patient ==")
+    _say(sections_as_text([reasons._sections()[1][:6]]))
+    _say("\nexport_sql(model) and export_onnx(model) take any of them out of Python.")

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 import fastml
-from fastml._results import format_table, printable, scale_note
+from fastml._results import format_table, printable, scale_note, sections_as_text
+from fastml.forest._base import BaseForest
 from fastml.linear._model import LinearModel, NoUncertaintyError
 from fastml.linear._summary import INTERCEPT
 from fastml.linear.additive._estimators import BaseAdditive
@@ -15,11 +16,12 @@ from fastml.selection._alpha_search import AlphaSearch
 
 _JSON_FIELDS: dict[type, str] = {
     fastml.ClassificationReport: (
-        "accuracy classes confusion_matrix precision recall f_score fold_scores"
+        "accuracy classes confusion_matrix precision recall f_score fold_scores "
+        "balanced_accuracy roc_auc log_loss brier cost baseline baselines"
     ),
-    fastml.RegressionReport: "rmse r2 target_transform fold_scores",
+    fastml.RegressionReport: "rmse r2 target_transform fold_scores mae baseline baselines",
     fastml.BetaSearch: "scoring best_beta best_score held_out_score betas scores",
-    fastml.PruningCurve: "risk alphas n_leaves train_error cv_error cv_standard_error",
+    fastml.PruningCurve: "risk alphas n_leaves train_error cv_error cv_standard_error scoring",
     AlphaSearch: "best_alpha alphas log_loss",
     fastml.RidgeCV: "alpha_ target_transform alphas_ cv_rmse_",
 }
@@ -38,6 +40,9 @@ def as_json(result: Any, **more: Any) -> str:
         name.rstrip("_"): getattr(result, name) for name in _JSON_FIELDS[type(result)].split()
     }
     values = {name: value() if callable(value) else value for name, value in fields.items()}
+    values |= {
+        name: None for name, value in values.items() if isinstance(value, float) and value != value
+    }
     return json.dumps(more | values, default=lambda value: value.tolist())
 
 
@@ -64,7 +69,8 @@ def describe(model: Any) -> str:
             f"{len(model._model.layout.pairs)} of them pairs",
         ]
     else:
-        facts += [f"{model.get_n_leaves():,} leaves", f"depth {model.get_depth()}"]
+        facts += [f"{len(model.trees_):,} trees"] if isinstance(model, BaseForest) else []
+        facts += [f"{model.get_n_leaves():,} leaves{scale}", f"depth {model.get_depth()}"]
     return f"{type(model).__name__} on {model.n_features_in_:,} columns: {', '.join(facts)}"
 
 
@@ -75,12 +81,25 @@ def _weight_table(model: Any) -> str:
     return format_table(["column", *["weight"] * weights.shape[1]], rows)
 
 
+def _forest_table(forest: Any) -> str:
+    shares, score = forest.feature_importances_, getattr(forest, "oob_score_", None)
+    ranked = np.argsort(-shares, kind="stable")[:40]
+    rows = ([printable(forest._schema.name(at)), f"{shares[at]:.4f}"] for at in ranked)
+    measure = "accuracy" if hasattr(forest, "classes_") else "R²"
+    heading = [] if score is None else [f"out-of-bag {measure} {score:.4f}"]
+    return sections_as_text(
+        [*heading, [["column", "importance"], *rows], "--tree N shows one tree.\n"]
+    )
+
+
 def contents_of(model: Any, max_depth: int | None) -> str:
     """What a model has learnt, as text."""
+    if isinstance(model, BaseForest):
+        return _forest_table(model)
     if not isinstance(model, LinearModel):
         return fastml.export_text(model, max_depth=max_depth)
     try:
-        return model.summary()._as_text() + "\n"
+        return sections_as_text(model.summary()._sections(None)) + "\n"
     except NoUncertaintyError:
         return _weight_table(model) + "\n"
 
@@ -106,11 +125,29 @@ class Pictures:
         if self.folder is not None:
             self._write(self.folder, _PICTURE_NAMES[type(result)], result.plot(**options))
 
+    def of_report(self, report: Any) -> None:
+        self.of_result(report)
+        kinds = ["residuals"] if isinstance(report, fastml.RegressionReport) else []
+        if getattr(report, "brier", None) is not None:
+            kinds = [
+                "roc",
+                "precision_recall",
+                "calibration",
+                *["cost"] * (len(report.classes) == 2),
+            ]
+        for kind in kinds:
+            if self.folder is not None:
+                self._write(self.folder, kind.replace("_", "-"), report.plot(kind=kind))
+
     def of_model(self, model: Any) -> None:
         if self.folder is None:
             return
         if isinstance(model, LinearModel):
             self._write(self.folder, "effects", model.summary().plot())
+        elif isinstance(model, BaseForest):
+            self._write(self.folder, "importances", model.plot())
+            if model.bootstrap:
+                self._write(self.folder, "out-of-bag", self.plot.oob_curve(model))
         else:
             name = "trees" if isinstance(model, fastml.OneVsRestTreeClassifier) else "tree"
             name = "terms" if isinstance(model, BaseAdditive) else name

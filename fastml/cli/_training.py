@@ -4,6 +4,7 @@ import argparse
 import itertools
 import warnings
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -27,7 +28,7 @@ def with_progress(batches: Iterable[_Rows]) -> Iterator[_Rows]:
     with tqdm(desc="reading", unit=" rows", unit_scale=True, disable=None, leave=False) as bar:
         for batch in batches:
             yield batch
-            bar.update(len(batch.table if isinstance(batch, Batch) else batch))  # type: ignore[arg-type]
+            bar.update(len(batch.table))  # type: ignore[attr-defined]
 
 
 def _peek(batches: Iterator[Batch], count: int) -> list[Batch]:
@@ -47,6 +48,7 @@ def _files(args: argparse.Namespace, classifying: bool) -> TrainingFiles:
         categorical=args.categorical_features,
         weight=args.weight,
         skip_missing_targets=args.skip_missing_targets,
+        groups=getattr(args, "groups", None),
     )
 
 
@@ -55,7 +57,7 @@ def _task(args: argparse.Namespace) -> str:
     tasks = list(MODELS[args.model])
     if args.task or len(tasks) == 1:
         return args.task or tasks[0]
-    if args.log_target or args.class_weight:
+    if args.log_target or args.class_weight or args.costs:
         return REGRESS if args.log_target else CLASSIFY
     with warnings.catch_warnings(action="ignore"):  # Training will give those that apply.
         try:
@@ -87,9 +89,10 @@ class Training:
         model, schema = self.model, first.table.schema
         if self.files.categorical:
             model.categorical_features = [schema.name(at) for at in schema.category_columns]
-        if isinstance(getattr(model, "class_weight", None), dict):
-            label = (tidy_text if self.files.tidy else str) if first.y.dtype == object else float
-            model.class_weight = {label(key): value for key, value in model.class_weight.items()}
+        label: Any = (tidy_text if self.files.tidy else str) if first.y.dtype == object else float
+        for name in "class_weight", "costs":
+            if isinstance(given := getattr(model, name, None), dict):
+                setattr(model, name, {label(key): value for key, value in given.items()})
 
     def save(self, model: Any, path: Path) -> None:
         """With how the files were read, so that `predict` reads new ones alike."""
@@ -98,10 +101,20 @@ class Training:
             model._name_target(self.files.target_name)
         save(model, path)
 
-    def read_all(self) -> Batch:
-        batches = _peek(with_progress(self.files), 2**62)
-        self._adapt(batches[0])
-        return Batch.concatenate(batches)
+    def read_all(self) -> tuple[Batch, Any]:
+        """The rows, and the code of each one's group or None."""
+        batch, groups = Batch.concatenate(_peek(with_progress(self.files), 2**62)), None
+        if self.files.groups:
+            schema, categories = batch.table.schema, dict(batch.table.categories)
+            groups, levels = categories.pop(len(schema.kinds) - 1)
+            if None in levels:
+                raise ValueError(f"--groups {self.files.groups} has gaps; give every row a group")
+            schema = replace(
+                schema, names=schema.names and schema.names[:-1], kinds=schema.kinds[:-1]
+            )
+            batch = batch._replace(table=replace(batch.table, schema=schema, categories=categories))
+        self._adapt(batch)
+        return batch, groups
 
     def fit(self) -> Any:
         """In memory if the files hold just one batch, and else a batch at a time."""

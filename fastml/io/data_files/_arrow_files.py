@@ -5,8 +5,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from fastml.data._cells import as_cells
 from fastml.data._columns import read_column
+from fastml.data._levels import Category, Ordered
 from fastml.data._schema import CATEGORY, EMPTY, NUMBER, Schema
 from fastml.data._table import Table
 from fastml.io.data_files._dialect import Dialect
@@ -17,7 +20,7 @@ from fastml.runtime._extras import needs
 with needs("pyarrow", "reading CSV and Parquet"):
     import pyarrow as pa
 
-from fastml.io.data_files._cells import LABEL, FileColumn
+from fastml.io.data_files._cells import KEPT, LABEL, FileColumn
 from fastml.io.data_files._delimited import DelimitedFile
 from fastml.io.data_files._head import Sought, encoding_error
 from fastml.io.data_files._numbers import DecimalMark, UnsettledError
@@ -52,7 +55,9 @@ class ArrowFile:
         if isinstance(self.source, DelimitedFile):
             raw: Iterator[Any] = (batch.select(places) for batch in self.source.batches())
         else:
-            raw = self.source.batches([self.names.all[at] for at in places], piece, size)
+            order = {at: place for place, at in enumerate(dict.fromkeys(places))}
+            raw = self.source.batches([self.names.all[at] for at in order], piece, size)
+            raw = (batch.select([order[at] for at in places]) for batch in raw)
         for batch in raw:
             if held and batch.schema != held[0].schema:  # Files of one folder may differ in types.
                 yield _joined(held)
@@ -82,15 +87,25 @@ class ArrowFile:
             yield [read[at] for at in range(len(columns))]
 
     def _cells(self, column: FileColumn, cells: Any, declared: bool, last_chance: bool) -> Cells:
+        if column.role == KEPT:
+            values = _as_text(column, cells) if cells.type in _TEXT_TYPES else cells
+            return KEPT, np.array(
+                [None if v is None else str(v) for v in values.to_pylist()], object
+            )
         if pa.types.is_dictionary(cells.type):
             if column.kind == EMPTY and not column.fitted:
                 column.kind = CATEGORY
+            if cells.type.ordered and column.kind == CATEGORY:
+                both = pa.concat_arrays([cells.dictionary, cells.dictionary_decode()])
+                codes, levels = self._cells(column, both, declared, last_chance)[1]
+                declared_codes, codes = np.split(codes, [len(cells.dictionary)])
+                order = Ordered(dict.fromkeys(levels[code] for code in declared_codes))
+                return CATEGORY, Category.concatenate(
+                    [Category(codes[:0], order), Category(codes, levels)]
+                )
             cells = cells.dictionary_decode()
         if cells.type in _TEXT_TYPES:
-            try:
-                texts = cells.cast(pa.string())
-            except pa.ArrowInvalid:
-                raise encoding_error(f"column {column.name!r}", column.dialect) from None
+            texts = _as_text(column, cells)
             kept = column.read_declared(texts) if declared else None
             return kept or column.read(texts, self.mark, last_chance)
         if pa.types.is_nested(cells.type):
@@ -100,6 +115,13 @@ class ArrowFile:
         known = None if column.kind == EMPTY and not column.fitted else column.kind
         column.kind, read = read_column(column.name, pa.chunked_array([cells]), known, column.tidy)
         return column.kind, read
+
+
+def _as_text(column: FileColumn, cells: Any) -> Any:
+    try:
+        return cells.cast(pa.string())
+    except pa.ArrowInvalid:
+        raise encoding_error(f"column {column.name!r}", column.dialect) from None
 
 
 def _joined(batches: list[Any]) -> list[Any]:

@@ -24,7 +24,8 @@ from fastml.runtime._limits import warn
 
 LABEL_GAPS = ("", "?", "na", "n/a", "#n/a", "nan", "null", "<na>", "\\n")
 GAPS = (*LABEL_GAPS, "none", "nil", "nat", "n.a.", "-", "--", "–", "—", ".")
-FEATURE, LABEL, AMOUNT = "feature", "label", "amount"  # An amount is a target or a weight.
+# An amount is a target or a weight. A kept column is passed on as it is written.
+FEATURE, LABEL, AMOUNT, KEPT = "feature", "label", "amount", "kept"
 
 _FEW_LEVELS = 12
 _WHOLE = re.compile(r"(-?\d+)\.0+")

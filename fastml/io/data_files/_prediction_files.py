@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from fastml.data._reading import read_like
 from fastml.data._schema import CATEGORY, EMPTY, Schema
@@ -16,6 +16,13 @@ from fastml.io.data_files._names import Names, looks_like_data, naming
 from fastml.runtime._limits import warn
 
 
+class Rows(NamedTuple):
+    """What the model reads, and the text of the columns that are passed on."""
+
+    table: Table
+    kept: list[Any]
+
+
 @dataclass(frozen=True)
 class PredictionFiles:
     """`flags` override the `trained` reading, which is blank for a model fitted from Python."""
@@ -24,19 +31,24 @@ class PredictionFiles:
     trained: Reading
     flags: Dialect
     dropped: Sequence[str] = ()
+    kept: Sequence[str] = ()
 
     @property
     def _wanted(self) -> Sequence[str]:
         return self.schema.names or [f"x{at}" for at in range(len(self.schema.kinds))]
 
-    def read(self, path: Path) -> Iterator[Table]:
+    def read(self, path: Path) -> Iterator[Rows]:
         with naming(path):
             form = format_of(path, bool(self.flags.separator) or CATEGORY in self.schema.kinds)
             if form not in (ARRAYS, LIBSVM):
                 yield from self._read_either_way(path, form)
                 return
+            if self.kept:
+                raise ValueError("it has no named columns for --keep")
             X = arrays.read_arrays(path, "x")[0] if form == ARRAYS else self._read_libsvm(path)
-            yield read_like(arrays.without_columns(X, self.dropped), self.schema, "fastml")
+            yield Rows(
+                read_like(arrays.without_columns(X, self.dropped), self.schema, "fastml"), []
+            )
 
     def _read_libsvm(self, path: Path) -> Any:
         X, width = arrays.read_libsvm(path)[0], len(self.schema.kinds) + len(self.dropped)
@@ -48,7 +60,7 @@ class PredictionFiles:
             raise ValueError("it counts its indices from 0, and the training files counted from 1")
         return arrays.at_indices(X, range(first, first + width))
 
-    def _read_either_way(self, path: Path, form: str) -> Iterator[Table]:
+    def _read_either_way(self, path: Path, form: str) -> Iterator[Rows]:
         """A file need not be laid out like the training files. If it cannot be read, it may be."""
         plain = self.flags.over(self.trained.dialect, "date_format", "gaps", "quotes")
         remembered = plain.over(self.trained.dialect, "header", "separator", "encoding")
@@ -81,6 +93,11 @@ class PredictionFiles:
     def _places(self, names: Names, has_header: bool) -> list[int]:
         """By name; or in order, if names are lacking and the file has just as many columns."""
         wanted, kept = self._wanted, names.kept(self.dropped)
+        if (
+            len(others := names.kept([*self.dropped, *self.kept])) == len(wanted)
+            and not self.schema.names
+        ):
+            kept = others
         in_order = len(kept) == len(wanted) and set(wanted) != {names.all[at] for at in kept}
         if in_order and not (has_header and self.schema.names):
             if looks_like_data(names.all):
@@ -92,8 +109,9 @@ class PredictionFiles:
             names = Names(self._training_names(len(names.all)))
         return [names.find(name, "which the model needs", by_position=False) for name in wanted]
 
-    def _read_table(self, path: Path, form: str, dialect: Dialect) -> Iterator[Table]:
+    def _read_table(self, path: Path, form: str, dialect: Dialect) -> Iterator[Rows]:
         from fastml.io.data_files._arrow_files import ArrowFile, FileColumn, Sought, as_table
+        from fastml.io.data_files._cells import KEPT
 
         schema, wanted = self.schema, self._wanted
         padded = self.trained.n_columns is None and EMPTY in schema.kinds
@@ -106,8 +124,11 @@ class PredictionFiles:
             levels = {level.strip(): level for level in known} | {level: level for level in known}
             columns.append(FileColumn(name, dialect, schema.tidy, kind, fitted=True, levels=levels))
         places = self._places(file.names, dialect.header is not False or file.text is None)
-        for cells in file.read(columns, places):
-            yield replace(as_table(columns, cells), schema=schema)
+        places += [file.names.find(name, "--keep") for name in self.kept]
+        passed = [FileColumn(name, dialect, False, role=KEPT) for name in self.kept]
+        for cells in file.read(columns + passed, places):
+            table = replace(as_table(columns, cells[: len(columns)]), schema=schema)
+            yield Rows(table, [texts for _, texts in cells[len(columns) :]])
         if file.text and file.text.n_blank_rows:
             warn(
                 f"{path}: {file.text.n_blank_rows:,} rows hold only separators, and get no "

@@ -34,7 +34,10 @@ class Batch(NamedTuple):
 
 @dataclass
 class TrainingFiles:
-    """The first file names the columns, and their first cells fix their kinds."""
+    """The first file names the columns, and their first cells fix their kinds.
+
+    A column of `groups` is read as a category, and comes last in each table.
+    """
 
     paths: Sequence[Path]
     dialect: Dialect
@@ -45,6 +48,7 @@ class TrainingFiles:
     categorical: Sequence[str] = ()
     weight: str | None = None
     skip_missing_targets: bool = False
+    groups: str | None = None
     reading: Reading = field(init=False)
     _columns: list[Any] = field(default_factory=list)
     _indices: range | None = None
@@ -121,11 +125,15 @@ class TrainingFiles:
         special = [names.find(self.target or "", "--target")]
         special += [names.find(self.weight, "--weight")] if self.weight else []
         declared = {names.find(name, "--categorical-features") for name in self.categorical}
-        features = [at for at in names.kept(self.dropped) if at not in special]
+        groups = [names.find(self.groups, "--groups")] if self.groups else []
+        features = [at for at in names.kept(self.dropped) if at not in special + groups]
+        if set(groups) & set(special):
+            raise ValueError("--groups must name another column than the target and the weights")
         if is_position(self.target or "") and file.text and looks_like_data(names.all):
             warn("the first row holds numbers; if it is no header, pass --no-header")
         if not features:
             raise ValueError("there is no column to learn from beside the target")
+        features, declared = features + groups, declared | set(groups)
         self._columns = [
             FileColumn(
                 names.all[at], self.dialect, self.tidy, CATEGORY if at in declared else EMPTY
@@ -149,6 +157,8 @@ class TrainingFiles:
         return [arrays.at_indices(X, self._indices), y, None]
 
     def _read_matrix(self, path: Path, form: str) -> Batch:
+        if self.groups:
+            raise ValueError("it has no named columns for --groups")
         if form == LIBSVM:
             X, y, weights = self._read_libsvm(path)
         else:
