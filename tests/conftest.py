@@ -40,6 +40,12 @@ def adult(data):
     return frame.iloc[:, :-1], frame.iloc[:, -1]
 
 
+@pytest.fixture(scope="session")
+def churn(data):
+    frame = pd.read_csv(data / "tables" / "telco-churn.csv", na_values=" ")
+    return frame.drop(columns=["customerID", "Churn"]), frame["Churn"]
+
+
 @pytest.fixture
 def pyplot():
     from matplotlib import pyplot

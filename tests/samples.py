@@ -78,11 +78,12 @@ def views(model):
 
 
 def assert_same_trees(ours, theirs):
-    assert_array_equal(ours.classes_, theirs.classes_)
+    assert_array_equal(getattr(ours, "classes_", 0), getattr(theirs, "classes_", 0))
     for one, other in zip(views(ours), views(theirs), strict=True):
         assert one.test.tolist() == other.test.tolist()
         assert_allclose(one.counts, other.counts, rtol=1e-9)
         assert_allclose(one.gain, other.gain, atol=1e-11)
+        assert_allclose(one.value, other.value, rtol=1e-9)
 
 
 def assert_matches(view, root):
@@ -110,3 +111,13 @@ def finish(process):
         process.kill()
     assert process.returncode == 0, output
     return output
+
+
+def raw_columns(frame):
+    """As the naive trees take them."""
+    return [
+        cells.to_numpy(float)
+        if cells.dtype.kind in "biuf"
+        else np.array([None if pd.isna(cell) else cell for cell in cells], object)
+        for _, cells in frame.items()
+    ]

@@ -9,27 +9,30 @@ LAYERS = [
     "runtime",
     "data",
     "_metrics",
+    "_scores",
     "_results",
     "tree",
+    "plot",
+    "forest",
     "linear",
     "_export",
+    "portable",
     "selection",
     "io",
-    "plot",
     "distributed",
     "cli",
 ]
 
 
 def imports(path):
-    """What a file imports, apart from inside a `plot` method."""
+    """What a file imports, wherever it does."""
     nodes = [ast.parse(path.read_text(encoding="utf-8"))]
     for node in nodes:
         if isinstance(node, ast.ImportFrom):
-            yield node.module
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
         elif isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
-        elif getattr(node, "name", None) != "plot":
+        else:
             nodes.extend(ast.iter_child_nodes(node))
 
 
@@ -44,7 +47,9 @@ def test_a_layer_imports_only_those_before_it(layer):
 
 
 def test_the_reference_stands_alone():
-    assert not any("fastml" in name for name in imports(ROOT / "tests" / "reference.py"))
+    paths = [*(ROOT / "tests").glob("reference*.py")]
+    assert len(paths) == 2
+    assert not any("fastml" in name for path in paths for name in imports(path))
 
 
 def test_only_the_interface_is_public():

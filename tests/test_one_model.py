@@ -23,6 +23,9 @@ pytestmark = pytest.mark.filterwarnings("ignore:the best alpha")
 MODELS = {
     "tree --class-weight balanced": TreeClassifier(class_weight="balanced"),
     "one-vs-rest --resolver probability": OneVsRestTreeClassifier(resolver="probability"),
+    "regression-tree": fastml.TreeRegressor(),
+    "forest --task classify --n-estimators 4": fastml.ForestClassifier(4),
+    "forest --task regress --n-estimators 4": fastml.ForestRegressor(4),
     "ridge": Ridge(),
     "ridge --no-fit-intercept --fill-missing 1": Ridge(fit_intercept=False, fill_missing=1.0),
     "ridge --standardize": Ridge(standardize=True),

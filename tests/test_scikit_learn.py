@@ -18,6 +18,13 @@ from tests.samples import bits, houses
 FRAME, PRICE, GRADE = houses()
 
 
+def not_for_draws(estimator):
+    """scikit-learn's own forests are excused from the same two."""
+    reason = "a weight makes a row likelier to be drawn, which equals repeating it only on average"
+    names = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
+    return dict.fromkeys(names if getattr(estimator, "bootstrap", False) else (), reason)
+
+
 @parametrize_with_checks(
     [
         TreeClassifier(),
@@ -29,7 +36,12 @@ FRAME, PRICE, GRADE = houses()
         fastml.LogisticRegression(),
         fastml.AdditiveRegressor(),
         fastml.AdditiveClassifier(),
-    ]
+        fastml.TreeRegressor(),
+        fastml.ForestClassifier(5),
+        fastml.ForestRegressor(5),
+        fastml.ForestRegressor(2, bootstrap=False),
+    ],
+    expected_failed_checks=not_for_draws,
 )
 def test_estimator_checks(estimator, check):
     check(estimator)

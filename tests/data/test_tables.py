@@ -12,7 +12,6 @@ from scipy import sparse
 
 import fastml
 from fastml import FastmlWarning, OneVsRestTreeClassifier, Ridge, TreeClassifier
-from fastml.data._sorting import sort_lines
 from tests import reference
 from tests.samples import assert_same_trees, houses, seeds
 
@@ -115,19 +114,6 @@ def test_numbers_equal_their_explicit_bits(seed, layout):
     assert model.tree_.column.tolist() == [owner[n.attribute] if n.children else -1 for n in nodes]
     assert_array_equal(model.tree_.counts, [node.counts for node in nodes])
     assert_array_equal(model.predict(layout(X)), reference.predict(root, explicit))
-
-
-@given(
-    seeds, st.sampled_from([1, 1e-300, 1e300]), st.sampled_from([0, 1e9]), st.sampled_from("efd")
-)
-def test_sorting_equals_numpys(seed, scale, offset, dtype):
-    lines = (
-        np.random.default_rng(seed).normal(size=(2, 9000)).astype(dtype).astype(float) * scale
-        + offset
-    )
-    expected = np.sort(lines)
-    sort_lines(lines)
-    assert_array_equal(lines, expected)
 
 
 def test_thresholds_are_half_by_rows_and_half_by_values():

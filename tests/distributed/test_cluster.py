@@ -15,7 +15,7 @@ import fastml
 from fastml import OneVsRestTreeClassifier, Ridge, RidgeCV, TreeClassifier
 from fastml.cli._main import main
 from fastml.distributed import fit, predict
-from fastml.distributed._growth import ClusterSample
+from fastml.distributed._growth import ClusterGrower
 from tests.io.test_batches import sorted_houses
 from tests.samples import assert_same_trees, bits, houses, numbers, partitioned
 
@@ -89,6 +89,8 @@ def test_bad_input_is_a_value_error(client):
         "tree --target grade",
         "ridge --target price",
         "logistic --target grade",
+        "regression-tree --target price",
+        "forest --target grade --n-estimators 5",
         "additive --target price",
     ],
 )
@@ -106,16 +108,16 @@ def test_the_command_line(client, tmp_path, model):
 
 
 def test_a_worker_killed_during_growth(client, monkeypatch):
-    (X, y), choose, killed = bits(1, 2000, 30), ClusterSample._choose_level, []
+    (X, y), choose, killed = bits(1, 2000, 30), ClusterGrower._choose_level, []
 
-    def kill_then_choose(sample, top, nodes, depth):
+    def kill_then_choose(sample, level, depth):
         if depth == 2:
             holder = next(iter(filter(None, client.who_has(sample.blocks).values())))[0]
             killed.append(client.run(os.getpid)[holder])
             os.kill(killed[0], signal.SIGKILL)
-        return choose(sample, top, nodes, depth)
+        return choose(sample, level, depth)
 
-    monkeypatch.setattr(ClusterSample, "_choose_level", kill_then_choose)
+    monkeypatch.setattr(ClusterGrower, "_choose_level", kill_then_choose)
     model = fit(TreeClassifier(), da.from_array(X, 250), y, client, max_local_rows=100)
     assert len(killed) == 1
     assert_same_trees(model, TreeClassifier().fit(X, y))
@@ -173,3 +175,48 @@ def test_partitions_that_change_between_passes_are_refused(client):
     weights = da.ones(100, chunks=50).map_blocks(lambda w: np.random.lognormal(0, 5, len(w)))
     with pytest.raises(ValueError, match="differ in sample_weight"):
         fit(TreeClassifier(), da.from_array(X, 50), y > 0, client, sample_weight=weights)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(
+    "model",
+    [
+        fastml.TreeRegressor(max_depth=6),
+        TreeClassifier(category_splits="subset", gap_side="best"),
+        fastml.OneVsRestTreeClassifier(max_depth=3),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_levels_grown_on_the_cluster_give_the_local_tree(client, model, weighted):
+    frame, price, grade = houses(3)
+    y = grade if hasattr(model, "beta") else np.where(frame.area > 70, 0.1, price)
+    weights = np.random.default_rng(0).uniform(0.5, 2, 300) if weighted else None
+    rows, local = partitioned(frame, [40, 40, 190]), clone(model).fit(frame, y, weights)
+    remote = fit(clone(model), rows, y, client, sample_weight=weights, max_local_rows=40)
+    assert_same_trees(remote, local)
+    assert fastml.export_rules(remote) == fastml.export_rules(local)
+    assert remote.predict(frame).tolist() == pytest.approx(local.predict(frame).tolist())
+
+
+def test_a_forest_is_the_local_one_if_its_rows_fit_a_worker(client):
+    frame, price, _ = houses(4)
+    local = fastml.ForestRegressor(13).fit(frame, price)
+    remote = fit(clone(local), partitioned(frame, [100, 100]), price, client)
+    assert remote.predict(frame).tobytes() == local.predict(frame).tobytes()
+    assert remote.oob_importances_.tobytes() == local.oob_importances_.tobytes()
+
+
+def test_a_forest_on_shards(client):
+    frame, price, _ = houses(5, 3000)
+    frame, price = frame.iloc[order := np.argsort(price)], price[order]
+    model = fit(
+        fastml.ForestRegressor(30),
+        partitioned(frame, [900, 2000]),
+        price,
+        client,
+        max_local_rows=1000,
+    )
+    assert {tree.counts[0, 0] for tree in model.trees_} == {1000}
+    assert model.score(*houses(6)[:2]) == pytest.approx(model.oob_score_, abs=0.02)
+    assert model.oob_score_ > 0.95
+    assert not hasattr(model, "oob_predictions_")

@@ -69,7 +69,10 @@ def write_entries(path, manifest, arrays):
             fastml.AdditiveRegressor(pairs=[("city", "rooms")], target_transform="log1p"),
             pd.Series(PRICE, name="p"),
         ),
-        (fastml.AdditiveClassifier(pairs=1), GRADE),
+        (fastml.AdditiveClassifier(pairs=1, costs=np.eye(3)[::-1]), GRADE),
+        (fastml.TreeRegressor(shrinkage=2, target_transform="log1p"), PRICE),
+        (fastml.ForestClassifier(4, class_weight="balanced", costs={"top": 3}), GRADE),
+        (fastml.ForestRegressor(4, bootstrap=False), PRICE),
     ],
 )
 @pytest.mark.filterwarnings("ignore:the best alpha")
@@ -96,7 +99,9 @@ def test_partial_fit_goes_on_after_load(tmp_path):
 @pytest.mark.parametrize("path", FIXTURES, ids=name_of)
 def test_released_files_open(path):
     """These files and their expected values must never be made again."""
-    expected, model = json.loads((path.parent / "expected.json").read_text()), load(path)
+    expected, model = {}, load(path)
+    for record in path.parent.glob("expected*.json"):
+        expected |= json.loads(record.read_text())
     assert type(model).__name__ == path.stem
     assert model.predict(expected["rows"]).tolist() == pytest.approx(expected[path.stem])
     if text := expected.get(f"{path.stem} shown"):
@@ -161,10 +166,11 @@ def use_if_valid(path):
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* was 0 or 1 in training")
         predicted = model.predict(np.array(columns, object).T)
+        warnings.filterwarnings("ignore", ".* were drawn by every tree")
         assert contents_of(model, None)
     if hasattr(model, "prune"):
         assert fastml.export_rules(model).count(" then ") == model.get_n_leaves()
-        assert model.prune(alpha=1e9, risk=model.prune_risk).get_depth() == 0
+        assert model.prune(alpha=1e308).get_depth() == 0
     return predicted.tolist()
 
 
@@ -212,12 +218,16 @@ def spoil_json(rng, value):
 
 def spoil_array(rng, array):
     way, array = rng.randrange(8), array.copy()
-    if way < 3 and array.dtype.kind in "if":
+    if way < 3 and array.dtype.kind in "ifu" and array.size:
         extremes = (
             [np.nan, np.inf, 1e308] if array.dtype.kind == "f" else [np.iinfo(array.dtype).max]
         )
-        array.flat[rng.randrange(array.size)] = rng.choice([-2, -1, 0, 1, 7, 10**6, *extremes])
-    elif way < 5:
+        array.flat[rng.randrange(array.size)] = rng.choice(
+            [0, 1, 2, 3, 7, *extremes]
+            if array.dtype.kind == "u"
+            else [-2, -1, 0, 1, 7, 10**6, *extremes]
+        )
+    elif way < 5 and len(array):
         first, second = rng.randrange(len(array)), rng.randrange(len(array))
         array[[first, second]] = array[[second, first]]
     else:
