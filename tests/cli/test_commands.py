@@ -39,7 +39,12 @@ def test_cv(run):
     assert report["rmse"] == pytest.approx(
         fastml.cross_validate(model, X, PRICE, sample_weight=FRAME.lift).rmse
     )
-    assert sorted(os.listdir("p")) == ["confusion-matrix.png", "predictions.png", "target.png"]
+    assert sorted(os.listdir("p")) == [
+        "confusion-matrix.png",
+        "predictions.png",
+        "residuals.png",
+        "target.png",
+    ]
 
 
 def test_tune_keeps_the_winner(run):

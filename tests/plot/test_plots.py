@@ -3,7 +3,10 @@ import itertools
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import metrics
+from sklearn.calibration import calibration_curve
+from sklearn.model_selection import KFold
 
 import fastml
 from fastml import OneVsRestTreeClassifier, Ridge, RidgeCV, TreeClassifier, plot
@@ -17,6 +20,10 @@ pytestmark = pytest.mark.usefixtures("pyplot")
 def boxes(ax):
     ax.figure.canvas.draw()
     return [text for text in ax.texts if text.get_bbox_patch()]
+
+
+def nodes(ax):
+    return [text for text in boxes(ax) if "\n" in text.get_text()]
 
 
 @pytest.mark.parametrize("size", [None, (5, 3), (20, 4)])
@@ -33,16 +40,28 @@ def test_boxes_do_not_overlap(pyplot, size, draw, kind):
 
 def test_the_depth_limit_says_what_it_hides():
     model = TreeClassifier().fit(FRAME, GRADE)
-    (root,) = boxes(plot.tree(model, max_depth=0))
+    (root,) = nodes(plot.tree(model, max_depth=0))
     assert f"{model.get_n_leaves()} leaves hidden" in root.get_text()
-    assert len(boxes(plot.tree(model, max_depth=None))) == len(model.tree_)
+    assert len(nodes(plot.tree(model, max_depth=None))) == len(model.tree_)
 
 
 @pytest.mark.parametrize("name", [*AWKWARD[:2], r"$\nonsense{$"])
 def test_names_are_drawn_literally(pyplot, name):
     X, y = {name: [0, 1] * 3}, [name, "other"] * 3
     report = fastml.cross_validate(TreeClassifier(), X, y, cv=2)
-    for ax in plot.tree(OneVsRestTreeClassifier().fit(X, y), label=name), report.plot():
+    forest = fastml.ForestClassifier(30).fit(X, y)
+    for ax in (
+        plot.tree(OneVsRestTreeClassifier().fit(X, y), label=name),
+        plot.tree(forest.trees_[0]),
+        report.plot(),
+        forest.plot(),
+        fastml.explain(forest, X).plot(),
+        fastml.explain(forest, X).plot(row=0),
+        *(
+            report.plot(kind=kind, label=name)
+            for kind in ("roc", "precision_recall", "calibration", "cost")
+        ),
+    ):
         with pyplot.rc_context({"svg.fonttype": "none"}):
             ax.figure.savefig(svg := io.StringIO(), format="svg")
         assert (
@@ -69,6 +88,66 @@ def test_results_draw_their_own_numbers(pyplot):
 def test_histograms_hold_every_row():
     for ax, total in (
         (plot.histogram(PRICE), 300),
-        (fastml.cross_validate(Ridge(), FRAME, PRICE).plot(), 600),
+        (plot.predictions(PRICE, PRICE + 1), 600),
     ):
         assert np.sum([bar.get_height() for bar in ax.patches]) == total
+
+
+def test_a_tree_of_a_dozen_leaves_is_drawn_whole_with_every_edge_and_a_legend():
+    X, y = np.eye(22), np.arange(22) % 2
+    texts = [text.get_text() for text in plot.tree(TreeClassifier().fit(X, y)).texts]
+    assert [texts.count("yes"), texts.count("no"), "".join(texts).count("leaf ")] == [11, 11, 12]
+    assert texts[-4:] == ["share of 1", "0.0%", "50.0%", "100.0%"]
+
+
+def test_boxes_are_coloured_by_rate_where_no_class_wins():
+    X, y = np.repeat([[0], [1]], 100, axis=0), np.isin(np.arange(200), range(98, 118))
+    _, high, low = (
+        box.get_bbox_patch().get_facecolor() for box in nodes(plot.tree(TreeClassifier().fit(X, y)))
+    )
+    assert low == (1, 1, 1, 1)
+    assert high[2] < 0.4
+
+
+def test_curves_of_a_report_equal_scikit_learns():
+    y, weights = PRICE + 60 * np.sin(1e3 * PRICE) > 170, np.arange(300) % 3 + 1.0
+    model = fastml.LogisticRegression(costs={True: 5})
+    report = fastml.cross_validate(model, FRAME, y, sample_weight=weights)
+    shares, options = report.probabilities[:, 1], {"sample_weight": weights}
+    expected = metrics.roc_curve(y, shares, drop_intermediate=False, **options)[:2]
+    assert_allclose(report.plot(kind="roc").lines[1].get_data(), expected)
+    precision, recall, _ = metrics.precision_recall_curve(y, shares, **options)
+    assert_allclose(
+        report.plot(kind="precision_recall").lines[0].get_xydata()[1:].T,
+        [recall[-2::-1], precision[-2::-1]],
+    )
+    curve, _, chosen = report.plot(kind="cost").lines
+    for limit, cost in curve.get_xydata():
+        assert cost == pytest.approx(
+            np.average(np.where(y, 5 * (shares < limit), shares >= limit), weights=weights)
+        )
+    assert chosen.get_xydata()[0] == pytest.approx([1 / 6, report.cost])
+    plain = fastml.cross_validate(model, FRAME, y)
+    expected = calibration_curve(y, plain.probabilities[:, 1], n_bins=10, strategy="quantile")[::-1]
+    assert_allclose(plain.plot(kind="calibration").lines[1].get_data(), expected)
+
+
+def test_a_regression_report_pairs_each_prediction_with_its_target():
+    report = fastml.cross_validate(Ridge(), FRAME, PRICE, cv=KFold(3))
+    assert_allclose(report.plot().collections[0].get_offsets().T, [PRICE, report.predictions])
+    assert_allclose(
+        report.plot(kind="residuals").collections[0].get_offsets()[:, 1], PRICE - report.predictions
+    )
+
+
+def test_forests_and_explanations_draw_their_own_numbers():
+    forest = fastml.ForestRegressor(20).fit(FRAME, PRICE)
+    assert [bar.get_width() for bar in forest.plot().patches] == sorted(forest.oob_importances_)[
+        ::-1
+    ]
+    assert_array_equal(plot.oob_curve(forest).lines[0].get_ydata(), forest.oob_errors_)
+    reasons = fastml.explain(forest, FRAME)
+    assert_array_equal(reasons.plot().collections[0].get_offsets()[:, 0], reasons.values[:, 0])
+    bars = reasons.plot(row=7, top=3).patches
+    assert bars[-1].get_x() == pytest.approx(reasons.base)
+    assert bars[0].get_x() + bars[0].get_width() == pytest.approx(forest.predict(FRAME)[7])
