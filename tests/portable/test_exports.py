@@ -1,0 +1,299 @@
+"""Exports run in real engines, and give the model's own predictions."""
+
+import unicodedata
+
+import numpy as np
+import onnx
+import onnxruntime
+import pandas as pd
+import pytest
+from hypothesis import HealthCheck, given, settings
+from numpy.testing import assert_allclose
+from sklearn.base import clone, is_classifier
+
+import fastml
+from fastml import export_onnx, export_sql
+from fastml.cli._main import main
+from tests.portable.conftest import in_duckdb
+from tests.samples import houses, numbers, seeds, views
+
+NASTY = "a'b\"c; -- \\ \n%s$1"
+LEVELS = ["São Paulo", "ΟΔΟΣ", "İz mir", "x__y_", NASTY, "o'hara", None]
+PAIRS = [("size", "town"), ("size", "day"), ("town", "code")]
+COSTS = [[0, 1, 3], [4, 0, 1], [1, 2, 0]]
+MODELS = {
+    "tree": (fastml.TreeClassifier(max_depth=6), 3),
+    "costed tree": (
+        fastml.TreeClassifier(costs=COSTS, category_splits="subset", gap_side="best", shrinkage=1),
+        3,
+    ),
+    "one-vs-rest": (fastml.OneVsRestTreeClassifier(resolver="probability", max_depth=4), 3),
+    "regression tree": (fastml.TreeRegressor(target_transform="log1p"), 0),
+    "forest": (fastml.ForestClassifier(4, max_depth=5), 3),
+    "regression forest": (fastml.ForestRegressor(3, max_depth=4), 0),
+    "ridge": (fastml.Ridge(target_transform="log1p"), 0),
+    "logistic": (fastml.LogisticRegression(), 2),
+    "multinomial": (fastml.LogisticRegression(costs=COSTS, fill_missing=0), 3),
+    "additive": (fastml.AdditiveRegressor(pairs=PAIRS, max_knots=6), 0),
+    "additive classes": (fastml.AdditiveClassifier(pairs=PAIRS[:1], max_knots=4), 3),
+}
+every_model = pytest.mark.parametrize("name", MODELS)
+few = settings(max_examples=2, suppress_health_check=[HealthCheck.function_scoped_fixture])
+pytestmark = pytest.mark.filterwarnings("ignore::fastml.FastmlWarning")  # Many levels are unseen.
+
+
+def raw_table(rng, n_rows):
+    def gappy(cells):
+        return pd.Series(cells).where(rng.random(n_rows) > 0.1)
+
+    return pd.DataFrame(
+        {
+            "size": gappy(rng.lognormal(0, 2, n_rows)),
+            NASTY: 1e9 + rng.normal(size=n_rows),
+            "flag": rng.random(n_rows) < 0.4,
+            "share": rng.random(n_rows).astype(np.float32),
+            "town": rng.choice(np.array(LEVELS), n_rows),
+            "code": rng.integers(0, 4, n_rows),
+            "rank": pd.Categorical(
+                gappy(rng.choice(["lo", "mid", "hi"], n_rows)), ["lo", "mid", "hi"], ordered=True
+            ),
+            "day": gappy(
+                np.datetime64("2024-01-01", "us") + rng.integers(0, 10**13, n_rows).astype("m8[us]")
+            ),
+        }
+    )
+
+
+def case(name, seed):
+    """A fitted model, and rows at and beside its thresholds, with gaps and unseen levels."""
+    (model, n_classes), rng = MODELS[name], np.random.default_rng(seed)
+    X, tidy = raw_table(rng, 150), bool(seed % 2)
+    y = (
+        X["size"].fillna(3).rank() / 50
+        + X.flag
+        + X.town.isin(LEVELS[::2])
+        + X.day.rank().fillna(9) / 99
+    )
+    y = (y + X.code % 2 + X["rank"].cat.codes % 3 + X.share + rng.random(150)).to_numpy()
+    y = (
+        np.array([NASTY, "b", "=c"])[np.argsort(np.argsort(y)) * n_classes // 150]
+        if n_classes
+        else y
+    )
+    model = clone(model).set_params(tidy_text=tidy, categorical_features=["code"]).fit(X, y)
+    rows, edges = pd.concat([X, raw_table(rng, 60)], ignore_index=True), []
+    for tree in views(model) if hasattr(model, "apply") else ():
+        for column, limit in zip(tree.column, tree.threshold):
+            for value in (
+                np.nextafter(limit, [-np.inf, limit, np.inf])
+                if column < 2 and limit == limit
+                else ()
+            ):
+                edges.append(X.iloc[rng.integers(0, 150, 2)].assign(**{X.columns[column]: value}))
+    rows = pd.concat([rows, *edges[:90]], ignore_index=True).astype({"rank": object, "code": float})
+    rows.loc[150:155, ["town", "rank"]], rows.loc[156:160, ["code", NASTY]] = "new", np.nan
+    rows.loc[161:163, "code"] = 77
+    untidy = [
+        " SÃO \t\u2003PAULO\n",
+        unicodedata.normalize("NFD", "sÃo_paulo"),
+        "οδος",
+        "i̇z_MIR",
+        "x_ y_",
+        "x  y_",
+        "x__y ",
+        "\u00a0",
+    ]
+    rows.loc[170:177, "town"] = untidy
+    return model, rows
+
+
+def assert_the_models(model, rows, predicted, shares):
+    if is_classifier(model):
+        assert predicted.tolist() == model.predict(rows).tolist()
+        assert_allclose(shares, model.predict_proba(rows), atol=1e-9, rtol=0)
+    else:
+        assert_allclose(predicted, model.predict(rows), atol=1e-9, rtol=1e-9)
+
+
+def check_sql(engine, model, rows):
+    dialect, run = engine
+    result = run(export_sql(model, dialect=dialect, keep=["id"]), rows.assign(id=range(len(rows))))
+    shares = [f"probability_{label}" for label in getattr(model, "classes_", ())]
+    assert [*result] == ["id", "prediction", *shares]
+    result = result.sort_values("id")
+    assert_the_models(model, rows, result.prediction, result[shares].to_numpy(float))
+
+
+def feed(cells):
+    if cells.dtype.kind == "M":
+        return ((cells - pd.Timestamp(0)) / pd.Timedelta(days=1)).to_numpy(float)
+    if cells.name == "code" or cells.dtype.kind == "O":
+        return np.array(["" if pd.isna(cell) else str(cell) for cell in cells], object)
+    return cells.to_numpy(float)
+
+
+def check_onnx(model, rows):
+    onnx.checker.check_model(content := export_onnx(model), full_check=True)
+    assert {each.domain for each in onnx.load_from_string(content).opset_import} == {
+        "",
+        "ai.onnx.ml",
+    }
+    inputs = (
+        {"X": rows}
+        if isinstance(rows, np.ndarray)
+        else {name: feed(cells) for name, cells in rows.items()}
+    )
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    predicted, *shares = onnxruntime.InferenceSession(content, options).run(None, inputs)
+    assert_the_models(model, rows, predicted, shares and shares[0])
+
+
+@every_model
+@pytest.mark.parametrize("tidy", [0, 1])
+@few
+@given(seeds)
+def test_sql_gives_the_models_predictions(engine, name, tidy, seed):
+    check_sql(engine, *case(name, 2 * seed + tidy))
+
+
+@every_model
+@pytest.mark.parametrize("tidy", [0, 1])
+@few
+@given(seeds)
+def test_onnx_gives_the_models_predictions(name, tidy, seed):
+    check_onnx(*case(name, 2 * seed + tidy))
+
+
+@every_model
+def test_onnx_of_an_array(name):
+    (X, y), (model, n_classes) = numbers(0, 90, 3), MODELS[name]
+    X[::7, 0], X[:, 2] = np.nan, np.where(X[:, 1] > 2, np.nan, np.arange(90) % 3)
+    model = clone(model).set_params(
+        categorical_features=[2], **{"pairs": [(0, 2)]} if "additive" in name else {}
+    )
+    model.fit(X, np.argsort(np.argsort(y)) % n_classes if n_classes else np.abs(y))
+    check_onnx(model, np.vstack([X, X + 0.5]))
+
+
+@pytest.mark.parametrize("labels", [[True, False], [7, -1], [2.0, 1.0], ["only", "only"]])
+def test_labels_keep_their_type(engine, labels):
+    rows = pd.DataFrame({"x": [0.5, 1.5]})
+    check_sql(engine, model := fastml.TreeClassifier().fit(rows, labels), rows)
+    check_onnx(model, rows)
+
+
+def test_a_deep_tree_many_trees_and_extreme_thresholds(engine):
+    rows = pd.DataFrame({"x": np.arange(600.0)})
+    check_sql(
+        engine,
+        deep := fastml.TreeClassifier(max_thresholds=None).fit(rows, np.arange(600) % 2),
+        rows,
+    )
+    assert deep.get_depth() > 500
+    check_onnx(deep, rows)
+    check_sql(engine, fastml.ForestRegressor(1100, max_depth=1).fit(rows, rows.x), rows[::50])
+    rows = pd.DataFrame({"x": np.random.default_rng(0).lognormal(0, 90, 150)})
+    model = fastml.TreeRegressor().fit(rows, np.arange(150))
+    limits = model.tree_.threshold[model.tree_.column == 0]
+    check_sql(engine, model, pd.DataFrame({"x": np.append(limits, np.nextafter(limits, np.inf))}))
+
+
+def test_far_scores_and_several_targets(engine):
+    rows = pd.DataFrame({"x": [0.0, 1, 2, 3, 4, 5]})
+    for y in [0, 0, 0, 1, 1, 1], [0, 0, 1, 1, 2, 2]:
+        check_sql(engine, model := fastml.LogisticRegression().fit(rows, y), 1e5 * (rows - 2))
+        check_onnx(model, 1e5 * (rows - 2))
+    ridge = fastml.Ridge().fit(rows, np.column_stack([rows.x, -(rows.x**2)]))
+    result = engine[1](export_sql(ridge, dialect=engine[0]), rows)
+    assert_allclose(result[["prediction_0", "prediction_1"]], ridge.predict(rows))
+    check_onnx(ridge, rows)
+
+
+def test_truth_values_and_dates_as_levels(engine):
+    rows = pd.DataFrame(
+        {"flag": [True, False] * 4, "day": pd.date_range("2024-01-01", periods=8, freq="12h")}
+    )
+    check_sql(engine, fastml.Ridge(categorical_features=[0, 1]).fit(rows, np.arange(8) ** 2), rows)
+
+
+def test_a_small_trees_sql_is_readable():
+    model = fastml.TreeRegressor().fit(
+        {"age": [20, 30, 40, 40], "make": ["kia", "kia", "kia", "bmw"]}, [1, 1, 7, 9]
+    )
+    expected = """
+    CASE
+      WHEN "age" <= 35.0 THEN 1.0
+      WHEN "make" = 'bmw' THEN 9.0
+      ELSE 7.0
+    END"""
+    assert expected in export_sql(model, dialect="sqlite")
+
+
+def test_what_cannot_be_reproduced_is_refused_by_name():
+    frame, price, grade = houses()
+    tied = fastml.OneVsRestTreeClassifier(resolver="probability").fit([[0], [0]], ["a", "b"])
+    for export in export_sql, export_onnx:
+        with pytest.raises(ValueError, match="resolver='prototype'"):
+            export(fastml.OneVsRestTreeClassifier().fit(frame, grade))
+        with pytest.raises(ValueError, match="tie between the classes 'a' and 'b'"):
+            export(tied)
+    check_onnx(tied.set_params(costs={}), np.zeros((1, 1)))
+    for columns, dialect, cause in [
+        (["a", "A"], "sqlite", "two columns named 'a'"),
+        (["a", "b" * 64], "postgres", "63 bytes"),
+        (["a", "b\0"], "duckdb", "NUL"),
+        ([f"x{at}" for at in range(1700)], "postgres", "limit of 1,600"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            export_sql(fastml.Ridge().fit(dict.fromkeys(columns, (0, 1)), [0, 1]), dialect=dialect)
+    with pytest.raises(ValueError, match="cases in a query for SQLite are past the limit"):
+        export_sql(fastml.ForestRegressor(2000).fit(frame, price), dialect="sqlite")
+    with pytest.raises(ValueError, match="column 1 holds text"):
+        export_onnx(fastml.Ridge().fit(frame.to_numpy(), price))
+
+
+def test_the_command_line(tmp_path, capsys):
+    frame, _, grade = houses()
+    frame = frame.rename(columns=str.title).assign(City=frame.city.str.upper(), id=range(300))
+    frame.assign(grade=grade).to_csv(data := tmp_path / "d.csv", index=False)
+    path = str(tmp_path / "m")
+    assert (
+        main(
+            [
+                "train",
+                str(data),
+                *["--target", "grade", "--drop", "id", "--model", "tree", "--output"],
+                path,
+            ]
+        )
+        == 0
+    )
+    capsys.readouterr()
+    assert main(["export", path, "--format", "sql", "--keep", "id"]) == 0
+    assert (
+        in_duckdb(capsys.readouterr().out, frame).prediction.tolist()
+        == fastml.load(path).predict(frame).tolist()
+    )
+    assert main(["export", path, "--format", "onnx", "--output", str(tmp_path / "m.onnx")]) == 0
+    assert (tmp_path / "m.onnx").read_bytes() == export_onnx(fastml.load(path))
+    assert (
+        main(
+            [
+                "predict",
+                path,
+                str(data),
+                "--explain",
+                "--probabilities",
+                "--output",
+                str(tmp_path / "p.csv"),
+            ]
+        )
+        == 0
+    )
+    written = pd.read_csv(tmp_path / "p.csv")
+    assert_allclose(
+        written.filter(regex="^(base|contribution_.*)_top$").sum(axis=1),
+        written.probability_top,
+        atol=1e-12,
+    )
