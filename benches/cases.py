@@ -1,11 +1,14 @@
 """Every case. `python -m benches.cases NAME...` races some of them, and prints JSON."""
 
+import importlib
 import json
 import sys
 
-from benches import additive_cases, logistic_cases, ridge_cases, tree_cases  # noqa: F401
 from benches.registry import CASES
 from benches.timing import race
+
+for family in ["tree", "ridge", "grower", "forest", "logistic", "additive"]:
+    importlib.import_module(f"benches.{family}_cases")
 
 if __name__ == "__main__":
     for name in sys.argv[1:]:

@@ -1,0 +1,63 @@
+"""Forests of 100 trees against the peers' on every core, at equal accuracy, binning included."""
+
+import math
+
+import numpy as np
+
+from benches import peers
+from benches.grower_cases import held_out, no_worse
+from benches.registry import Contest, add
+from benches.tree_cases import fingerprints
+from benches.workloads import binary_table, curved_regression, fingerprint_table
+from fastml import ForestClassifier, ForestRegressor
+
+SECTION = "Forests"
+
+
+def qsar():
+    X, y = fingerprints()
+    return X, y, X, y
+
+
+def setting(make, n_rows, classes):
+    X, y, rows, targets = held_out(make, n_rows) if n_rows else make()
+    n_columns, leaf = (math.isqrt(X.shape[1]), 1) if classes else (6, 5)
+    kind = ForestClassifier if classes else ForestRegressor
+    model = kind(max_features=n_columns, min_samples_leaf=leaf)
+    agree = no_worse(rows, targets, classes, 1.05)
+    if not n_rows:  # All its rows are fitted, and the tests hold its cross-validated AUC.
+        agree = lambda ours, theirs: np.mean(ours.predict(X) == theirs(X)) > 0.98  # noqa: E731
+    return X, y, model, peers.forests(X, y, n_columns, leaf, classes), agree
+
+
+def growth(make, n_rows, classes=True):
+    X, y, model, rivals, agree = setting(make, n_rows, classes)
+    return Contest(lambda: model.fit(X, y), rivals, agree)
+
+
+def prediction():
+    X, y, model, rivals, _ = setting(curved_regression, 200_000, False)
+    rows, fitted = curved_regression(200_000, seed=1)[0], {}
+    model.fit(X, y)
+    return Contest(
+        lambda: model.predict(rows),
+        {name: lambda name=name: fitted[name](rows) for name in rivals},
+        lambda ours, theirs: np.corrcoef(ours, theirs)[0, 1] > 0.995,
+        ready_peers=lambda: fitted.update({name: fit() for name, fit in rivals.items()}),
+    )
+
+
+add("forest_bits", SECTION, "200k × 128 bits, 6 classes", 20, growth, binary_table, 200_000)
+add("forest_qsar", SECTION, "the QSAR fingerprints, 1687 × 1024", 15, growth, qsar, None)
+add("forest_fingerprints", SECTION, "50k × 2048 sparse bits", 15, growth, fingerprint_table, 50_000)
+add(
+    "forest_curved",
+    SECTION,
+    "200k × 20 numbers, 6 a node, leaves of 5",
+    5,
+    growth,
+    curved_regression,
+    200_000,
+    False,
+)
+add("forest_predict", SECTION, "predict 200k rows with that forest", 3, prediction)
