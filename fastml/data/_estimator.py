@@ -1,5 +1,6 @@
 """What all estimators share: table arguments, a schema and scikit-learn's tags."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -25,6 +26,14 @@ class TableEstimator(BaseEstimator):
     tidy_text: bool
     n_jobs: int | None
     _schema: Schema
+
+    @classmethod
+    @functools.cache
+    def _get_param_names(cls) -> list[str]:
+        """scikit-learn reads the signature at every `clone`, which would be much of a
+        small fold.
+        """
+        return super()._get_param_names()
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_schema" in vars(self)

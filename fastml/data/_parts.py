@@ -59,9 +59,10 @@ class PartReader:
     read_y: Callable[[Any, int], Any]
     categorical_features: Any
     tidy_text: bool
+    lazy: bool = False
 
     def read(self, X: Any, y: Any, weights: Any = None, like: Schema | None = None) -> Part:
-        table = read_table(X, self.categorical_features, self.tidy_text, like)
+        table = read_table(X, self.categorical_features, self.tidy_text, like, self.lazy)
         warn_about_order(X, y=y, sample_weight=weights)
         return Part(table, self.read_y(y, len(table)), read_weights(weights, len(table)))
 

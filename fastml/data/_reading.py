@@ -11,6 +11,7 @@ from scipy import sparse
 
 from fastml.data._bits import BitMatrix, try_packing
 from fastml.data._cells import as_cells, as_series
+from fastml.data._column_block import ColumnBlock
 from fastml.data._columns import read_column
 from fastml.data._schema import CATEGORY, DATE, NUMBER, Schema, tidy_text
 from fastml.data._table import Table
@@ -141,7 +142,9 @@ def _align(source: _Source, like: Schema, owner: str) -> _Source:
     return source
 
 
-def _read(source: _Source, schema: Schema, kinds: Sequence[str | None]) -> Table:
+def _read(
+    source: _Source, schema: Schema, kinds: Sequence[str | None], lazy: bool = False
+) -> Table:
     """Read column by column. `kinds` holds None where the cells are to decide."""
     keep_block = sparse.issparse(source.block)
     found, numbers, categories = [], [], {}
@@ -159,13 +162,22 @@ def _read(source: _Source, schema: Schema, kinds: Sequence[str | None]) -> Table
         schema = Schema(schema.names, "".join(found), schema.tidy)
     if keep_block:
         return Table(schema, source.block[:, schema.number_columns], categories)
+    if lazy and not categories and source.shape[0] > max(2**15, 4 * source.shape[1]):
+        return Table(schema, ColumnBlock(numbers))
     return Table.of_columns(schema, source.shape[0], numbers, categories)
 
 
 def read_table(
-    X: Any, categorical: Any = "auto", tidy: bool = False, like: Schema | None = None
+    X: Any,
+    categorical: Any = "auto",
+    tidy: bool = False,
+    like: Schema | None = None,
+    lazy: bool = False,
 ) -> Table:
-    """Read training data and find each column's kind. A later batch is aligned `like` the first."""
+    """Read training data and find each column's kind. A later batch is aligned `like` the first.
+
+    A caller that reads a chunk of rows at a time can be `lazy`, and spare a frame's copy.
+    """
     if isinstance(X, Table):
         return X
     source = _open(X)
@@ -183,7 +195,7 @@ def read_table(
     if source.block is not None and not declared:
         return Table(schema, source.block)
     kinds = [CATEGORY if at in declared else None for at in range(source.shape[1])]
-    table = _read(source, schema, kinds)
+    table = _read(source, schema, kinds, lazy)
     for column, known in like.levels.items() if like else ():
         if column in table.categories:
             table.categories[column] = table.categories[column].spelt_as(known)

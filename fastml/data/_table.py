@@ -11,11 +11,12 @@ from scipy import sparse
 from fastml.data._bits import BitMatrix, try_packing
 from fastml.data._levels import Category, Ordered
 from fastml.data._schema import LevelWeights, Schema
-from fastml.runtime._jit import Array, Floats, frozen, step
+from fastml.runtime._jit import Array, Floats, frozen, kernel, step
 from fastml.runtime._threads import slices
 from fastml.runtime._vectors import prefetch
 
 Selection = slice | Array
+_FEW_CELLS = 2**15
 _FEW_PACKED_BYTES = 2**26
 
 
@@ -145,8 +146,25 @@ def take_rows(block: Any, rows: Selection) -> Any:
     return block[rows]
 
 
+@kernel
+def _transpose(cells: Floats, stride: int, rows: Floats) -> None:
+    """Column j starts at `j * stride`. Eight columns at a time fill a cache line of each row."""
+    for first in range(0, rows.shape[1], 8):
+        first = min(first, rows.shape[1] - 8)
+        source = cells[first * stride :]
+        for row in range(len(rows)):
+            target = rows[row, first:]
+            for column in range(8):
+                target[column] = source[np.uint64(column * stride + row)]
+
+
 def as_floats(block: Any) -> Floats:
     """A dense chunk in the one form that kernels read."""
+    is_large = isinstance(block, np.ndarray) and block.size > _FEW_CELLS and block.ndim == 2
+    if is_large and block.strides[0] == block.itemsize < block.strides[1] and block.shape[1] >= 8:
+        cells, (down, across) = as_strided(block)
+        if down == 1:
+            _transpose(cells, across, block := np.empty(block.shape))
     return frozen(np.ascontiguousarray(block, np.float64))
 
 

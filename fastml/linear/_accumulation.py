@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fastml.data._column_block import column_addresses
 from fastml.data._folds import rows_by_fold
 from fastml.data._parts import Part
 from fastml.data._table import as_floats, take_rows
@@ -92,6 +93,8 @@ class _Pass:
         self.gap_terms = self.entry[indicators[self.dense[values]]]
         self.gap_of_value = np.full(terms.n_values, -1, np.int32)
         self.gap_of_value[values] = np.where(self.dense[values], -1, self.entry[indicators])
+        in_place = folds is None and not self.is_wide and not len(self.gappy)
+        self.addresses = column_addresses(block) if in_place else None
         self.level_terms = [
             (codes, self.entry[[terms.place.get((column, level), -1) for level in levels]])
             for column, (codes, levels) in part.table.categories.items()
@@ -99,13 +102,19 @@ class _Pass:
 
     def _read_dense(self, rows: slice, block: Any) -> Dense:
         _, y, weights, _ = self.part
-        cells = dense_columns(block, self.dense)
         weights = _NO_WEIGHTS if weights is None else as_floats(weights[rows])
-        targets = as_floats(y[rows].reshape(len(cells), -1))
+        targets = as_floats(y[rows].reshape(rows.stop - rows.start, -1))
+        if self.addresses is not None:
+            cells, addresses = (
+                as_floats(np.empty((0, len(self.dense)))),
+                self.addresses + 8 * rows.start,
+            )
+            return Dense(cells, targets, weights, self.shift, self.gappy, addresses)
+        cells = dense_columns(block, self.dense)
         return Dense(as_floats(cells), targets, weights, self.shift, self.gappy)
 
     def _read_entries(self, rows: slice, block: Any) -> Entries:
-        level_terms = np.empty((len(self.level_terms), block.shape[0]), np.int32)
+        level_terms = np.empty((len(self.level_terms), rows.stop - rows.start), np.int32)
         for line, (codes, term_of_code) in zip(level_terms, self.level_terms):
             term_of_code.take(codes[rows], out=line, mode="clip")
         starts, terms, values = np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0)
@@ -129,7 +138,7 @@ class _Pass:
         """Whole buffers, so that the sums round alike whatever the dtype and layout."""
         block, cells = self.part.table.numbers, _CHUNK_CELLS
         in_place = isinstance(block, np.ndarray) and block.flags.c_contiguous
-        if in_place and block.dtype == float and self.folds is None:
+        if self.addresses is not None or (in_place and block.dtype == float and self.folds is None):
             cells *= 4  # Nothing is copied or read twice, so it need not fit in the cache.
         return height * max(1, cells // (self.stride + len(self.level_terms)) // height)
 
@@ -148,7 +157,7 @@ class _Pass:
         for start in range(*stripe, chunk):
             checkpoint()
             rows = slice(start, min(start + chunk, stripe[1]))
-            block = take_rows(self.part.table.numbers, rows)
+            block = take_rows(self.part.table.numbers, rows) if self.addresses is None else None
             dense = self._read_dense(rows, block)
             entries = self._read_entries(rows, block) if n_entries else None
             ahead = height if self.folds is None else rows.stop - start

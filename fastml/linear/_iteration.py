@@ -5,7 +5,8 @@ of total T and column means μ. It is never formed: a step reads the stored valu
 """
 
 import math
-from typing import NamedTuple
+import operator
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -86,10 +87,14 @@ class Iteration:
         self.settings, self.total = settings, float(weights.sum())
         refuse_weightless(self.total)
         sums, self.scale = np.zeros((2, width))
-        _add_moments(_Rows(starts, columns, values, weights), sums, self.scale)
-        targets, self.means = part.y.reshape(n_rows, -1), sums / self.total
+        targets = part.y.reshape(n_rows, -1)
         self.target_means = np.average(targets, axis=0, weights=weights)
-        self._sides = (block.T @ ((targets - self.target_means) * weights[:, None])).T
+        passes = [
+            lambda: (block.T @ ((targets - self.target_means) * weights[:, None])).T,
+            lambda: _add_moments(_Rows(starts, columns, values, weights), sums, self.scale),
+        ]
+        self._sides: Any = parallel_map(operator.call, passes, n_stripes > 1)[0]
+        self.means = sums / self.total
         fills = self.means if settings.fill is None else np.full(width, settings.fill)
         squares = self.scale - self.total * self.means**2
         variances = np.where(squares > VANISHING * self.scale, squares, 0) / self.total

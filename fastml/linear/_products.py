@@ -18,6 +18,8 @@ from fastml.runtime._jit import Codes, Counts, Floats, kernel, step
 from fastml.runtime._vectors import (
     REGISTER,
     add,
+    flat,
+    floats_at,
     load,
     multiply,
     multiply_add,
@@ -32,13 +34,17 @@ _BAND = 32
 
 
 class Dense(NamedTuple):
-    """`weights` is empty if all are 1. In the `gappy` columns, a gap counts as the shift."""
+    """`weights` is empty if all are 1. In the `gappy` columns, a gap counts as the shift.
+
+    If there are `addresses`, one for each column, the values lie there and `cells` has no rows.
+    """
 
     cells: Floats
     targets: Floats
     weights: Floats
     shift: Floats
     gappy: Counts
+    addresses: Counts = np.empty(0, np.int64)
 
 
 class Entries(NamedTuple):
@@ -58,26 +64,42 @@ def count_terms(dense: Dense) -> int:
 
 @step
 def _copy_values(dense: Dense, rows: Counts, buffer: Floats) -> None:
-    """Rows are the inner loop, because a narrow row is too short to pay for starting one."""
-    cells, width, stride = dense.cells, dense.cells.shape[1], buffer.shape[1]
-    for column in range(0, width, REGISTER):
-        shift = load(dense.shift, column, REGISTER)
-        for at in range(len(rows)):
-            position = rows[at] * width + column
-            if position + REGISTER <= cells.size:
+    """Whole vectors may read on into the next row, so the last rows go a value at a time."""
+    cells, shift, width, stride = dense.cells, dense.shift, dense.cells.shape[1], buffer.shape[1]
+    for at in range(len(rows)):
+        source, target = rows[at] * width, at * stride
+        if source + width + 8 <= cells.size:
+            for column in range(0, width, 8):
                 store(
-                    buffer, at * stride + column, subtract(load(cells, position, REGISTER), shift)
+                    buffer,
+                    target + column,
+                    subtract(load(cells, source + column, 8), load(shift, column, 8)),
                 )
-            else:
-                for last in range(column, width):
-                    buffer[at, last] = cells[rows[at], last] - dense.shift[last]
+        else:
+            for column in range(width):
+                buffer[at, column] = cells[rows[at], column] - shift[column]
+
+
+@step
+def _copy_columns(dense: Dense, first: int, buffer: Floats) -> None:
+    """The rows from `first` on. There are too many columns for the CPU to fetch them unasked."""
+    n_rows, stride = buffer.shape
+    for column in range(len(dense.addresses)):
+        values = floats_at(dense.addresses[column], len(dense.targets))[first:]
+        shift, target = dense.shift[column], flat(buffer)[column:]
+        for at in range(0, n_rows, 8):
+            prefetch(values, n_rows + at + 7)
+        for at in range(n_rows):
+            target[np.uint64(at * stride)] = values[at] - shift
 
 
 @step
 def copy_rows(dense: Dense, rows: Counts, buffer: Floats) -> None:
     width, one = dense.cells.shape[1], np.uint64(count_terms(dense) - 1)
-    for start in range(0, len(rows), _BAND):
-        _copy_values(dense, rows[start : start + _BAND], buffer[start:])
+    if len(dense.addresses):
+        _copy_columns(dense, rows[0], buffer[: len(rows)])
+    else:
+        _copy_values(dense, rows, buffer)
     for column in dense.gappy:
         for at in range(len(rows)):
             value = buffer[at, np.uint64(column)]
@@ -101,14 +123,16 @@ def _tile_adder(lanes: int, tall: bool) -> Any:
         """Two terms, or four if `tall`, against `lanes` terms. The sums stay in registers."""
         stride, (cells, position, pace) = buffer.shape[1], fetch
         first = second = third = fourth = splat(0.0, lanes)
+        down, rest = flat(buffer)[top:], flat(buffer)[left:]
         for row in range(len(buffer)):
             prefetch(cells, position + row * pace)
-            across, down = load(buffer, row * stride + left, lanes), buffer[row, np.uint64(top) :]
-            first = multiply_add(splat(down[0], lanes), across, first)
-            second = multiply_add(splat(down[1], lanes), across, second)
+            start = np.uint64(row * stride)
+            across = load(rest, start, lanes)
+            first = multiply_add(splat(down[start], lanes), across, first)
+            second = multiply_add(splat(down[start + np.uint64(1)], lanes), across, second)
             if tall:
-                third = multiply_add(splat(down[2], lanes), across, third)
-                fourth = multiply_add(splat(down[3], lanes), across, fourth)
+                third = multiply_add(splat(down[start + np.uint64(2)], lanes), across, third)
+                fourth = multiply_add(splat(down[start + np.uint64(3)], lanes), across, fourth)
         at = top * stride + left
         store(sums, at, add(first, load(sums, at, lanes)))
         store(sums, at + stride, add(second, load(sums, at + stride, lanes)))
@@ -131,11 +155,11 @@ def _add_tiles(buffer: Floats, n_terms: int, sums: Floats, cells: Floats, ahead:
     for top in range(0, n_terms, 4):
         n_tiles += top // _TWO_REGISTERS + 1
     pace, position = -(-cells.shape[1] // n_tiles), ahead * cells.shape[1]
-    stop = position + len(buffer) * cells.shape[1]
+    stop = position + len(buffer) * cells.shape[1] * (len(cells) > 0)
     for top in range(0, n_terms, 4):
         left = np.int64(0)
         while left < top + 4:
-            fetch = cells, position, pace if position < stop else 0
+            fetch = cells, position * (len(cells) > 0), pace if position < stop else 0
             position += fetch[2] * len(buffer)
             if left + REGISTER >= top + 4:
                 left += _add_narrow_tile(buffer, top, left, sums, fetch)

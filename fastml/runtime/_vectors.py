@@ -224,6 +224,25 @@ def flat(_: Any, array: Any) -> Any:
 
 
 @intrinsic
+def floats_at(_: Any, address: Any, length: Any) -> Any:
+    """The floats at an address, whose owner the caller keeps alive.
+
+    A list of arrays would allocate.
+    """
+    line = types.Array(types.float64, 1, "C", readonly=True)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        view, size = context.make_array(line)(context, builder), _WORD(8)
+        data = builder.inttoptr(args[0], view.data.type)
+        context.populate_array(
+            view, data=data, shape=[args[1]], strides=[size], itemsize=size, meminfo=None
+        )
+        return view._getvalue()
+
+    return line(types.int64, types.int64), generate
+
+
+@intrinsic
 def bits_of(_: Any, value: Any) -> Any:
     """A float as the word that holds it."""
     return types.uint64(types.float64), lambda _, builder, __, args: builder.bitcast(args[0], _WORD)

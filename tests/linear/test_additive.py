@@ -70,7 +70,9 @@ def test_sums_equal_those_of_a_dense_design(seed, logistic, max_knots):
     summer = Summer(
         layout, np.array([rng.integers(axis.size) for axis in layout.columns]), logistic, 2
     )
-    sums = summer.sum(summer.chunks(model._reader().read(frame, y, weights)), point, True, True)
+    sums = summer.sum(
+        summer.chunks(fastml.Ridge()._reader().read(frame, y, weights)), point, True, True
+    )
     for at, scores in enumerate(point @ X.T):
         means = special.expit(scores) if logistic else scores
         losses = (

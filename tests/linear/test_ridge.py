@@ -243,3 +243,18 @@ def test_raw_cars(cars, model):
     (train, y), _, (test, y_test) = fastml.split(*cars, random_state=2)
     model.set_params(target_transform="log1p").fit(train, y)
     assert fastml.rmse(np.log1p(y_test), np.log1p(model.predict(test))) <= 0.215
+
+
+@pytest.mark.parametrize("flaw", [None, "gap", "integers", "text", "twin"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_long_columns_are_read_where_they_lie_and_change_no_bit(flaw, weighted):
+    X, y = numbers(0, 40_001, 11)
+    X[:, 3], weights = X[:, 3].round(), np.arange(40_001) % 3 / 2 if weighted else None
+    X[777, 5] = np.nan if flaw == "gap" else 1
+    X[:, 7] = X[:, 6] + 1e-6 * X[:, 7] if flaw == "twin" else X[:, 7]
+    columns = {f"x{at}": column.copy() for at, column in enumerate(X.T)}
+    columns["x3"] = columns["x3"].astype(int) if flaw == "integers" else columns["x3"]
+    model = Ridge(1e-9, categorical_features=[3] if flaw == "text" else "auto")
+    expected = model.fit(X, y, weights).coef_
+    for other in columns, np.asfortranarray(X):
+        assert model.fit(other, y, weights).coef_.tobytes() == expected.tobytes()

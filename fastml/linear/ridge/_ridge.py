@@ -1,5 +1,6 @@
 """Ridge regression at one λ."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -124,7 +125,9 @@ class Ridge(BaseRidge):
         sample_weight : non-negative numbers, one a row, optional
         """
         with use_threads(self.n_jobs):
-            return self._fit_parts(InMemory(self._reader().read_all(X, y, sample_weight)))
+            return self._fit_parts(
+                InMemory(replace(self._reader(), lazy=True).read_all(X, y, sample_weight))
+            )
 
     def _fit_parts(self, parts: Parts) -> Self:
         fit = fit_parts(parts, self._settings(), float(self.alpha))
