@@ -139,14 +139,16 @@ class ClassificationReport(_Report):
         columns |= {"precision": self.precision, "recall": self.recall, "f1": self.f_score()}
         return columns if self._areas is None else columns | {"roc_auc": self._areas}
 
-    def plot(self, ax: Any = None, *, kind: str = "confusion", **options: Any) -> Any:
+    def plot(self, ax: Any = None, *, kind: str = "confusion", label: Any = None) -> Any:
         """Draw the "confusion" matrix, "roc", "precision_recall", "calibration" or "cost".
 
-        Returns the matplotlib axes. `options` go to that function of `fastml.plot`.
+        Returns the matplotlib axes. A curve is of the class `label`; by default of the rarer of
+        two, or of each of more.
         """
         curves = {
             name: f"{name}_curve" for name in ("roc", "precision_recall", "calibration", "cost")
         }
+        options = {} if label is None or kind == "confusion" else {"label": label}
         return self._draw({"confusion": "confusion_matrix", **curves}, kind, ax, **options)
 
     def _sections(self) -> list[Any]:

@@ -6,7 +6,7 @@ from fastml.data._arguments import check_number
 from fastml.data._costs import cheapest
 from fastml.data._table import Table
 from fastml.runtime._jit import Array, Codes, Floats
-from fastml.tree._base import BaseTreeClassifier, SingleTree
+from fastml.tree._base import BaseTreeClassifier, SingleTree, model_of
 from fastml.tree._recipe import Recipe, statistic_of
 from fastml.tree.fitted._votes import Ballot
 from fastml.tree.growth._growth import Question
@@ -120,7 +120,10 @@ class TreeClassifier(BaseTreeClassifier, SingleTree):
 
     def predict(self, X: Any) -> Array:
         """The majority class of each row's leaf, or its cheapest; the first on a tie."""
-        return self._by_chunk(X, lambda table: self.classes_.take(self._decide(table)))
+        model, costs = model_of(self), self._costs()
+        key = None if costs is None else costs.tobytes()
+        labels = model.remember(("labels", key), lambda: self.classes_.take(self._verdicts()))
+        return self._by_chunk(X, lambda table: labels.take(model.leaves(table)[0]))
 
     def predict_proba(self, X: Any) -> Floats:
         """The class shares of each row's leaf: rows × classes."""

@@ -22,6 +22,7 @@ from fastml.tree.table._storage import LEVELS, Bits, Columns, Dense
 
 _BUDGET_CELLS = 2**20  # Between two looks at the other threads: about a millisecond.
 _SHARED_CELLS = 2**16  # A smaller tree is done before a second thread has started.
+_FIRST_SUMS = 2**18
 _CHUNK_CELLS = 2**24
 _MOST_COUNTER_WORDS = 2**21
 
@@ -134,7 +135,8 @@ class HistogramBuilder:
         splitter = Splitter.blank(columns, n_lanes, n_words)
         self._scratch = Scratch(counter, splitter, N_LOG_N, deck, np.empty_like(deck))
         self._rules, self._budget = rules, _BUDGET_CELLS // (4 + (rules.n_drawn or len(deck))) + 1
-        self.nodes = blank_nodes(min(2 * n_rows + 3, 4097), np.zeros(n_lanes, np.int64), n_words)
+        capacity = min(2 * n_rows + 3, 4097, 3 + _FIRST_SUMS // n_lanes)
+        self.nodes = blank_nodes(capacity, np.zeros(n_lanes, np.int64), n_words)
 
     def start(self, sample: Sample, rows: Rows, root: Root) -> "HistogramBuilder":
         self._sample, self._rows, stack = sample, rows, self._stack

@@ -108,7 +108,7 @@ class Piece:
         return piece
 
 
-def _end_to_end(whole: Piece) -> Nodes:
+def _end_to_end(whole: Piece, width: int) -> Nodes:
     """All pieces in one set of arrays, in which a replaced leaf is a copy of its graft's root."""
     pieces, offsets, leaves = [whole], [0], []
     for number, piece in enumerate(pieces):  # The list grows as grafts are found.
@@ -116,7 +116,8 @@ def _end_to_end(whole: Piece) -> Nodes:
             offsets.append(offsets[-1] + len(pieces[-1].nodes.sums))
             pieces.append(graft)
             leaves.append(offsets[number] + leaf)
-    arrays = [np.concatenate(each) for each in zip(*(_arrays(piece.nodes) for piece in pieces))]
+    parts = (piece.nodes._replace(sums=piece.nodes.sums[:, :width]) for piece in pieces)
+    arrays = [np.concatenate(each) for each in zip(*map(_arrays, parts))]
     check_count(len(arrays[0]), MAX_NODES, "nodes", _REMEDY)
     nodes = Nodes(Splits(*arrays[:4]), *arrays[4:])
     shifts = np.repeat(np.array(offsets, np.int32), np.diff([*offsets, len(nodes.sums)]))
@@ -158,7 +159,7 @@ def join_pieces(whole: Piece, width: int) -> tuple[Splits, Counts]:
     pieces = [whole]
     for piece in pieces:
         pieces += [graft for _, graft in piece.grafts]
-    nodes = _end_to_end(whole) if whole.grafts else whole.nodes
+    nodes = _end_to_end(whole, width) if whole.grafts else whole.nodes
     size = len(nodes.sums) - len(pieces) + 1
     column, cut, form = np.empty(size, np.int32), np.empty(size, np.int32), np.empty(size, np.uint8)
     splits, sums = Splits(column, form, cut, nodes.splits.levels), np.empty((size, width), np.int64)

@@ -36,10 +36,10 @@ class Block(NamedTuple):
 
 def join_blocks(blocks: list[Block]) -> Block:
     """The list is emptied as it is copied, so that the rows are not held twice."""
-    if len(blocks) == 1:
-        return blocks.pop()
     n_rows = sum(block.n_rows for block in blocks)
     check_count(n_rows, 2**32 - 1, "rows on one machine", "train on a cluster, or use a sample")
+    if len(blocks) == 1:
+        return blocks.pop()
     bins = [block.bins for block in blocks]
     fields = [list(field) for field in zip(*(block.targets for block in blocks))]
     blocks.clear()
