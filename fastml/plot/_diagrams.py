@@ -5,6 +5,7 @@ are drawn, so boxes that do not overlap in the layout overlap at no size.
 """
 
 import math
+import textwrap
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -26,6 +27,13 @@ _MOST_BOXES = 5000
 _LONGEST_SIDE = 60  # Inches.
 
 
+class _Default(int):
+    """A number that can be told from the same one as an argument."""
+
+
+_FOUR_UNLESS_SMALL = _Default(4)
+
+
 class _Drawing(NamedTuple):
     """The centre of each visible node, right of and below the top left corner."""
 
@@ -45,13 +53,17 @@ def _width(text: str) -> float:
     return 1.1 * max(measure(line, font, ismath=False)[0] for line in text.split("\n"))
 
 
+def _wrapped(line: str) -> str:
+    return textwrap.fill(line, 32, max_lines=4, placeholder=" …", break_on_hyphens=False)
+
+
 def _key_width(palette: Palette) -> float:
     return _GAP + max(_width(shortened(meaning, 20)) for _, meaning in palette.keys[:_MOST_KEYS])
 
 
 def _lay_out(named: NamedTree, nodes: list[int]) -> _Drawing:
     """Sibling subtrees move together until their outlines, a (left, right) a level, touch."""
-    texts = {node: "\n".join(shortened(line, 60) for line in named.box(node)) for node in nodes}
+    texts = {node: "\n".join(map(_wrapped, named.box(node))) for node in nodes}
     outlines: dict[int, Floats] = {}
     shifts = {0: 0.0}
     for node in reversed(nodes):
@@ -177,7 +189,7 @@ def tree(
     model: Any,
     *,
     label: Any = None,
-    max_depth: int | str | None = "auto",
+    max_depth: int | None = _FOUR_UNLESS_SMALL,
     feature_names: Any = None,
     class_names: Any = None,
     ax: Any = None,
@@ -190,15 +202,15 @@ def tree(
     model : a fitted tree model, or one of a forest's `trees_`
     label : one of `classes_`, optional
         Of a one-vs-rest model, draw only this class's tree.
-    max_depth : "auto", int or None
-        Deeper nodes are left out, and a dashed box says how many leaves it hides. "auto" draws a
-        tree of up to 16 leaves whole, and any other to depth 4.
+    max_depth : int or None
+        Deeper nodes are left out, and a dashed box says how many leaves it hides. Unless this is
+        given, a tree of up to 16 leaves is drawn whole.
     feature_names, class_names : lists of str, optional
     ax : matplotlib axes, optional
         By default, a new figure of the size that the tree needs.
     """
-    forest = named_trees(model, feature_names, class_names, 4 if max_depth == "auto" else max_depth)  # type: ignore[arg-type]
-    if max_depth == "auto":
+    forest = named_trees(model, feature_names, class_names, max_depth)
+    if max_depth is _FOUR_UNLESS_SMALL:
         forest = [
             replace(t, max_depth=None) if t.tree.n_leaves <= _WHOLE_LEAVES else t for t in forest
         ]

@@ -1,3 +1,4 @@
+import csv
 import json
 import os
 
@@ -6,6 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.io import savemat
+from sklearn.model_selection import TimeSeriesSplit
 
 import fastml
 from fastml import OneVsRestTreeClassifier, Ridge, RidgeCV, TreeClassifier
@@ -100,8 +102,9 @@ def test_mistakes_get_one_line(run, line, cause):
 
 def test_demo(run):
     output, _ = run("demo --plots p")
-    assert all(words in output for words in ["best beta", "best alpha", "CV error", "precision"])
-    assert len(os.listdir("p")) == 8
+    assert all(words in output for words in ["pruned tree", "logistic", "additive", "forest"])
+    assert len(output.splitlines()) <= 40
+    assert len(os.listdir("p")) == 11
 
 
 @pytest.mark.parametrize(
@@ -141,3 +144,59 @@ def test_an_additive_model_takes_its_task_from_the_target(run):
     assert "--task classify or --task regress" in run(rooms, status=1)[1]
     assert "Regressor" in run(rooms, "--task", "regress")[0]
     assert "nothing to tune" in run(f"tune {TREE} additive", status=1)[1]
+
+
+def test_a_forest_and_a_regression_tree(run):
+    flags = (
+        "--n-estimators 30 --max-features 2 --max-samples 0.5 --gap-side no --max-thresholds all"
+    )
+    run(f"train {TREE} forest {flags} --output m")
+    options = {"max_features": 2, "max_samples": 0.5, "gap_side": "no", "max_thresholds": None}
+    assert_same_trees(
+        forest := fastml.load("m"), fastml.ForestClassifier(30, **options).fit(FRAME, GRADE)
+    )
+    assert f"out-of-bag accuracy {forest.oob_score_:.4f}" in run("show m --plots p")[0]
+    assert run("show m --tree 3 --format rules")[0] == fastml.export_rules(forest.trees_[3])
+    assert "--tree 0" in run("show m --format dot", status=1)[1]
+    run("tune d.csv --target price --drop grade --model regression-tree --shrinkage 2 --output m")
+    curve = fastml.pruning_curve(fastml.TreeRegressor(shrinkage=2), FRAME, PRICE)
+    assert_same_trees(fastml.load("m"), curve.best_estimator())
+
+
+def test_folds_by_group_and_by_time(run):
+    X, options = FRAME.drop(columns="city"), {"cv": 4, "groups": FRAME.city}
+    report = json.loads(run(f"cv {RIDGE} --groups city --cv 4 --json")[0])
+    assert report["rmse"] == pytest.approx(fastml.cross_validate(Ridge(), X, PRICE, **options).rmse)
+    curve = json.loads(run(f"tune {TREE} tree --groups city --cv 4 --scoring brier --json")[0])
+    assert_allclose(
+        curve["cv_error"],
+        fastml.pruning_curve(TreeClassifier(), X, GRADE, scoring="brier", **options).cv_error,
+    )
+    search = json.loads(run(f"tune {RIDGE} --time-ordered --cv 3 --alphas 0,1,9 --json")[0])
+    assert_allclose(
+        search["cv_rmse"][1],
+        fastml.cross_validate(Ridge(), FRAME, PRICE, cv=TimeSeriesSplit(3)).rmse,
+    )
+    assert "has gaps" in run(f"cv {RIDGE} --groups heating", status=1)[1]
+
+
+@pytest.mark.parametrize("name", ["new.csv", "new.parquet"])
+def test_kept_columns_are_written_as_they_came(run, name):
+    run(f"train {TREE} logistic --output m")
+    rows = FRAME[:4].assign(Id=["007", "NA", "=1+1", 'a,"b'])
+    rows.to_parquet(name) if name.endswith("parquet") else rows.to_csv(name, index=False)
+    written = list(
+        csv.reader(run(f"predict m {name} --probabilities --keep Id city")[0].splitlines())
+    )
+    assert written[0] == [
+        "Id",
+        "city",
+        "prediction",
+        *(f"probability_{c}" for c in ("low", "mid", "top")),
+    ]
+    assert [row[:2] for row in written[1:]] == [
+        *map(list, zip(["007", "NA", "'=1+1", 'a,"b'], rows.city))
+    ]
+    assert_allclose(
+        np.array([row[3:] for row in written[1:]], float), fastml.load("m").predict_proba(rows)
+    )
