@@ -17,7 +17,6 @@ if __name__ == "__main__":
         except NotImplementedError as reason:
             print(json.dumps({"name": name, "skipped": str(reason)}))
         else:
-            print(
-                json.dumps({"name": name, "seconds": race(contest), "floor": contest.floor}),
-                flush=True,
-            )
+            seconds, once = race(contest)
+            result = {"name": name, "seconds": seconds, "once": once, "floor": contest.floor}
+            print(json.dumps(result), flush=True)

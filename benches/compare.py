@@ -23,7 +23,9 @@ from benches.timing import machine_limits
 
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
 _HASWELL = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma,+bmi,+bmi2,+popcnt"}
-_LIBRARIES = "numba numpy scipy scikit-learn scikit-learn-intelex lightgbm ydf glum dask"
+_LIBRARIES = (
+    "numba numpy scipy scikit-learn scikit-learn-intelex lightgbm xgboost-cpu ydf shap glum dask"
+)
 
 
 def run(module, *arguments, **environment):
@@ -63,24 +65,20 @@ def race_row(name, limits, **environment):
         case.title,
         duration(ours),
         peer + f" (fastest of {len(times)})" * (len(times) > 1),
-        duration(times[peer]),
+        duration(times[peer]) + " †" * (peer in result["once"]),
         f"{figure(ratio)}×",
         goal(f"{case.target:.3g}×", ratio >= case.target),
         f"{figure(ours / floors[bound])}× {bound}" if bound else "",
     ]
 
 
-def startup_row(model, most_seconds):
+def startup_row(model, most):
     cold, warm, peer = startup.measure(model)
     return [
         model,
-        *(duration(cold), goal(f"under {most_seconds} s", cold < most_seconds)),
-        *(
-            duration(warm),
-            duration(peer),
-            f"{warm / peer:.2f}×",
-            goal("within 1.6×", warm < 1.6 * peer),
-        ),
+        duration(peer),
+        *(duration(cold), f"{cold / peer:.1f}×", goal(f"{most}×", cold <= most * peer)),
+        *(duration(warm), f"{warm / peer:.2f}×", goal("1.6×", warm < 1.6 * peer)),
     ]
 
 
@@ -154,14 +152,21 @@ def newton():
     yield large_data("In batches", ["logistic", "additive"])
 
 
+def grower():
+    yield preamble(limits := machine_limits())
+    sections = "Regression trees, numbers and levels", "Forests"
+    yield from (races(section, limits) for section in sections)
+    yield large_data("A regression tree in batches", ["numbers"])
+
+
 def core():
     yield preamble(limits := machine_limits())
     yield from (races(section, limits) for section in ("Trees", "Ridge", "Tuning", "Other shapes"))
     if platform.machine() == "x86_64":
         title = "With fastml's kernels compiled for AVX2 alone"
         yield races(title, limits, ("tree_boolean", "ridge_weights"), **_HASWELL)
-    heading = ["model", "empty cache", "target", "warm cache", "scikit-learn", "ratio", "target"]
-    yield table("A new process", heading, [startup_row("tree", 12), startup_row("ridge", 8)])
+    heading = ["model", "scikit-learn", "empty cache", "ratio", "target", "warm", "ratio", "target"]
+    yield table("A new process", heading, [startup_row(*item) for item in startup.TARGETS.items()])
     yield large_data("Large data", ["ridge", "parquet", "tree"])
     heading = [
         "work",
@@ -186,5 +191,7 @@ def rewrite(path, sections, mark="generated"):
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["core", "newton"]:
-        rewrite(PAGE, {"core": core, "newton": newton}[part](), f"generated {part}")
+    for part in sys.argv[1:] or ["core", "grower", "newton"]:
+        rewrite(
+            PAGE, {"core": core, "grower": grower, "newton": newton}[part](), f"generated {part}"
+        )

@@ -1,5 +1,6 @@
 """Forests of 100 trees against the peers' on every core, at equal accuracy, binning included."""
 
+import functools
 import math
 
 import numpy as np
@@ -9,7 +10,7 @@ from benches.grower_cases import held_out, no_worse
 from benches.registry import Contest, add
 from benches.tree_cases import fingerprints
 from benches.workloads import binary_table, curved_regression, fingerprint_table
-from fastml import ForestClassifier, ForestRegressor
+from fastml import ForestClassifier, ForestRegressor, explain
 
 SECTION = "Forests"
 
@@ -47,6 +48,38 @@ def prediction():
     )
 
 
+def explanation():
+    """shap is given the very same trees."""
+    X, y = curved_regression(5000)
+    X = X.astype(np.float32).astype(float)  # It compares in float32.
+    model = ForestRegressor(min_samples_leaf=5).fit(X, y)
+
+    @functools.cache
+    def explainer():
+        import shap
+
+        trees = [
+            {
+                "children_left": tree.children[:, 0],
+                "children_right": tree.children[:, 1],
+                "children_default": tree.children[:, 0],
+                "features": tree.column,
+                "thresholds": np.nan_to_num(tree.threshold),
+                "values": tree.value[:, None] / len(model.trees_),
+                "node_sample_weight": tree.counts[:, 0],
+            }
+            for tree in model.trees_
+        ]
+        return shap.TreeExplainer({"trees": trees})
+
+    return Contest(
+        lambda: explain(model, X[:200]).values,
+        {"`shap.TreeExplainer`, one thread": lambda: explainer().shap_values(X[:200])},
+        lambda ours, theirs: np.allclose(ours, theirs, rtol=0, atol=1e-9),
+        ready_peers=explainer,
+    )
+
+
 add("forest_bits", SECTION, "200k × 128 bits, 6 classes", 20, growth, binary_table, 200_000)
 add("forest_qsar", SECTION, "the QSAR fingerprints, 1687 × 1024", 15, growth, qsar, None)
 add("forest_fingerprints", SECTION, "50k × 2048 sparse bits", 15, growth, fingerprint_table, 50_000)
@@ -61,3 +94,4 @@ add(
     False,
 )
 add("forest_predict", SECTION, "predict 200k rows with that forest", 3, prediction)
+add("forest_explain", SECTION, "explain 200 rows of a forest on 5000 × 20", 2, explanation)

@@ -27,6 +27,7 @@ JOBS = {
     "logistic": Job("logistic regression, 50M × 20 in batches", 50_000_000, 700e6),
     "additive": Job("an additive model, 20M × 20 in batches", 20_000_000, 1e9),
     "parquet": Job("`fastml train`, ridge on a Parquet file of 10M mixed rows", 10_000_000, 700e6),
+    "numbers": Job("depth 10, 20M × 20 numbers", 20_000_000, 1.5e9),
     "tree": Job("tree of depth 12, 50M × 128 bits in batches", 50_000_000, 2.5e9),
 }
 
@@ -69,6 +70,11 @@ def fit_logistic(n_rows):
 def fit_additive(n_rows):
     make_batch = functools.partial(curved_regression, _BATCH, 20)
     return _fit(fastml.AdditiveRegressor(), make_batch, n_rows, again=True)
+
+
+def fit_numbers(n_rows):
+    make_batch = functools.partial(curved_regression, _BATCH, 20)
+    return _fit(fastml.TreeRegressor(max_depth=10), make_batch, n_rows, again=True)
 
 
 def fit_tree(n_rows):
@@ -114,7 +120,10 @@ if __name__ == "__main__":
             "logistic": fit_logistic,
             "additive": fit_additive,
             "tree": fit_tree,
+            "numbers": fit_numbers,
         }
         fits[job](_BATCH)  # Loads the kernels.
-        seconds = min(fits[job](n_rows) for _ in range(1 if job in ("logistic", "additive") else 2))
+        seconds = min(
+            fits[job](n_rows) for _ in range(1 if job in ("logistic", "additive", "numbers") else 2)
+        )
     print(json.dumps({"seconds": seconds, "peak": peak_bytes()}))

@@ -23,7 +23,10 @@ def _sample(work):
 
 
 def race(contest):
-    """Median seconds by contestant. They take turns, so that noise falls on all alike."""
+    """Median seconds by contestant, and the peers that were timed once.
+
+    They take turns, so that noise falls on all alike.
+    """
     everyone, times, results = {"fastml": contest.ours, **contest.peers}, {}, {}
     if contest.ready_peers:
         contest.ready_peers()
@@ -41,7 +44,8 @@ def race(contest):
         for name, work in everyone.items():
             if sum(times[name]) < _SECONDS_IN_ALL:
                 times[name] += _sample(work)
-    return {name: statistics.median(each) for name, each in times.items()}
+    once = [name for name, each in times.items() if len(each) == 1]
+    return {name: statistics.median(each) for name, each in times.items()}, once
 
 
 def machine_limits():

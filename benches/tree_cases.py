@@ -143,15 +143,21 @@ add(
     "tree_depth_10",
     "Trees",
     "fit 1M × 128 bits, depth 10",
-    500,
+    1000,
     growth,
     table(MILLION),
     max_depth=10,
 )
-add("tree_unlimited", "Trees", "the same, unlimited", 300, growth, table(MILLION))
+add("tree_unlimited", "Trees", "the same, unlimited", 600, growth, table(MILLION))
 add("one_class", "Trees", "class 0 against the rest, depth 10", 60, one_class, packed=False)
 add("one_class_packed", "Trees", "the same, from a `BitMatrix`", 4, one_class, packed=True)
-add("continuous", "Trees", "fit 200k × 20 continuous, unlimited", 40, continuous)
+add(
+    "continuous",
+    "Trees",
+    "fit 200k × 20 numbers, unlimited: 64 bins against exact cuts on one thread",
+    40,
+    continuous,
+)
 add("fingerprints", "Trees", "fit the QSAR fingerprints, 1687 × 1024", 60, growth, fingerprints)
 add("emotions", "Trees", "fit the emotion data, 1004 × 45", 8, growth, emotions)
 add(
