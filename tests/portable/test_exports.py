@@ -223,7 +223,7 @@ def test_a_small_trees_sql_is_readable():
     )
     expected = """
     CASE
-      WHEN "age" <= 35.0 THEN 1.0
+      WHEN "age" <= 35.0 OR "age" IS NULL THEN 1.0
       WHEN "make" = 'bmw' THEN 9.0
       ELSE 7.0
     END"""

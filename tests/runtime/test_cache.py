@@ -1,6 +1,13 @@
+import os
 import shutil
+import time
 
+import pytest
+
+import fastml
 from tests.samples import ROOT, finish, start_python
+
+pytestmark = pytest.mark.slow
 
 PACK = """
 import sys
@@ -69,3 +76,42 @@ def test_kernels_compile_when_numba_has_lost_a_hook(tmp_path):
     assert "Compiling" in without("_reduce")  # It cannot write,
     assert "Compiling" in without("_rebuild")  # then it does write,
     assert "Compiling" in without("_rebuild")  # and cannot read.
+
+
+def test_steps_compile_when_numba_has_lost_a_hook(tmp_path):
+    code = "from numba.core import codegen\ndel codegen.JITCodeLibrary" + PACK
+    assert "Compiling" in finish(start_python(code, "u1", NUMBA_CACHE_DIR=tmp_path))
+
+
+def test_builds_that_were_not_used_for_a_month_leave(tmp_path):
+    compiles(tmp_path, "u1")
+    (own,) = (tmp_path / "fastml").iterdir()
+    for name, days in (own.name, 40), ("a" * 24, 40), ("b" * 24, 20), ("notes", 40):
+        (folder := tmp_path / "fastml" / name).mkdir(exist_ok=True)
+        os.utime(folder, (time.time() - days * 86_400,) * 2)
+    assert not compiles(tmp_path, "u1")
+    assert {folder.name for folder in own.parent.iterdir()} == {own.name, "b" * 24, "notes"}
+
+
+AFTER_PRECOMPILING = """
+import fastml
+from fastml.cli._demo import compile_notice
+from tests.samples import houses
+
+frame, price, grade = houses()
+with compile_notice(True):
+    for name in fastml.__all__:
+        if name.endswith(("Classifier", "Regression", "Regressor", "Ridge")):
+            y = price if name.endswith(("Regressor", "Ridge")) else grade
+            getattr(fastml, name)().fit(frame, y).predict(frame)
+"""
+
+
+def test_nothing_is_left_to_compile_after_precompile(monkeypatch, tmp_path):
+    monkeypatch.chdir(ROOT)
+    assert any(fastml.precompile().iterdir())
+    assert finish(start_python(AFTER_PRECOMPILING)) == ""
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "file"))
+    with pytest.raises(OSError, match="cannot be written"):
+        fastml.precompile()

@@ -1,9 +1,13 @@
+import itertools
 import sys
+import tracemalloc
 
+import numpy as np
 import pytest
 
+import fastml
 from fastml.runtime._memory import cgroup_limits
-from tests.samples import finish, start_python
+from tests.samples import finish, numbers, start_python
 
 UNDER_A_CAP = """
 import resource, sys
@@ -23,7 +27,11 @@ for work in [
     lambda: TreeClassifier().fit(zeros(70_000, 1), np.arange(70_000)),
     lambda: Ridge(0).fit(sparse.eye_array(10**6, format="csr"), np.ones(10**6)),
     lambda: Ridge(0).fit(sparse.eye_array(9, 10**6, format="csr"), np.ones(9)),
-    lambda: TreeClassifier().fit(sparse.eye_array(10**6, format="csr"), np.arange(10**6) % 2),
+    lambda: fastml.pack_bits(sparse.eye_array(10**6, format="csr")),
+    lambda: TreeClassifier().fit(rng.random((60_000, 200), np.float32), np.arange(60_000) // 2),
+    lambda: fastml.ForestRegressor(2**20 + 1).fit([[0]], [0]),
+    lambda: fastml.LogisticRegression().fit(rng.random((6000, 50)), np.arange(6000) // 2),
+    lambda: fastml.AdditiveRegressor().fit(zeros(2, 2001), [0, 1]),
     lambda: fastml.load(sys.argv[1]),
 ]:
     try:
@@ -43,6 +51,10 @@ def test_too_much_is_refused_with_its_size_and_a_remedy(tmp_path):
         "Gram matrix of 1,000,001 columns would need 32,000.1 GB",
         "lower max_categories",
         "1,000,000 rows of 1,000,000 bits would need 125.0 GB",
+        "GB are left; set max_depth",
+        "trees are past the limit of 1,048,576",
+        "GB of memory",
+        "2,001 columns in an additive model",
         "bytes in a model file are past the limit",
     ]
     for words, message in zip(expected, messages, strict=True):
@@ -101,3 +113,30 @@ except (ImportError, RuntimeError) as error:
 def test_an_unsuitable_setup_is_named():
     assert "64-bit integers (ILP64)" in finish(start_python(UNSUITABLE, "wide"))
     assert "NUMBA_DISABLE_JIT" in finish(start_python(UNSUITABLE, "", NUMBA_DISABLE_JIT=1))
+
+
+MODELS = [
+    fastml.TreeRegressor(max_depth=6),
+    fastml.ForestClassifier(3, max_depth=6),
+    fastml.LogisticRegression(),
+    fastml.AdditiveRegressor(pairs=0),
+]
+
+
+@pytest.mark.parametrize("model", MODELS, ids=lambda model: type(model).__name__)
+def test_ten_times_the_rows_take_at_most_ten_times_the_memory_and_the_calls(model):
+    def work(n_rows):
+        (X, y), calls = numbers(0, n_rows, 4), itertools.count()
+        tracemalloc.start()
+        sys.setprofile(lambda *_: next(calls))
+        try:
+            model.set_params(n_jobs=1).fit(X, np.sin(y) > 0)
+            return np.array([tracemalloc.get_traced_memory()[1], next(calls)])
+        finally:
+            sys.setprofile(None)
+            tracemalloc.stop()
+
+    X, y = numbers(0, 200_000, 4)
+    for n_rows in 20_000, 200_000:  # So that nothing is left to compile.
+        model.fit(X[:n_rows], np.sin(y[:n_rows]) > 0)
+    assert (work(200_000) < 11 * work(20_000)).all()

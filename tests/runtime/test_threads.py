@@ -6,17 +6,32 @@ from concurrent.futures import ThreadPoolExecutor
 import joblib
 import numpy as np
 import pytest
+from sklearn.base import clone
 from threadpoolctl import threadpool_info, threadpool_limits
 
+import fastml
 from fastml import OneVsRestTreeClassifier, Ridge, RidgeCV, TreeClassifier
 from fastml.runtime._threads import parallel_map, thread_count, use_threads
 from tests.samples import bits, finish, numbers, start_python
 
+pytestmark = pytest.mark.slow
+
+NEWER = [
+    fastml.TreeRegressor(),
+    fastml.ForestClassifier(6),
+    fastml.LogisticRegression(),
+    fastml.AdditiveRegressor(pairs=1),
+]
+
 
 def fit_and_predict(seed):
     """Large enough for every model to use the pool, and ridge to limit BLAS."""
-    X, y = bits(seed, 40_000, 70) if seed % 4 < 2 else numbers(seed, 3000, 280)
-    kind = [TreeClassifier, OneVsRestTreeClassifier, Ridge, RidgeCV][seed % 4]
+    if seed >= 4:
+        X, y = numbers(seed, 20_000, 5)
+        model, y = clone(NEWER[seed - 4]).set_params(n_jobs=2), np.sin(y / 3) > 0
+        return getattr(model.fit(X, y), "predict_proba", model.predict)(X).round(6).tolist()
+    X, y = bits(seed, 40_000, 70) if seed < 2 else numbers(seed, 3000, 280)
+    kind = [TreeClassifier, OneVsRestTreeClassifier, Ridge, RidgeCV][seed]
     return kind(n_jobs=2).fit(X, y).predict(X).round(6).tolist()
 
 
@@ -37,11 +52,11 @@ def test_eight_threads_at_once_leave_blas_as_it_was(expected):
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_fork_after_a_fit(expected):
     with multiprocessing.get_context("fork").Pool(2) as pool:
-        assert pool.map_async(fit_and_predict, range(4)).get(120) == expected[:4]
+        assert pool.map_async(fit_and_predict, range(8)).get(120) == expected
 
 
 def test_joblib_workers(expected):
-    assert joblib.Parallel(2)(map(joblib.delayed(fit_and_predict), range(4))) == expected[:4]
+    assert joblib.Parallel(2)(map(joblib.delayed(fit_and_predict), range(8))) == expected
 
 
 def test_work_is_shared_and_errors_come_back():
@@ -64,13 +79,17 @@ import fastml
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 rng = np.random.default_rng(0)
-if sys.argv[1] == "tree":
-    model, y = fastml.OneVsRestTreeClassifier(), rng.integers(0, 100, 1_000_000)
+if sys.argv[1] == "OneVsRestTreeClassifier":
+    y = rng.integers(0, 100, 1_000_000)
     X = fastml.BitMatrix.from_packed(rng.integers(0, 256, (len(y), 32), np.uint8), 256)
-else:
-    model, y = fastml.Ridge(), rng.random(3_000_000)
+elif sys.argv[1] == "Ridge":
+    y = rng.random(3_000_000)
     X = np.broadcast_to(rng.random(2000), (len(y), 2000))
-model.fit(X[:3000], y[:3000])
+else:
+    y = rng.integers(0, 4, 1_500_000)
+    X = np.lib.stride_tricks.sliding_window_view(rng.random(len(y) + 59), 60)
+model = getattr(fastml, sys.argv[1])()
+model.fit(X[:3000], y[:3000]) if X.shape[1] > 60 else model.fit(X[:20_000, :2], y[:20_000])
 model, sent = type(model)(), []
 interrupt = lambda: (sent.append(time.time()), os.kill(os.getpid(), signal.SIGINT))
 threading.Timer(0.7, interrupt).start()
@@ -78,12 +97,14 @@ try:
     model.fit(X, y)
 except KeyboardInterrupt:
     print(time.time() - sent[0], hasattr(model, "n_features_in_"))
-print(model.fit([[0], [1]], [0, 1]).predict([[1]])[0] > 0.5)
+print(model.fit([[0], [1]] * 9, [0, 1] * 9).predict([[1]])[0] > 0.5)
 """
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends a POSIX signal")
-@pytest.mark.parametrize("family", ["tree", "ridge"])
+@pytest.mark.parametrize(
+    "family", ["OneVsRestTreeClassifier", "Ridge", *(type(model).__name__ for model in NEWER)]
+)
 def test_ctrl_c(family):
     delay, half_fitted, next_fit_works = finish(start_python(INTERRUPTED, family)).split()
     assert (float(delay) < 1, half_fitted, next_fit_works) == (True, "False", "True")

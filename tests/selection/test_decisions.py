@@ -267,6 +267,10 @@ def test_every_result_makes_a_frame_and_keeps_text_as_text():
         assert ("&lt;b&gt;" in page) == (at < 5)
 
 
+def mean_cost(missed, flagged):
+    return np.mean(5 * (missed & ~flagged) + (flagged & ~missed))
+
+
 def test_churn_from_python(churn):
     X, y, rows, labels = (
         part for pair in fastml.split(*churn, validation=0, test=0.25)[::2] for part in pair
@@ -278,8 +282,9 @@ def test_churn_from_python(churn):
     tree = pruning_curve(model, X, y, risk="entropy").best_estimator("min")
     assert tree.get_n_leaves() <= 30
     assert metrics.roc_auc_score(missed, tree.predict_proba(rows)[:, 1]) >= 0.83
-    assert cross_validate(tree, *churn).cost <= 0.44
-    assert cross_validate(fastml.AdditiveClassifier(costs={"Yes": 5}), *churn, cv=5).cost <= 0.42
+    assert mean_cost(missed, tree.predict(rows) == "Yes") <= 0.44
+    best = fastml.AdditiveClassifier(costs={"Yes": 5}).fit(X, y)
+    assert mean_cost(missed, best.predict(rows) == "Yes") <= 0.42
     assert (
         pruning_curve(TreeClassifier(class_weight={"Yes": 5}), *churn)
         .best_estimator()
@@ -292,8 +297,8 @@ def test_churn_from_the_command_line(data, tmp_path, capsys):
     frame = pd.read_csv(data / "tables" / "telco-churn.csv", dtype=str).sample(
         frac=1, random_state=0
     )
-    frame[:5282].to_csv(train := tmp_path / "train.csv", index=False)
-    frame[5282:].to_csv(test := tmp_path / "test.csv", index=False)
+    frame[:5283].to_csv(train := tmp_path / "train.csv", index=False)
+    frame[5283:].to_csv(test := tmp_path / "test.csv", index=False)
     flags = ["--target", "Churn", "--drop", "customerID", "--costs", '{"Yes": 5}', "--json"]
     search = ["--model", "tree", "--min-samples-leaf", "50", "--scoring", "log_loss", "--output"]
     assert main(["tune", str(train), *flags, *search, str(tmp_path / "m")]) == 0
@@ -315,8 +320,24 @@ def test_churn_from_the_command_line(data, tmp_path, capsys):
     )
     scored = pd.read_csv(io.StringIO(capsys.readouterr().out))
     missed, flagged = scored.Churn == "Yes", scored.prediction == "yes"
-    assert scored.customerID.tolist() == frame.customerID[5282:].tolist()
+    assert scored.customerID.tolist() == frame.customerID[5283:].tolist()
     assert metrics.roc_auc_score(missed, scored.probability_yes) >= 0.83
-    assert np.mean(5 * (missed & ~flagged) + (flagged & ~missed)) <= 0.44
-    assert main(["cv", str(train), str(test), *flags, "--model", "logistic"]) == 0
-    assert json.loads(capsys.readouterr().out)["cost"] <= 0.42
+    assert mean_cost(missed, flagged) <= 0.44
+    assert (
+        main(
+            [
+                "train",
+                str(train),
+                *flags[:-1],
+                "--model",
+                "logistic",
+                "--output",
+                str(tmp_path / "m"),
+            ]
+        )
+        == 0
+    )
+    assert (
+        main(["predict", str(tmp_path / "m"), str(test), "--output", str(tmp_path / "p.csv")]) == 0
+    )
+    assert mean_cost(missed, pd.read_csv(tmp_path / "p.csv").prediction == "yes") <= 0.42

@@ -135,7 +135,14 @@ def test_rows_without_a_vote_are_nan_and_warn(kind, y):
     with pytest.warns(FastmlWarning, match=f"{always.sum()} of 300 rows"):
         assert_array_equal(np.isnan(forest.oob_predictions_).reshape(300, -1).all(axis=1), always)
     with pytest.warns(FastmlWarning, match="raise n_estimators"):
-        assert forest.oob_score_ > 0.7
+        score = forest.oob_score_
+        predicted = forest.oob_predictions_[~always]
+    if kind is ForestClassifier:
+        assert score == pytest.approx(
+            np.mean(forest.classes_[predicted.argmax(axis=1)] == y[~always])
+        )
+    else:
+        assert score == pytest.approx(r2_score(y[~always], predicted))
 
 
 @pytest.mark.parametrize("class_weight", [None, "balanced", {0: 1, 1: 10}, {0: 1000, 1: 1}])
