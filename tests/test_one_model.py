@@ -19,7 +19,7 @@ from fastml import OneVsRestTreeClassifier, Ridge, RidgeCV, TreeClassifier
 from fastml.cli._main import main
 from tests.samples import chunks, partitioned, seeds
 
-pytestmark = pytest.mark.filterwarnings("ignore:the best alpha")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:the best alpha")]
 MODELS = {
     "tree --class-weight balanced": TreeClassifier(class_weight="balanced"),
     "one-vs-rest --resolver probability": OneVsRestTreeClassifier(resolver="probability"),

@@ -19,6 +19,8 @@ from fastml.distributed._growth import ClusterGrower
 from tests.io.test_batches import sorted_houses
 from tests.samples import assert_same_trees, bits, houses, numbers, partitioned
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("kind", [TreeClassifier, OneVsRestTreeClassifier])
 @pytest.mark.parametrize(
