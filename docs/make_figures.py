@@ -12,7 +12,7 @@ import matplotlib
 from matplotlib.axes import Axes
 
 DOCS = Path(__file__).resolve().parent
-FOLDER_OF_PAGE = {"emotions.md": "emotions", "car-prices.md": "cars"}
+FOLDER_OF_PAGE = {"emotions.md": "emotions", "car-prices.md": "cars", "decisions.md": ""}
 
 if __name__ == "__main__":
     matplotlib.use("agg")
