@@ -33,7 +33,7 @@ def test_command_line_examples(monkeypatch, tmp_path):
     frame, price, grade = houses()
     frame.assign(price=price, grade=grade).to_csv("houses.csv", index=False)
     lines = blocks(ROOT / "docs" / "command-line.md", "sh")[0].splitlines()
-    assert [main(shlex.split(line)[1:]) for line in lines] == [0] * 7
+    assert [main(shlex.split(line)[1:]) for line in lines] == [0] * 10
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
