@@ -3,9 +3,12 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import fastml
 from tests.interface import describe
+from tests.samples import numbers
 
 RELEASES = sorted((Path(__file__).parent / "released").glob("*.json"))
 # None stands for the model's `prune_risk`, whose default is the one that was released.
@@ -60,3 +63,17 @@ def test_a_break_is_noticed(section, name, changed):
     if changed == "gone":
         del current[section][name]
     assert list(breaks(released, current)) == [name]
+
+
+@pytest.mark.parametrize("name", ["TreeClassifier", "OneVsRestTreeClassifier", "Ridge", "RidgeCV"])
+def test_a_subclass_may_store_only_the_released_arguments(name):
+    kind, released = getattr(fastml, name), json.loads(RELEASES[0].read_text())["python"]
+    known = [each.lstrip("*").split("=")[0] for each in released[f"fastml.{name}"]]
+
+    class Own(kind):
+        def __init__(self):
+            vars(self).update({each: getattr(kind(), each) for each in known})
+
+    X, y = numbers(0, 60, 3)
+    labels = (y > np.median(y)).astype(int)
+    assert (Own().fit(X, labels).predict(X) == kind().fit(X, labels).predict(X)).all()

@@ -28,7 +28,7 @@ NEVER = -1e30  # The score of a class without weight.
 
 class TableClassifier(ClassifierMixin, TableEstimator):
     class_weight: Any
-    costs: Any
+    costs: Any = None
     classes_: Array
 
     def _reader(self) -> PartReader:

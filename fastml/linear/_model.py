@@ -25,7 +25,7 @@ class NoUncertaintyError(ValueError):
 
 class LinearModel(TableEstimator):
     fit_intercept: bool
-    standardize: bool
+    standardize: bool = False
     fill_missing: str | float
     _equation: Equation
     _evidence: Evidence | None

@@ -24,6 +24,8 @@ from fastml.tree.growth._growth import Question
 from fastml.tree.table._preparation import Plan
 
 _Estimator = TypeVar("_Estimator", bound="BaseTrees")
+# For a user's subclass that stores its own arguments, and has none of these.
+_PLAIN = {"category_splits": "one", "gap_side": "no", "shrinkage": 0.0}
 
 
 class BaseTrees(TableEstimator):
@@ -64,7 +66,7 @@ class BaseTrees(TableEstimator):
 
 
 def recipe_of(estimator: BaseTrees) -> Recipe:
-    return Recipe.of(vars(estimator))
+    return Recipe.of(_PLAIN | vars(estimator))
 
 
 def model_of(estimator: BaseTrees) -> TreeModel:
