@@ -272,72 +272,36 @@ def mean_cost(missed, flagged):
 
 
 def test_churn_from_python(churn):
-    X, y, rows, labels = (
-        part for pair in fastml.split(*churn, validation=0, test=0.25)[::2] for part in pair
-    )
-    model, missed = (
-        TreeClassifier(costs={"Yes": 5}, min_samples_leaf=50),
-        (labels == "Yes").to_numpy(),
-    )
+    (X, y), _, (rows, labels) = fastml.split(*churn, validation=0, test=0.25)
+    missed = (labels == "Yes").to_numpy()
+    model = TreeClassifier(costs={"Yes": 5}, min_samples_leaf=100)
     tree = pruning_curve(model, X, y, risk="entropy").best_estimator("min")
     assert tree.get_n_leaves() <= 30
     assert metrics.roc_auc_score(missed, tree.predict_proba(rows)[:, 1]) >= 0.83
     assert mean_cost(missed, tree.predict(rows) == "Yes") <= 0.44
     best = fastml.AdditiveClassifier(costs={"Yes": 5}).fit(X, y)
     assert mean_cost(missed, best.predict(rows) == "Yes") <= 0.42
-    assert (
-        pruning_curve(TreeClassifier(class_weight={"Yes": 5}), *churn)
-        .best_estimator()
-        .get_n_leaves()
-        < 30
-    )
+    weighted = pruning_curve(TreeClassifier(class_weight={"Yes": 5}), *churn)
+    assert weighted.best_estimator().get_n_leaves() < 30
 
 
 def test_churn_from_the_command_line(data, tmp_path, capsys):
-    frame = pd.read_csv(data / "tables" / "telco-churn.csv", dtype=str).sample(
-        frac=1, random_state=0
-    )
-    frame[:5283].to_csv(train := tmp_path / "train.csv", index=False)
-    frame[5283:].to_csv(test := tmp_path / "test.csv", index=False)
-    flags = ["--target", "Churn", "--drop", "customerID", "--costs", '{"Yes": 5}', "--json"]
-    search = ["--model", "tree", "--min-samples-leaf", "50", "--scoring", "log_loss", "--output"]
-    assert main(["tune", str(train), *flags, *search, str(tmp_path / "m")]) == 0
+    frame = pd.read_csv(data / "tables" / "telco-churn.csv", dtype=str)
+    frame = frame.sample(frac=1, random_state=0)
+    train, test, model = (str(tmp_path / name) for name in ("train.csv", "test.csv", "m"))
+    frame[:5283].to_csv(train, index=False)
+    frame[5283:].to_csv(test, index=False)
+    flags = ["--target", "Churn", "--drop", "customerID", "--costs", '{"Yes": 5}']
+    search = "--model tree --min-samples-leaf 100 --prune-risk entropy --rule min --json".split()
+    assert main(["tune", train, *flags, *search, "--output", model]) == 0
     curve = json.loads(capsys.readouterr().out)
     assert curve["n_leaves"][curve["best_index"]] <= 30
-    assert (
-        main(
-            [
-                "predict",
-                str(tmp_path / "m"),
-                str(test),
-                "--probabilities",
-                "--keep",
-                "customerID",
-                "Churn",
-            ]
-        )
-        == 0
-    )
+    assert main(["predict", model, test, "--probabilities", "--keep", "customerID", "Churn"]) == 0
     scored = pd.read_csv(io.StringIO(capsys.readouterr().out))
     missed, flagged = scored.Churn == "Yes", scored.prediction == "yes"
     assert scored.customerID.tolist() == frame.customerID[5283:].tolist()
     assert metrics.roc_auc_score(missed, scored.probability_yes) >= 0.83
     assert mean_cost(missed, flagged) <= 0.44
-    assert (
-        main(
-            [
-                "train",
-                str(train),
-                *flags[:-1],
-                "--model",
-                "logistic",
-                "--output",
-                str(tmp_path / "m"),
-            ]
-        )
-        == 0
-    )
-    assert (
-        main(["predict", str(tmp_path / "m"), str(test), "--output", str(tmp_path / "p.csv")]) == 0
-    )
+    assert main(["train", train, *flags, "--model", "logistic", "--output", model]) == 0
+    assert main(["predict", model, test, "--output", str(tmp_path / "p.csv")]) == 0
     assert mean_cost(missed, pd.read_csv(tmp_path / "p.csv").prediction == "yes") <= 0.42
