@@ -17,6 +17,7 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+@pytest.mark.slow
 def test_examples_run_and_print_what_they_show(page, request, monkeypatch, tmp_path, pyplot):
     folder = FOLDER_OF_PAGE.get(page.name)
     monkeypatch.chdir(request.getfixturevalue("data") / folder if folder else tmp_path)

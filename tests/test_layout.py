@@ -69,6 +69,7 @@ main(["demo", "--plots", "unused"])
 """
 
 
+@pytest.mark.slow
 def test_extras_are_optional_and_named_when_needed():
     output = finish(start_python(WITHOUT_EXTRAS, __file__))
     assert all(words in output for words in ["k=a", 'install "pyarrow"', 'install "matplotlib"'])

@@ -43,6 +43,7 @@ def not_for_draws(estimator):
     ],
     expected_failed_checks=not_for_draws,
 )
+@pytest.mark.slow
 def test_estimator_checks(estimator, check):
     check(estimator)
 
@@ -56,6 +57,7 @@ def test_estimator_checks(estimator, check):
         (RidgeCV(), PRICE, {"alphas": [[1e6], [1]]}),
     ],
 )
+@pytest.mark.slow
 def test_pipeline_in_a_search_on_worker_processes(model, y, grid):
     ((name, values),), pipeline = (
         grid.items(),

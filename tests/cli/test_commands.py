@@ -100,6 +100,7 @@ def test_mistakes_get_one_line(run, line, cause):
     assert cause in run(line, status=1)[1]
 
 
+@pytest.mark.slow
 def test_demo(run):
     output, _ = run("demo --plots p")
     assert all(words in output for words in ["pruned tree", "logistic", "additive", "forest"])

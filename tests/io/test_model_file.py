@@ -238,6 +238,7 @@ def spoil_array(rng, array):
 
 
 @pytest.mark.parametrize("fixture", FIXTURES, ids=name_of)
+@pytest.mark.slow
 def test_well_formed_nonsense_is_refused_or_harmless(fixture, tmp_path):
     rng, (manifest, arrays), refused = random.Random(1), entries_of(fixture), 0
     for _ in range(n_rounds := 400 if fixture.parent.name == "v1" else 150):

@@ -219,6 +219,7 @@ def test_curves_are_flat_beyond_their_ends_and_the_unseen_adds_nothing():
 
 
 @pytest.mark.parametrize("logistic", [False, True])
+@pytest.mark.slow
 def test_beyond_the_sample_all_routes_give_one_model_in_few_passes(monkeypatch, client, logistic):
     monkeypatch.setattr("fastml.linear.additive._survey._SAMPLED_ROWS", 4000)
     X, y, labels = curved(20_000, pair=2)
@@ -295,6 +296,7 @@ def test_awkward_tables():
     assert AdditiveClassifier().fit(frame, FRAME.area > 50).score(frame, FRAME.area > 50) == 1
 
 
+@pytest.mark.slow
 def test_hundreds_of_columns_stay_within_the_cap():
     X, y, _ = curved(400, n_columns=200)
     model = AdditiveRegressor().fit(X, y)

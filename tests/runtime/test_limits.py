@@ -28,7 +28,7 @@ for work in [
     lambda: Ridge(0).fit(sparse.eye_array(10**6, format="csr"), np.ones(10**6)),
     lambda: Ridge(0).fit(sparse.eye_array(9, 10**6, format="csr"), np.ones(9)),
     lambda: fastml.pack_bits(sparse.eye_array(10**6, format="csr")),
-    lambda: TreeClassifier().fit(rng.random((60_000, 200), np.float32), np.arange(60_000) // 2),
+    lambda: TreeClassifier().fit(rng.random((60_000, 10), np.float32), np.arange(60_000) // 2),
     lambda: fastml.ForestRegressor(2**20 + 1).fit([[0]], [0]),
     lambda: fastml.LogisticRegression().fit(rng.random((6000, 50)), np.arange(6000) // 2),
     lambda: fastml.AdditiveRegressor().fit(zeros(2, 2001), [0, 1]),
@@ -42,6 +42,7 @@ for work in [
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
+@pytest.mark.slow
 def test_too_much_is_refused_with_its_size_and_a_remedy(tmp_path):
     messages = finish(start_python(UNDER_A_CAP, tmp_path / "huge")).splitlines()
     expected = [
@@ -78,6 +79,7 @@ except ValueError as error:
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
+@pytest.mark.slow
 def test_memory_that_is_held_counts():
     assert "0.7 GB of memory, and 0.3 GB are left" in finish(start_python(BESIDE_WHAT_IS_HELD))
 
@@ -110,6 +112,7 @@ except (ImportError, RuntimeError) as error:
 """
 
 
+@pytest.mark.slow
 def test_an_unsuitable_setup_is_named():
     assert "64-bit integers (ILP64)" in finish(start_python(UNSUITABLE, "wide"))
     assert "NUMBA_DISABLE_JIT" in finish(start_python(UNSUITABLE, "", NUMBA_DISABLE_JIT=1))

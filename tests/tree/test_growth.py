@@ -83,6 +83,7 @@ def test_real_tables_equal_reference(data, name):
     assert_matches(TreeClassifier().fit(X, y).tree_, reference.grow(X, y, 2))
 
 
+@pytest.mark.slow
 def test_fingerprints_equal_reference(data):
     table = np.loadtxt(data / "binary" / "qsar_androgen_receptor.csv", str, delimiter=";")
     X, y = table[:, :-1].astype(int), np.unique(table[:, -1], return_inverse=True)[1]
@@ -211,6 +212,7 @@ def test_counts_past_32_bits():
     )
 
 
+@pytest.mark.slow
 def test_more_than_2_to_the_31_cells():
     y = np.arange(2**21 + 9) % 2
     packed = np.zeros((len(y), 128), np.uint8)
