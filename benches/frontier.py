@@ -29,10 +29,8 @@ def encoded(model, scaled=False):
 
 
 def stopped_early(X, y):
-    cut, model = (
-        len(y) * 9 // 10,
-        lightgbm.LGBMRegressor(n_estimators=2000, learning_rate=0.05, verbose=-1),
-    )
+    cut = len(y) * 9 // 10
+    model = lightgbm.LGBMRegressor(n_estimators=2000, learning_rate=0.05, verbose=-1)
     stop = lightgbm.early_stopping(50, verbose=False)
     return model.fit(X[:cut], y[:cut], eval_set=[(X[cut:], y[cut:])], callbacks=[stop])
 

@@ -50,10 +50,8 @@ def race(contest):
 
 def machine_limits():
     """Bytes read and floating-point operations a second, on all cores."""
-    parts, square = (
-        np.ones((joblib.cpu_count(), 2**26 // joblib.cpu_count())),
-        np.ones((3000, 3000)),
-    )
+    parts = np.ones((joblib.cpu_count(), 2**26 // joblib.cpu_count()))
+    square = np.ones((3000, 3000))
     with ThreadPoolExecutor(len(parts)) as pool:
         reading = min(_sample(lambda: list(pool.map(np.max, parts))))
     other = square.copy()

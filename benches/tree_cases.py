@@ -68,11 +68,9 @@ def continuous():
 
 def prediction(n_trained, n_predicted, **options):
     X, y = binary_table(n_trained)
-    ours, theirs, rows = (
-        TreeClassifier(**options).fit(X, y),
-        their_tree(**options).fit(X, y),
-        X[:n_predicted],
-    )
+    ours = TreeClassifier(**options).fit(X, y)
+    theirs = their_tree(**options).fit(X, y)
+    rows = X[:n_predicted]
     return Contest(
         lambda: ours.predict(rows),
         {"scikit-learn": lambda: theirs.predict(rows)},
@@ -175,10 +173,8 @@ add("predict_one_row", "Trees", "predict one row", 3, prediction, 20_000, 1, max
 add("information_gain", "Trees", "`information_gain`, 1M × 128", 1 / 3, gains)
 
 for resolver in "depth", "prototype":
-    title, model = (
-        f"26 values of β, 200k rows, {resolver} resolver",
-        OneVsRestTreeClassifier(resolver=resolver),
-    )
+    title = f"26 values of β, 200k rows, {resolver} resolver"
+    model = OneVsRestTreeClassifier(resolver=resolver)
     add(
         f"beta_{resolver}",
         "Tuning",

@@ -88,10 +88,8 @@ def _trees_on_sparse_rows() -> None:
 
 def _linear_models() -> None:
     X, y, random = _table(), np.arange(200) % 3, np.random.default_rng(0)
-    wide, thin = (
-        random.normal(size=(4000, 300)),
-        sparse.random_array((3000, 3000), density=0.001, format="csr"),
-    )
+    wide = random.normal(size=(4000, 300))
+    thin = sparse.random_array((3000, 3000), density=0.001, format="csr")
     for model in (
         fastml.Ridge(),
         fastml.Ridge(fit_intercept=False),

@@ -33,11 +33,9 @@ class Scored(NamedTuple):
         """A row is flagged as this class if its probability is at least the threshold."""
         order = np.argsort(-self.shares[:, code])
         order = order[self.weights[order] > 0]
-        shares, weights, is_own = (
-            self.shares[order, code],
-            self.weights[order],
-            self.actual[order] == code,
-        )
+        shares = self.shares[order, code]
+        weights = self.weights[order]
+        is_own = self.actual[order] == code
         ends = np.append(np.flatnonzero(np.diff(shares)), len(shares) - 1)
         hits, alarms = (np.append(0, np.cumsum(weights * side)[ends]) for side in (is_own, ~is_own))
         return Counts(np.append(np.inf, shares[ends]), hits, alarms)

@@ -170,10 +170,8 @@ def ridge_cv_rmse(X, y, alpha, splits, weights=None, **options):
     for train, test in splits:
         coefficients, intercept = ridge(X[train], y[train], alpha, weights[train], **options)
         errors = (X[test] @ coefficients.T + intercept - y[test]).reshape(len(test), -1)
-        squares, total = (
-            squares + weights[test] @ (errors**2).mean(axis=1),
-            total + weights[test].sum(),
-        )
+        squares = squares + weights[test] @ (errors**2).mean(axis=1)
+        total = total + weights[test].sum()
     return math.sqrt(squares / total)
 
 

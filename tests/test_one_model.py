@@ -148,10 +148,8 @@ WRITERS = {
 @given(tables)
 def test_files(name, tmp_path_factory, table):
     frame, y, weights = draw(name, *table)
-    expected, folder = (
-        outputs(clone(MODELS[name]).fit(frame, y, weights), frame),
-        tmp_path_factory.mktemp("files"),
-    )
+    expected = outputs(clone(MODELS[name]).fit(frame, y, weights), frame)
+    folder = tmp_path_factory.mktemp("files")
     writers = list(WRITERS.items())
     for file, write in writers[table[0] % 3 :: 3] if "additive" in name else writers:
         write(frame.assign(y=y, w=1.0 if weights is None else weights), folder / file)

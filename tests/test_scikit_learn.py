@@ -59,10 +59,8 @@ def test_estimator_checks(estimator, check):
 )
 @pytest.mark.slow
 def test_pipeline_in_a_search_on_worker_processes(model, y, grid):
-    ((name, values),), pipeline = (
-        grid.items(),
-        make_pipeline(FunctionTransformer(fastml.tidy), model),
-    )
+    ((name, values),) = grid.items()
+    pipeline = make_pipeline(FunctionTransformer(fastml.tidy), model)
     search = GridSearchCV(pipeline, {f"{pipeline.steps[1][0]}__{name}": values}, cv=3, n_jobs=2)
     expected = clone(model).set_params(**{name: values[1]}).fit(FRAME, y).predict(FRAME)
     assert_array_equal(pickle.loads(pickle.dumps(search.fit(FRAME, y))).predict(FRAME), expected)

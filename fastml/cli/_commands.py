@@ -122,10 +122,8 @@ def tune(args: Namespace) -> None:
             result = fastml.pruning_curve(
                 model, X, y, risk=args.prune_risk, scoring=options.pop("scoring", None), **common
             )
-            best, chosen = (
-                result.best_estimator(**options),
-                {"best_index": result.best_index(**options)},
-            )
+            best = result.best_estimator(**options)
+            chosen = {"best_index": result.best_index(**options)}
     if args.output:
         training.save(best, args.output)
     print(as_json(result, **chosen) if args.json else f"{as_text(result)}\n\n{describe(best)}")
@@ -143,10 +141,8 @@ def predict(args: Namespace) -> None:
     model = fastml.load(args.model_file)
     trained = getattr(model, "_reading", Reading())
     files = PredictionFiles(model._schema, trained, dialect_of(args), args.drop, args.keep)
-    outputs, batches = (
-        Outputs(model, args),
-        (rows for path in args.data for rows in files.read(path)),
-    )
+    outputs = Outputs(model, args)
+    batches = (rows for path in args.data for rows in files.read(path))
     with _writing(args.output) as file:
         write_columns(file, outputs.names, (outputs.of(*rows) for rows in with_progress(batches)))
 

@@ -69,10 +69,8 @@ def demo(args: Namespace) -> None:
     rows = []
     for name, (regressor, classifier) in models.items():
         _waiting_for(f"cross-validating: {name}")
-        amounts, classes = (
-            fastml.cross_validate(regressor, X, progress, cv=5),
-            fastml.cross_validate(classifier, X, worse, cv=5),
-        )
+        amounts = fastml.cross_validate(regressor, X, progress, cv=5)
+        classes = fastml.cross_validate(classifier, X, worse, cv=5)
         start = time.perf_counter()
         regressor.fit(X, progress)
         rows.append(

@@ -58,10 +58,8 @@ class ClusterPlanter:
     ) -> Planted:
         bagging, grow, batches = bagging_of(1 / self.n_shards), [], []
         shards = self.client.persist(self._shards(bagging.seed, min(self.n_shards, n_trees)))
-        size, grow_some = (
-            n_trees // (4 * sum(self.client.nthreads().values()) or 1),
-            task(_grow, bagging),
-        )
+        size = n_trees // (4 * sum(self.client.nthreads().values()) or 1)
+        grow_some = task(_grow, bagging)
         for at, shard in enumerate(shards):
             own = range(at, n_trees, self.n_shards)
             batches += (some := [own[run] for run in slices(len(own), size)])

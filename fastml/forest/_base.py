@@ -97,15 +97,11 @@ class BaseForest(BaseTrees):
         self._rows_drawn(1)
 
     def _bagging(self, recipe: Recipe, plan: Plan, seed: int, share: float) -> Bagging:
-        columns, statistic, weights = (
-            plan.binner.columns(plan.storage),
-            statistic_of(plan),
-            plan.weights,
-        )
-        n_draws, n_drawn = (
-            self._rows_drawn(plan.census.n_rows),
-            self._columns_drawn(len(columns.usable)),
-        )
+        columns = plan.binner.columns(plan.storage)
+        statistic = statistic_of(plan)
+        weights = plan.weights
+        n_draws = self._rows_drawn(plan.census.n_rows)
+        n_drawn = self._columns_drawn(len(columns.usable))
         if n_draws:
             n_draws = n_draws if share == 1 else min(n_draws, math.ceil(share * plan.census.n_rows))
             statistic, weights = statistic._replace(unit=1.0), WeightRange.of(None, n_draws)

@@ -74,10 +74,8 @@ def _add_rises(
             leaf = next_node(bins, routes, leaf, row, WITH_SETS)
         before, node = _tree_loss(values[leaf], targets, row), root
         while node != leaf:
-            column, onward = (
-                routes.steps[node, COLUMN],
-                next_node(bins, routes, node, row, WITH_SETS),
-            )
+            column = routes.steps[node, COLUMN]
+            onward = next_node(bins, routes, node, row, WITH_SETS)
             if (
                 last_seen[column] != row
                 and next_node(bins, routes, node, donor, WITH_SETS) != onward

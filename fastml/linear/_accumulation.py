@@ -105,10 +105,8 @@ class _Pass:
         weights = _NO_WEIGHTS if weights is None else as_floats(weights[rows])
         targets = as_floats(y[rows].reshape(rows.stop - rows.start, -1))
         if self.addresses is not None:
-            cells, addresses = (
-                as_floats(np.empty((0, len(self.dense)))),
-                self.addresses + 8 * rows.start,
-            )
+            cells = as_floats(np.empty((0, len(self.dense))))
+            addresses = self.addresses + 8 * rows.start
             return Dense(cells, targets, weights, self.shift, self.gappy, addresses)
         cells = dense_columns(block, self.dense)
         return Dense(as_floats(cells), targets, weights, self.shift, self.gappy)
@@ -123,10 +121,8 @@ class _Pass:
             values = block.data
             if self.gap_of_value.max(initial=-1) >= 0:
                 gaps = np.isnan(values)
-                terms[gaps], values = (
-                    self.gap_of_value[block.indices[gaps]],
-                    np.where(gaps, 1.0, values),
-                )
+                terms[gaps] = self.gap_of_value[block.indices[gaps]]
+                values = np.where(gaps, 1.0, values)
         return Entries(self.gap_terms, level_terms, starts, terms, as_floats(values))
 
     def _rows_by_fold(self, rows: slice, every_row: Counts) -> list[Counts]:

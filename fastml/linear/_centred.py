@@ -59,10 +59,8 @@ def solve_centred(
     weights, factor = cholesky.solve(), cholesky.factor
     dependent = np.flatnonzero(factor.diagonal == 0)
     if len(dependent) and len(shared := dependent[sharing.among[dependent]]):
-        null, metric = (
-            cholesky.null_vectors(shared),
-            np.append(sharing.metric, sharing.with_intercept),
-        )
+        null = cholesky.null_vectors(shared)
+        metric = np.append(sharing.metric, sharing.with_intercept)
         both = np.column_stack([weights, goals - weights @ means])
         step = least_norm_step(both, np.column_stack([null, -null @ means]), metric)
         weights, dependent = weights - step[:, :size], np.setdiff1d(dependent, shared)

@@ -107,10 +107,8 @@ def copy_rows(dense: Dense, rows: Counts, buffer: Floats) -> None:
     for target in range(dense.targets.shape[1]):
         term, shift = np.uint64(width + target), dense.shift[width + target]
         for at in range(len(rows)):
-            buffer[at, term], buffer[at, one] = (
-                dense.targets[np.uint64(rows[at]), target] - shift,
-                1.0,
-            )
+            buffer[at, term] = dense.targets[np.uint64(rows[at]), target] - shift
+            buffer[at, one] = 1.0
     for at in range(len(rows) if len(dense.weights) else 0):
         root, line = splat(math.sqrt(dense.weights[rows[at]]), REGISTER), buffer[at]
         for column in range(0, np.int64(one) + 1, REGISTER):

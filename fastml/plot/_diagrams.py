@@ -46,10 +46,8 @@ class _Drawing(NamedTuple):
 
 
 def _width(text: str) -> float:
-    font, measure = (
-        font_manager.FontProperties(size=_FONT),
-        textpath.text_to_path.get_text_width_height_descent,
-    )
+    font = font_manager.FontProperties(size=_FONT)
+    measure = textpath.text_to_path.get_text_width_height_descent
     return 1.1 * max(measure(line, font, ismath=False)[0] for line in text.split("\n"))
 
 
@@ -72,12 +70,10 @@ def _lay_out(named: NamedTree, nodes: list[int]) -> _Drawing:
             left, right = outlines.pop(children[0]), outlines.pop(children[1])
             shared = min(len(left), len(right))
             half = (left[:shared, 1] - right[:shared, 0]).max() / 2
-            shifts[children[0]], shifts[children[1]], left, right = (
-                -half,
-                half,
-                left - half,
-                right + half,
-            )
+            shifts[children[0]] = -half
+            shifts[children[1]] = half
+            left = left - half
+            right = right + half
             both = np.column_stack([left[:shared, 0], right[:shared, 1]])
             outline = np.vstack([outline, both, left[shared:], right[shared:]])
         outlines[node] = outline

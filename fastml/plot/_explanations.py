@@ -99,11 +99,9 @@ def explanation(
             if len(outputs) == 2
             else totals.argmax()
         )
-        values, base, scale = (
-            values[:, :, at],
-            base[at],
-            f"{scale}, for {shortened(str(outputs[at]))}",
-        )
+        values = values[:, :, at]
+        base = base[at]
+        scale = f"{scale}, for {shortened(str(outputs[at]))}"
     ranked = np.argsort(
         -np.abs(values if row is None else values[[row]]).mean(axis=0), kind="stable"
     )

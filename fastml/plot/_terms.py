@@ -49,11 +49,9 @@ def _importances(ax: Any, terms: Sequence[Term], scale: str) -> None:
 
 def _curve(ax: Any, term: Term, scale: str) -> None:
     """Grey bars along the bottom show where the rows lie."""
-    (points,), values, margins = (
-        term.points,
-        _lines(term.values, term),
-        _lines(term.standard_error, term),
-    )
+    (points,) = term.points
+    values = _lines(term.values, term)
+    margins = _lines(term.standard_error, term)
     known, is_date = ~np.isnan(points), points.dtype.kind == "M"
     knots = dates.date2num(points[known]) if is_date else points[known]
     span = np.ptp(knots) or 1.0

@@ -130,10 +130,8 @@ def _linear_terms(equation: Equation) -> tuple[Terms, Array]:
     binary = np.ones(len(features.schema.kinds), bool)
     centred = None
     if features.known_spread is not None:
-        offsets, centred = (
-            features.known_spread.means.copy(),
-            np.zeros((len(binary), weights.shape[1])),
-        )
+        offsets = features.known_spread.means.copy()
+        centred = np.zeros((len(binary), weights.shape[1]))
         offsets[features.of_numbers] -= features.centre
         np.add.at(
             centred,

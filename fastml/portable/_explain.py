@@ -37,19 +37,15 @@ def _explain_trees(ensemble: Ensemble, table: Table, values: Floats) -> Floats:
         else model.values
     )
     sizes = np.concatenate([tree.size / tree.size[0] for tree in model.trees])
-    depths, bins = (
-        [int(tree.depth[-1]) for tree in model.trees],
-        model.binner.bin(model.binner.packed(table)),
-    )
+    depths = [int(tree.depth[-1]) for tree in model.trees]
+    bins = model.binner.bin(model.binner.packed(table))
     row_bytes = 4 * (max(depths) + 1) * (min(max(depths), width) + 2) * (leaves.shape[1] + 1)
     run = max(1, min(RUN, _WALK_BYTES // row_bytes, -(-len(table) // thread_count())))
 
     def explain(rows: slice) -> None:
         numbers = np.arange(rows.start, rows.stop, dtype=np.uint32)
-        walk, credits = (
-            Walk.blank(max(depths), width, leaves.shape[1], len(numbers)),
-            np.zeros((width, leaves.shape[1], len(numbers))),
-        )
+        walk = Walk.blank(max(depths), width, leaves.shape[1], len(numbers))
+        credits = np.zeros((width, leaves.shape[1], len(numbers)))
         for at, depth in enumerate(depths):
             checkpoint()
             tree, rule = model.routes.some(slice(at, at + 1)), gauss_rule(min(depth, width))
@@ -68,10 +64,8 @@ def _explain_trees(ensemble: Ensemble, table: Table, values: Floats) -> Floats:
 def _explain_terms(terms: Terms, description: Description, table: Table, values: Floats) -> None:
     schema, table = description.schema, table.conformed(description.schema)
     axes = [axis for grid in terms.grids for axis in grid.axes]
-    locate, pairs = (
-        Locator(axes, schema.number_columns),
-        iter(range(len(schema.kinds), values.shape[1])),
-    )
+    locate = Locator(axes, schema.number_columns)
+    pairs = iter(range(len(schema.kinds), values.shape[1]))
     places = [next(pairs) if len(grid.axes) > 1 else grid.axes[0].column for grid in terms.grids]
     columns: Any
     columns, centres, fills, weights = (

@@ -66,10 +66,8 @@ class Explanation(Result):
 
     def _sections(self) -> list[Any]:
         values = self.values.reshape(*self.values.shape[:2], np.size(self.base))
-        single, titles = (
-            len(values) == 1,
-            ["value"] if self.outputs is None else self.outputs.tolist(),
-        )
+        single = len(values) == 1
+        titles = ["value"] if self.outputs is None else self.outputs.tolist()
         shown = values[0] if single else np.abs(values).sum(axis=0) / max(1, len(values))
         ranked = np.argsort(-np.abs(shown).max(axis=1), kind="stable")[:_PRINTED_NAMES]
         rows = [[printable(self.names[at]), *map("{:.4g}".format, shown[at])] for at in ranked]

@@ -41,10 +41,8 @@ class Walk(NamedTuple):
         n_points, n_levels = len(gauss_rule(min(depth, n_columns))[0]), depth + 1
         size = 8 * n_levels * n_points * n_rows * (n_outputs + 1)
         check_memory(size, f"explaining a tree of depth {depth:,}", "prune it")
-        products, sums = (
-            np.ones((n_levels, n_points, n_rows)),
-            np.empty((n_levels, n_outputs, n_points, n_rows)),
-        )
+        products = np.ones((n_levels, n_points, n_rows))
+        sums = np.empty((n_levels, n_outputs, n_points, n_rows))
         path, last_level = np.empty((n_levels, 3), np.int64), np.zeros(n_columns, np.int64)
         return cls(
             path,
@@ -67,20 +65,16 @@ def gauss_rule(n_factors: int) -> Floats:
 @step
 def _descend(walk: Walk, level: int, rule: Floats) -> None:
     earlier = walk.path[level, _EARLIER]
-    before, after, passed, passes = (
-        walk.shares[earlier],
-        walk.shares[level],
-        walk.passes[earlier],
-        walk.passes[level],
-    )
+    before = walk.shares[earlier]
+    after = walk.shares[level]
+    passed = walk.passes[earlier]
+    passes = walk.passes[level]
     for point in range(rule.shape[1]):
         t, above, own = rule[0, point], walk.products[level - 1, point], walk.products[level, point]
         old = before + (1 - before) * t
-        if_passes, if_fails, if_failed = (
-            (after + (1 - after) * t) / old,
-            after * (1 - t) / old,
-            after / before,
-        )
+        if_passes = (after + (1 - after) * t) / old
+        if_fails = after * (1 - t) / old
+        if_failed = after / before
         for row in range(len(own)):
             own[row] = above[row] * (
                 if_passes if passes[row] else if_fails if passed[row] else if_failed
@@ -91,27 +85,21 @@ def _descend(walk: Walk, level: int, rule: Floats) -> None:
 def _ascend(walk: Walk, level: int, rule: Floats, is_first: bool, credits: Floats) -> None:
     """Credit an edge's column, as outputs × rows, and hand the sums to the level above."""
     earlier = walk.path[level, _EARLIER]
-    before, after, passed, passes = (
-        walk.shares[earlier],
-        walk.shares[level],
-        walk.passes[earlier],
-        walk.passes[level],
-    )
+    before = walk.shares[earlier]
+    after = walk.shares[level]
+    passed = walk.passes[earlier]
+    passes = walk.passes[level]
     for point in range(rule.shape[1]):
         t, weight, factors = rule[0, point], rule[1, point], walk.credits
         old = (1 - before) / (before + (1 - before) * t)
-        if_passes, if_fails = (
-            weight * ((1 - after) / (after + (1 - after) * t) - old),
-            -weight * (1 / (1 - t) + old),
-        )
+        if_passes = weight * ((1 - after) / (after + (1 - after) * t) - old)
+        if_fails = -weight * (1 / (1 - t) + old)
         for row in range(len(factors)):
             factors[row] = passes[row] * if_passes + (passed[row] - passes[row]) * if_fails
         for output in range(len(credits)):
-            own, above, credit = (
-                walk.sums[level, output, point],
-                walk.sums[level - 1, output, point],
-                credits[output],
-            )
+            own = walk.sums[level, output, point]
+            above = walk.sums[level - 1, output, point]
+            credit = credits[output]
             for row in range(len(own)):
                 credit[row] += factors[row] * own[row]
                 above[row] = own[row] if is_first else above[row] + own[row]
@@ -140,10 +128,8 @@ def add_shapley_values(
             column, child = routes.steps[node, COLUMN], routes.steps[node, ONWARD] + side
             path[level, _SIDES_DONE], level, earlier = side + 1, level + 1, walk.last_level[column]
             path[level, _NODE], path[level, _EARLIER], path[level, _SIDES_DONE] = child, earlier, 0
-            walk.last_level[column], walk.shares[level] = (
-                level,
-                walk.shares[earlier] * sizes[child] / sizes[node],
-            )
+            walk.last_level[column] = level
+            walk.shares[level] = walk.shares[earlier] * sizes[child] / sizes[node]
             for at in range(len(rows)):
                 follows = next_node(bins, routes, node, rows[at], WITH_SETS) == child
                 walk.passes[level, at] = walk.passes[earlier, at] * follows
@@ -153,11 +139,9 @@ def add_shapley_values(
             return
         for output in range(values.shape[1] if is_leaf else 0):
             for point in range(rule.shape[1]):
-                own, products, value = (
-                    walk.sums[level, output, point],
-                    walk.products[level, point],
-                    values[node, output],
-                )
+                own = walk.sums[level, output, point]
+                products = walk.products[level, point]
+                value = values[node, output]
                 for at in range(len(own)):
                     own[at] = value * products[at]
         column = routes.steps[path[level - 1, _NODE], COLUMN]

@@ -212,10 +212,8 @@ def flat(_: Any, array: Any) -> Any:
     line = array.copy(ndim=1)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        whole, view = (
-            context.make_array(array)(context, builder, args[0]),
-            context.make_array(line)(context, builder),
-        )
+        whole = context.make_array(array)(context, builder, args[0])
+        view = context.make_array(line)(context, builder)
         layout = {"shape": [whole.nitems], "strides": [whole.itemsize], "itemsize": whole.itemsize}
         context.populate_array(view, data=whole.data, meminfo=None, **layout)
         return view._getvalue()

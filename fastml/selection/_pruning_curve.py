@@ -155,10 +155,8 @@ def pruning_curve(
 
     with use_threads(model.n_jobs):
         part = read_for_trees(model, X, y, sample_weight)
-        folds, measure = (
-            make_folds(cv, part.y, groups, random_state),
-            Measure.of(model, scoring, part),
-        )
+        folds = make_folds(cv, part.y, groups, random_state)
+        measure = Measure.of(model, scoring, part)
         folds.test_weight(part.weights)
         held_out = measure.over(part, tested := np.concatenate(folds.tests))
         whole = grow(part, quiet=False)

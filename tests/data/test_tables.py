@@ -102,10 +102,8 @@ def test_untidy_sparse_input_is_its_dense_copy():
 @given(seeds, st.sampled_from([np.asarray, np.asfortranarray, sparse.csr_array]))
 def test_numbers_equal_their_explicit_bits(seed, layout):
     rng = np.random.default_rng(seed)
-    X, y = (
-        rng.integers(-25, 26, (120, 3)) * (rng.random((120, 3)) < 0.7) / 8,
-        rng.integers(0, 3, 120),
-    )
+    X = rng.integers(-25, 26, (120, 3)) * (rng.random((120, 3)) < 0.7) / 8
+    y = rng.integers(0, 3, 120)
     X[rng.random(120) < 0.1, 1] = np.nan
     tests = [[c > t for t in np.unique(c[c == c])[:-1]] + [c != c] for c in X.T]
     explicit, owner = np.concatenate(tests).T, np.repeat(range(3), [*map(len, tests)])
@@ -133,10 +131,8 @@ def test_weights_are_repeats_in_thresholds_levels_and_fills(seed):
     assert_same_trees(
         trees[0].fit(frame, GRADE, weights), trees[1].fit(frame.iloc[rows], GRADE[rows])
     )
-    weighted, repeated = (
-        Ridge().fit(frame, PRICE, weights),
-        Ridge().fit(frame.iloc[rows], PRICE[rows]),
-    )
+    weighted = Ridge().fit(frame, PRICE, weights)
+    repeated = Ridge().fit(frame.iloc[rows], PRICE[rows])
     assert_allclose(weighted.predict(frame), repeated.predict(frame))
 
 

@@ -50,10 +50,8 @@ def test_frames_agree_on_one_schema(client, seed, model):
         sample_weight=weights,
         max_local_rows=20,
     )
-    whole, predicted = (
-        clone(model).fit(frame, y, weights),
-        client.compute(predict(fitted, table), sync=True),
-    )
+    whole = clone(model).fit(frame, y, weights)
+    predicted = client.compute(predict(fitted, table), sync=True)
     assert predicted.index.equals(frame.index)
     if y is grade:
         assert_same_trees(fitted, whole)

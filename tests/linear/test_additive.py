@@ -62,11 +62,9 @@ def test_sums_equal_those_of_a_dense_design(seed, logistic, max_knots):
     model = AdditiveRegressor(pairs=PAIRS, max_knots=max_knots).fit(frame, PRICE)
     layout, frame = model._model.layout, frame.assign(area=1.5 * frame.area)
     X = np.column_stack([np.ones(300), design_of(layout, frame)])
-    y, weights, point = (
-        rng.integers(0, 2, (300, 2)),
-        rng.uniform(0.5, 2, 300),
-        rng.normal(0, 0.2, (2, len(layout))),
-    )
+    y = rng.integers(0, 2, (300, 2))
+    weights = rng.uniform(0.5, 2, 300)
+    point = rng.normal(0, 0.2, (2, len(layout)))
     summer = Summer(
         layout, np.array([rng.integers(axis.size) for axis in layout.columns]), logistic, 2
     )
@@ -138,11 +136,9 @@ def test_freedom_and_support_equal_their_definitions(seed, size):
 @given(seeds)
 def test_pair_scores_equal_a_cross_table(seed):
     rng = np.random.default_rng(seed)
-    cells, rows, scores = (
-        rng.integers(0, [[3], [5], [2]], (3, 90)).astype("u1"),
-        rng.random((90, 4)),
-        np.zeros((2, 3)),
-    )
+    cells = rng.integers(0, [[3], [5], [2]], (3, 90)).astype("u1")
+    rows = rng.random((90, 4))
+    scores = np.zeros((2, 3))
     score_pairs(
         cells, np.array([3, 5, 2]), rows, 0.7, np.array([[0, 1], [1, 2]]), np.empty((25, 4)), scores
     )
@@ -179,10 +175,8 @@ def test_no_pair_is_kept_on_data_without_one(seed):
 
 
 def test_terms_are_centred_and_add_up_to_the_prediction():
-    model, weights = (
-        AdditiveRegressor(pairs=PAIRS, target_transform="log1p"),
-        1 + np.arange(300) % 2,
-    )
+    model = AdditiveRegressor(pairs=PAIRS, target_transform="log1p")
+    weights = 1 + np.arange(300) % 2
     model.fit(FRAME, PRICE + 20, weights)
 
     def basis(name, points):
@@ -223,11 +217,9 @@ def test_curves_are_flat_beyond_their_ends_and_the_unseen_adds_nothing():
 def test_beyond_the_sample_all_routes_give_one_model_in_few_passes(monkeypatch, client, logistic):
     monkeypatch.setattr("fastml.linear.additive._survey._SAMPLED_ROWS", 4000)
     X, y, labels = curved(20_000, pair=2)
-    frame, y, passes = (
-        pd.DataFrame(X).assign(k=np.where(X[:, 5] > 0.999, "rare", "usual")),
-        labels if logistic else y,
-        [],
-    )
+    frame = pd.DataFrame(X).assign(k=np.where(X[:, 5] > 0.999, "rare", "usual"))
+    y = labels if logistic else y
+    passes = []
     model = (AdditiveClassifier if logistic else AdditiveRegressor)(n_jobs=2).fit(frame, y)
     batched = fit_batches(clone(model), lambda: passes.append(1) or chunks(3333, frame, y))
     on_cluster = fastml.distributed.fit(clone(model), partitioned(frame, [9, 9, 7000]), y, client)
@@ -338,10 +330,8 @@ def test_cross_validation_equals_refitting():
         (AdditiveRegressor(target_transform="log1p"), PRICE + 20),
         (AdditiveClassifier(), GRADE),
     ):
-        ours, theirs = (
-            fastml.cross_validate(model, FRAME, y, cv=KFold(3)),
-            cross_val_predict(model, FRAME, y, cv=KFold(3)),
-        )
+        ours = fastml.cross_validate(model, FRAME, y, cv=KFold(3))
+        theirs = cross_val_predict(model, FRAME, y, cv=KFold(3))
         assert ours.predictions.tolist() == pytest.approx(theirs.tolist())
     with pytest.warns(FastmlWarning, match="'city' has more than max_categories=2"):
         fastml.cross_validate(AdditiveRegressor(max_categories=2), FRAME, PRICE, cv=2)

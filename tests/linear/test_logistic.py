@@ -79,10 +79,8 @@ def test_raw_income_and_a_bit_give_statsmodels_summary(n_rows, digits):
         {"income": rng.lognormal(11, 0.6, n_rows), "owner": rng.integers(0, 2, n_rows)}
     )
     y = (X.income / 5e4 - X.owner - 1 > rng.logistic(size=n_rows)) * 1
-    ours, theirs = (
-        LogisticRegression(0).fit(X, y).summary(0.9),
-        sm.Logit(y, sm.add_constant(X)).fit(disp=0),
-    )
+    ours = LogisticRegression(0).fit(X, y).summary(0.9)
+    theirs = sm.Logit(y, sm.add_constant(X)).fit(disp=0)
     assert ours.names.tolist() == ["(intercept)", "income", "owner"]
     assert_allclose(ours.coef, theirs.params, rtol=1e-8)
     assert_allclose(ours.standard_error, theirs.bse, rtol=digits)
@@ -92,10 +90,8 @@ def test_raw_income_and_a_bit_give_statsmodels_summary(n_rows, digits):
 
 def test_many_classes_give_statsmodels_summary_about_their_mean():
     X, y = labelled(0, 400, 2, 3)
-    ours, theirs = (
-        LogisticRegression(0).fit(X, y).summary(),
-        sm.MNLogit(y, sm.add_constant(X)).fit(disp=0),
-    )
+    ours = LogisticRegression(0).fit(X, y).summary()
+    theirs = sm.MNLogit(y, sm.add_constant(X)).fit(disp=0)
     centring = np.kron((np.eye(3) - 1 / 3)[:, 1:], np.eye(3))
     assert_allclose(ours.coef.ravel(), centring @ theirs.params.T.ravel())
     assert_allclose(

@@ -39,23 +39,17 @@ def test_least_squares_equal_statsmodels(constant, seed, weighted):
 @settings(max_examples=10)
 @given(seeds, st.sampled_from([0.01, 5]), st.booleans(), st.sampled_from([9, 100]))
 def test_a_penalty_gives_the_sandwich(options, seed, alpha, standardize, n_rows):
-    frame, y, weights = (
-        houses(seed, n_rows)[0].drop(columns="rooms"),
-        PRICE[:n_rows],
-        1 + np.arange(n_rows) % 3,
-    )
-    model, X = (
-        Ridge(alpha, standardize=standardize, **options).fit(frame, y, weights),
-        one_hot(frame),
-    )
+    frame = houses(seed, n_rows)[0].drop(columns="rooms")
+    y = PRICE[:n_rows]
+    weights = 1 + np.arange(n_rows) % 3
+    model = Ridge(alpha, standardize=standardize, **options).fit(frame, y, weights)
+    X = one_hot(frame)
     variances = np.cov(X.T, aweights=weights, ddof=0).diagonal()
     scaled = standardize & np.isin(model.coef_names_, ["area", "lift"]) & (variances > 1e-20)
     penalties = alpha * np.where(scaled, variances, 1)
     if model.fit_intercept:
-        X, penalties = (
-            np.column_stack([np.ones(n_rows), X]),
-            [alpha * model.penalize_intercept, *penalties],
-        )
+        X = np.column_stack([np.ones(n_rows), X])
+        penalties = [alpha * model.penalize_intercept, *penalties]
     covariance, noise, freedom = reference.ridge_covariance(X, y, penalties, weights)
     assert_allclose(model.summary().standard_error ** 2, covariance.diagonal(), 1e-5, 1e-7)
     margins = stats.t.ppf(0.975, freedom) * np.sqrt(noise + np.diag(X @ covariance @ X.T))
@@ -68,10 +62,8 @@ def test_standardize_is_scaling_the_columns(options, shape):
     X, y = scattered(1000, 1200, 5) if shape == "sparse" else numbers(0, *shape)
     dense = X.toarray() if sparse.issparse(X) else X
     units = np.where(dense.std(axis=0) > 0, dense.std(axis=0), 1)
-    model, scaled = (
-        Ridge(3, standardize=True, **options).fit(X, y),
-        Ridge(3, **options).fit(dense / units, y),
-    )
+    model = Ridge(3, standardize=True, **options).fit(X, y)
+    scaled = Ridge(3, **options).fit(dense / units, y)
     assert_allclose(model.coef_, scaled.coef_ / units, atol=1e-9)
     assert_allclose(model.predict(X), scaled.predict(dense / units))
 

@@ -40,10 +40,8 @@ def test_trees_equal_brute_force_shapley_values(seed, model):
 def test_trees_equal_shaps(model):
     shap = pytest.importorskip("shap")
     X, y = numbers(0, 400, 12)
-    X, y = (
-        X.astype(np.float32).astype(float),
-        np.digitize(y, np.quantile(y, [0.3, 0.7])) if hasattr(model, "costs") else y,
-    )
+    X = X.astype(np.float32).astype(float)
+    y = np.digitize(y, np.quantile(y, [0.3, 0.7])) if hasattr(model, "costs") else y
     trees = [
         {
             "children_left": tree.children[:, 0],

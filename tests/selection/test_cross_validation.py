@@ -137,10 +137,8 @@ def test_a_subclass_is_fitted_and_asked_as_it_is():
 
 def test_a_pipeline_gets_the_weights():
     frame, price, _ = houses()
-    nested, weights = (
-        make_pipeline(FunctionTransformer(), make_pipeline(Ridge())),
-        np.arange(300) % 4,
-    )
+    nested = make_pipeline(FunctionTransformer(), make_pipeline(Ridge()))
+    weights = np.arange(300) % 4
     piped, plain = (
         cross_validate(m, frame, price, sample_weight=weights) for m in (nested, Ridge())
     )

@@ -86,10 +86,8 @@ def test_scores_equal_scikit_learns(model, n_classes, weighted):
 @given(seeds, st.sampled_from([KFold(4), ShuffleSplit(3, random_state=0), TimeSeriesSplit(3)]))
 def test_regression_scores_and_baselines(seed, cv):
     (X, y), weights = numbers(seed), np.random.default_rng(seed).uniform(0.1, 2, 60)
-    report, splits = (
-        cross_validate(fastml.Ridge(), X, y, cv=cv, sample_weight=weights),
-        list(cv.split(X)),
-    )
+    report = cross_validate(fastml.Ridge(), X, y, cv=cv, sample_weight=weights)
+    splits = list(cv.split(X))
     rows = np.concatenate([test for _, test in splits])
 
     def score(metric, model):
@@ -195,14 +193,10 @@ def test_curves_equal_refitting(model, scoring, seed):
         weights = weights / np.bincount(y, weights)[y]
     elif scoring is None and model.class_weight:
         weights = weights * np.where(y == 1, 5, 1)
-    fits, finish = (
-        [clone(model).fit(X[t], y[t], given_weights[t]) for t, _ in splits],
-        np.sqrt if scoring == "rmse" else float,
-    )
-    whole, middles = (
-        clone(model).fit(X, y, given_weights),
-        [*np.sqrt(curve.alphas[:-1] * curve.alphas[1:]), 1e9],
-    )
+    fits = [clone(model).fit(X[t], y[t], given_weights[t]) for t, _ in splits]
+    finish = np.sqrt if scoring == "rmse" else float
+    whole = clone(model).fit(X, y, given_weights)
+    middles = [*np.sqrt(curve.alphas[:-1] * curve.alphas[1:]), 1e9]
     for step, alpha in enumerate(middles):
         pruned = [fit.prune(alpha=alpha, risk=curve.risk) if step else fit for fit in fits]
         losses = np.concatenate(

@@ -60,10 +60,8 @@ def test_bins_count_the_thresholds_below(seed, limit):
         cells = np.concatenate(
             [X[:, column], limits, *(np.nextafter(limits, end) for end in (-np.inf, np.inf))]
         )
-        expected, rows = (
-            np.where(cells == cells, 1 + (cells[:, None] > limits).sum(axis=1), 0),
-            np.tile(cells, (6, 1)).T,
-        )
+        expected = np.where(cells == cells, 1 + (cells[:, None] > limits).sum(axis=1), 0)
+        rows = np.tile(cells, (6, 1)).T
         assert_array_equal(binner.bin(read_table(rows)).cells[:, column], expected)
         entries = binner.bin(read_table(sparse.csr_array(rows)))
         assert_array_equal(entries.bins[entries.columns == column], expected[cells != 0])

@@ -68,10 +68,8 @@ def test_predictions_and_out_of_bag_results_equal_the_reference(kind, y, weights
             )
             assert forest.oob_errors_[n_trees - 1] == pytest.approx(1 - score)
         else:
-            score, error = (
-                r2_score(y[voted], means, sample_weight=weights[voted]),
-                fastml.rmse(y[voted], means, sample_weight=weights[voted]),
-            )
+            score = r2_score(y[voted], means, sample_weight=weights[voted])
+            error = fastml.rmse(y[voted], means, sample_weight=weights[voted])
             assert forest.oob_errors_[n_trees - 1] == pytest.approx(error)
     assert voted.all()
     assert_allclose(forest.oob_predictions_.reshape(300, -1), means)
@@ -83,11 +81,9 @@ def test_importances_equal_predicting_shuffled_columns():
     forest = ForestRegressor(3, max_features=2).fit(X, y)
     for number, tree in enumerate(forest.trees_):
         rows = np.flatnonzero(draws(0, number, np.ones(150)) == 0)
-        donors, state, total = (
-            rows.copy(),
-            reference.mix(reference.mix(0, number), 2**32),
-            total + len(rows),
-        )
+        donors = rows.copy()
+        state = reference.mix(reference.mix(0, number), 2**32)
+        total = total + len(rows)
         for at in range(len(rows) - 1, 0, -1):
             other = reference.mix(state, at) % (at + 1)
             donors[[at, other]] = donors[[other, at]]

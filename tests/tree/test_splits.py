@@ -120,10 +120,8 @@ def test_exact_thresholds_give_scikit_learns_tree_and_path(seed, weighted):
     X, y = numbers(seed, 700, 4)
     X = X.astype(np.float32)
     weights = np.random.default_rng(seed).uniform(1, 1.1, 700) if weighted else None
-    ours, theirs = (
-        TreeRegressor(max_thresholds=None, max_depth=5),
-        DecisionTreeRegressor(max_depth=5),
-    )
+    ours = TreeRegressor(max_thresholds=None, max_depth=5)
+    theirs = DecisionTreeRegressor(max_depth=5)
     assert_allclose(ours.fit(X, y, weights).predict(X), theirs.fit(X, y, weights).predict(X))
     path = theirs.cost_complexity_pruning_path(X, y, weights)
     curve = fastml.pruning_curve(ours, X, y, cv=2, sample_weight=weights)
@@ -161,10 +159,8 @@ def test_shrinkage(kind):
     frame, price, grade = houses()
     y, weights = grade if kind is TreeClassifier else price, np.arange(300) % 3 + 0.5
     plain, model = (kind(shrinkage=m, max_depth=6).fit(frame, y, weights) for m in (0, 7))
-    sizes, parents = (
-        plain.tree_.counts.sum(axis=1),
-        np.flatnonzero(plain.tree_.column >= 0).repeat(2),
-    )
+    sizes = plain.tree_.counts.sum(axis=1)
+    parents = np.flatnonzero(plain.tree_.column >= 0).repeat(2)
     expected = naive.shrunk((plain.tree_.value.T * sizes).T, sizes, [0, *parents], 7)[
         plain.apply(frame)
     ]
@@ -228,10 +224,8 @@ def test_wide_sparse_rows_take_memory_in_proportion_to_their_entries():
 def test_the_same_tree_for_any_threads_batches_and_order(model):
     X, y = numbers(0, 70_000, 4)
     X[::11, 1], X[:, 2] = np.nan, X[:, 2].clip(0)
-    y, order = (
-        y > np.median(y) if hasattr(model, "beta") else y,
-        np.random.default_rng(0).permutation(70_000),
-    )
+    y = y > np.median(y) if hasattr(model, "beta") else y
+    order = np.random.default_rng(0).permutation(70_000)
     expected = clone(model).set_params(n_jobs=1).fit(X, y)
     assert_same_trees(
         clone(model).set_params(n_jobs=5).fit(np.asfortranarray(X[order]), y[order]), expected

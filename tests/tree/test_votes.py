@@ -21,10 +21,8 @@ def test_resolver_equals_reference(resolver, seed, n_columns, beta, size):
     roots = [reference.grow(X, (y == label) * 1, 2, beta=beta) for label in range(4)]
     for view, root in zip(model.fit(X, y).trees_, roots):
         assert_matches(view, root)
-    prototypes, rows = (
-        [X[y == label].mean(axis=0) for label in range(4)],
-        bits(seed + 1, 40, n_columns)[0],
-    )
+    prototypes = [X[y == label].mean(axis=0) for label in range(4)]
+    rows = bits(seed + 1, 40, n_columns)[0]
     expected = [reference.resolve(roots, prototypes, row, resolver, size, seed) for row in rows]
     assert model.predict(rows).tolist() == expected
 

@@ -40,10 +40,8 @@ def write_trees(estimator: BaseTrees, contents: Contents) -> None:
 
     write_layout(model.layout, contents)
     column, form, cut = (np.concatenate(each) for each in [*zip(*(t.splits for t in trees))][:3])
-    sums, sets = (
-        of_leaves("sums"),
-        [tree.splits.levels for tree in trees if tree.splits.levels.size],
-    )
+    sums = of_leaves("sums")
+    sets = [tree.splits.levels for tree in trees if tree.splits.levels.size]
     state = {"sizes": [*map(len, trees)], "unit": float(first.unit), "shrinkage": first.shrinkage}
     contents.add(
         "nodes",
@@ -118,15 +116,11 @@ def _from_leaves(tree: Tree, values: Counts) -> Counts:
 def _read_splits(archive: Archive, binner: Binner, sizes: list[int]) -> list[Splits]:
     column = _integers(archive, "column", sum(sizes)) - 1
     require(column.max() < len(binner.n_bins), "a test is unknown")
-    form, cut, live = (
-        np.zeros(len(column), np.uint8),
-        np.zeros(len(column), np.int64),
-        column != LEAF,
-    )
-    form[live], cut[live] = (
-        archive.array("form", np.uint8, live.sum()),
-        _integers(archive, "cut", live.sum()),
-    )
+    form = np.zeros(len(column), np.uint8)
+    cut = np.zeros(len(column), np.int64)
+    live = column != LEAF
+    form[live] = archive.array("form", np.uint8, live.sum())
+    cut[live] = _integers(archive, "cut", live.sum())
     require(cut.max() < 2**31, "a test is unknown")
     ends = np.cumsum(sizes)
     sets = archive.array("sets", np.uint64, (form == AMONG).sum(), None)
@@ -141,17 +135,13 @@ def _read_nodes(
 ) -> list[Tree]:
     state, width = archive.manifest["state"], max(1, statistic.n_classes)
     check_memory(32 * sum(sizes) * (width + 2), "opening these trees", "use a larger machine")
-    every, ends = (
-        _read_splits(archive, binner, sizes),
-        np.cumsum([(size + 1) // 2 for size in sizes]),
-    )
+    every = _read_splits(archive, binner, sizes)
+    ends = np.cumsum([(size + 1) // 2 for size in sizes])
     sums, scales = _integers(archive, "leaf_counts", ends[-1], width), np.ones(len(sizes))
     require(sums.any(axis=1).all(), "a leaf is empty")
     if not statistic.n_classes:
-        totals, scales = (
-            archive.array("leaf_sums", np.int64, ends[-1]),
-            archive.floats("scales", len(sizes)),
-        )
+        totals = archive.array("leaf_sums", np.int64, ends[-1])
+        scales = archive.floats("scales", len(sizes))
         require(scales.min() > 1e-200 and totals.min() > -(2**62), "a sum is impossible")
         statistic = statistic._replace(
             centre=check_number("centre", state["centre"], -1e150, 1e150)

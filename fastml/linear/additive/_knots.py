@@ -53,10 +53,8 @@ def choose_axes(sample: Part, levels: LevelWeights, gaps: Array, wanted: Resolut
     block = block.tocsc() if hasattr(block, "tocsc") else np.asarray(block)
 
     def curve(place: int, most: int) -> Axis:
-        column, tally = (
-            int(schema.number_columns[place]),
-            tally_block(block[:, place : place + 1], sample.weights),
-        )
+        column = int(schema.number_columns[place])
+        tally = tally_block(block[:, place : place + 1], sample.weights)
         knots = spread_values(tally, most) if len(tally.values) else np.zeros(1)
         return Axis(column, len(knots) + bool(gaps[column]), knots)
 

@@ -34,12 +34,10 @@ class SlotPlan(NamedTuple):
 @kernel
 def fill_slots(plan: SlotPlan, cells: Codes, fractions: Floats, slots: Slots) -> None:
     for slot, start in enumerate(plan.start):
-        inner, outer, places, values = (
-            plan.inner[slot],
-            plan.outer[slot],
-            slots.places[slot],
-            slots.values[slot],
-        )
+        inner = plan.inner[slot]
+        outer = plan.outer[slot]
+        places = slots.places[slot]
+        values = slots.values[slot]
         for row in range(len(places)):
             place, share, fraction = start, 1.0, 0.0
             if inner != NONE:
@@ -50,11 +48,9 @@ def fill_slots(plan: SlotPlan, cells: Codes, fractions: Floats, slots: Slots) ->
                 onward = plan.onward[slot] * (across > 0)
                 place += (max(cell, 0) + onward) * plan.outer_stride[slot]
                 share *= (across if plan.onward[slot] else 1 - across) * (cell >= 0)
-            places[row], values[row, 0], values[row, 1] = (
-                place,
-                share - share * fraction,
-                share * fraction,
-            )
+            places[row] = place
+            values[row, 0] = share - share * fraction
+            values[row, 1] = share * fraction
 
 
 @kernel
@@ -106,11 +102,9 @@ def add_products(
     for slot in share.own:
         count, between = np.uint64(0), False
         for row, weight in enumerate(weights):
-            place, near, far = (
-                slots.places[slot, row],
-                slots.values[slot, row, 0],
-                slots.values[slot, row, 1],
-            )
+            place = slots.places[slot, row]
+            near = slots.values[slot, row, 0]
+            far = slots.values[slot, row, 1]
             rows[count], lines[count] = row, place * stride
             factors[count, 0], factors[count, 1] = weight * near, weight * far
             between |= far != 0

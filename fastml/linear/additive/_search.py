@@ -96,10 +96,8 @@ class Search:
         )
         columns = np.sort(varying[:count]).astype(int)
         axes = [self._coarse(layout.columns[at], _SEARCHED_KNOTS) for at in columns]
-        coarse, grids = (
-            Layout(layout.schema, axes),
-            np.empty((2, len(axes), len(self._weights)), "u1"),
-        )
+        coarse = Layout(layout.schema, axes)
+        grids = np.empty((2, len(axes), len(self._weights)), "u1")
         for rows in coarse.chunks(len(self._weights)) if axes else ():
             cells, fractions = coarse.locate(self._sample.table.take(rows))
             grids[:, :, rows] = cells + (fractions > 0.5)

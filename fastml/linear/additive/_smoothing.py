@@ -102,10 +102,8 @@ def smooth(evidence: Evidence, shapes: Any, strengths: Floats, n_updates: int) -
     if not len(sides):
         return Smoothed(strengths, noise, Posterior(products, sides, sides))
     exposure = shapes * products.diagonal().clip(1e-12 * total)
-    reach, guess = (
-        exposure.max(axis=1).toarray().ravel(),
-        _FIRST_GUESS * total / exposure.sum(axis=1),
-    )
+    reach = exposure.max(axis=1).toarray().ravel()
+    guess = _FIRST_GUESS * total / exposure.sum(axis=1)
     strengths = np.maximum(
         np.where(np.isnan(strengths), guess, strengths), 3 * _LEAST_EVIDENCE / reach
     )

@@ -87,10 +87,8 @@ class Summer:
         skipped, stop = np.full(len(plan.start), NONE), plan.term_stop
         if not within_terms:
             columns = slice(1, 1 + len(self.commonest))
-            skipped[columns], stop = (
-                plan.start[columns] + self.commonest,
-                np.full(len(stop), len(stop)),
-            )
+            skipped[columns] = plan.start[columns] + self.commonest
+            stop = np.full(len(stop), len(stop))
         turn = np.unique(plan.term_first, return_inverse=True)[1] % (2 * n_shares)
         turn = np.minimum(
             turn, 2 * n_shares - 1 - turn
@@ -115,10 +113,8 @@ class Summer:
         size, shares = len(self.layout), self._shares(False)
         stride = 8 * (size // 8 + 1 | 1)  # An odd number of cache lines.
         loss, pull = np.zeros(self.n_outputs), np.zeros((self.n_outputs, size + 1))
-        grams, within = (
-            np.zeros((self.n_outputs * curved, size, stride)),
-            np.zeros((size * blocks, stride)),
-        )
+        grams = np.zeros((self.n_outputs * curved, size, stride))
+        within = np.zeros((size * blocks, stride))
         for chunk in chunks:
             checkpoint()
             residuals = residuals_of(chunk, coefficients, self.logistic)

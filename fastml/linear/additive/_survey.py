@@ -40,10 +40,8 @@ class Survey(NamedTuple):
         if isinstance(y, Labels):
             classes, totals = class_totals(part)
         else:
-            classes, totals = (
-                np.zeros(1),
-                np.array([len(y) if weights is None else weights.sum()], float),
-            )
+            classes = np.zeros(1)
+            totals = np.array([len(y) if weights is None else weights.sum()], float)
         gaps = np.zeros(len(table.schema.kinds), bool)
         gaps[table.schema.number_columns] = table.find_gaps()
         levels = table.level_weights(weights)

@@ -162,10 +162,8 @@ class Problem:
         """A start near the optimum and a rough Hessian, from a share of many rows in memory."""
         if not isinstance(self._parts, InMemory):
             return start, None
-        part, least = (
-            self._parts.part,
-            max(_LEAST_SAMPLED_ROWS, _SAMPLED_ROWS_AN_UNKNOWN * len(start)),
-        )
+        part = self._parts.part
+        least = max(_LEAST_SAMPLED_ROWS, _SAMPLED_ROWS_AN_UNKNOWN * len(start))
         if (share := min(_SAMPLED_SHARE, len(part.table) // least)) < 4:
             return start, None
         sample = InMemory(part.take(np.flatnonzero(hashed_folds(0, share, len(part.table)) == 0)))
@@ -202,10 +200,8 @@ class Problem:
     def _warn_about_end(self, optimum: Optimum, presentation: Presentation) -> None:
         if optimum.status == UNBOUNDED:
             steps = np.abs(presentation(optimum.last_step)).max(axis=0)
-            sizes, names = (
-                (steps * self._units(presentation.features))[1:],
-                presentation.features.names(),
-            )
+            sizes = (steps * self._units(presentation.features))[1:]
+            names = presentation.features.names()
             moving = [names[at] for at in np.argsort(-sizes)[:3] if sizes[at] > 0.6 * sizes.max()]
             warn(
                 f"the classes are separated, chiefly by the column {', '.join(map(repr, moving))}, "

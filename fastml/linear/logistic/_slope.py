@@ -65,10 +65,8 @@ class Design(NamedTuple):
         padded[:, -1] = 0
         loss = add_gradient(rows, centre, Coefficients(of_numbers, padded), shares, residuals, sums)
         gradient = np.roll(sums.of_levels, 1, axis=1)
-        gradient[:, 0], gradient[:, 1 + features.of_numbers] = (
-            residuals.sum(axis=0),
-            sums.of_numbers,
-        )
+        gradient[:, 0] = residuals.sum(axis=0)
+        gradient[:, 1 + features.of_numbers] = sums.of_numbers
         if is_sparse:
             gradient[:, 1 + features.of_numbers] = (block.T @ residuals).T - gradient[
                 :, :1

@@ -11,12 +11,10 @@ from fastml.runtime._extras import needs
 with needs("onnx", "exporting to ONNX"):
     from onnx import TensorProto, helper, numpy_helper
 
-DOUBLE, INT64, BOOL, STRING = (
-    TensorProto.DOUBLE,
-    TensorProto.INT64,
-    TensorProto.BOOL,
-    TensorProto.STRING,
-)
+DOUBLE = TensorProto.DOUBLE
+INT64 = TensorProto.INT64
+BOOL = TensorProto.BOOL
+STRING = TensorProto.STRING
 ROWS = "rows"
 _OPSETS = {"": 20, "ai.onnx.ml": 2}
 
@@ -44,10 +42,8 @@ class Graph:
     def __call__(
         self, operator: str, *inputs: Any, name: str | None = None, **attributes: Any
     ) -> str:
-        names, name = (
-            [v if isinstance(v, str) else self.constant(v) for v in inputs],
-            name or self.fresh(),
-        )
+        names = [v if isinstance(v, str) else self.constant(v) for v in inputs]
+        name = name or self.fresh()
         self._nodes.append(helper.make_node(operator, names, [name], **attributes))
         return name
 

@@ -92,10 +92,8 @@ def _code_of(graph: Graph, matches: str, count: int) -> str:
 
 
 def _number_codes(graph: Graph, cells: str, levels: Sequence[Level]) -> str:
-    values, cells = (
-        np.array([np.nan if level is None else float(level) for level in levels]),
-        graph.column(cells),
-    )
+    values = np.array([np.nan if level is None else float(level) for level in levels])
+    cells = graph.column(cells)
     matches = graph(
         "Or", graph("Equal", cells, values), graph("And", graph.is_gap(cells), np.isnan(values))
     )

@@ -23,13 +23,11 @@ def _node_tables(ensemble: Ensemble, places: dict[int, int]) -> tuple[dict[str, 
 
     A leaf says "no" to all and leads to itself. The set that starts at 0 is empty.
     """
-    layout, routes, tables, members, starts = (
-        ensemble.model.layout,
-        ensemble.model.routes,
-        [],
-        [np.zeros(1, bool)],
-        {},
-    )
+    layout = ensemble.model.layout
+    routes = ensemble.model.routes
+    tables = []
+    members = [np.zeros(1, bool)]
+    starts = {}
     place_of = np.zeros(len(layout.binary) + 1, np.int64)
     place_of[[*places]], n_members = [*places.values()], 1
     for tree, root in zip(ensemble.model.trees, routes.roots):

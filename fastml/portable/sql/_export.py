@@ -200,14 +200,10 @@ def export_sql(model: Any, *, table: Any = "data", dialect: str = "duckdb", keep
     >>> database.execute(query).fetchall(), database.close()
     ([(7, 5.0)], None)
     """
-    engine, description = (
-        DIALECTS[check_choice("dialect", dialect, DIALECTS)],
-        describe(model, "export_sql"),
-    )
-    parts, keep = (
-        table.split(".") if isinstance(table, str) else table,
-        [] if keep is None else keep,
-    )
+    engine = DIALECTS[check_choice("dialect", dialect, DIALECTS)]
+    description = describe(model, "export_sql")
+    parts = table.split(".") if isinstance(table, str) else table
+    keep = [] if keep is None else keep
     for name, given in ("table", parts), ("keep", keep):
         if (
             isinstance(given, str)
@@ -231,10 +227,8 @@ def export_sql(model: Any, *, table: Any = "data", dialect: str = "duckdb", keep
     read = [*map(description.column_name, description.used_columns())]
     _check_distinct(engine, read)
     _check_distinct(engine, [*keep, *names])
-    query, inputs = (
-        Query(engine, ".".join(map(engine.identifier, parts)), read),
-        Inputs(description, engine),
-    )
+    query = Query(engine, ".".join(map(engine.identifier, parts)), read)
+    inputs = Inputs(description, engine)
     kept = {query.own(f"kept_{at}"): engine.identifier(name) for at, name in enumerate(keep)}
     inputs.read(query, {alias: f"t.{name}" for alias, name in kept.items()})
     outputs = dict(zip(map(engine.identifier, names), _outputs(query, inputs, description)))

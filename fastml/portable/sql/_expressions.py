@@ -46,10 +46,8 @@ class Inputs:
             elif schema.kinds[column] != CATEGORY:
                 steps[name] = [dialect.read_number(f"t.{name}", self.description.binary[column])]
             else:
-                text, known = (
-                    dialect.read_text(f"t.{name}"),
-                    [*itertools.chain(*self._texts[column])],
-                )
+                text = dialect.read_text(f"t.{name}")
+                known = [*itertools.chain(*self._texts[column])]
                 if are_numbers(schema.levels[column]):
                     text = f"NULLIF(NULLIF({text}, 'nan'), 'NaN')"
                 tidying = dialect.tidying(known) if schema.tidy else [HOLE]

@@ -117,12 +117,10 @@ def _sweep_votes(
     scratch: Floats,
     changes: Floats,
 ) -> None:
-    (nodes, actual, weights), shares, expected, n_steps = (
-        test,
-        scratch[0],
-        scratch[1],
-        len(changes) - 1,
-    )
+    nodes, actual, weights = test
+    shares = scratch[0]
+    expected = scratch[1]
+    n_steps = len(changes) - 1
     for row in range(len(nodes)):
         here, own, now = nodes[row], voting.own_code[actual[row]], 0
         while now < n_steps:
@@ -176,10 +174,8 @@ def vote_losses(
     climb = plan_climb(trees, stops, n_steps)
 
     def sweep(rows: slice) -> Floats:
-        changes, own = (
-            np.zeros((n_steps + 1, 2)),
-            (test[0][rows].copy(), *map(frozen, (test[1][rows], test[2][rows]))),
-        )
+        changes = np.zeros((n_steps + 1, 2))
+        own = test[0][rows].copy(), *map(frozen, (test[1][rows], test[2][rows]))
         _sweep_votes(voting, climb, own, np.empty((2, len(trees))), changes)  # type: ignore[arg-type]
         return changes
 

@@ -76,10 +76,8 @@ class TreeModel:
     @cached_property
     def _tested_binary_columns(self) -> Array:
         """Their places in a table's block of numbers."""
-        numbers, tested = (
-            self.layout.schema.number_columns,
-            np.zeros(len(self.layout.binary) + 1, bool),
-        )
+        numbers = self.layout.schema.number_columns
+        tested = np.zeros(len(self.layout.binary) + 1, bool)
         for tree in self.trees if self.layout.prints_as_bit.any() else ():
             tested[tree.splits.column] = True
         return np.flatnonzero(tested[numbers] & self.layout.prints_as_bit[numbers])

@@ -106,10 +106,8 @@ def _next_by_bit(
     The highest bit of its span is set, and that of a leaf's is not.
     """
     steps, at = flat(routes.steps), np.uint64(4) * np.uint64(node)
-    column, lives = (
-        np.uint64(steps[at + np.uint64(COLUMN)]),
-        np.uint64(steps[at + np.uint64(SPAN)] >> 31),
-    )
+    column = np.uint64(steps[at + np.uint64(COLUMN)])
+    lives = np.uint64(steps[at + np.uint64(SPAN)] >> 31)
     word = bins.words[np.uint64(row), column >> np.uint64(6)]
     return np.uint32(steps[at + np.uint64(ONWARD)] + (word >> (column & np.uint64(63)) & lives))
 
@@ -126,10 +124,8 @@ def _walk(routes: Routes, bins: Any, chosen: Array, leaves: Codes, scratch: Arra
         for start in range(0, n_rows, len(rows)):
             count = np.uint64(min(len(rows), n_rows - start))
             for at in range(np.int64(count)):
-                rows[at], nodes[at] = (
-                    chosen[start + at] if len(chosen) else start + at,
-                    routes.roots[tree],
-                )
+                rows[at] = chosen[start + at] if len(chosen) else start + at
+                nodes[at] = routes.roots[tree]
             while count:
                 for _ in range(_STRIDE):
                     for at in range(count if len(routes.levels) > 1 else np.uint64(0)):

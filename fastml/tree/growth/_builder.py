@@ -159,19 +159,15 @@ def grow_nodes(
     `progress` is the stack's bottom and top, the number of nodes and the budget. Returns the new
     top and number of nodes.
     """
-    (bottom, top, n_nodes, budget), entries, winner = (
-        progress,
-        stack.entries,
-        scratch.splitter.winner,
-    )
+    bottom, top, n_nodes, budget = progress
+    entries = stack.entries
+    winner = scratch.splitter.winner
     while top >= bottom and n_nodes + 2 <= len(nodes.sums) and budget > 0:
         node, depth = entries[top, NODE], entries[top, DEPTH]
         start, stop, seed = entries[top, START], entries[top, STOP], np.uint64(entries[top, SEED])
-        own, totals, is_large = (
-            rows.numbers[start:stop],
-            nodes.sums[node],
-            stop - start >= stack.large,
-        )
+        own = rows.numbers[start:stop]
+        totals = nodes.sums[node]
+        is_large = stop - start >= stack.large
         histogram = stack.histograms[top] if is_large else totals[:0]
         budget, top = budget - len(own) - _NODE_WORK, top - 1
         if not may_split(sample.statistic, rules, totals, depth):
@@ -186,10 +182,8 @@ def grow_nodes(
         no, n_nodes = n_nodes, n_nodes + 2
         add_children(nodes, node, split, no)
         for lane in range(len(totals)):
-            nodes.sums[no, lane], nodes.sums[no + 1, lane] = (
-                winner.no[lane],
-                totals[lane] - winner.no[lane],
-            )
+            nodes.sums[no, lane] = winner.no[lane]
+            nodes.sums[no + 1, lane] = totals[lane] - winner.no[lane]
         is_open = (
             may_split(sample.statistic, rules, nodes.sums[no], depth + 1),
             may_split(sample.statistic, rules, nodes.sums[no + 1], depth + 1),

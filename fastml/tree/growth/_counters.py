@@ -90,10 +90,8 @@ def _open_dense(counter: DenseCounter, sample: Sample, rows: Array, totals: Coun
     for at in range(len(rows)):
         if len(rows) > NEAR:
             fetch_targets(sample.targets, rows[np.uint64(min(at + AHEAD, len(rows) - 1))])
-        own, (lane, first, second) = (
-            counter.addends[at],
-            row_sums(sample.targets, sample.statistic, rows[at]),
-        )
+        own = counter.addends[at]
+        lane, first, second = row_sums(sample.targets, sample.statistic, rows[at])
         own[0], own[1], own[2], own[3] = first, second, lane, rows[at] * sample.bins.cells.shape[1]
 
 
@@ -124,20 +122,16 @@ def _tally_column(
             bits = lanes_equal(load(marks, start, 64), 1)
             store(marks, start, splat(np.uint8(0), 64))
             while bits:
-                bins[count], bits, count = (
-                    start + lowest_bit(bits),
-                    bits & (bits - _ONE),
-                    count + _ONE,
-                )
+                bins[count] = start + lowest_bit(bits)
+                bits = bits & (bits - _ONE)
+                count = count + _ONE
     for at in range(count):
         cell, line = np.uint64(bins[at]) * n_lanes, (at + _ONE) * n_lanes
         first, second = first + sums[cell], second + sums[cell + _ONE]
         running[line], running[line + _ONE], sums[cell], sums[cell + _ONE] = first, second, 0, 0
         for lane in range(np.uint64(2), n_lanes):
-            running[line + lane], sums[cell + lane] = (
-                running[line - n_lanes + lane] + sums[cell + lane],
-                0,
-            )
+            running[line + lane] = running[line - n_lanes + lane] + sums[cell + lane]
+            sums[cell + lane] = 0
     return np.int64(count)
 
 
@@ -171,11 +165,9 @@ def _plan_packing(packing: Counts, size: int, n_classes: int) -> int:
 
 
 def _open_bits(counter: BitCounter, sample: Sample, rows: Array, totals: Counts) -> None:
-    (words, planes, varying, packing), (_, _, targets, statistic, _), table = (
-        counter,
-        sample,
-        sample.bins.words,
-    )
+    words, planes, varying, packing = counter
+    _, _, targets, statistic, _ = sample
+    table = sample.bins.words
     packing[0, 1] = _plan_packing(packing, size_of(statistic, totals), statistic.n_classes)
     for plane in range(packing[0, 1]):
         for at in range(0, len(rows), _LANES):
@@ -203,11 +195,9 @@ def _list_bits(
     counter: BitCounter, sample: Sample, rows: Array, column: int, totals: Counts, listing: Listing
 ) -> int:
     (words, planes, _, packing), bit = counter, _ONE << (np.uint64(column) & _LOW)
-    start, mask, zeros = (
-        (column >> 6) * words.shape[1],
-        ~np.uint64(0) >> np.uint64(64 - packing[0, 0]),
-        np.uint64(0),
-    )
+    start = (column >> 6) * words.shape[1]
+    mask = ~np.uint64(0) >> np.uint64(64 - packing[0, 0])
+    zeros = np.uint64(0)
     for lane in range(len(totals)):
         if not packing[lane + 1, 1]:  # The first of its plane.
             sums, addends = splat(np.uint64(0), _LANES), packing[lane + 1, 0] * planes.shape[1]

@@ -101,10 +101,8 @@ def count_node(sample: Sample, rows: Array, with_histogram: bool) -> tuple[Count
     totals = np.zeros((n_shares, sample.statistic.n_lanes + 8), np.int64)  # A cache line each.
 
     def count(share: int) -> None:
-        own, histograms[share] = (
-            rows[len(rows) * share // n_shares : len(rows) * (share + 1) // n_shares],
-            0,
-        )
+        own = rows[len(rows) * share // n_shares : len(rows) * (share + 1) // n_shares]
+        histograms[share] = 0
         for chunk in slices(len(own), _CHUNK_CELLS // width):
             count_rows(sample, own[chunk], histograms[share], totals[share])
 
@@ -125,10 +123,8 @@ class HistogramBuilder:
 
     def __init__(self, sample: Sample, rules: Rules, n_rows: int, large: int) -> None:
         columns, n_lanes = sample.columns, sample.statistic.n_lanes
-        n_words, n_histograms = (
-            n_level_words(columns, rules),
-            (n_rows // max(1, large)).bit_length(),
-        )
+        n_words = n_level_words(columns, rules)
+        n_histograms = (n_rows // max(1, large)).bit_length()
         entries = np.empty((n_rows.bit_length() + 2, 5), np.int64)
         self._stack = Stack(entries, blank_histograms(max(n_histograms, not large), sample), large)
         counter, deck = blank_counter(sample, min(n_rows, large)), columns.usable.copy()

@@ -110,11 +110,9 @@ def _list_ones(words: Words, columns: Codes) -> None:
     for row in words:
         for word, bits in enumerate(row):
             while bits:
-                columns[count], count, bits = (
-                    64 * word + lowest_bit(bits),
-                    count + 1,
-                    bits & (bits - np.uint64(1)),
-                )
+                columns[count] = 64 * word + lowest_bit(bits)
+                count = count + 1
+                bits = bits & (bits - np.uint64(1))
 
 
 def with_ones(sample: Sample) -> Sample:
@@ -147,11 +145,9 @@ def list_slots(cells: Counts, n_lanes: int, listing: Listing) -> np.int64:
     count, first, second, one = np.uint64(0), 0, 0, np.uint64(1)
     for held in range(len(cells) // n_lanes):
         at, line = np.uint64(held * n_lanes), (count + one) * np.uint64(n_lanes)
-        filled, first, second = (
-            cells[at] | cells[at + one],
-            first + cells[at],
-            second + cells[at + one],
-        )
+        filled = cells[at] | cells[at + one]
+        first = first + cells[at]
+        second = second + cells[at + one]
         bins[count], running[line], running[line + one] = held, first, second
         for lane in range(np.uint64(2), np.uint64(n_lanes)):
             running[line + lane] = running[line - np.uint64(n_lanes) + lane] + cells[at + lane]

@@ -135,11 +135,9 @@ def _rank(ranking: Ranking, n_groups: int, n_classes: int, lane: int) -> None:
             while place >= gap and (
                 keys[place - gap] > key or (keys[place - gap] == key and order[place - gap] > group)
             ):
-                keys[place], order[place], place = (
-                    keys[place - gap],
-                    order[place - gap],
-                    place - gap,
-                )
+                keys[place] = keys[place - gap]
+                order[place] = order[place - gap]
+                place = place - gap
             keys[place], order[place] = key, group
     n_lanes = sums.shape[1]
     for at in range(n_groups):

@@ -97,16 +97,12 @@ def _bin_dense(values: Floats, steps: tuple[int, int], grids: _Grids, cells: Arr
         run = cells[start : start + _RUN]
         for place in range(len(grids.column)):
             fetch_share(values, steps, (start + _RUN, _RUN), (place, len(grids.column)))
-            own, column = (
-                values[start * steps[0] + place * steps[1] :],
-                np.uint64(grids.column[place]),
-            )
+            own = values[start * steps[0] + place * steps[1] :]
+            column = np.uint64(grids.column[place])
             below = grids.below[grids.first_cell[place] : grids.first_cell[place + 1]]
-            low, scale, limits = (
-                grids.low[place],
-                grids.scale[place],
-                grids.padded[grids.first[place] :],
-            )
+            low = grids.low[place]
+            scale = grids.scale[place]
+            limits = grids.padded[grids.first[place] :]
             for row in range(len(run)):
                 value = own[np.uint64(row * steps[0])]
                 entry = np.int64(_look_up(below, low, scale, value))
