@@ -168,6 +168,17 @@ def spread(_: Any, word: Any, value: Any) -> Any:
 
 
 @intrinsic
+def interleave(_: Any, even: Any, odd: Any) -> Any:
+    """The lanes of two vectors by turns."""
+    order = [lane + side for lane in range(even.lanes) for side in (0, even.lanes)]
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.shuffle_vector(*args, ir.VectorType(_INDEX, len(order))(order))
+
+    return _VectorType(even.dtype, len(order))(even, even), generate
+
+
+@intrinsic
 def unless_set(_: Any, values: Any, words: Any, bit: Any) -> Any:
     """The lanes of `values` whose lane of `words` lacks `bit`, and zero elsewhere."""
 

@@ -8,13 +8,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml.runtime._jit import Array, Codes, Counts, Words, kernel, step, step_by_type
-from fastml.runtime._vectors import lowest_bit, prefetch
+from fastml.runtime._vectors import (
+    add,
+    interleave,
+    load,
+    lowest_bit,
+    prefetch,
+    splat,
+    spread,
+    store,
+)
 from fastml.tree.growth._statistic import Statistic, add_pair, row_sums
 from fastml.tree.table._block import Targets
 from fastml.tree.table._storage import Bits, Columns, Dense, Sparse
 
 AHEAD = 12  # Rows between asking for one and using it.
 NEAR = 1024  # A node of so few rows is in the cache already.
+_RUN = 256
 
 
 class Ones(NamedTuple):
@@ -69,10 +79,31 @@ def _add_dense(bins: Dense, sample: Sample, rows: Array, sign: int, histogram: C
             add_pair(histogram, slot * n_lanes + lane, first, second)
 
 
+@step
+def _add_words(sample: Sample, rows: Array, sign: int, n_words: int, histogram: Counts) -> None:
+    """For regression, the sums of a word's 64 columns stay in registers over a run of rows."""
+    words = sample.bins.words
+    for start in range(0, len(rows), _RUN):
+        for word in range(n_words):
+            weights = amounts = splat(np.int64(0), 64)
+            for at in range(start, min(start + _RUN, len(rows))):
+                ahead = np.int64(rows[np.uint64(min(at + 2 * AHEAD, len(rows) - 1))])
+                fetch_targets(sample.targets, ahead)
+                prefetch(words, ahead * words.shape[1] + word)
+                _, weight, amount = row_sums(sample.targets, sample.statistic, rows[at])
+                weights = add(weights, spread(words[rows[at], word], sign * weight))
+                amounts = add(amounts, spread(words[rows[at], word], sign * amount))
+            before = load(histogram, 128 * word, 128)
+            store(histogram, 128 * word, add(before, interleave(weights, amounts)))
+
+
 def _add_bits(bins: Bits, sample: Sample, rows: Array, sign: int, histogram: Counts) -> None:
     n_lanes, width = np.uint64(len(histogram) // sample.columns.slots[-1]), bins.words.shape[1]
-    starts, columns = sample.ones
-    for at in range(len(rows)):
+    (starts, columns), n_done = sample.ones, 0
+    if not sample.statistic.n_classes and not len(starts):
+        n_done = len(histogram) // 128
+        _add_words(sample, rows, sign, n_done, histogram)
+    for at in range(len(rows) if n_done < width else 0):
         ahead = np.int64(rows[np.uint64(min(at + AHEAD, len(rows) - 1))])
         fetch_targets(sample.targets, ahead)
         lane, first, second = row_sums(sample.targets, sample.statistic, rows[at])
@@ -84,7 +115,7 @@ def _add_bits(bins: Bits, sample: Sample, rows: Array, sign: int, histogram: Cou
                 add_pair(histogram, np.uint32(column) * n_lanes + lane, first, second)
             continue
         prefetch(bins.words, ahead * width)
-        for word in range(width):
+        for word in range(n_done, width):
             bits, origin = words[word], np.uint64(64 * word) * n_lanes + lane
             while bits:
                 add_pair(histogram, origin + np.uint64(lowest_bit(bits)) * n_lanes, first, second)
