@@ -19,8 +19,9 @@ import numpy as np
 
 from fastml.data._cells import Coded, factorise, is_gap
 from fastml.data._schema import Level, tidy_text
-from fastml.runtime._jit import Array, Codes, Floats
+from fastml.runtime._jit import Array, Codes, Counts, Floats, frozen, kernel
 
+_MANY_ROWS = 2**17
 _TRUTH = {"True": "1", "true": "1", "False": "0", "false": "0"}
 TRUTH_LEVELS = frozenset([*_TRUTH, *_TRUTH.values()])
 _INSTANT = re.compile(r"\d{4}-\d\d-\d\d[Tt _]\d\d.*")
@@ -45,6 +46,13 @@ def _value_key(level: Level) -> Level:
         days, hours, minutes, seconds = map(decimal.Decimal, found.groups("0"))
         return str(int((((24 * days + hours) * 60 + minutes) * 60 + seconds) * 10**9))
     return level
+
+
+@kernel
+def _count_codes(codes: Codes, counts: Counts) -> None:
+    """NumPy's `bincount` would copy them to a wider type, and search them for their range."""
+    for code in codes:
+        counts[np.uint32(code)] += 1
 
 
 class Ordered(list[Level]):
@@ -89,7 +97,10 @@ class Category(NamedTuple):
         return cls(joined.positions_in(levels)[joined.codes], levels)
 
     def weights(self, row_weights: Floats | None) -> dict[Level, float]:
-        totals = np.bincount(self.codes, row_weights, minlength=len(self.levels))
+        if row_weights is None and len(self.codes) > _MANY_ROWS:
+            _count_codes(frozen(self.codes), totals := np.zeros(len(self.levels), np.int64))
+        else:
+            totals = np.bincount(self.codes, row_weights, minlength=len(self.levels))
         used = np.flatnonzero(totals)
         return dict(zip([self.levels[code] for code in used.tolist()], totals[used].tolist()))
 

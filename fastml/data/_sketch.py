@@ -17,7 +17,7 @@ from fastml.runtime._threads import checkpoint, parallel_map, slices, thread_cou
 from fastml.runtime._vectors import bits_of, lowest_bit
 
 _SMALL = 256
-_RUN = 128
+_RUN = 64  # A bit of a word for each row.
 _SET_CELLS = 2**19
 _CHUNK_CELLS = 2**21
 _NO_WEIGHTS = frozen(np.empty(0))
@@ -157,12 +157,18 @@ def _sift(
             bar = ~np.uint64(0) >> np.uint64(sets.halvings[column])
             fetch_share(cells, steps, (start + _RUN, _RUN), (column, len(sets.cells)))
             own = cells[start * steps[0] + column * steps[1] :]
+            notable = np.uint64(0)
             for at in range(min(_RUN, n_rows - start)):
-                value, row = own[np.uint64(at * steps[0])], start + at
-                is_long = bits_of(value) << np.uint64(20) != 0  # No small number or infinity is.
-                if _hash(value) > bar and is_long and value == value:
-                    continue
-                value, weight = value + 0.0, weights[row] if len(weights) else 1.0
+                value = own[np.uint64(at * steps[0])]
+                is_short = (
+                    bits_of(value) << np.uint64(20) == 0
+                )  # As small numbers and infinity are.
+                passes = (_hash(value) <= bar) | is_short | (value != value)
+                notable |= np.uint64(passes) << np.uint64(at)
+            while notable:
+                at, notable = lowest_bit(notable), notable & (notable - np.uint64(1))
+                value = own[np.uint64(at * steps[0])] + 0.0
+                weight = weights[start + at] if len(weights) else 1.0
                 if value != value:
                     sets.gap_weights[column] += weight
                 elif abs(value) == np.inf:

@@ -1,4 +1,5 @@
 import datetime
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from scipy import sparse
 
 import fastml
 from fastml import FastmlWarning, OneVsRestTreeClassifier, Ridge, TreeClassifier
+from fastml.data._reading import read_table
 from tests import reference
 from tests.samples import assert_same_trees, houses, seeds
 
@@ -172,3 +174,8 @@ def test_split_is_the_documented_permutation():
     for (X, y), rows in zip(pairs, np.split(order, [195, 270])):
         assert X.index.tolist() == rows.tolist()
         assert_array_equal(y, PRICE[rows])
+
+
+def test_levels_of_a_long_column_are_counted():
+    cells = np.random.default_rng(0).choice(list("abcd"), 140_000, p=[0.6, 0.3, 0.0999, 0.0001])
+    assert read_table({"x": cells}).level_weights(None) == {0: Counter(cells.tolist())}
