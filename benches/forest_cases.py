@@ -28,7 +28,10 @@ def setting(make, n_rows, classes):
     agree = no_worse(rows, targets, classes, 1.05)
     if not n_rows:  # All its rows are fitted, and the tests hold its cross-validated AUC.
         agree = lambda ours, theirs: np.mean(ours.predict(X) == theirs(X)) > 0.98  # noqa: E731
-    return X, y, model, peers.forests(X, y, n_columns, leaf, classes), agree
+    rivals = peers.forests(X, y, n_columns, leaf, classes)
+    if make is fingerprint_table:  # YDF takes minutes here, and is not the fastest.
+        del rivals["YDF"]
+    return X, y, model, rivals, agree
 
 
 def growth(make, n_rows, classes=True):
