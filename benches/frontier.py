@@ -50,6 +50,12 @@ PEERS = {
     "LightGBM": lightgbm.LGBMRegressor(verbose=-1).fit,
     "LightGBM, stopped early": stopped_early,
 }
+LABELS = {  # Those that do not stand above their point.
+    "ridge": ((-7, -3), "right"),
+    "scikit-learn ridge": ((7, -3), "left"),
+    "LightGBM": ((-7, -3), "right"),
+    "LightGBM, stopped early": ((0, -14), "center"),
+}
 
 
 def measure(fit, X, y, rows, targets):
@@ -70,7 +76,7 @@ def draw(points):
     ):
         ax.scatter(*np.array([points[name][::-1] for name in names]).T, label=label, **style)
         for name in names:
-            shift, side = ((0, -13), "center") if name.startswith("LightGBM") else ((6, 3), "left")
+            shift, side = LABELS.get(name, ((0, 7), "center"))
             ax.annotate(
                 name,
                 points[name][::-1],
