@@ -67,7 +67,7 @@ def race_row(name, limits, **environment):
         peer + f" (fastest of {len(times)})" * (len(times) > 1),
         duration(times[peer]) + " †" * (peer in result["once"]),
         f"{figure(ratio)}×",
-        goal(f"{case.target:.3g}×", ratio >= case.target),
+        goal(f"{figure(case.target)}×", ratio >= case.target),
         f"{figure(ours / floors[bound])}× {bound}" if bound else "",
     ]
 
