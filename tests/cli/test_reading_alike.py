@@ -143,8 +143,9 @@ def command(line, **options):
     return subprocess.run(arguments, env=environment, stderr=subprocess.PIPE, text=True, **options)
 
 
-def test_a_full_disk_is_an_error(run):
+def test_a_full_disk_is_an_error(run, monkeypatch):
     resource = pytest.importorskip("resource")
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # Python would keep files that are cut off.
     fastml.save(fastml.Ridge(0).fit({"a": [0, 2]}, [0, 2]), "m")
     write("a\n" + "1.25\n" * 20_000)
     with open("out.csv", "wb") as file:

@@ -129,8 +129,11 @@ def test_what_cannot_be_saved_is_refused(tmp_path):
     assert not os.listdir(tmp_path)
 
 
-def test_a_full_disk_leaves_the_old_file(tmp_path):
+def test_a_full_disk_leaves_the_old_file(tmp_path, monkeypatch):
     resource = pytest.importorskip("resource")
+    monkeypatch.setattr(
+        "sys.dont_write_bytecode", True
+    )  # Python would keep a file that is cut off.
     save(Ridge().fit([[0], [1]], [0, 1]), tmp_path / "m")
     model, old = TreeClassifier().fit(FRAME, GRADE), (tmp_path / "m").read_bytes()
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
