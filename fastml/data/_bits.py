@@ -11,7 +11,7 @@ from scipy import sparse
 from fastml.runtime._jit import Array, Words, frozen, kernel, step
 from fastml.runtime._limits import MAX_BITS, check_count, check_memory
 from fastml.runtime._threads import parallel_map, slices
-from fastml.runtime._vectors import lanes_equal, load
+from fastml.runtime._vectors import lanes_equal, load, prefetch
 
 ONE = np.uint64(1)
 ALL_ONES = np.uint64(2**64 - 1)
@@ -147,6 +147,7 @@ def _pack_rows(cells: Array, words: Words) -> bool:
             position = row * n_columns + 64 * word
             width = min(64, n_columns - 64 * word)
             if position + 64 <= cells.size:  # Reading on into the next row is masked below.
+                prefetch(cells, position + 2048 // cells.itemsize)
                 vector = load(cells, position, 64)
                 ones, zeros = lanes_equal(vector, 1), lanes_equal(vector, 0)
             else:

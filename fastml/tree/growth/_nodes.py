@@ -7,6 +7,7 @@ import numpy as np
 
 from fastml.runtime._jit import Array, Codes, Counts, Words, kernel, step
 from fastml.runtime._limits import MAX_NODES, check_count, check_memory
+from fastml.runtime._vectors import prefetch
 
 LEAF = -1
 ABOVE, ABOVE_OR_GAP, EQUAL, AMONG = range(4)
@@ -135,7 +136,12 @@ def _breadth_first(nodes: Nodes, order: Codes, splits: Splits, sums: Counts) -> 
     """`order` is scratch, with room for two more than the nodes."""
     order[0], size = 0, 1
     for place in range(len(sums)):
-        node = np.uint32(order[place])
+        node, ahead = np.uint32(order[place]), np.int64(order[min(place + 24, size - 1)])
+        prefetch(nodes.splits.column, ahead)
+        prefetch(nodes.splits.form, ahead)
+        prefetch(nodes.splits.cut, ahead)
+        prefetch(nodes.first_child, ahead)
+        prefetch(nodes.sums, ahead * nodes.sums.shape[1])
         column, no = nodes.splits.column[node], nodes.first_child[node]
         order[size], order[size + 1], live = no, no + 1, column != LEAF
         splits.column[place], splits.cut[place] = column, nodes.splits.cut[node] * live

@@ -31,8 +31,7 @@ class Scan(NamedTuple):
 
 
 @step
-def _scan_costs(table: Counts, totals: Counts, min_leaf: int, scan: Scan) -> tuple[int, int, float]:
-    """Cost every candidate. Returns their number, and the node's size and own cost."""
+def _list_candidates(scan: Scan) -> int:
     count = 0
     for word in range(len(scan.candidates)):
         bits = scan.candidates[word]
@@ -40,29 +39,77 @@ def _scan_costs(table: Counts, totals: Counts, min_leaf: int, scan: Scan) -> tup
             scan.attributes[np.uint64(count)] = 64 * word + lowest_bit(bits)
             bits &= bits - np.uint64(1)
             count += 1
-    attributes, sizes, costs, f = scan.attributes, scan.sizes, scan.costs, scan.n_log_n
+    return count
+
+
+@step
+def _both_sides(f: Floats, yes: int, total: int) -> float:
+    return f[np.uint64(yes)] + f[np.uint64(total - yes)]
+
+
+@step
+def _add_class(counts: Counts, total: int, count: int, scan: Scan) -> None:
+    f, _, attributes, sizes, costs = scan
+    if total < TABLE_SIZE:
+        for at in range(count):
+            yes = counts[np.uint64(attributes[at])]
+            sizes[at] += yes
+            costs[at] -= _both_sides(f, yes, total)
+    else:
+        for at in range(count):
+            yes = counts[np.uint64(attributes[at])]
+            sizes[at] += yes
+            costs[at] -= n_log_n(f, yes) + n_log_n(f, total - yes)
+
+
+@step
+def _cost_classes(table: Counts, totals: Counts, size: int, min_leaf: int, scan: Scan) -> float:
+    (f, _, _, sizes, costs), count, lowest = scan, _list_candidates(scan), np.inf
     for at in range(count):
         sizes[at], costs[at] = 0, 0.0
-    size, cost = 0, 0.0
     for label in range(len(totals)):
-        total, counts = totals[label], table[label]
-        if total == 0:  # The table's line is not kept up for a class that has left the node.
-            continue
-        size, cost = size + total, cost - n_log_n(f, total)
-        if total < TABLE_SIZE:
-            for at in range(count):
-                yes = counts[np.uint64(attributes[at])]
-                sizes[at] += yes
-                costs[at] -= f[np.uint64(yes)] + f[np.uint64(total - yes)]
-        else:
-            for at in range(count):
-                yes = counts[np.uint64(attributes[at])]
-                sizes[at] += yes
-                costs[at] -= n_log_n(f, yes) + n_log_n(f, total - yes)
+        if totals[label]:  # The table's line is not kept up for a class that has left the node.
+            _add_class(table[label], totals[label], count, scan)
     for at in range(count):
         yes, no = sizes[at], size - sizes[at]
-        costs[at] += n_log_n(f, yes) + n_log_n(f, no) + (np.inf if min(yes, no) < min_leaf else 0.0)
-    return count, size, cost + n_log_n(f, size)
+        cost = costs[at] + (n_log_n(f, yes) + n_log_n(f, no))
+        costs[at] = cost = np.inf if min(yes, no) < min_leaf else cost
+        lowest = cost if cost < lowest else lowest
+    return lowest
+
+
+@step
+def _cost_pair(
+    table: Counts, totals: Counts, labels: tuple[int, int], min_leaf: int, scan: Scan
+) -> float:
+    """The same in one pass, for a small node of two classes, as most are."""
+    (f, _, attributes, _, costs), lowest = scan, np.inf
+    ones, n_ones = table[labels[0]], totals[labels[0]]
+    others, n_others = table[labels[1]], totals[labels[1]]
+    for at in range(_list_candidates(scan)):
+        one, other = ones[np.uint64(attributes[at])], others[np.uint64(attributes[at])]
+        yes, size = one + other, n_ones + n_others
+        within = _both_sides(f, one, n_ones) + _both_sides(f, other, n_others)
+        cost = np.inf if min(yes, size - yes) < min_leaf else _both_sides(f, yes, size) - within
+        costs[at], lowest = cost, cost if cost < lowest else lowest
+    return lowest
+
+
+@step
+def _scan_costs(
+    table: Counts, totals: Counts, min_leaf: int, scan: Scan
+) -> tuple[int, float, float]:
+    """Cost every candidate. Returns the node's size, its own cost and the lowest."""
+    size, node_cost, n_present, labels = 0, 0.0, 0, (0, 0)
+    for label, total in enumerate(totals):
+        size, node_cost = size + total, node_cost - n_log_n(scan.n_log_n, total)
+        if total:
+            n_present, labels = n_present + 1, (labels[1], label)
+    if n_present == 2 and size < TABLE_SIZE:
+        lowest = _cost_pair(table, totals, labels, min_leaf, scan)
+    else:
+        lowest = _cost_classes(table, totals, size, min_leaf, scan)
+    return size, node_cost + n_log_n(scan.n_log_n, size), lowest
 
 
 @step
@@ -74,11 +121,7 @@ def _gain(node_cost: float, split_cost: float, size: int) -> float:
 @step
 def choose_split(table: Counts, totals: Counts, rules: Rules, scan: Scan) -> int:
     """The first attribute whose gain is within TIE of the largest, or LEAF."""
-    count, size, node_cost = _scan_costs(table, totals, rules.min_leaf, scan)
-    lowest = np.inf
-    for at in range(count):
-        if scan.costs[at] < lowest:
-            lowest = scan.costs[at]
+    size, node_cost, lowest = _scan_costs(table, totals, rules.min_leaf, scan)
     if lowest == np.inf or _gain(node_cost, lowest, size) + TIE < rules.min_gain:
         return LEAF
     best = 0
@@ -89,6 +132,6 @@ def choose_split(table: Counts, totals: Counts, rules: Rules, scan: Scan) -> int
 
 @kernel
 def scan_gains(table: Counts, totals: Counts, scan: Scan, gains: Floats) -> None:
-    _, size, node_cost = _scan_costs(table, totals, np.int64(0), scan)
+    size, node_cost, _ = _scan_costs(table, totals, np.int64(0), scan)
     for attribute in range(len(gains)):
         gains[attribute] = max(0.0, (node_cost - scan.costs[attribute]) / size)
