@@ -18,7 +18,7 @@ from fastml.tree.growth._rules import Rules
 from fastml.tree.growth._statistic import Statistic
 from fastml.tree.growth._threads import grow_piece
 from fastml.tree.table._block import Block
-from fastml.tree.table._storage import Columns
+from fastml.tree.table._storage import Bits, Columns
 
 _DRAWS_A_CALL = 2**22
 
@@ -63,10 +63,12 @@ def _draw(urn: _Urn, seed: int, first: int, stop: int, counts: Counts) -> None:
 
 
 @kernel
-def _list_drawn(counts: Counts, values: Floats, centre: float, rows: Array) -> tuple[int, float]:
+def _list_drawn(
+    order: Array, counts: Counts, values: Floats, centre: float, rows: Array
+) -> tuple[int, float]:
     """Returns their number, and the sum of their targets' distances from the centre."""
     n_drawn, distance = 0, 0.0
-    for row in range(len(counts)):
+    for row in order:
         rows[np.uint64(n_drawn)] = row
         n_drawn += counts[row] != 0
     for row in range(len(values)):
@@ -90,6 +92,14 @@ class Bag:
         cumulative = np.cumsum(weights) / weights.sum()
         return _Urn(rows, cumulative, np.searchsorted(cumulative, np.arange(len(rows)) / len(rows)))
 
+    @cached_property
+    def _order(self) -> Array:
+        """The urn's rows, in the order in which they are quickest to count."""
+        rows = self._urn.rows
+        if not isinstance(self.block.bins, Bits) or not self.bagging.statistic.n_classes:
+            return rows
+        return rows[np.argsort(self.block.targets.codes[rows], kind="stable")]
+
     def counts(self, tree: int) -> Counts:
         """How often a tree draws each row."""
         counts = np.zeros(self.block.n_rows, np.int64)
@@ -101,18 +111,17 @@ class Bag:
         """What a tree learns from, and its rows, which are put in `room`."""
         targets, statistic, n_draws = whole.targets, whole.statistic, self.bagging.n_draws
         if not n_draws:
-            room[: len(self._urn.rows)] = self._urn.rows
-            return whole, room[: len(self._urn.rows)]
+            room[: len(self._order)] = self._order
+            return whole, room[: len(self._order)]
         counts = self.counts(tree)
-        n_rows, distance = _list_drawn(counts, targets.values, statistic.centre, room)
+        n_rows, distance = _list_drawn(self._order, counts, targets.values, statistic.centre, room)
         counts.setflags(write=False)
         if not statistic.n_classes:
             statistic = Statistic.of_targets(
                 1.0, statistic.centre, distance / n_draws, n_draws, n_draws
             )
-        return whole._replace(targets=targets._replace(weights=counts), statistic=statistic), room[
-            :n_rows
-        ]
+        sample = whole._replace(targets=targets._replace(weights=counts), statistic=statistic)
+        return sample, room[:n_rows]
 
     def grow(
         self, numbers: Sequence[int], on_tree: Callable[[], None] = lambda: None
@@ -123,7 +132,7 @@ class Bag:
         whole = with_ones(
             Sample(self.block.bins, bagging.columns, self.block.targets, bagging.statistic)
         )
-        large, _ = least_large(whole, bagging.rules), self._urn
+        large, _ = least_large(whole, bagging.rules), self._order
 
         def grow(number: int) -> Tree:
             try:

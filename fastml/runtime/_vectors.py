@@ -168,6 +168,14 @@ def spread(_: Any, word: Any, value: Any) -> Any:
 
 
 @intrinsic
+def lane_of(_: Any, vector: Any, lane: Any) -> Any:
+    """One lane's value."""
+    return vector.dtype(vector, types.int64), lambda _, builder, __, args: builder.extract_element(
+        *args
+    )
+
+
+@intrinsic
 def interleave(_: Any, even: Any, odd: Any) -> Any:
     """The lanes of two vectors by turns."""
     order = [lane + side for lane in range(even.lanes) for side in (0, even.lanes)]

@@ -17,6 +17,12 @@ from sklearn.tree import DecisionTreeRegressor
 import fastml
 from fastml import OneVsRestTreeClassifier, TreeClassifier, TreeRegressor
 from fastml.cli._main import main
+from fastml.runtime._jit import frozen
+from fastml.tree.growth._growth import count_node
+from fastml.tree.growth._histogram import Sample
+from fastml.tree.growth._statistic import Statistic
+from fastml.tree.table._block import Targets
+from fastml.tree.table._storage import Bits, Columns
 from tests import reference_trees as naive
 from tests.samples import assert_same_trees, bits, chunks, houses, numbers, raw_columns, seeds
 
@@ -173,12 +179,14 @@ MODELS = [
     TreeRegressor(),
     TreeClassifier(gap_side="best"),
     fastml.ForestClassifier(3),
+    fastml.ForestClassifier(2, bootstrap=False),
     fastml.ForestRegressor(3),
 ]
+AROUND_A_BYTE = np.arange(900) % 7 * 51.0
 
 
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: type(model).__name__)
-@pytest.mark.parametrize("weights", [None, np.arange(900) % 7 / 3 + 0.1])
+@pytest.mark.parametrize("weights", [None, np.arange(900) % 7 / 3 + 0.1, AROUND_A_BYTE])
 def test_bits_bytes_and_sparse_rows_give_one_tree(model, weights, monkeypatch):
     X, y = bits(0, 900, 70, 9)
     expected = clone(model).fit(X, y, weights)
@@ -189,6 +197,20 @@ def test_bits_bytes_and_sparse_rows_give_one_tree(model, weights, monkeypatch):
             fitted = clone(model).fit(rows, y, weights)
             assert_array_equal(fitted.apply(rows), expected.apply(X))
             assert_array_equal(fitted.feature_importances_, expected.feature_importances_)
+
+
+@pytest.mark.parametrize("heaviest", [1, 3, 130, 600])
+@pytest.mark.parametrize("by_class", [False, True])
+def test_a_histogram_of_bits_equals_plain_sums(heaviest, by_class):
+    rng = np.random.default_rng(heaviest)
+    X, codes = rng.random((2000, 70)) < np.linspace(0, 1, 70), rng.integers(0, 3, 2000, np.int32)
+    weights, rows = rng.integers(1, heaviest + 1, 2000), rng.permutation(2000)[:1500]
+    rows = rows[np.argsort(codes[rows])] if by_class else rows
+    targets = Targets(codes=frozen(codes), values=frozen(np.empty(0)), weights=frozen(weights))
+    columns = Columns(np.arange(71), np.zeros(70, np.uint8), np.arange(70, dtype=np.int32))
+    sample = Sample(Bits(fastml.pack_bits(X)._words), columns, targets, Statistic(3, 1.0))
+    histogram = count_node(sample, rows.astype(np.uint32), True)[1]
+    assert_array_equal(histogram.reshape(70, 4), (X.T * weights)[:, rows] @ np.eye(4)[codes[rows]])
 
 
 @pytest.mark.parametrize("model", [TreeRegressor(), OneVsRestTreeClassifier(max_depth=4)], ids=str)

@@ -53,15 +53,15 @@ class Root(NamedTuple):
 
 
 def _entries_a_row(sample: Sample) -> float:
-    """The slots of a histogram that a row adds to."""
+    """What it costs to count a row, in slots of a histogram."""
     bins = sample.bins
     if isinstance(bins, Dense):
         return bins.cells.shape[1]
     if isinstance(bins, Bits):
-        some = bins.words[:: len(bins.words) // 256 + 1]
-        return (np.bitwise_count(some).sum() + 4 * some.size * (not len(sample.ones.starts))) / max(
-            1, len(some)
-        )
+        n_rows, n_words = bins.words.shape
+        if len(sample.ones.starts):
+            return len(sample.ones.columns) / max(1, n_rows)
+        return n_words * (1 if sample.statistic.n_classes else 12)
     return len(bins.bins) / max(1, len(bins.starts) - 1)
 
 
@@ -72,7 +72,7 @@ def least_large(sample: Sample, rules: Rules) -> int:
     direct, most = 2.0 * n_tried, 2**62
     if isinstance(sample.bins, Bits):
         n_words, planes = sample.bins.words.shape[1], 1 if sample.statistic.n_classes else 2
-        direct = 0.8 * n_words + 0.15 * n_tried * planes
+        direct = 4 + 0.8 * n_words + 0.15 * n_tried * planes
         most = _MOST_COUNTER_WORDS // (n_words + sample.statistic.n_lanes)
     elif not isinstance(sample.bins, Dense):
         direct = 3 * entries
@@ -130,7 +130,8 @@ class HistogramBuilder:
         counter, deck = blank_counter(sample, min(n_rows, large)), columns.usable.copy()
         splitter = Splitter.blank(columns, n_lanes, n_words)
         self._scratch = Scratch(counter, splitter, N_LOG_N, deck, np.empty_like(deck))
-        self._rules, self._budget = rules, _BUDGET_CELLS // (4 + (rules.n_drawn or len(deck))) + 1
+        cells = _BUDGET_CELLS * (8 if rules.n_drawn else 1)  # A forest's threads share no tree.
+        self._rules, self._budget = rules, cells // (4 + (rules.n_drawn or len(deck))) + 1
         capacity = min(2 * n_rows + 3, 4097, 3 + _FIRST_SUMS // n_lanes)
         self.nodes = blank_nodes(capacity, np.zeros(n_lanes, np.int64), n_words)
 
