@@ -20,22 +20,27 @@ def qsar():
     return X, y, X, y
 
 
-def setting(make, n_rows, classes):
+def setting(make, n_rows, classes, more_columns=1):
     X, y, rows, targets = held_out(make, n_rows) if n_rows else make()
     n_columns, leaf = (math.isqrt(X.shape[1]), 1) if classes else (6, 5)
     kind = ForestClassifier if classes else ForestRegressor
-    model = kind(max_features=n_columns, min_samples_leaf=leaf)
+    model = kind(max_features=more_columns * n_columns, min_samples_leaf=leaf)
     agree = no_worse(rows, targets, classes, 1.05)
     if not n_rows:  # All its rows are fitted, and the tests hold its cross-validated AUC.
         agree = lambda ours, theirs: np.mean(ours.predict(X) == theirs(X)) > 0.98  # noqa: E731
     rivals = peers.forests(X, y, n_columns, leaf, classes)
-    if make is fingerprint_table:  # YDF takes minutes here, and is not the fastest.
-        del rivals["YDF"]
     return X, y, model, rivals, agree
 
 
 def growth(make, n_rows, classes=True):
     X, y, model, rivals, agree = setting(make, n_rows, classes)
+    return Contest(lambda: model.fit(X, y), rivals, agree)
+
+
+def sparse_bits():
+    """With as many columns a node, oneDAL errs less here than scikit-learn and fastml."""
+    X, y, model, rivals, agree = setting(fingerprint_table, 50_000, True, more_columns=2)
+    del rivals["YDF"]  # It takes minutes, and is not the fastest.
     return Contest(lambda: model.fit(X, y), rivals, agree)
 
 
@@ -85,7 +90,7 @@ def explanation():
 
 add("forest_bits", SECTION, "200k × 128 bits, 6 classes", 20, growth, binary_table, 200_000)
 add("forest_qsar", SECTION, "the QSAR fingerprints, 1687 × 1024", 15, growth, qsar, None)
-add("forest_fingerprints", SECTION, "50k × 2048 sparse bits", 15, growth, fingerprint_table, 50_000)
+add("forest_fingerprints", SECTION, "50k × 2048 sparse bits", 15, sparse_bits)
 add(
     "forest_curved",
     SECTION,
