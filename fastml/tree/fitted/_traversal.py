@@ -88,7 +88,8 @@ def follow(routes: Routes, node: np.uint32, held: np.uint32, has_sets: bool) -> 
     first, span = steps[at + np.uint64(FIRST)], steps[at + np.uint64(SPAN)]
     yes = np.uint32(held - first) < span
     if has_sets:
-        word = np.uint64((first + (held >> 6)) * ((span == 0) & (first != 0)))
+        is_set = ((np.int64(span) - 1) & -np.int64(first)) >> 63  # A comparison would be a branch.
+        word = np.uint64((np.int64(first) + np.int64(held >> 6)) & is_set)
         yes |= routes.levels[word] >> np.uint64(held & 63) & np.uint64(1) != 0
     return np.uint32(steps[at + np.uint64(ONWARD)] + np.uint32(yes))
 
