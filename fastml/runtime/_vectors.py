@@ -162,6 +162,10 @@ def spread(_: Any, word: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         values = _repeat(builder, args[1], 64)
         mask = builder.bitcast(args[0], ir.VectorType(ir.IntType(1), 64))
+        if REGISTER < 8 and args[1].type == _WORD:  # Without mask registers, that widens slowly.
+            bits = values.type([1 << lane for lane in range(64)])
+            held = builder.and_(_repeat(builder, args[0], 64), bits)
+            mask = builder.icmp_unsigned("==", held, bits)
         return builder.select(mask, values, ir.Constant(values.type, None))
 
     return _VectorType(value, 64)(types.uint64, value), generate

@@ -18,6 +18,8 @@ from fastml.runtime._vectors import (
     splat,
     spread,
     store,
+    subtract,
+    widen,
 )
 from fastml.tree.growth._statistic import Statistic, add_pair, row_sums
 from fastml.tree.table._block import Targets
@@ -25,7 +27,6 @@ from fastml.tree.table._storage import Bits, Columns, Dense, Sparse
 
 AHEAD = 12  # Rows between asking for one and using it.
 NEAR = 1024  # A node of so few rows is in the cache already.
-_RUN = 256
 _BYTE_LIMIT = 255
 
 
@@ -82,21 +83,35 @@ def _add_dense(bins: Dense, sample: Sample, rows: Array, sign: int, histogram: C
 
 
 @step
+def _sum_weights(sample: Sample, run: Array, word: int, sign: int) -> Any:
+    """For the 64 columns of a word, the weight of their ones. Plain rows are counted in bytes."""
+    words, weights, total = sample.bins.words, sample.targets.weights, splat(np.int64(0), 64)
+    if len(weights):
+        for row in run:
+            total = add(total, spread(words[row, word], sign * weights[row]))
+        return total
+    counts = splat(np.uint8(0), 64)
+    for row in run:
+        counts = add(counts, spread(words[row, word], np.uint8(1)))
+    return widen(counts) if sign > 0 else subtract(total, widen(counts))
+
+
+@step
 def _add_words(sample: Sample, rows: Array, sign: int, n_words: int, histogram: Counts) -> None:
     """For regression, the sums of a word's 64 columns stay in registers over a run of rows."""
     words = sample.bins.words
-    for start in range(0, len(rows), _RUN):
+    for start in range(0, len(rows), _BYTE_LIMIT):
+        run = rows[start : start + _BYTE_LIMIT]
         for word in range(n_words):
-            weights = amounts = splat(np.int64(0), 64)
-            for at in range(start, min(start + _RUN, len(rows))):
-                ahead = np.int64(rows[np.uint64(min(at + 2 * AHEAD, len(rows) - 1))])
+            amounts = splat(np.int64(0), 64)
+            for at, row in enumerate(run):
+                ahead = np.int64(rows[np.uint64(min(start + at + 2 * AHEAD, len(rows) - 1))])
                 fetch_targets(sample.targets, ahead)
                 prefetch(words, ahead * words.shape[1] + word)
-                _, weight, amount = row_sums(sample.targets, sample.statistic, rows[at])
-                weights = add(weights, spread(words[rows[at], word], sign * weight))
-                amounts = add(amounts, spread(words[rows[at], word], sign * amount))
-            before = load(histogram, 128 * word, 128)
-            store(histogram, 128 * word, add(before, interleave(weights, amounts)))
+                amount = row_sums(sample.targets, sample.statistic, row)[2]
+                amounts = add(amounts, spread(words[row, word], sign * amount))
+            sums = interleave(_sum_weights(sample, run, word, sign), amounts)
+            store(histogram, 128 * word, add(load(histogram, 128 * word, 128), sums))
 
 
 @step
