@@ -4,7 +4,7 @@ Numba's own cache numbers its files through a shared index, which concurrent pro
 and watches only the file that defines a function. Here an entry is one self-checking file,
 written atomically and named after everything it depends on:
 
-    <cache directory>/<hash of all sources, versions and CPU>/<kernel>-<hash of signature>
+    <cache directory>/<hash of all sources, versions, options and CPU>/<kernel>-<hash of signature>
 
 A build's folder is touched whenever a process uses it, and removed after a month without use.
 
@@ -82,7 +82,8 @@ def _short_hash(*parts: object) -> str:
 @functools.cache
 def _build(codegen: Any) -> str:
     versions = sys.version, numba.__version__, llvmlite.__version__
-    return _short_hash(_SOURCES, versions, codegen.magic_tuple(), numba.config.BOUNDSCHECK)
+    options = numba.config.BOUNDSCHECK, numba.config.OPT
+    return _short_hash(_SOURCES, versions, codegen.magic_tuple(), options)
 
 
 class _KernelCache:

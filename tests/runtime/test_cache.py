@@ -9,16 +9,27 @@ from tests.samples import ROOT, finish, start_python
 
 pytestmark = pytest.mark.slow
 
-PACK = """
-import sys
+BARE = """
+import importlib.util, sys  # The package without its estimators, which take seconds to import.
+sys.modules["fastml"] = importlib.util.module_from_spec(importlib.util.find_spec("fastml"))
+"""
+PACK = f"""{BARE}
 import numpy as np
-from fastml.cli._demo import compile_notice
-from fastml import pack_bits
+from numba.core import event
+from fastml.data._bits import try_packing
 
-with compile_notice(True):
+with event.install_recorder("numba:compile") as compiled:
     for dtype in sys.argv[1:]:
         X = np.eye(70, dtype=dtype)
-        assert (pack_bits(X).to_numpy() == X).all()
+        assert (try_packing(X).to_numpy() == X).all()
+print("Compiling" if compiled.buffer else "Loaded")
+"""
+NOTICE = """
+from fastml import pack_bits
+from fastml.cli._demo import compile_notice
+
+with compile_notice(True):
+    assert pack_bits([[0, 1]]).to_numpy().tolist() == [[0, 1]]
 """
 FOLDS = """
 import sys
@@ -47,7 +58,12 @@ def test_cold_processes_race_and_damaged_entries_are_rebuilt(tmp_path):
 
 def test_nowhere_to_write(tmp_path):
     (tmp_path / "file").touch()
-    assert compiles(tmp_path / "file" / "cache", "u1")
+    assert "Compiling" in finish(start_python(NOTICE, NUMBA_CACHE_DIR=tmp_path / "file" / "cache"))
+
+
+def test_unoptimised_kernels_are_kept_apart(tmp_path):
+    finish(start_python(PACK, "u1", NUMBA_CACHE_DIR=tmp_path, NUMBA_OPT=0))
+    assert compiles(tmp_path, "u1")
 
 
 def test_a_changed_callee_is_compiled_again(tmp_path):
@@ -61,7 +77,7 @@ def test_a_changed_callee_is_compiled_again(tmp_path):
 def test_a_changed_kernel_in_a_sub_folder_is_compiled_again(tmp_path):
     shutil.copytree(ROOT / "fastml", tmp_path / "fastml", ignore=shutil.ignore_patterns("*.pyc"))
     (source := tmp_path / "fastml" / "tree" / "deep" / "_probe.py").parent.mkdir()
-    use = "import sys; sys.path.insert(0, sys.argv[1])\nfrom fastml.tree.deep._probe import f"
+    use = f"import sys; sys.path.insert(0, sys.argv[1]){BARE}from fastml.tree.deep._probe import f"
     for answer in "12":
         source.write_text(f"from fastml.runtime._jit import kernel\nf = kernel(lambda: {answer})")
         settings = {"NUMBA_CACHE_DIR": tmp_path / "cache", "PYTHONDONTWRITEBYTECODE": 1}
