@@ -35,7 +35,7 @@ def not_for_draws(estimator):
         Ridge(standardize=True),
         fastml.LogisticRegression(),
         fastml.AdditiveRegressor(),
-        fastml.AdditiveClassifier(),
+        fastml.AdditiveClassifier(pairs=0),  # The regressor searches for pairs, by the same code.
         fastml.TreeRegressor(),
         fastml.ForestClassifier(5),
         fastml.ForestRegressor(5),
