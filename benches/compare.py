@@ -61,12 +61,14 @@ def race_row(name, limits, **environment):
     peer = min(times, key=times.get)
     floors = {kind: amount / limits[kind] for kind, amount in result["floor"].items()}
     bound, ratio = max(floors, key=floors.get, default=None), times[peer] / ours
+    usual = [seconds for each, seconds in times.items() if each.startswith("scikit-learn")]
+    beside = f" (scikit-learn: {figure(min(usual) / ours)}×)" if usual else ""
     return [
         case.title,
         duration(ours),
         peer + f" (fastest of {len(times)})" * (len(times) > 1),
         duration(times[peer]) + " †" * (peer in result["once"]),
-        f"{figure(ratio)}×",
+        f"{figure(ratio)}×" + ("" if peer.startswith("scikit-learn") else beside),
         goal(f"{figure(case.target)}×", ratio >= case.target),
         f"{figure(ours / floors[bound])}× {bound}" if bound else "",
     ]
