@@ -116,6 +116,50 @@ def _lanewise(for_integers: str, for_floats: str) -> Any:
 add = _lanewise("add", "fadd")
 subtract = _lanewise("sub", "fsub")
 multiply = _lanewise("mul", "fmul")
+divide = _lanewise("sdiv", "fdiv")
+
+
+def _is_less(builder: Any, vector: _VectorType, left: Any, right: Any) -> Any:
+    floats = isinstance(vector.dtype, types.Float)
+    return (builder.fcmp_ordered if floats else builder.icmp_signed)("<", left, right)
+
+
+@intrinsic
+def where_less(_: Any, left: Any, right: Any, chosen: Any, other: Any) -> Any:
+    """The lanes of `chosen` where `left` is below `right`, with signs, and else `other`'s."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(_is_less(builder, left, *args[:2]), *args[2:])
+
+    return chosen(left, left, chosen, chosen), generate
+
+
+@intrinsic
+def to_floats(_: Any, vector: Any) -> Any:
+    """Lanes of int64 as the nearest float64."""
+    floats = _VectorType(types.float64, vector.lanes)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = context.get_value_type(floats)
+        if "+avx2" not in _FEATURES or "+avx512dq" in _FEATURES:
+            return builder.sitofp(args[0], kind)
+        # AVX2 converts one at a time. So each half is planted in the mantissa of a power of two.
+        low, high, half, lower_half = (
+            args[0].type([value] * vector.lanes)
+            for value in (0x433 << 52, 0x453 << 52 | 1 << 31, 32, 2**32 - 1)
+        )
+        low = builder.bitcast(builder.or_(builder.and_(args[0], lower_half), low), kind)
+        high = builder.bitcast(builder.xor(builder.lshr(args[0], half), high), kind)
+        return builder.fadd(builder.fsub(high, kind([2.0**84 + 2**63 + 2**52] * vector.lanes)), low)
+
+    return floats(vector), generate
+
+
+@intrinsic(prefer_literal=True)
+def lane_numbers(_: Any, lanes: Any) -> Any:
+    """0, 1, 2, … as int64."""
+    vector = _VectorType(types.int64, lanes.literal_value)
+    return vector(lanes), lambda context, *_: context.get_value_type(vector)([*range(vector.lanes)])
 
 
 @intrinsic
@@ -129,17 +173,34 @@ def multiply_add(_: Any, left: Any, right: Any, total: Any) -> Any:
     return total(total, total, total), generate
 
 
+def _by_halves(builder: Any, combine: Any, total: Any) -> Any:
+    lanes = total.type.count
+    while lanes := lanes // 2:
+        halves = (ir.VectorType(_INDEX, lanes)([*range(at, at + lanes)]) for at in (0, lanes))
+        total = combine(*(builder.shuffle_vector(total, total, half) for half in halves))
+    return builder.extract_element(total, _INDEX(0))
+
+
 @intrinsic
 def sum_lanes(_: Any, vector: Any) -> Any:
     """The sum of a power of two of lanes, by halves."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        total, lanes = args[0], vector.lanes
         plus = builder.fadd if isinstance(vector.dtype, types.Float) else builder.add
-        while lanes := lanes // 2:
-            halves = (ir.VectorType(_INDEX, lanes)([*range(at, at + lanes)]) for at in (0, lanes))
-            total = plus(*(builder.shuffle_vector(total, total, half) for half in halves))
-        return builder.extract_element(total, _INDEX(0))
+        return _by_halves(builder, plus, args[0])
+
+    return vector.dtype(vector), generate
+
+
+@intrinsic
+def highest_lane(_: Any, vector: Any) -> Any:
+    """The largest value of a power of two of lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def higher(left: Any, right: Any) -> Any:
+            return builder.select(_is_less(builder, vector, left, right), right, left)
+
+        return _by_halves(builder, higher, args[0])
 
     return vector.dtype(vector), generate
 
@@ -191,6 +252,19 @@ def interleave(_: Any, even: Any, odd: Any) -> Any:
 
 
 @intrinsic
+def unzip(_: Any, vector: Any) -> Any:
+    """The even lanes, and the odd ones."""
+    half = _VectorType(vector.dtype, vector.lanes // 2)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        orders = (ir.VectorType(_INDEX, half.lanes)([*range(at, vector.lanes, 2)]) for at in (0, 1))
+        both = [builder.shuffle_vector(args[0], args[0], order) for order in orders]
+        return context.make_tuple(builder, signature.return_type, both)
+
+    return types.UniTuple(half, 2)(vector), generate
+
+
+@intrinsic
 def unless_set(_: Any, values: Any, words: Any, bit: Any) -> Any:
     """The lanes of `values` whose lane of `words` lacks `bit`, and zero elsewhere."""
 
@@ -227,6 +301,27 @@ def lowest_bit(_: Any, word: Any) -> Any:
         return builder.cttz(args[0], cgutils.true_bit)
 
     return types.int64(types.uint64), generate
+
+
+@intrinsic
+def count_bits(_: Any, word: Any) -> Any:
+    """The number of ones in a word."""
+    return types.int64(types.uint64), lambda _, builder, __, args: builder.ctpop(args[0])
+
+
+@intrinsic
+def exchange_bits(_: Any, lower: Any, upper: Any, distance: Any, mask: Any) -> Any:
+    """Two vectors of words, after `upper`'s bits in `mask` trade places with the bits of `lower`
+    that are `distance` higher.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        shift, kept = (_repeat(builder, value, lower.lanes) for value in args[2:])
+        differ = builder.and_(builder.xor(builder.lshr(args[0], shift), args[1]), kept)
+        both = builder.xor(args[0], builder.shl(differ, shift)), builder.xor(args[1], differ)
+        return context.make_tuple(builder, signature.return_type, both)
+
+    return types.UniTuple(lower, 2)(lower, lower, types.uint64, types.uint64), generate
 
 
 @intrinsic

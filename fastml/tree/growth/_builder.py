@@ -45,7 +45,7 @@ class Scratch(NamedTuple):
 
     counter: Any
     splitter: Splitter
-    n_log_n: Floats
+    scoring: tuple[Floats, Floats]
     deck: Codes
     swaps: Codes
 
@@ -72,8 +72,8 @@ def _find_split(
     sample: Sample, rules: Rules, scratch: Scratch, node: tuple[Array, Counts, Counts, np.uint64]
 ) -> Split:
     """`node` is its rows, its histogram or an empty one, its sums and its seed."""
-    (rows, histogram, totals, seed), (counter, splitter, table, deck, swaps) = node, scratch
-    criterion = criterion_of(sample.statistic, rules, table, totals)
+    (rows, histogram, totals, seed), (counter, splitter, scoring, deck, swaps) = node, scratch
+    criterion = criterion_of(sample.statistic, rules, scoring, totals)
     best = Best(NO_SCORE, _NO_SPLIT)
     if _is_pure(sample, criterion, rows):
         return best.split

@@ -9,11 +9,27 @@ on the scale of the targets, as are their rounding errors.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastml.runtime._jit import Counts, Floats, step
+from fastml.runtime._vectors import (
+    REGISTER,
+    divide,
+    highest_lane,
+    lane_numbers,
+    lanes_below,
+    load,
+    lowest_bit,
+    multiply,
+    splat,
+    store,
+    subtract,
+    to_floats,
+    unzip,
+    where_less,
+)
 from fastml.tree.growth._rules import Rules
 from fastml.tree.growth._statistic import Statistic, size_of
 
@@ -21,6 +37,8 @@ TIE = 1e-12
 TABLE_SIZE = 2**15
 N_LOG_N = np.arange(TABLE_SIZE) * np.log2(np.arange(TABLE_SIZE).clip(1))
 NO_SCORE = -1.0
+AT_ONCE = REGISTER  # Cuts are read so many at a time, so a listing needs as many spare lines.
+_LINES = 2 * AT_ONCE
 _RELATIVE_TIE = 1e-10
 
 
@@ -29,6 +47,7 @@ class Criterion(NamedTuple):
 
     n_classes: int
     n_log_n: Floats
+    scores: Floats  # Scratch, for each cut of a column.
     totals: Counts
     size: int
     min_leaf: int
@@ -43,8 +62,11 @@ def n_log_n(table: Floats, count: int) -> float:
 
 
 @step
-def criterion_of(statistic: Statistic, rules: Rules, table: Floats, totals: Counts) -> Criterion:
-    size = size_of(statistic, totals)
+def criterion_of(
+    statistic: Statistic, rules: Rules, scratch: tuple[Floats, Floats], totals: Counts
+) -> Criterion:
+    """`scratch` is N_LOG_N, and room for the scores."""
+    (table, scores), size = scratch, size_of(statistic, totals)
     if statistic.n_classes:
         level, tie, least = n_log_n(table, size), TIE, rules.min_gain
         for lane in range(statistic.n_classes):
@@ -54,7 +76,9 @@ def criterion_of(statistic: Statistic, rules: Rules, table: Floats, totals: Coun
         tie = statistic.rounding + 2.0**-52 * (
             abs(statistic.centre) * statistic.scale + 8 * abs(level)
         )
-    return Criterion(statistic.n_classes, table, totals, size, rules.min_leaf, level, tie, least)
+    return Criterion(
+        statistic.n_classes, table, scores, totals, size, rules.min_leaf, level, tie, least
+    )
 
 
 @step
@@ -85,19 +109,26 @@ def _best_by_entropy(
 
 
 @step
-def _squared_score(criterion: Criterion, running: Counts, cut: int, base: int) -> float:
-    """Negative if a side is too small."""
-    side = running[np.uint64(2 * cut)] - running[np.uint64(2 * base)]
-    total = running[np.uint64(2 * cut + 1)] - running[np.uint64(2 * base + 1)]
-    rest = criterion.size - side
+def _squared_scores(
+    criterion: Criterion, running: Counts, cuts: tuple[int, int, int, int], cut: int
+) -> Any:
+    """Of AT_ONCE cuts from `cut` on. Negative if a side is too small, or past the last cut."""
+    (first, stop, base, base_step), size = cuts, splat(criterion.size, AT_ONCE)
+    sides, totals = unzip(load(running, 2 * cut, _LINES))
+    less = splat(running[np.uint64(2 * base)], AT_ONCE)
+    fewer = splat(running[np.uint64(2 * base + 1)], AT_ONCE)
+    if base_step:
+        less, fewer = unzip(load(running, 2 * (base + cut - first), _LINES))
+    sides, totals = subtract(sides, less), subtract(totals, fewer)
+    rests, others = subtract(size, sides), subtract(splat(criterion.totals[1], AT_ONCE), totals)
     # The smaller side cancels less, and a mirror image then scores the same.
-    total += (criterion.totals[1] - 2 * total) & -np.int64(rest < side)
-    excess = total - min(side, rest) * criterion.level
-    return (
-        excess * excess / (float(side) * float(rest))
-        if min(side, rest) >= criterion.min_leaf
-        else -1.0
-    )
+    sides, totals = where_less(rests, sides, rests, sides), where_less(rests, sides, others, totals)
+    smaller, refused = to_floats(sides), splat(-1.0, AT_ONCE)
+    larger = subtract(splat(float(criterion.size), AT_ONCE), smaller)
+    excess = subtract(to_floats(totals), multiply(smaller, splat(criterion.level, AT_ONCE)))
+    scores = divide(multiply(excess, excess), multiply(smaller, larger))
+    scores = where_less(sides, splat(criterion.min_leaf, AT_ONCE), refused, scores)
+    return where_less(lane_numbers(AT_ONCE), splat(stop - cut, AT_ONCE), scores, refused)
 
 
 @step
@@ -105,17 +136,21 @@ def _best_by_squares(
     criterion: Criterion, running: Counts, cuts: tuple[int, int, int, int], best: float
 ) -> tuple[int, float]:
     """The highest score is found without branches, since most columns then need no second look."""
-    (first, stop, base, base_step), highest = cuts, -1.0
-    for cut in range(first, stop):
-        square = _squared_score(criterion, running, cut, base + (cut - first) * base_step)
-        highest = square if square > highest else highest
+    first, highs = cuts[0], splat(-1.0, AT_ONCE)
+    for cut in range(first, cuts[1], AT_ONCE):
+        squares = _squared_scores(criterion, running, cuts, cut)
+        store(criterion.scores, cut, squares)
+        highs = where_less(highs, squares, squares, highs)
+    highest = highest_lane(highs)
     if highest < 0 or (best != NO_SCORE and highest <= bar_above(criterion, best) ** 2):
         return -1, best
     score = math.sqrt(highest)
     bar = min(highest, max(0.0, 2 * score - bar_above(criterion, score)) ** 2)
-    while _squared_score(criterion, running, first, base) < bar:
-        first, base = first + 1, base + base_step
-    return first, score
+    while True:
+        reach = ~lanes_below(load(criterion.scores, first, 64), bar)
+        if reach:
+            return first + lowest_bit(reach), score
+        first += 64
 
 
 @step
@@ -125,7 +160,7 @@ def best_cut(
     """The first of the best `cuts` and its score, or -1 if none beats `best`.
 
     `running` holds cumulative sums, a line of lanes each. `cuts` is (first, stop, base, step): one
-    side of a cut is its line less the line `base`, which moves on by `step` with each cut.
+    side of a cut is its line less the line `base`, which moves on by `step`, 0 or 1, with each cut.
     """
     if criterion.n_classes:
         return _best_by_entropy(criterion, running, cuts, best)

@@ -129,7 +129,8 @@ class HistogramBuilder:
         self._stack = Stack(entries, blank_histograms(max(n_histograms, not large), sample), large)
         counter, deck = blank_counter(sample, min(n_rows, large)), columns.usable.copy()
         splitter = Splitter.blank(columns, n_lanes, n_words)
-        self._scratch = Scratch(counter, splitter, N_LOG_N, deck, np.empty_like(deck))
+        scoring = N_LOG_N, np.zeros(len(splitter.listing.bins) + 64)
+        self._scratch = Scratch(counter, splitter, scoring, deck, np.empty_like(deck))
         cells = _BUDGET_CELLS * (8 if rules.n_drawn else 1)  # A forest's threads share no tree.
         self._rules, self._budget = rules, cells // (4 + (rules.n_drawn or len(deck))) + 1
         capacity = min(2 * n_rows + 3, 4097, 3 + _FIRST_SUMS // n_lanes)

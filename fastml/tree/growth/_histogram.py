@@ -14,6 +14,7 @@ from fastml.runtime._vectors import (
     lane_of,
     load,
     lowest_bit,
+    pair,
     prefetch,
     splat,
     spread,
@@ -230,21 +231,27 @@ def count_rows(sample: Sample, rows: Array, histogram: Counts, totals: Counts) -
 
 
 @step
-def list_slots(cells: Counts, n_lanes: int, listing: Listing) -> np.int64:
-    """List the bins of one column's stretch of a histogram. Returns their number."""
-    bins, running = listing
-    count, first, second, one = np.uint64(0), 0, 0, np.uint64(1)
-    for held in range(len(cells) // n_lanes):
-        at, line = np.uint64(held * n_lanes), (count + one) * np.uint64(n_lanes)
-        filled = cells[at] | cells[at + one]
-        first = first + cells[at]
-        second = second + cells[at + one]
-        bins[count], running[line], running[line + one] = held, first, second
-        for lane in range(np.uint64(2), np.uint64(n_lanes)):
-            running[line + lane] = running[line - np.uint64(n_lanes) + lane] + cells[at + lane]
+def _list_lanes(cells: Counts, n_lanes: np.uint64, listing: Listing) -> np.int64:
+    """Called with a constant number of lanes, this is much shorter."""
+    (bins, running), count, one, sums = listing, np.uint64(0), np.uint64(1), pair(0, 0)
+    for held in range(np.uint64(len(cells)) // n_lanes):
+        at, line = held * n_lanes, (count + one) * n_lanes
+        filled, sums = cells[at] | cells[at + one], add(sums, load(cells, at, 2))
+        bins[count] = held
+        store(running, line, sums)
+        for lane in range(np.uint64(2), n_lanes):
+            running[line + lane] = running[line - n_lanes + lane] + cells[at + lane]
             filled |= cells[at + lane]
         count += np.uint64(filled != 0)
     return np.int64(count)
+
+
+@step
+def list_slots(cells: Counts, n_lanes: int, listing: Listing) -> np.int64:
+    """List the bins of one column's stretch of a histogram. Returns their number."""
+    if n_lanes == 2:
+        return _list_lanes(cells, np.uint64(2), listing)
+    return _list_lanes(cells, np.uint64(n_lanes), listing)
 
 
 def _list_dense(

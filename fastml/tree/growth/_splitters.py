@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml.runtime._jit import Codes, Counts, Floats, Words, step, step_by_type
-from fastml.tree.growth._criterion import Criterion, best_cut
+from fastml.tree.growth._criterion import AT_ONCE, Criterion, best_cut
 from fastml.tree.growth._histogram import Listing
 from fastml.tree.growth._nodes import ABOVE, ABOVE_OR_GAP, AMONG, EQUAL, Split
 from fastml.tree.growth._rules import Rules
@@ -46,7 +46,7 @@ class Splitter(NamedTuple):
 
     @classmethod
     def blank(cls, columns: Columns, n_lanes: int, n_words: int) -> "Splitter":
-        length = int(np.diff(columns.slots).max()) + 3
+        length = int(np.diff(columns.slots).max()) + 3 + AT_ONCE
         bins, group_of, order = np.empty((3, length), np.int32)
         bins[:2] = 1, 2  # The listing of a bit, which never changes.
         running, sums, ranked = np.zeros((3, length * n_lanes), np.int64)
