@@ -10,17 +10,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml.data._hashing import mix
-from fastml.runtime._jit import Array, Codes, Counts, Floats, Words, kernel, step
+from fastml.runtime._jit import Array, Counts, Floats, Words, kernel, step
 from fastml.tree.growth._counters import close_node, list_rows, may_vary, open_node
 from fastml.tree.growth._criterion import NO_SCORE, Criterion, criterion_of
-from fastml.tree.growth._histogram import AHEAD, NEAR, Sample, add_rows, list_histogram
+from fastml.tree.growth._deck import Deck, draw, first_state, put_back
+from fastml.tree.growth._histogram import NEAR, Sample, add_rows, list_histogram
 from fastml.tree.growth._nodes import AMONG, LEAF, Nodes, Split, add_children, bin_range
 from fastml.tree.growth._rules import Rules, may_split
 from fastml.tree.growth._splitters import Best, Splitter, try_column
+from fastml.tree.growth.bits._masks import Masks, finish_subtree, has_masks
 from fastml.tree.table._storage import bin_of, fetch_bin
 
 NODE, DEPTH, START, STOP, SEED = range(5)
-_MULTIPLIER = np.uint64(6364136223846793005)  # Of Knuth's linear congruential generator.
+_FAR = 64  # Rows between asking for a cell and using it.
 _NO_SPLIT = Split(LEAF, 0, 0)
 _NODE_WORK = 64  # What choosing a split costs, in rows.
 
@@ -38,16 +40,17 @@ class Stack(NamedTuple):
     entries: Counts  # Heights × (NODE, DEPTH, START, STOP, SEED).
     histograms: Counts
     large: int
+    room: int  # The most nodes that one entry can add.
 
 
 class Scratch(NamedTuple):
-    """One thread's. `deck` holds the usable columns, in their order between nodes."""
+    """One thread's."""
 
     counter: Any
     splitter: Splitter
     scoring: tuple[Floats, Floats]
-    deck: Codes
-    swaps: Codes
+    deck: Deck
+    masks: Masks | None
 
 
 @step
@@ -72,23 +75,18 @@ def _find_split(
     sample: Sample, rules: Rules, scratch: Scratch, node: tuple[Array, Counts, Counts, np.uint64]
 ) -> Split:
     """`node` is its rows, its histogram or an empty one, its sums and its seed."""
-    (rows, histogram, totals, seed), (counter, splitter, scoring, deck, swaps) = node, scratch
+    (rows, histogram, totals, seed), (counter, splitter, scoring, deck, _) = node, scratch
     criterion = criterion_of(sample.statistic, rules, scoring, totals)
     best = Best(NO_SCORE, _NO_SPLIT)
     if _is_pure(sample, criterion, rows):
         return best.split
     if not len(histogram):
         open_node(counter, sample, rows, totals)
-    tried, state = 0, mix(seed, 2)
-    while tried < len(deck) and (tried < rules.n_drawn or not rules.n_drawn or best.score < 0):
+    tried, state, columns = 0, first_state(seed), deck.columns
+    while tried < len(columns) and (tried < rules.n_drawn or not rules.n_drawn or best.score < 0):
         if rules.n_drawn:
-            state = state * _MULTIPLIER + np.uint64(1)
-            luck = state >> np.uint64(32)
-            swaps[tried] = other = tried + np.int64(
-                luck * np.uint64(len(deck) - tried) >> np.uint64(32)
-            )
-            deck[tried], deck[other] = deck[other], deck[tried]
-        column, count, tried = np.int64(deck[tried]), 0, tried + 1
+            state = draw(deck, state, tried)
+        column, count, tried = np.int64(columns[tried]), 0, tried + 1
         if len(histogram):
             count = list_histogram(
                 sample.bins, sample.columns, histogram, column, totals, splitter.listing
@@ -99,8 +97,7 @@ def _find_split(
             best = try_column(
                 sample.bins, sample.columns, splitter, criterion, rules, (column, count), best
             )
-    for at in range(tried - 1 if rules.n_drawn else -1, -1, -1):
-        deck[at], deck[swaps[at]] = deck[swaps[at]], deck[at]
+    put_back(deck, tried if rules.n_drawn else 0)
     if not len(histogram):
         close_node(counter, sample, rows, totals)
     if best.score + criterion.tie < criterion.least:
@@ -109,25 +106,29 @@ def _find_split(
 
 
 @step
+def _says_yes(split: Split, levels: Words, held: np.uint32) -> np.uint64:
+    if split.form == AMONG:
+        return levels[np.uint64(split.cut), held >> 6] >> np.uint64(held & 63) & np.uint64(1)
+    first, span = bin_range(split)
+    return np.uint64(np.uint32(held - first) < span)
+
+
+@step
 def _partition(sample: Sample, split: Split, levels: Words, rows: Array, spare: Array) -> np.int64:
     """Put the "no" rows first, keep the order on both sides, and return their number."""
-    n_no = n_yes = np.uint64(0)
-    first, span = bin_range(split)
-    for at in range(len(rows)):
-        if len(rows) > NEAR:
-            fetch_bin(
-                sample.bins, rows[np.uint64(min(at + 2 * AHEAD, len(rows) - 1))], split.column
-            )
-        row, held = rows[at], bin_of(sample.bins, rows[at], split.column)
-        yes = np.uint64(np.uint32(held - first) < span)
-        if split.form == AMONG:
-            yes = levels[split.cut, held >> 6] >> np.uint64(held & 63) & np.uint64(1)
-        rows[n_no] = spare[n_yes] = row
-        n_no, n_yes = n_no + (np.uint64(1) - yes), n_yes + yes
+    n_yes, later = np.uint64(0), rows[_FAR if len(rows) > NEAR else len(rows) :]
+    for at in range(np.uint64(len(later))):
+        fetch_bin(sample.bins, later[at], split.column)
+        rows[at - n_yes] = spare[n_yes] = row = rows[at]
+        n_yes += _says_yes(split, levels, bin_of(sample.bins, row, split.column))
+    for at in range(np.uint64(len(later)), np.uint64(len(rows))):
+        rows[at - n_yes] = spare[n_yes] = row = rows[at]
+        n_yes += _says_yes(split, levels, bin_of(sample.bins, row, split.column))
+    n_no = len(rows) - np.int64(n_yes)
     moved = rows[n_no:]
     for at in range(len(moved)):
         moved[at] = spare[at]
-    return np.int64(n_no)
+    return n_no
 
 
 @step
@@ -162,7 +163,7 @@ def grow_nodes(
     bottom, top, n_nodes, budget = progress
     entries = stack.entries
     winner = scratch.splitter.winner
-    while top >= bottom and n_nodes + 2 <= len(nodes.sums) and budget > 0:
+    while top >= bottom and n_nodes + stack.room <= len(nodes.sums) and budget > 0:
         node, depth = entries[top, NODE], entries[top, DEPTH]
         start, stop, seed = entries[top, START], entries[top, STOP], np.uint64(entries[top, SEED])
         own = rows.numbers[start:stop]
@@ -171,6 +172,12 @@ def grow_nodes(
         histogram = stack.histograms[top] if is_large else totals[:0]
         budget, top = budget - len(own) - _NODE_WORK, top - 1
         if not may_split(sample.statistic, rules, totals, depth):
+            continue
+        if not is_large and has_masks(sample.bins, sample.statistic):
+            setting, root = (sample, rules, scratch.deck), (node, depth, seed, n_nodes)
+            added = finish_subtree(sample.bins, scratch.masks, setting, own, nodes, root) - n_nodes
+            budget -= added * _NODE_WORK
+            n_nodes += added
             continue
         split = _find_split(sample, rules, scratch, (own, histogram, totals, seed))
         if split.column == LEAF:

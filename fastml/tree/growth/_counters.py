@@ -16,6 +16,7 @@ from fastml.runtime._vectors import (
     lanes_equal,
     load,
     lowest_bit,
+    pair,
     prefetch,
     splat,
     store,
@@ -31,7 +32,7 @@ from fastml.tree.growth._histogram import (
     fetch_targets,
     list_histogram,
 )
-from fastml.tree.growth._statistic import row_sums, size_of
+from fastml.tree.growth._statistic import row_sums
 from fastml.tree.table._storage import Bits, Dense
 
 _LANES = 8
@@ -51,15 +52,14 @@ class DenseCounter(NamedTuple):
 
 
 class BitCounter(NamedTuple):
-    """A node's words, transposed, and what its rows add, with several lanes packed in a word.
+    """For regression: a node's words, and the weight and the target that each row adds.
 
-    A column's sums are then a masked sum over each of the `planes`, which vectorises.
+    A column's sums are then masked sums, which vectorise. Classes are counted by `bits._masks`.
     """
 
     words: Words  # Words × rows.
-    planes: Words  # Planes × rows.
+    addends: Words  # Lanes × rows.
     varying: Words
-    packing: Counts  # A lane's bits and the number of planes; then each lane's plane and shift.
 
 
 class SparseCounter(NamedTuple):
@@ -80,10 +80,8 @@ def blank_counter(sample: Sample, n_rows: int) -> Any:
     varying = np.zeros((len(slots) + 62) // 64, np.uint64)
     if not isinstance(sample.bins, Bits):
         return SparseCounter(np.zeros(slots[-1] * n_lanes, np.int64), varying)
-    words, planes = (
-        np.zeros((count, n_rows + _LANES), np.uint64) for count in (len(varying), n_lanes)
-    )
-    return BitCounter(words, planes, varying, np.empty((n_lanes + 1, 2), np.int64))
+    words, addends = (np.zeros((count, n_rows + _LANES), np.uint64) for count in (len(varying), 2))
+    return BitCounter(words, addends, varying)
 
 
 def _open_dense(counter: DenseCounter, sample: Sample, rows: Array, totals: Counts) -> None:
@@ -93,6 +91,7 @@ def _open_dense(counter: DenseCounter, sample: Sample, rows: Array, totals: Coun
         own = counter.addends[at]
         lane, first, second = row_sums(sample.targets, sample.statistic, rows[at])
         own[0], own[1], own[2], own[3] = first, second, lane, rows[at] * sample.bins.cells.shape[1]
+        prefetch(sample.bins.cells, own[3])
 
 
 @step
@@ -111,7 +110,7 @@ def _tally_column(
         marks[held] = 1
         if cells.itemsize > 1:
             coarse[held >> _SIX] = 1
-    count, first, second = np.uint64(0), 0, 0
+    count, both = np.uint64(0), pair(0, 0)
     for top in range(0, len(coarse), 64):
         groups = np.uint64(15)
         if cells.itemsize > 1:
@@ -122,16 +121,15 @@ def _tally_column(
             bits = lanes_equal(load(marks, start, 64), 1)
             store(marks, start, splat(np.uint8(0), 64))
             while bits:
-                bins[count] = start + lowest_bit(bits)
-                bits = bits & (bits - _ONE)
-                count = count + _ONE
-    for at in range(count):
-        cell, line = np.uint64(bins[at]) * n_lanes, (at + _ONE) * n_lanes
-        first, second = first + sums[cell], second + sums[cell + _ONE]
-        running[line], running[line + _ONE], sums[cell], sums[cell + _ONE] = first, second, 0, 0
-        for lane in range(np.uint64(2), n_lanes):
-            running[line + lane] = running[line - n_lanes + lane] + sums[cell + lane]
-            sums[cell + lane] = 0
+                held, bits = np.uint64(start + lowest_bit(bits)), bits & (bits - _ONE)
+                bins[count], count = held, count + _ONE
+                cell, line = held * n_lanes, count * n_lanes
+                both = add(both, load(sums, cell, 2))
+                store(running, line, both)
+                store(sums, cell, pair(0, 0))
+                for lane in range(np.uint64(2), n_lanes):
+                    running[line + lane] = running[line - n_lanes + lane] + sums[cell + lane]
+                    sums[cell + lane] = 0
     return np.int64(count)
 
 
@@ -149,40 +147,16 @@ def _list_dense(
     return _tally_column(counter, cells, len(rows), np.uint64(len(totals)), listing)
 
 
-@step
-def _plan_packing(packing: Counts, size: int, n_classes: int) -> int:
-    """Lanes get as many bits as the node's size has. Returns the number of planes."""
-    n_bits = 1 if n_classes else 64
-    while n_bits < 64 and size >> n_bits:
-        n_bits += 1
-    plane = shift = 0
-    for lane in range(1, len(packing)):
-        if shift + n_bits > 64:
-            plane, shift = plane + 1, 0
-        packing[lane, 0], packing[lane, 1], shift = plane, shift, shift + n_bits
-    packing[0, 0] = n_bits
-    return plane + 1
-
-
 def _open_bits(counter: BitCounter, sample: Sample, rows: Array, totals: Counts) -> None:
-    words, planes, varying, packing = counter
-    _, _, targets, statistic, _ = sample
-    table = sample.bins.words
-    packing[0, 1] = _plan_packing(packing, size_of(statistic, totals), statistic.n_classes)
-    for plane in range(packing[0, 1]):
-        for at in range(0, len(rows), _LANES):
-            store(planes, plane * planes.shape[1] + at, splat(np.uint64(0), _LANES))
+    (words, addends, varying), table = counter, sample.bins.words
     for at in range(len(rows)):
         if len(rows) > NEAR:
             ahead = np.int64(rows[np.uint64(min(at + AHEAD, len(rows) - 1))])
-            fetch_targets(targets, ahead)
+            fetch_targets(sample.targets, ahead)
             prefetch(table, ahead * table.shape[1])
-        if statistic.n_classes:
-            lane = np.uint32(targets.codes[rows[at]] + 1)
-            weight = targets.weights[rows[at]] if len(targets.weights) else 1
-            planes[np.uint64(packing[lane, 0]), at] = weight << packing[lane, 1]
-        else:
-            _, planes[0, at], planes[1, at] = row_sums(targets, statistic, rows[at])
+        _, addends[0, at], addends[1, at] = row_sums(sample.targets, sample.statistic, rows[at])
+    for lane in range(2):
+        store(addends[lane], len(rows), splat(np.uint64(0), _LANES))
     for word in range(table.shape[1]):
         some, every, own = np.uint64(0), ~np.uint64(0), words[word]
         for at in range(len(rows)):
@@ -194,24 +168,13 @@ def _open_bits(counter: BitCounter, sample: Sample, rows: Array, totals: Counts)
 def _list_bits(
     counter: BitCounter, sample: Sample, rows: Array, column: int, totals: Counts, listing: Listing
 ) -> int:
-    (words, planes, _, packing), bit = counter, _ONE << (np.uint64(column) & _LOW)
-    start = (column >> 6) * words.shape[1]
-    mask = ~np.uint64(0) >> np.uint64(64 - packing[0, 0])
-    zeros = np.uint64(0)
-    for lane in range(len(totals)):
-        if not packing[lane + 1, 1]:  # The first of its plane.
-            sums, addends = splat(np.uint64(0), _LANES), packing[lane + 1, 0] * planes.shape[1]
-            for at in range(0, len(rows), _LANES):
-                sums = add(
-                    sums,
-                    unless_set(
-                        load(planes, addends + at, _LANES), load(words, start + at, _LANES), bit
-                    ),
-                )
-            zeros = sum_lanes(sums)
-        listing.running[np.uint64(len(totals) + lane)] = (
-            zeros >> np.uint64(packing[lane + 1, 1]) & mask
-        )
+    words, bit = counter.words[column >> 6], _ONE << (np.uint64(column) & _LOW)
+    weights = amounts = splat(np.uint64(0), _LANES)
+    for at in range(0, len(rows), _LANES):
+        own = load(words, at, _LANES)
+        weights = add(weights, unless_set(load(counter.addends[0], at, _LANES), own, bit))
+        amounts = add(amounts, unless_set(load(counter.addends[1], at, _LANES), own, bit))
+    listing.running[2], listing.running[3] = sum_lanes(weights), sum_lanes(amounts)
     return 2
 
 

@@ -10,13 +10,15 @@ from fastml.runtime._threads import parallel_map, slices, thread_count
 from fastml.tree.growth._builder import NODE, Rows, Scratch, Stack, grow_nodes
 from fastml.tree.growth._counters import blank_counter
 from fastml.tree.growth._criterion import N_LOG_N
+from fastml.tree.growth._deck import Deck
 from fastml.tree.growth._histogram import Sample, count_rows
-from fastml.tree.growth._nodes import Nodes, blank_nodes
+from fastml.tree.growth._nodes import Nodes, blank_nodes, with_room
 from fastml.tree.growth._rules import Rules
 from fastml.tree.growth._splitters import Splitter
 from fastml.tree.growth._statistic import Statistic
 from fastml.tree.growth._threads import Grown, grow_on_threads
 from fastml.tree.growth.bits._growth import grow_from_bits
+from fastml.tree.growth.bits._masks import Masks, most_masked
 from fastml.tree.table._block import Block, join_blocks
 from fastml.tree.table._storage import LEVELS, Bits, Columns, Dense
 
@@ -65,14 +67,20 @@ def _entries_a_row(sample: Sample) -> float:
     return len(bins.bins) / max(1, len(bins.starts) - 1)
 
 
+def _is_masked(sample: Sample) -> bool:
+    return isinstance(sample.bins, Bits) and sample.statistic.n_classes > 0
+
+
 def least_large(sample: Sample, rules: Rules) -> int:
     """The rows from which a node is quicker with a histogram. This changes no tree."""
+    if _is_masked(sample):
+        return most_masked(sample)
     n_slots, n_columns = int(sample.columns.slots[-1]), max(1, len(sample.columns.usable))
     n_tried, entries = rules.n_drawn or n_columns, _entries_a_row(sample)
-    direct, most = 2.0 * n_tried, 2**62
+    direct, most = 3.0 * n_tried, 2**62
     if isinstance(sample.bins, Bits):
-        n_words, planes = sample.bins.words.shape[1], 1 if sample.statistic.n_classes else 2
-        direct = 4 + 0.8 * n_words + 0.15 * n_tried * planes
+        n_words = sample.bins.words.shape[1]
+        direct = 4 + 0.8 * n_words + 0.3 * n_tried
         most = _MOST_COUNTER_WORDS // (n_words + sample.statistic.n_lanes)
     elif not isinstance(sample.bins, Dense):
         direct = 3 * entries
@@ -126,13 +134,20 @@ class HistogramBuilder:
         n_words = n_level_words(columns, rules)
         n_histograms = (n_rows // max(1, large)).bit_length()
         entries = np.empty((n_rows.bit_length() + 2, 5), np.int64)
-        self._stack = Stack(entries, blank_histograms(max(n_histograms, not large), sample), large)
-        counter, deck = blank_counter(sample, min(n_rows, large)), columns.usable.copy()
+        histograms, small = (
+            blank_histograms(max(n_histograms, not large), sample),
+            min(n_rows, large),
+        )
+        masked, masks = small * _is_masked(sample), None
+        if isinstance(sample.bins, Bits):
+            masks = Masks.blank(sample, rules, masked)
+        self._stack = Stack(entries, histograms, large, 2 + 2 * masked)
+        counter, deck = blank_counter(sample, small - masked), Deck.of(columns)
         splitter = Splitter.blank(columns, n_lanes, n_words)
         scoring = N_LOG_N, np.zeros(len(splitter.listing.bins) + 64)
-        self._scratch = Scratch(counter, splitter, scoring, deck, np.empty_like(deck))
-        cells = _BUDGET_CELLS * (8 if rules.n_drawn else 1)  # A forest's threads share no tree.
-        self._rules, self._budget = rules, cells // (4 + (rules.n_drawn or len(deck))) + 1
+        self._scratch = Scratch(counter, splitter, scoring, deck, masks)
+        cells = _BUDGET_CELLS * (32 if rules.n_drawn else 1)  # A forest's threads share no tree.
+        self._rules, self._budget = rules, cells // (4 + (rules.n_drawn or len(deck.columns))) + 1
         capacity = min(2 * n_rows + 3, 4097, 3 + _FIRST_SUMS // n_lanes)
         self.nodes = blank_nodes(capacity, np.zeros(n_lanes, np.int64), n_words)
 
@@ -145,6 +160,7 @@ class HistogramBuilder:
         return self
 
     def advance(self, bottom: int, top: int, n_nodes: int) -> tuple[int, int]:
+        self.nodes = with_room(self.nodes, n_nodes, self._stack.room)
         state = self._rows, self.nodes, self._stack, self._scratch
         return grow_nodes(self._sample, self._rules, *state, (bottom, top, n_nodes, self._budget))
 

@@ -88,8 +88,11 @@ def first_nodes(nodes: Nodes, count: int) -> Nodes:
     return Nodes(splits, nodes.first_child[:count], nodes.sums[:count])
 
 
-def enlarged(nodes: Nodes, n_nodes: int) -> Nodes:
-    larger = blank_nodes(4 * n_nodes + 1, nodes.sums[0], nodes.splits.levels.shape[1])
+def with_room(nodes: Nodes, n_nodes: int, room: int) -> Nodes:
+    """The nodes, or a larger copy if `room` more would not fit."""
+    if n_nodes + room <= len(nodes.sums):
+        return nodes
+    larger = blank_nodes(4 * n_nodes + room, nodes.sums[0], nodes.splits.levels.shape[1])
     for old, new in zip(_arrays(nodes), _arrays(larger)):
         new[:n_nodes] = old[:n_nodes]
     return larger
@@ -132,7 +135,7 @@ def _end_to_end(whole: Piece, width: int) -> Nodes:
 
 
 @kernel
-def _breadth_first(nodes: Nodes, order: Codes, splits: Splits, sums: Counts) -> None:
+def breadth_first(nodes: Nodes, order: Codes, splits: Splits, sums: Counts) -> None:
     """`order` is scratch, with room for two more than the nodes."""
     order[0], size = 0, 1
     for place in range(len(sums)):
@@ -169,5 +172,5 @@ def join_pieces(whole: Piece, width: int) -> tuple[Splits, Counts]:
     size = len(nodes.sums) - len(pieces) + 1
     column, cut, form = np.empty(size, np.int32), np.empty(size, np.int32), np.empty(size, np.uint8)
     splits, sums = Splits(column, form, cut, nodes.splits.levels), np.empty((size, width), np.int64)
-    _breadth_first(nodes, np.empty(size + 2, np.int32), splits, sums)
+    breadth_first(nodes, np.empty(size + 2, np.int32), splits, sums)
     return with_own_levels(splits), sums

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 from fastml.runtime._jit import Counts
 from fastml.runtime._threads import Job, checkpoint
-from fastml.tree.growth._nodes import Nodes, Piece, enlarged, first_nodes
+from fastml.tree.growth._nodes import Nodes, Piece, first_nodes
 
 
 class Builder(Protocol):
@@ -33,8 +33,6 @@ def grow_piece(builder: Builder, piece: Piece, job: Job[_Task] | None = None) ->
     bottom, top, n_nodes = 0, 0, 1
     while top >= bottom:
         checkpoint()
-        if n_nodes + 2 > len(builder.nodes.sums):
-            builder.nodes = enlarged(builder.nodes, n_nodes)
         top, n_nodes = builder.advance(bottom, top, n_nodes)
         while job and top > bottom and job.wants_work():
             node, root = builder.give_away(bottom)

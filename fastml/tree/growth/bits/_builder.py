@@ -38,11 +38,14 @@ def _count_rows(spans: Counts) -> int:
 
 
 @step
-def _record(nodes: Nodes, node: int, table: Counts, attribute: int, no: int, rules: Rules) -> None:
+def record_split(
+    nodes: Nodes, node: int, ones: Counts, attribute: int, no: int, rules: Rules
+) -> None:
+    """`ones` has the attribute's count in each class that is in the node."""
     balance = 0
-    for label in range(len(table)):
+    for label in range(len(ones)):
         total = nodes.sums[node, label]
-        yes = table[label, attribute] if total else 0
+        yes = ones[label] if total else 0
         nodes.sums[no, label], nodes.sums[no + 1, label] = total - yes, yes
         balance += yes - (total - yes)
     form = ABOVE_OR_GAP if rules.tries_gaps and balance > 0 else ABOVE
@@ -114,7 +117,7 @@ def grow_nodes(
             top -= 1
             continue
         no, n_nodes = n_nodes, n_nodes + 2
-        _record(nodes, node, table, attribute, no, rules)
+        record_split(nodes, node, table[:, attribute], attribute, no, rules)
         is_open = (
             may_split(statistic, rules, nodes.sums[no], depth),
             may_split(statistic, rules, nodes.sums[no + 1], depth),

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastml.runtime._jit import Codes, Counts, Words
 from fastml.runtime._threads import thread_count
-from fastml.tree.growth._nodes import blank_nodes
+from fastml.tree.growth._nodes import blank_nodes, with_room
 from fastml.tree.growth._rules import Rules
 from fastml.tree.growth._statistic import Statistic
 from fastml.tree.growth._threads import Grown, grow_on_threads
@@ -50,6 +50,7 @@ class _BitBuilder:
         self.nodes = blank_nodes(min(2 * n_rows + 1, 2049), totals, 0)
 
     def advance(self, bottom: int, top: int, n_nodes: int) -> tuple[int, int]:
+        self.nodes = with_room(self.nodes, n_nodes, 2)
         progress = bottom, top, n_nodes, self._budget
         return grow_nodes(*self._fixed, self.nodes, self._stack, self._scratch, progress)
 
