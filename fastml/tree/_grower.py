@@ -52,11 +52,10 @@ class LocalGrower:
 
     def _grow(self, question: Question) -> Finished:
         columns, weighted = self.plan.binner.columns(self.plan.storage), not self.plan.weights.plain
-        tree, bit_counts = Finished.of(
-            grow_tree(self.blocks, columns, question), question, self.plan
-        )
+        grown = grow_tree(self.blocks, columns, question)
+        tree, bit_counts = Finished.of(grown, question, self.plan)
         if needs_inspection(question, weighted):
-            seen, *others = (inspect(tree, question, block) for block in self.blocks)
+            seen, *others = (inspect(tree, question, block, grown.rows) for block in self.blocks)
             for other in others:
                 seen = seen.merge(other)
             tree = with_seen(tree, seen, weighted)

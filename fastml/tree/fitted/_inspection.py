@@ -1,11 +1,12 @@
 """What only a look at the training rows tells of a tree's nodes: real row counts, and errors."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml.runtime._jit import Codes, Counts, Floats, kernel
+from fastml.runtime._jit import Array, Codes, Counts, Floats, frozen, kernel
 from fastml.runtime._threads import checkpoint, parallel_map, slices, thread_count
 from fastml.tree.fitted._traversal import Routes
 from fastml.tree.fitted._tree import HIGH, LOW, SQUARES, Tree
@@ -14,6 +15,7 @@ from fastml.tree.table._block import Block, Targets
 from fastml.tree.table._storage import take_bins
 
 _CHUNK_ROWS = 2**15
+_Finder = Callable[[slice], tuple[Codes, Targets]]  # Of a chunk of rows, the leaves and targets.
 
 
 class Seen(NamedTuple):
@@ -54,9 +56,33 @@ def needs_inspection(question: Question, weighted: bool) -> bool:
     return weighted or not question.statistic.n_classes
 
 
-def inspect(tree: Tree, question: Question, block: Block) -> Seen:
-    routes, n_classes = Routes.of([tree]), tree.statistic.n_classes
+def _walker(tree: Tree, bins: Any, targets: Targets) -> _Finder:
+    routes = Routes.of([tree])
+    return lambda rows: (routes.walk(take_bins(bins, rows))[0], targets.take(rows))
+
+
+def _reader(tree: Tree, by_leaf: Array, targets: Targets) -> _Finder:
+    before, leaves = np.zeros(len(tree)), np.flatnonzero(tree.is_leaf).astype(np.int32)
+    before[2::2] = tree.size[1::2]
+    leaves = leaves[tree.down_paths(before)[leaves].argsort()]
+    bounds = np.append(0, np.cumsum(tree.size[leaves]))
+
+    def find(rows: slice) -> tuple[Codes, Targets]:
+        first, stop = np.searchsorted(bounds, [rows.start + 1, rows.stop])
+        sizes = np.diff(bounds[first - 1 : stop + 1].clip(rows.start, rows.stop))
+        values = frozen(targets.values.take(by_leaf[rows]))
+        return leaves[first - 1 : stop].repeat(sizes), targets._replace(values=values)
+
+    return find
+
+
+def inspect(tree: Tree, question: Question, block: Block, by_leaf: Array | None = None) -> Seen:
+    """Rows that growth has sorted `by_leaf` need not walk down the tree again."""
+    n_classes = tree.statistic.n_classes
     targets = question.sample(block, None).targets  # type: ignore[arg-type]
+    find = (
+        _walker(tree, block.bins, targets) if by_leaf is None else _reader(tree, by_leaf, targets)
+    )
     means = np.empty(0) if n_classes else tree.statistic.means(tree.sums).ravel()
     chunks, shares = slices(block.n_rows, _CHUNK_ROWS), 1 / tree.size
     n_shares = min(thread_count(), len(chunks), 1 + block.n_rows // len(tree))
@@ -66,8 +92,7 @@ def inspect(tree: Tree, question: Question, block: Block) -> Seen:
         seen = Seen(np.zeros((len(tree), max(1, n_classes)), np.int64), extent)
         for rows in chunks[share::n_shares]:
             checkpoint()
-            leaves = routes.walk(take_bins(block.bins, rows))[0]
-            _note_rows(leaves, targets.take(rows), means, shares, seen)
+            _note_rows(*find(rows), means, shares, seen)
         return seen
 
     seen, *others = parallel_map(look, range(n_shares))

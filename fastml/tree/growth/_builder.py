@@ -28,10 +28,14 @@ _NODE_WORK = 64  # What choosing a split costs, in rows.
 
 
 class Rows(NamedTuple):
-    """Row numbers, and as much room again for partitioning them."""
+    """Row numbers, and as much room again for partitioning them.
+
+    A split between two leaves skips that, unless the numbers are to end up sorted `by_leaf`.
+    """
 
     numbers: Array
     spare: Array
+    by_leaf: bool = False
 
 
 class Stack(NamedTuple):
@@ -195,7 +199,7 @@ def grow_nodes(
             may_split(sample.statistic, rules, nodes.sums[no], depth + 1),
             may_split(sample.statistic, rules, nodes.sums[no + 1], depth + 1),
         )
-        if not is_open[0] and not is_open[1]:
+        if not (is_open[0] or is_open[1] or rows.by_leaf):
             continue
         middle = start + _partition(sample, split, nodes.splits.levels, own, rows.spare[start:stop])
         bounds, smaller = (start, middle, stop), np.int64(2 * middle > start + stop)

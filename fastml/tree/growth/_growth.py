@@ -147,7 +147,10 @@ class HistogramBuilder:
         scoring = N_LOG_N, np.zeros(len(splitter.listing.bins) + 64)
         self._scratch = Scratch(counter, splitter, scoring, deck, masks)
         cells = _BUDGET_CELLS * (32 if rules.n_drawn else 1)  # A forest's threads share no tree.
-        self._rules, self._budget = rules, cells // (4 + (rules.n_drawn or len(deck.columns))) + 1
+        self._rules, self._budget = (
+            rules,
+            cells // (4 + (rules.n_drawn or int(_entries_a_row(sample)))) + 1,
+        )
         capacity = min(2 * n_rows + 3, 4097, 3 + _FIRST_SUMS // n_lanes)
         self.nodes = blank_nodes(capacity, np.zeros(n_lanes, np.int64), n_words)
 
@@ -175,7 +178,8 @@ def grow_tree(blocks: list[Block], columns: Columns, question: Question, depth: 
         return grow_from_bits(blocks, columns, *question, depth)
     block, rules = join_blocks(list(blocks)), question.rules
     sample, n_rows = question.sample(block, columns), block.n_rows
-    rows = Rows(np.arange(n_rows, dtype=np.uint32), np.empty(n_rows, np.uint32))
+    by_leaf = not question.statistic.n_classes and not len(block.targets.weights)
+    rows = Rows(np.arange(n_rows, dtype=np.uint32), np.empty(n_rows, np.uint32), by_leaf)
     large = least_large(sample, rules)
     wanted = n_rows >= large or question.answer_of_class is not None
     root = Root((0, depth, 0, n_rows, 0), *count_node(sample, rows.numbers, wanted))
@@ -185,6 +189,5 @@ def grow_tree(blocks: list[Block], columns: Columns, question: Question, depth: 
         return HistogramBuilder(sample, rules, n_rows, large).start(sample, rows, root)
 
     threads = thread_count() if n_rows * len(columns.usable) > _SHARED_CELLS else 1
-    return Grown(
-        grow_on_threads(start, root, threads), root.histogram.reshape(-1, len(root.totals))
-    )
+    piece, histogram = grow_on_threads(start, root, threads), root.histogram
+    return Grown(piece, histogram.reshape(-1, len(root.totals)), rows.numbers if by_leaf else None)

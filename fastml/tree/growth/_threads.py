@@ -7,7 +7,7 @@ breadth-first order at the end, so the tree does not depend on who grew what.
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
-from fastml.runtime._jit import Counts
+from fastml.runtime._jit import Array, Counts
 from fastml.runtime._threads import Job, checkpoint
 from fastml.tree.growth._nodes import Nodes, Piece, first_nodes
 
@@ -53,7 +53,12 @@ def grow_on_threads(start: Callable[[Any], Builder], root: Any, threads: int) ->
 
 
 class Grown(NamedTuple):
-    """A tree, and its root's histogram as slots × lanes, if that was asked for."""
+    """A tree, and its root's histogram as slots × lanes, if that was asked for.
+
+    Where each row is one count of a regression tree, `rows` may list them leaf by leaf, with every
+    "no" side before its "yes" side.
+    """
 
     piece: Piece
     histogram: Counts
+    rows: Array | None = None
