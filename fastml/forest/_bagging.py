@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml.data._hashing import mix
+from fastml.forest._urn import Urn, draw_rows
 from fastml.runtime._jit import Array, Counts, Floats, kernel
 from fastml.runtime._threads import parallel_map, slices
 from fastml.tree.fitted._tree import Tree
@@ -38,30 +38,6 @@ class Bagging(NamedTuple):
         return self.seed << 31 | tree
 
 
-class _Urn(NamedTuple):
-    """The rows that have weight.
-
-    If weights differ, `guide` has the first row of equal stretches.
-    """
-
-    rows: Array
-    cumulative: Floats
-    guide: Counts
-
-
-@kernel
-def _draw(urn: _Urn, seed: int, first: int, stop: int, counts: Counts) -> None:
-    state = mix(mix(np.uint64(0), seed), 1)
-    for draw in range(first, stop):
-        luck = np.int64(mix(state, draw) >> np.uint64(11)) * 2.0**-53
-        at = np.uint64(np.int64(luck * len(urn.rows)))
-        if len(urn.guide):
-            at = np.uint64(urn.guide[at])
-            while urn.cumulative[at] <= luck:
-                at += np.uint64(1)
-        counts[urn.rows[at] if len(urn.rows) < len(counts) else np.uint32(at)] += 1
-
-
 @kernel
 def _list_drawn(
     order: Array, counts: Counts, values: Floats, centre: float, rows: Array
@@ -83,14 +59,8 @@ class Bag:
         self.block, self.bagging = block, bagging
 
     @cached_property
-    def _urn(self) -> _Urn:
-        weights, rows = self.block.targets.weights, np.arange(self.block.n_rows, dtype=np.uint32)
-        if len(weights):
-            rows, weights = rows[weights > 0], weights[weights > 0]
-        if not len(weights) or weights.min() == weights.max():
-            return _Urn(rows, np.empty(0), np.empty(0, np.int64))
-        cumulative = np.cumsum(weights) / weights.sum()
-        return _Urn(rows, cumulative, np.searchsorted(cumulative, np.arange(len(rows)) / len(rows)))
+    def _urn(self) -> Urn:
+        return Urn.of(self.block.targets.weights, self.block.n_rows)
 
     @cached_property
     def _order(self) -> Array:
@@ -104,7 +74,7 @@ class Bag:
         """How often a tree draws each row."""
         counts = np.zeros(self.block.n_rows, np.int64)
         for draws in slices(self.bagging.n_draws, _DRAWS_A_CALL):
-            _draw(self._urn, self.bagging.seed_of(tree), draws.start, draws.stop, counts)
+            draw_rows(self._urn, self.bagging.seed_of(tree), draws.start, draws.stop, counts)
         return counts
 
     def _sample(self, whole: Sample, tree: int, room: Array) -> tuple[Sample, Array]:
