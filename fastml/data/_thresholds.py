@@ -106,7 +106,8 @@ def _widest_jumps(values: Floats, most: int) -> Counts:
     """The entries after which the values leap, against the 16 steps on either side."""
     if not most:
         return np.empty(0, np.int64)
-    halves, padded = values / 2, np.pad(values / 2, 16, "edge")
+    halves = values / 2
+    padded = np.concatenate([halves[:1].repeat(16), halves, halves[-1:].repeat(16)])
     steps = np.diff(halves)
     around = (padded[33:] - halves[1:]) + (halves[:-1] - padded[:-33])
     wide = np.flatnonzero(steps / _WIDE_JUMP > around / 32)

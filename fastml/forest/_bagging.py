@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastml.forest._small_trees import Draws, grow_small_trees
 from fastml.forest._urn import Urn, draw_rows
-from fastml.runtime._jit import Array, Counts, Floats, kernel
+from fastml.runtime._jit import Array, Counts, Floats, frozen, kernel
 from fastml.runtime._threads import parallel_map, slices
 from fastml.tree.fitted._tree import Tree
 from fastml.tree.growth._builder import Rows
@@ -17,8 +18,9 @@ from fastml.tree.growth._nodes import Piece, join_pieces
 from fastml.tree.growth._rules import Rules
 from fastml.tree.growth._statistic import Statistic
 from fastml.tree.growth._threads import grow_piece
+from fastml.tree.growth.bits._masks import most_masked
 from fastml.tree.table._block import Block
-from fastml.tree.table._storage import Bits, Columns
+from fastml.tree.table._storage import Bits, Columns, take_bins
 
 _DRAWS_A_CALL = 2**22
 
@@ -39,12 +41,10 @@ class Bagging(NamedTuple):
 
 
 @kernel
-def _list_drawn(
-    order: Array, counts: Counts, values: Floats, centre: float, rows: Array
-) -> tuple[int, float]:
+def _list_drawn(counts: Counts, values: Floats, centre: float, rows: Array) -> tuple[int, float]:
     """Returns their number, and the sum of their targets' distances from the centre."""
     n_drawn, distance = 0, 0.0
-    for row in order:
+    for row in range(len(counts)):
         rows[np.uint64(n_drawn)] = row
         n_drawn += counts[row] != 0
     for row in range(len(values)):
@@ -62,12 +62,11 @@ class Bag:
     def _urn(self) -> Urn:
         return Urn.of(self.block.targets.weights, self.block.n_rows)
 
-    @cached_property
-    def _order(self) -> Array:
-        """The urn's rows, in the order in which they are quickest to count."""
-        rows = self._urn.rows
+    def _by_class(self) -> Counts | None:
+        """The urn's rows by class, where they are quicker to count so."""
         if not isinstance(self.block.bins, Bits) or not self.bagging.statistic.n_classes:
-            return rows
+            return None
+        rows = self._urn.rows.astype(np.int64)
         return rows[np.argsort(self.block.targets.codes[rows], kind="stable")]
 
     def counts(self, tree: int) -> Counts:
@@ -77,15 +76,17 @@ class Bag:
             draw_rows(self._urn, self.bagging.seed_of(tree), draws.start, draws.stop, counts)
         return counts
 
-    def _sample(self, whole: Sample, tree: int, room: Array) -> tuple[Sample, Array]:
+    def _sample(
+        self, whole: Sample, order: Counts | None, tree: int, room: Array
+    ) -> tuple[Sample, Array]:
         """What a tree learns from, and its rows, which are put in `room`."""
         targets, statistic, n_draws = whole.targets, whole.statistic, self.bagging.n_draws
         if not n_draws:
-            room[: len(self._order)] = self._order
-            return whole, room[: len(self._order)]
-        counts = self.counts(tree)
-        n_rows, distance = _list_drawn(self._order, counts, targets.values, statistic.centre, room)
-        counts.setflags(write=False)
+            rows = self._urn.rows if order is None else np.arange(len(order))
+            room[: len(rows)] = rows
+            return whole, room[: len(rows)]
+        counts = frozen(self.counts(tree) if order is None else self.counts(tree).take(order))
+        n_rows, distance = _list_drawn(counts, targets.values, statistic.centre, room)
         if not statistic.n_classes:
             statistic = Statistic.of_targets(
                 1.0, statistic.centre, distance / n_draws, n_draws, n_draws
@@ -98,11 +99,17 @@ class Bag:
     ) -> list[Tree]:
         """A tree to a thread. Each thread keeps its scratch space from one tree to the next."""
         idle: list[tuple[HistogramBuilder, Rows]] = []
-        bagging, n_rows = self.bagging, self.block.n_rows
-        whole = with_ones(
-            Sample(self.block.bins, bagging.columns, self.block.targets, bagging.statistic)
-        )
-        large, _ = least_large(whole, bagging.rules), self._order
+        (bins, targets), bagging, n_rows = self.block, self.bagging, self.block.n_rows
+        whole, order = Sample(bins, bagging.columns, targets, bagging.statistic), self._by_class()
+        if order is not None:
+            if bagging.n_draws and max(bagging.n_draws, n_rows) <= most_masked(whole):
+                seeds = np.array([*map(bagging.seed_of, numbers)], np.int64)
+                draws = Draws(self._urn, bagging.n_draws, order, seeds)
+                grown = grow_small_trees(whole, bagging.rules, draws, on_tree)
+                return [Tree(*tree, whole.statistic, bagging.shrinkage) for tree in grown]
+            whole = whole._replace(bins=take_bins(bins, order), targets=targets.take(order))
+        whole = with_ones(whole)
+        large, _ = least_large(whole, bagging.rules), self._urn
 
         def grow(number: int) -> Tree:
             try:
@@ -110,7 +117,7 @@ class Bag:
             except IndexError:
                 builder = HistogramBuilder(whole, bagging.rules, n_rows, large)
                 room = Rows(*np.empty((2, n_rows + 1), np.uint32))
-            sample, rows = self._sample(whole, number, room.numbers)
+            sample, rows = self._sample(whole, order, number, room.numbers)
             entry = 0, 0, 0, len(rows), bagging.seed_of(number)
             builder.start(sample, room, Root(entry, *count_node(sample, rows, len(rows) >= large)))
             splits, sums = join_pieces(grow_piece(builder, Piece()), sample.statistic.width)

@@ -51,7 +51,7 @@ def step_by_type(**steps: Callable[..., Any]) -> Callable[..., Any]:
     """A step that is one of these plain functions, by the name of its first argument's class."""
 
     def choose(first: Any, *rest: Any) -> Any:
-        return steps[first.instance_class.__name__]
+        return steps[getattr(first, "instance_class", type(None)).__name__]
 
     overload(choose, jit_options=_STEP_OPTIONS, strict=False)(choose)
     return choose

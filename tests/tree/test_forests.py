@@ -1,4 +1,5 @@
 import pickle
+import random
 
 import numpy as np
 import pytest
@@ -10,7 +11,15 @@ from sklearn.metrics import r2_score
 import fastml
 from fastml import FastmlWarning, ForestClassifier, ForestRegressor, TreeClassifier, TreeRegressor
 from tests import reference, reference_trees
-from tests.samples import assert_same_trees, bits, chunks, houses, numbers, raw_columns
+from tests.samples import (
+    assert_matches,
+    assert_same_trees,
+    bits,
+    chunks,
+    houses,
+    numbers,
+    raw_columns,
+)
 
 FRAME, PRICE, GRADE = houses()
 both = pytest.mark.parametrize(
@@ -242,6 +251,36 @@ def test_a_leafs_rows_become_draws(rows, count):
     assert (
         ForestRegressor(1, min_samples_leaf=rows).fit(FRAME, PRICE).trees_[0].counts.min() == count
     )
+
+
+@pytest.mark.parametrize("most_masked", [2048, 100])
+@pytest.mark.parametrize("seed", range(4))
+def test_trees_on_bits_equal_the_reference_on_their_draws(seed, most_masked, monkeypatch):
+    for module in "tree.growth._growth", "forest._bagging":
+        monkeypatch.setattr(f"fastml.{module}.most_masked", lambda _: most_masked)
+    (X, y), weights = bits(seed, 260, 9, 2 + seed), np.arange(260) % 5 + seed % 2
+    forest = ForestClassifier(2, max_features=None, random_state=seed).fit(X, y, weights)
+    for number, tree in enumerate(forest.trees_):
+        drawn = draws(seed, number, weights)
+        assert_matches(tree, reference.grow(X[drawn > 0], y[drawn > 0], 2 + seed, drawn[drawn > 0]))
+
+
+@pytest.mark.filterwarnings("ignore::fastml.FastmlWarning")
+@pytest.mark.parametrize("seed", range(40))
+def test_any_forest_on_bits_is_the_forest_on_bytes(seed):
+    pick = random.Random(seed).choice
+    n_rows, width = pick([5, 63, 64, 65, 700, 2048, 5000]), pick([1, 3, 64, 65, 300])
+    X, y = bits(seed, n_rows, width, pick([2, 3, 5]))
+    X[:, 1 :: pick([2, 1000])] &= X[:, :1]
+    X[:2] = [[0], [1]]
+    weights = pick([None, np.arange(1, n_rows + 1) % 3, 1.1 ** (np.arange(n_rows) % 99)])
+    options = pick([{}, {"bootstrap": False}, {"max_samples": 0.6}, {"max_samples": 12.0}])
+    options |= pick([{}, {"min_samples_leaf": 4}, {"min_gain": 0.05}, {"max_depth": 3}])
+    model = ForestClassifier(5, max_features=pick([1, "sqrt", 0.4, None]), **options)
+    ours, theirs = (clone(model).fit(rows, y, weights).trees_ for rows in (X, 3 * X))
+    for one, other in zip(ours, theirs, strict=True):
+        assert_array_equal(one.column, other.column)
+        assert_array_equal(one.counts, other.counts)
 
 
 def test_thin_bits_give_the_forest_of_bytes():

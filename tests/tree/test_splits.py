@@ -2,6 +2,7 @@
 
 import tracemalloc
 
+import numba
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -18,6 +19,7 @@ import fastml
 from fastml import OneVsRestTreeClassifier, TreeClassifier, TreeRegressor
 from fastml.cli._main import main
 from fastml.runtime._jit import frozen
+from fastml.runtime._vectors import load, store, to_floats
 from fastml.tree.growth._growth import count_node
 from fastml.tree.growth._histogram import Sample
 from fastml.tree.growth._statistic import Statistic
@@ -254,3 +256,27 @@ def test_the_same_tree_for_any_threads_batches_and_order(model):
     )
     for size in 3000, 40_000:
         assert_same_trees(fastml.fit_batches(clone(model), chunks(size, X, y)), expected)
+
+
+@pytest.mark.parametrize("depth", [0, 1, 9])
+def test_a_regression_nodes_range_and_error_are_those_of_its_rows(depth):
+    rng = np.random.default_rng(depth)
+    X, y = rng.random((70_000, 3)), rng.normal(size=70_000)
+    model = TreeRegressor(max_depth=depth).fit(X, y := y + 5 * X[:, 0])
+    extent, leaves = model._model.trees[0].extent, model.apply(X)
+    for leaf in np.unique(leaves):
+        own = y[leaves == leaf]
+        assert_allclose(extent[leaf], [own.min(), own.max(), own.var()], atol=1e-12)
+
+
+def test_vectors_of_integers_become_the_nearest_floats():
+    @numba.njit
+    def convert(integers, floats):
+        for at in range(0, len(integers), 4):
+            store(floats, at, to_floats(load(integers, at, 4)))
+
+    rng = np.random.default_rng(0)
+    integers = rng.integers(-(2**63), 2**63, 4000) >> rng.integers(0, 64, 4000)
+    integers[:4] = -(2**63), 2**63 - 1, 2**53 + 1, -(2**53) - 3
+    convert(integers, floats := np.empty(4000))
+    assert floats.tolist() == [float(integer) for integer in integers.tolist()]

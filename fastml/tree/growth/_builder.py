@@ -18,7 +18,7 @@ from fastml.tree.growth._histogram import NEAR, Sample, add_rows, list_histogram
 from fastml.tree.growth._nodes import AMONG, LEAF, Nodes, Split, add_children, bin_range
 from fastml.tree.growth._rules import Rules, may_split
 from fastml.tree.growth._splitters import Best, Splitter, try_column
-from fastml.tree.growth.bits._masks import Masks, finish_subtree, has_masks
+from fastml.tree.growth.bits._masks import Masks, finish_subtree
 from fastml.tree.table._storage import bin_of, fetch_bin
 
 NODE, DEPTH, START, STOP, SEED = range(5)
@@ -177,9 +177,9 @@ def grow_nodes(
         budget, top = budget - len(own) - _NODE_WORK, top - 1
         if not may_split(sample.statistic, rules, totals, depth):
             continue
-        if not is_large and has_masks(sample.bins, sample.statistic):
+        if not is_large and scratch.masks is not None:
             setting, root = (sample, rules, scratch.deck), (node, depth, seed, n_nodes)
-            added = finish_subtree(sample.bins, scratch.masks, setting, own, nodes, root) - n_nodes
+            added = finish_subtree(scratch.masks, setting, own, nodes, root) - n_nodes
             budget -= added * _NODE_WORK
             n_nodes += added
             continue

@@ -80,8 +80,8 @@ def blank_counter(sample: Sample, n_rows: int) -> Any:
     varying = np.zeros((len(slots) + 62) // 64, np.uint64)
     if not isinstance(sample.bins, Bits):
         return SparseCounter(np.zeros(slots[-1] * n_lanes, np.int64), varying)
-    words, addends = (np.zeros((count, n_rows + _LANES), np.uint64) for count in (len(varying), 2))
-    return BitCounter(words, addends, varying)
+    words, lanes = (np.zeros((count, n_rows + _LANES), np.uint64) for count in (len(varying), 2))
+    return BitCounter(words, lanes, varying)
 
 
 def _open_dense(counter: DenseCounter, sample: Sample, rows: Array, totals: Counts) -> None:

@@ -138,9 +138,8 @@ class HistogramBuilder:
             blank_histograms(max(n_histograms, not large), sample),
             min(n_rows, large),
         )
-        masked, masks = small * _is_masked(sample), None
-        if isinstance(sample.bins, Bits):
-            masks = Masks.blank(sample, rules, masked)
+        masked = small * _is_masked(sample)
+        masks = Masks.blank(sample, rules, masked) if masked else None
         self._stack = Stack(entries, histograms, large, 2 + 2 * masked)
         counter, deck = blank_counter(sample, small - masked), Deck.of(columns)
         splitter = Splitter.blank(columns, n_lanes, n_words)

@@ -1,8 +1,8 @@
 """Finish a small subtree of a forest on bits, by counting the ones of words.
 
 The subtree's rows are transposed once, 64 at a time, into a word for each column. A node is then a
-list of pieces. A piece is a mask of rows in one block of 64 that share a class and a weight. So that
-there are few, the rows come sorted by class, and a row of a small weight is repeated instead.
+list of pieces. A piece is a mask of the rows in one block of 64 that share a class and a weight. To
+keep them few, the rows come sorted by class, and rows of small weights are repeated instead.
 """
 
 from typing import Any, NamedTuple
@@ -16,10 +16,9 @@ from fastml.tree.growth._deck import Deck, draw, first_state, put_back
 from fastml.tree.growth._histogram import Sample
 from fastml.tree.growth._nodes import LEAF, Nodes
 from fastml.tree.growth._rules import Rules, may_split
-from fastml.tree.growth._statistic import Statistic, size_of
+from fastml.tree.growth._statistic import size_of
 from fastml.tree.growth.bits._builder import record_split
 from fastml.tree.growth.bits._gain import Scan, choose_split
-from fastml.tree.table._storage import Bits
 
 BLOCK, MASK, WEIGHT, LABEL = range(4)
 _LANES, _SPARE = 4, 8
@@ -46,19 +45,13 @@ class Masks(NamedTuple):
         n_tried, n_rows = rules.n_drawn or len(sample.columns.usable), _REPEATS * n_rows
         return cls(
             np.empty(n_rows + _SPARE, np.uint32),
-            np.empty(64 * _line_length.py_func(n_rows, sample.bins.words.shape[1]), np.uint64),
+            np.empty(64 * ((n_rows + 63) // 64 * sample.bins.words.shape[1] + 16), np.uint64),
             np.empty((_HEIGHT * n_rows + 1, 4), np.uint64),
             np.empty((_HEIGHT, 5), np.int64),
             np.empty(n_tried, np.uint64),
             np.empty((sample.statistic.n_lanes, n_tried), np.int64),
             Scan.blank((n_tried + 63) // 64),
         )
-
-
-@step
-def _line_length(n_rows: int, n_words: int) -> int:
-    """An odd number of cache lines."""
-    return 8 * (((n_rows + 63) // 64 * n_words + 7) // 8 | 1)
 
 
 def most_masked(sample: Sample) -> int:
@@ -178,7 +171,7 @@ def _choose(
 @step
 def _deal(
     masks: Masks, start: int, stop: int, place: np.uint64, flip: np.uint64
-) -> tuple[int, int]:
+) -> tuple[np.int64, np.int64]:
     """The ones of a column, after `flip`, go past `stop`. Returns the ends of both sides."""
     pieces, stays, moves = masks.pieces, np.uint64(start), np.uint64(stop)
     for at in range(np.uint64(start), np.uint64(stop)):
@@ -192,7 +185,6 @@ def _deal(
 
 
 def _finish(
-    bins: Bits,
     masks: Masks,
     setting: tuple[Sample, Rules, Deck],
     rows: Array,
@@ -201,14 +193,15 @@ def _finish(
 ) -> int:
     """`root` is the node, its depth and seed, and the number of nodes, which is returned."""
     (sample, rules, deck), (node, depth, seed, n_nodes), stack = setting, root, masks.stack
-    statistic, n_words = sample.statistic, bins.words.shape[1]
+    statistic, n_words = sample.statistic, sample.bins.words.shape[1]
     weights, size = sample.targets.weights, size_of(statistic, nodes.sums[node])
     if len(weights) and size <= len(masks.repeated) - _SPARE:
         _repeat(rows, weights, masks.repeated)
         rows, weights = masks.repeated[:size], weights[:0]
-    line, top = _line_length(len(rows), n_words), 0
+    length, top = (len(rows) + 63) // 64 * n_words, 0
+    line = 8 * ((length + 7) // 8 | 1)  # An odd number of cache lines.
     start, stop = 0, _gather(masks, sample, rows, weights, line)
-    _transpose(masks.words, line, (len(rows) + 63) // 64 * n_words)
+    _transpose(masks.words, line, length)
     while True:
         own = masks.pieces[start:stop], nodes.sums[node], seed
         column, best = _choose(masks, rules, deck, own, line)
@@ -230,19 +223,8 @@ def _finish(
         seed = np.uint64(stack[top, 4])
 
 
-def _finish_nothing(
-    bins: Any, masks: None, setting: Any, rows: Array, nodes: Nodes, root: Any
-) -> int:
+def _finish_nothing(masks: None, setting: Any, rows: Array, nodes: Nodes, root: Any) -> int:
     return root[3]
 
 
-def _has_classes(bins: Bits, statistic: Statistic) -> bool:
-    return statistic.n_classes > 0
-
-
-def _never(bins: Any, statistic: Statistic) -> bool:
-    return False
-
-
-has_masks = step_by_type(Dense=_never, Bits=_has_classes, Sparse=_never)
-finish_subtree = step_by_type(Dense=_finish_nothing, Bits=_finish, Sparse=_finish_nothing)
+finish_subtree = step_by_type(Masks=_finish, NoneType=_finish_nothing)
