@@ -161,14 +161,18 @@ def grower():
     yield large_data("A regression tree in batches", ["numbers"])
 
 
+def start():
+    yield f"Measured on {machine()}, with numba {version('numba')}."
+    heading = ["model", "scikit-learn", "empty cache", "ratio", "target", "warm", "ratio", "target"]
+    yield table("A new process", heading, [startup_row(*item) for item in startup.TARGETS.items()])
+
+
 def core():
     yield preamble(limits := machine_limits())
     yield from (races(section, limits) for section in ("Trees", "Ridge", "Tuning", "Other shapes"))
     if platform.machine() == "x86_64":
         title = "With fastml's kernels compiled for AVX2 alone"
         yield races(title, limits, ("tree_boolean", "ridge_weights"), **_HASWELL)
-    heading = ["model", "scikit-learn", "empty cache", "ratio", "target", "warm", "ratio", "target"]
-    yield table("A new process", heading, [startup_row(*item) for item in startup.TARGETS.items()])
     yield large_data("Large data", ["ridge", "parquet", "tree"])
     heading = [
         "work",
@@ -193,7 +197,6 @@ def rewrite(path, sections, mark="generated"):
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["core", "grower", "newton"]:
-        rewrite(
-            PAGE, {"core": core, "grower": grower, "newton": newton}[part](), f"generated {part}"
-        )
+    parts = {part.__name__: part for part in (core, grower, newton, start)}
+    for name in sys.argv[1:] or parts:
+        rewrite(PAGE, parts[name](), f"generated {name}")
