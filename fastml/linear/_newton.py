@@ -1,7 +1,8 @@
 """Newton's method for a convex loss with a quadratic penalty. Everything here is arrays.
 
 A step is halved until the objective falls. Where a Hessian costs much more than a gradient, one is
-used again for as long as the steps shrink fast; the last step always has the exact one.
+used again, corrected as in BFGS, for as long as the steps shrink fast. The last step always has the
+exact one.
 """
 
 from collections.abc import Callable
@@ -60,6 +61,16 @@ class Optimum(NamedTuple):
     status: str
 
 
+def _solve(factor: Cholesky, secants: list[tuple[Floats, Floats]], gradient: Floats) -> Floats:
+    """With a Hessian that is updated by each earlier move and the rise in the gradient along it."""
+    if not secants:
+        return factor.solve_for(gradient[None])[0]
+    *earlier, (move, rise) = secants
+    share = move @ gradient / (move @ rise)
+    solution = _solve(factor, earlier, gradient - share * rise)
+    return solution + (share - rise @ solution / (move @ rise)) * move
+
+
 def minimise(
     objective: Objective,
     start: Floats,
@@ -71,12 +82,14 @@ def minimise(
     point, here, step = start, objective.at(start, rough is None), np.zeros(len(start))
     hessian, last_size, bounded = rough, np.inf, bool(objective.penalty.any())
     factor = None if rough is None else objective.factor(rough)
+    free, secants = objective.free, list[tuple[Floats, Floats]]()
     for n_steps in range(1, max_steps + 1):
         if exact := here.hessian is not None:
             factor = objective.factor(hessian := here.hessian)
+            secants.clear()
         assert factor is not None
         assert hessian is not None
-        step[objective.free] = -factor.solve_for(here.gradient[None, objective.free])[0]
+        step[free] = -_solve(factor, secants, here.gradient[free])
         size, fall = np.abs(step * objective.units).max(), -here.gradient @ step
         scale = max(here.loss, objective.row_weight)
         if exact and not bounded and fall < 1e-10 * scale and size > 0.01:
@@ -89,6 +102,9 @@ def minimise(
         for halvings in range(_MOST_HALVINGS if exact else 1):
             there = objective.at(trial := point + step / 2**halvings, curved)
             if there.loss <= here.loss + _ROUNDING * scale:
+                move, rise = (trial - point)[free], (there.gradient - here.gradient)[free]
+                if move @ rise > 0:
+                    secants.append((move, rise))
                 point, here, last_size = trial, there, size
                 break
         else:

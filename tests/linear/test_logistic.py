@@ -16,6 +16,7 @@ import fastml
 from fastml import FastmlWarning, LogisticRegression, fit_batches
 from fastml.cli._main import main
 from fastml.data._parts import InMemory
+from fastml.linear._newton import Objective, Slope, minimise
 from fastml.linear.logistic._problem import Problem
 from fastml.selection._alpha_search import tune_alpha
 from tests import reference
@@ -207,3 +208,18 @@ def test_churn_straight_from_the_file(data, tmp_path, capsys):
     with pytest.warns(FastmlWarning, match="customerID|TotalCharges"):
         scores = cross_val_predict(LogisticRegression(), X, y, cv=folds, method="decision_function")
     assert roc_auc_score(y, scores) >= 0.84
+
+
+def test_a_rough_hessian_is_corrected_so_that_exact_ones_wait_for_the_end():
+    rng, errors_at_exact = np.random.default_rng(0), []
+    hessian, optimum = np.diag(rng.uniform(0.7, 1.3, 50)), rng.uniform(-0.5, 0.5, 50)
+
+    def slope_at(point, curved):
+        if curved:
+            errors_at_exact.append(np.abs(point - optimum).max())
+        gradient = hessian @ (point - optimum)
+        return Slope((point - optimum) @ gradient / 2, gradient, hessian if curved else None)
+
+    objective = Objective(slope_at, np.zeros(50), np.ones(50, bool), np.ones(50), 1.0)
+    assert_allclose(minimise(objective, np.zeros(50), 20, 1e-4, np.eye(50)).point, optimum)
+    assert max(errors_at_exact) < 1e-3
