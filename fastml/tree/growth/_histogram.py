@@ -68,9 +68,12 @@ def fetch_targets(targets: Targets, row: int) -> None:
         prefetch(targets.weights, row)
 
 
-def _add_dense(bins: Dense, sample: Sample, rows: Array, sign: int, histogram: Counts) -> None:
-    slots, width = sample.columns.slots, bins.cells.shape[1]
-    n_lanes = np.uint64(len(histogram) // slots[-1])
+@step
+def _add_cells(
+    sample: Sample, rows: Array, sign: int, n_lanes: np.uint64, histogram: Counts
+) -> None:
+    """Called with a constant number of lanes, this is much shorter."""
+    bins, slots, width = sample.bins, sample.columns.slots, sample.bins.cells.shape[1]
     for at in range(len(rows)):
         ahead = np.int64(rows[np.uint64(min(at + AHEAD, len(rows) - 1))])
         prefetch(bins.cells, ahead * width)
@@ -78,9 +81,18 @@ def _add_dense(bins: Dense, sample: Sample, rows: Array, sign: int, histogram: C
         fetch_targets(sample.targets, ahead)
         lane, first, second = row_sums(sample.targets, sample.statistic, rows[at])
         cells, first, second = bins.cells[rows[at]], sign * first, sign * second
+        origin = lane if n_lanes > 2 else np.uint64(0)
         for column in range(width):
             slot = np.uint64(slots[column]) + np.uint64(cells[column])
-            add_pair(histogram, slot * n_lanes + lane, first, second)
+            add_pair(histogram, origin + slot * n_lanes, first, second)
+
+
+def _add_dense(_: Dense, sample: Sample, rows: Array, sign: int, histogram: Counts) -> None:
+    n_lanes = np.uint64(len(histogram) // sample.columns.slots[-1])
+    if n_lanes == 2:
+        _add_cells(sample, rows, sign, np.uint64(2), histogram)
+    else:
+        _add_cells(sample, rows, sign, n_lanes, histogram)
 
 
 @step
