@@ -70,22 +70,33 @@ def _repeat(rows: Array, weights: Counts, repeated: Array) -> None:
 
 
 @step
-def _gather(masks: Masks, sample: Sample, rows: Array, weights: Counts, line: int) -> int:
-    """Copy row i to the line i % 64, and list the pieces. Returns their number."""
-    table, codes, pieces = sample.bins.words, sample.targets.codes, masks.pieces
-    count, last_weight, label, mask = 0, 0, 0, np.uint64(0)
-    for at in range(len(rows)):
-        row, block = rows[at], (at >> 6) * table.shape[1]
-        source, target = table[row], masks.words[(at & 63) * line + block :]
-        for word in range(len(source)):
-            target[word] = source[word]
-        weight = weights[row] if len(weights) else 1
-        if (at & 63) == 0 or weight != last_weight or codes[row] != label:
-            piece, last_weight, label = pieces[count], weight, codes[row]
-            piece[BLOCK], piece[WEIGHT], piece[LABEL] = block, weight, label
-            mask, count = np.uint64(0), count + 1
-        mask |= _ONE << np.uint64(at & 63)
-        pieces[np.uint64(count - 1), MASK] = mask
+def _gather(words: Words, table: Words, rows: Array, line: int) -> None:
+    """Copy row i to the line i % 64."""
+    n_words = table.shape[1]
+    for first in range(0, len(rows), 64):
+        own, block = rows[first : first + 64], (first >> 6) * n_words
+        for word in range(0, n_words - 1, 2):
+            for at, row in enumerate(own):
+                store(words, at * line + block + word, load(table[row], word, 2))
+        for at, row in enumerate(own if n_words & 1 else own[:0]):
+            store(words, at * line + block + n_words - 1, load(table[row], n_words - 1, 1))
+
+
+@step
+def _list_pieces(pieces: Words, sample: Sample, rows: Array, weights: Counts) -> int:
+    """Returns their number."""
+    codes, count, start = sample.targets.codes, 0, 0
+    while start < len(rows):
+        own, length = rows[start : (start | 63) + 1], 1
+        label, weight = codes[own[0]], weights[own[0]] if len(weights) else 1
+        for row in own[1:]:
+            if codes[row] != label or (len(weights) and weights[row] != weight):
+                break
+            length += 1
+        piece, block = pieces[count], (start >> 6) * sample.bins.words.shape[1]
+        piece[BLOCK], piece[WEIGHT], piece[LABEL] = block, weight, label
+        piece[MASK] = ~np.uint64(0) >> np.uint64(64 - length) << np.uint64(start & 63)
+        count, start = count + 1, start + length
     return count
 
 
@@ -200,7 +211,8 @@ def _finish(
         rows, weights = masks.repeated[:size], weights[:0]
     length, top = (len(rows) + 63) // 64 * n_words, 0
     line = 8 * ((length + 7) // 8 | 1)  # An odd number of cache lines.
-    start, stop = 0, _gather(masks, sample, rows, weights, line)
+    _gather(masks.words, sample.bins.words, rows, line)
+    start, stop = 0, _list_pieces(masks.pieces, sample, rows, weights)
     _transpose(masks.words, line, length)
     while True:
         own = masks.pieces[start:stop], nodes.sums[node], seed
