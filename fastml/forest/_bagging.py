@@ -69,12 +69,12 @@ class Bag:
         rows = self._urn.rows.astype(np.int64)
         return rows[np.argsort(self.block.targets.codes[rows], kind="stable")]
 
-    def counts(self, tree: int) -> Counts:
-        """How often a tree draws each row."""
-        counts = np.zeros(self.block.n_rows, np.int64)
+    def counts(self, tree: int, kind: type = np.uint8) -> Array:
+        """How often a tree draws each row. Bytes stay in the cache, and seldom overflow."""
+        counts: Array = np.zeros(self.block.n_rows, kind)
         for draws in slices(self.bagging.n_draws, _DRAWS_A_CALL):
             draw_rows(self._urn, self.bagging.seed_of(tree), draws.start, draws.stop, counts)
-        return counts
+        return counts if counts.sum() == self.bagging.n_draws else self.counts(tree, np.int64)
 
     def _sample(
         self, whole: Sample, order: Counts | None, tree: int, room: Array
@@ -85,7 +85,8 @@ class Bag:
             rows = self._urn.rows if order is None else np.arange(len(order))
             room[: len(rows)] = rows
             return whole, room[: len(rows)]
-        counts = frozen(self.counts(tree) if order is None else self.counts(tree).take(order))
+        drawn = self.counts(tree)
+        counts = frozen((drawn if order is None else drawn.take(order)).astype(np.int64))
         n_rows, distance = _list_drawn(counts, targets.values, statistic.centre, room)
         if not statistic.n_classes:
             statistic = Statistic.of_targets(
@@ -119,8 +120,10 @@ class Bag:
                 room = Rows(*np.empty((2, n_rows + 1), np.uint32))
             sample, rows = self._sample(whole, order, number, room.numbers)
             entry = 0, 0, 0, len(rows), bagging.seed_of(number)
-            builder.start(sample, room, Root(entry, *count_node(sample, rows, len(rows) >= large)))
-            splits, sums = join_pieces(grow_piece(builder, Piece()), sample.statistic.width)
+            root = Root(entry, *count_node(sample, rows, len(rows) >= large))
+            piece = grow_piece(builder.start(sample, room, root), Piece())
+            kind = np.int32 if whole.statistic.n_classes and root.totals.sum() < 2**31 else np.int64
+            splits, sums = join_pieces(piece, sample.statistic.width, kind)
             idle.append((builder, room))
             on_tree()
             return Tree(splits, sums, sample.statistic, bagging.shrinkage)

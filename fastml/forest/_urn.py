@@ -30,7 +30,7 @@ class Urn(NamedTuple):
 
 
 @kernel
-def draw_rows(urn: Urn, seed: int, first: int | np.int64, stop: int, counts: Counts) -> None:
+def draw_rows(urn: Urn, seed: int, first: int | np.int64, stop: int, counts: Array) -> None:
     state = mix(mix(np.uint64(0), seed), 1)
     for draw in range(first, stop):
         luck = np.int64(mix(state, draw) >> np.uint64(11)) * 2.0**-53

@@ -228,6 +228,23 @@ def test_max_samples(max_samples, count):
     )
 
 
+@both
+def test_a_row_may_be_drawn_more_often_than_a_byte_counts(kind, y):
+    weights = np.append(5000, np.ones(299))
+    tree, drawn = kind(1).fit(FRAME, y, weights).trees_[0], draws(0, 0, weights)
+    reached = np.array(reference_trees.rows_of_nodes(tree, raw_columns(FRAME)))
+    assert drawn[0] > 255
+    assert_array_equal(tree.counts.sum(axis=1), reached @ drawn)
+
+
+@pytest.mark.parametrize("total", [2**31 - 1, 2**31, 2**33])
+def test_class_counts_are_exact_on_both_sides_of_32_bits(total):
+    X, weights = [[0.5], [1.5], [2.5]], [2**30, 1, total - 2**30 - 1]
+    forest = ForestClassifier(1, bootstrap=False, max_depth=0).fit(X, [0, 1, 2], weights)
+    assert_array_equal(forest.trees_[0].counts, [weights])
+    assert_allclose(forest.predict_proba(X[:1])[0], np.divide(weights, total))
+
+
 def test_the_progress_bar(capsys):
     X, y = bits(0)
     model = ForestClassifier(7).fit(X, y)

@@ -163,14 +163,15 @@ def with_own_levels(splits: Splits) -> Splits:
     return splits._replace(cut=cut, levels=splits.levels[splits.cut[among]])
 
 
-def join_pieces(whole: Piece, width: int) -> tuple[Splits, Counts]:
-    """All the pieces as one tree in breadth-first order, with `width` lanes of sums."""
+def join_pieces(whole: Piece, width: int, kind: type = np.int64) -> tuple[Splits, Counts]:
+    """All the pieces as one tree in breadth-first order, with `width` lanes of sums of a `kind`."""
     pieces = [whole]
     for piece in pieces:
         pieces += [graft for _, graft in piece.grafts]
     nodes = _end_to_end(whole, width) if whole.grafts else whole.nodes
     size = len(nodes.sums) - len(pieces) + 1
     column, cut, form = np.empty(size, np.int32), np.empty(size, np.int32), np.empty(size, np.uint8)
-    splits, sums = Splits(column, form, cut, nodes.splits.levels), np.empty((size, width), np.int64)
+    splits = Splits(column, form, cut, nodes.splits.levels)
+    sums: Array = np.empty((size, width), kind)
     breadth_first(nodes, np.empty(size + 2, np.int32), splits, sums)
     return with_own_levels(splits), sums
