@@ -12,9 +12,9 @@ from scipy import sparse
 
 from fastml.data._table import as_strided, fetch_share
 from fastml.data._thresholds import Tally, tally_block
-from fastml.runtime._jit import Array, Counts, Floats, frozen, kernel, step
+from fastml.runtime._jit import Array, Counts, Floats, Words, frozen, kernel, step
 from fastml.runtime._threads import checkpoint, parallel_map, slices, thread_count
-from fastml.runtime._vectors import bits_of, lowest_bit
+from fastml.runtime._vectors import bits_of, lowest_bit, prefetch
 
 _SMALL = 256
 _RUN = 64  # A bit of a word for each row.
@@ -115,16 +115,19 @@ class _Sets(NamedTuple):
     halvings: Counts
     gap_weights: Floats
     spare: Floats
+    notable: Words  # For each column, a bit for each row of a run.
+
+
+@step
+def _home(cells: Floats, value: float) -> np.uint64:
+    state, shift = _hash(value), np.uint64(64 - lowest_bit(len(cells)))
+    return ((state ^ state >> np.uint64(29)) * np.uint64(0x94D049BB133111EB)) >> shift
 
 
 @step
 def _insert(cells: Floats, value: float, weight: float) -> bool:
     """Whether the value is new. An empty cell has no weight."""
-    mask = np.uint64(len(cells) - 1)
-    state = _hash(value)
-    at = ((state ^ state >> np.uint64(29)) * np.uint64(0x94D049BB133111EB)) >> np.uint64(
-        64 - lowest_bit(len(cells))
-    )
+    at, mask = _home(cells, value), np.uint64(len(cells) - 1)
     while cells[at, 1] != 0 and cells[at, 0] != value:
         at = (at + np.uint64(1)) & mask
     before = cells[at, 1]
@@ -147,6 +150,21 @@ def _halve(sets: _Sets, column: int) -> None:
     sets.n_sampled[column] = n_sampled
 
 
+@step
+def _mark_notable(values: Floats, stride: int, n_rows: int, sets: _Sets, column: int) -> None:
+    """Mark the values of a run that may be kept, and fetch their cells while others are read."""
+    bar, notable = ~np.uint64(0) >> np.uint64(sets.halvings[column]), np.uint64(0)
+    for at in range(n_rows):
+        value = values[np.uint64(at * stride)]
+        is_short = bits_of(value) << np.uint64(20) == 0  # As small numbers and infinity are.
+        passes = (_hash(value) <= bar) | is_short | (value != value)
+        notable |= np.uint64(passes) << np.uint64(at)
+    sets.notable[column], cells = notable, sets.cells[column]
+    while notable and sets.halvings[column]:
+        at, notable = lowest_bit(notable), notable & (notable - np.uint64(1))
+        prefetch(cells, 2 * np.int64(_home(cells, values[np.uint64(at * stride)])))
+
+
 @kernel
 def _sift(
     cells: Floats, steps: tuple[int, int], n_rows: int, weights: Floats, size: int, sets: _Sets
@@ -154,17 +172,11 @@ def _sift(
     """Cell (row, column) lies at `row * steps[0] + column * steps[1]`. False at an infinity."""
     for start in range(0, n_rows, _RUN):
         for column in range(len(sets.cells)):
-            bar = ~np.uint64(0) >> np.uint64(sets.halvings[column])
             fetch_share(cells, steps, (start + _RUN, _RUN), (column, len(sets.cells)))
             own = cells[start * steps[0] + column * steps[1] :]
-            notable = np.uint64(0)
-            for at in range(min(_RUN, n_rows - start)):
-                value = own[np.uint64(at * steps[0])]
-                is_short = (
-                    bits_of(value) << np.uint64(20) == 0
-                )  # As small numbers and infinity are.
-                passes = (_hash(value) <= bar) | is_short | (value != value)
-                notable |= np.uint64(passes) << np.uint64(at)
+            _mark_notable(own, steps[0], min(_RUN, n_rows - start), sets, column)
+        for column in range(len(sets.cells)):
+            own, notable = cells[start * steps[0] + column * steps[1] :], sets.notable[column]
             while notable:
                 at, notable = lowest_bit(notable), notable & (notable - np.uint64(1))
                 value = own[np.uint64(at * steps[0])] + 0.0
@@ -202,7 +214,9 @@ def _sift_columns(
     start = _head_start(block, size) * hasty
     width, length = block.shape[1], _set_length(size)
     counters = np.zeros(width, np.int64), start.copy(), np.zeros(width)
-    sets = _Sets(np.zeros((width, length, 2)), *counters, np.empty((length, 2)))
+    sets = _Sets(
+        np.zeros((width, length, 2)), *counters, np.empty((length, 2)), np.empty(width, np.uint64)
+    )
     for rows in slices(len(block), _CHUNK_CELLS // width):
         checkpoint()
         own = _NO_WEIGHTS if weights is None else frozen(weights[rows])
