@@ -230,7 +230,7 @@ def test_sparse_rows_with_gaps_negatives_and_a_category(model):
 
 def test_wide_sparse_rows_take_memory_in_proportion_to_their_entries():
     rng = np.random.default_rng(0)
-    X = sparse.random_array((20_000, 100_000), density=1e-4, format="csr", rng=rng)
+    X = sparse.random_array((20_000, 100_000), density=1e-4, format="csr", random_state=rng)
     y = X[:, :3000].sum(axis=1) > 0
     TreeClassifier().fit(X[:50, :500], y[:50])
     tracemalloc.start()
