@@ -19,6 +19,7 @@ from fastml.tree.growth._rules import Rules, may_split
 from fastml.tree.growth._statistic import size_of
 from fastml.tree.growth.bits._builder import record_split
 from fastml.tree.growth.bits._gain import Scan, choose_split
+from fastml.tree.growth.bits._partition import copy_row
 
 BLOCK, MASK, WEIGHT, LABEL = range(4)
 _LANES, _SPARE = 4, 8
@@ -72,14 +73,9 @@ def _repeat(rows: Array, weights: Counts, repeated: Array) -> None:
 @step
 def _gather(words: Words, table: Words, rows: Array, line: int) -> None:
     """Copy row i to the line i % 64."""
-    n_words = table.shape[1]
-    for first in range(0, len(rows), 64):
-        own, block = rows[first : first + 64], (first >> 6) * n_words
-        for word in range(0, n_words - 1, 2):
-            for at, row in enumerate(own):
-                store(words, at * line + block + word, load(table[row], word, 2))
-        for at, row in enumerate(own if n_words & 1 else own[:0]):
-            store(words, at * line + block + n_words - 1, load(table[row], n_words - 1, 1))
+    for at, row in enumerate(rows):
+        start = np.uint64((at & 63) * line + (at >> 6) * table.shape[1])
+        copy_row(table[row], words[start:])
 
 
 @step
