@@ -44,7 +44,7 @@ def _add_to_ancestors(parent: Codes, values: Array) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Tree:
-    """`sums` is nodes × the statistic's width. A forest keeps class counts in 32 bits if they fit.
+    """`sums` is nodes × the statistic's width. A forest's class counts may have 32 bits.
 
     Where weights differ, `rows` has the real numbers of rows, by class. For a single regression
     tree, `extent` has each node's LOW and HIGH target, and the SQUARES of its errors per count.
