@@ -206,14 +206,14 @@ def highest_lane(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def widen(_: Any, vector: Any) -> Any:
-    """Unsigned integer lanes as int64."""
-    wide = _VectorType(types.int64, vector.lanes)
+def widen(_: Any, vector: Any, like: Any) -> Any:
+    """Unsigned integer lanes in the type of an array."""
+    wide = _VectorType(like.dtype, vector.lanes)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.zext(args[0], context.get_value_type(wide))
 
-    return wide(vector), generate
+    return wide(vector, like), generate
 
 
 @intrinsic
@@ -290,7 +290,7 @@ def _comparison(operator: str) -> Any:
     return intrinsic(compare)
 
 
-lanes_equal, lanes_below = _comparison("=="), _comparison("<")
+lanes_equal, lanes_below, lanes_above = map(_comparison, ("==", "<", ">"))
 
 
 @intrinsic

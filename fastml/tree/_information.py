@@ -44,5 +44,5 @@ def information_gain(X: Any, y: Any, *, sample_weight: Any = None) -> Floats:
     block = Packed(bits._words, labels.codes, weight_range.in_units(weights, len(bits)))
     totals, table = count_packed(block, len(labels.classes))
     gains = np.empty(bits.shape[1])
-    scan_gains(table, totals, Scan.blank(block.words.shape[1]), gains)
+    scan_gains(table, totals, Scan.blank(block.words.shape[1], len(totals)), gains)
     return gains

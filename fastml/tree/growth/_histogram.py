@@ -106,7 +106,7 @@ def _sum_weights(sample: Sample, run: Array, word: int, sign: int) -> Any:
     counts = splat(np.uint8(0), 64)
     for row in run:
         counts = add(counts, spread(words[row, word], np.uint8(1)))
-    return widen(counts) if sign > 0 else subtract(total, widen(counts))
+    return widen(counts, weights) if sign > 0 else subtract(total, widen(counts, weights))
 
 
 @step

@@ -44,7 +44,7 @@ def count_span(rows: Rows, start: int, stop: int, counts: Counts) -> None:
                 small = splat(np.uint8(0), 64)
                 for row in range(len(run)):
                     small = add(small, spread(run[row, word], np.uint8(1)))
-                total = add(total, widen(small))
+                total = add(total, widen(small, counts))
             store(counts, 64 * word, total)
 
 

@@ -8,26 +8,58 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml.runtime._jit import Counts, Floats, Words, kernel, step
-from fastml.runtime._vectors import lowest_bit
+from fastml.runtime._vectors import (
+    REGISTER,
+    highest_lane,
+    lanes_above,
+    load,
+    lowest_bit,
+    splat,
+    store,
+    subtract,
+    where_less,
+)
 from fastml.tree.growth._criterion import N_LOG_N, TABLE_SIZE, TIE, n_log_n
 from fastml.tree.growth._nodes import LEAF
 from fastml.tree.growth._rules import Rules
 
+_BARRED = np.array([0, np.inf])  # Added to a cost, since a branch would often be mispredicted.
+
 
 class Scan(NamedTuple):
-    """Scratch space for one thread. The last three hold one entry for each candidate."""
+    """Scratch space for one thread. The last three hold an entry for each attribute that is tried."""
 
     n_log_n: Floats
+    labels: Counts
     candidates: Words
     attributes: Counts
     sizes: Counts
     costs: Floats
 
     @classmethod
-    def blank(cls, n_words: int) -> "Scan":
+    def blank(cls, n_words: int, n_classes: int) -> "Scan":
         attributes, sizes = np.empty((2, 64 * n_words), np.int64)
-        everything = np.full(n_words, 2**64 - 1, np.uint64)
-        return cls(N_LOG_N, everything, attributes, sizes, np.empty(64 * n_words))
+        labels, everything = np.empty(n_classes, np.int64), np.full(n_words, 2**64 - 1, np.uint64)
+        return cls(
+            N_LOG_N, labels, everything, attributes, sizes, np.zeros(64 * n_words + REGISTER)
+        )
+
+
+class Node(NamedTuple):
+    """A node. Its table's line is kept up only for the `labels` of the classes that it has."""
+
+    table: Counts
+    totals: Counts
+    labels: Counts
+
+
+@step
+def _with_labels(table: Counts, totals: Counts, scan: Scan) -> Node:
+    count = 0
+    for label in range(len(totals)):
+        scan.labels[np.uint64(count)] = label
+        count += totals[label] != 0
+    return Node(table, totals, scan.labels[:count])
 
 
 @step
@@ -49,7 +81,7 @@ def _both_sides(f: Floats, yes: int, total: int) -> float:
 
 @step
 def _add_class(counts: Counts, total: int, count: int, scan: Scan) -> None:
-    f, _, attributes, sizes, costs = scan
+    f, _, _, attributes, sizes, costs = scan
     if total < TABLE_SIZE:
         for at in range(count):
             yes = counts[np.uint64(attributes[at])]
@@ -63,53 +95,54 @@ def _add_class(counts: Counts, total: int, count: int, scan: Scan) -> None:
 
 
 @step
-def _cost_classes(table: Counts, totals: Counts, size: int, min_leaf: int, scan: Scan) -> float:
-    (f, _, _, sizes, costs), count, lowest = scan, _list_candidates(scan), np.inf
+def _cost_classes(node: Node, count: int, size: int, min_leaf: int, scan: Scan) -> None:
+    f, _, _, _, sizes, costs = scan
     for at in range(count):
         sizes[at], costs[at] = 0, 0.0
-    for label in range(len(totals)):
-        if totals[label]:  # The table's line is not kept up for a class that has left the node.
-            _add_class(table[label], totals[label], count, scan)
+    for label in node.labels:
+        _add_class(node.table[np.uint64(label)], node.totals[np.uint64(label)], count, scan)
     for at in range(count):
         yes, no = sizes[at], size - sizes[at]
         cost = costs[at] + (n_log_n(f, yes) + n_log_n(f, no))
-        costs[at] = cost = np.inf if min(yes, no) < min_leaf else cost
-        lowest = cost if cost < lowest else lowest
-    return lowest
+        costs[at] = cost + _BARRED[np.uint64(min(yes, no) < min_leaf)]
 
 
 @step
-def _cost_pair(
-    table: Counts, totals: Counts, labels: tuple[int, int], min_leaf: int, scan: Scan
-) -> float:
+def _cost_pair(node: Node, count: int, min_leaf: int, scan: Scan) -> None:
     """The same in one pass, for a small node of two classes, as most are."""
-    (f, _, attributes, _, costs), lowest = scan, np.inf
-    ones, n_ones = table[labels[0]], totals[labels[0]]
-    others, n_others = table[labels[1]], totals[labels[1]]
-    for at in range(_list_candidates(scan)):
+    (f, _, _, attributes, _, costs), (table, totals, labels) = scan, node
+    ones, n_ones = table[np.uint64(labels[0])], totals[np.uint64(labels[0])]
+    others, n_others = table[np.uint64(labels[1])], totals[np.uint64(labels[1])]
+    for at in range(count):
         one, other = ones[np.uint64(attributes[at])], others[np.uint64(attributes[at])]
         yes, size = one + other, n_ones + n_others
         within = _both_sides(f, one, n_ones) + _both_sides(f, other, n_others)
-        cost = np.inf if min(yes, size - yes) < min_leaf else _both_sides(f, yes, size) - within
-        costs[at], lowest = cost, cost if cost < lowest else lowest
-    return lowest
+        cost = _both_sides(f, yes, size) - within
+        costs[at] = cost + _BARRED[np.uint64(min(yes, size - yes) < min_leaf)]
 
 
 @step
-def _scan_costs(
-    table: Counts, totals: Counts, min_leaf: int, scan: Scan
-) -> tuple[int, float, float]:
-    """Cost every candidate. Returns the node's size, its own cost and the lowest."""
-    size, node_cost, n_present, labels = 0, 0.0, 0, (0, 0)
-    for label, total in enumerate(totals):
+def _lowest(costs: Floats, count: int) -> float:
+    lows = splat(np.inf, REGISTER)
+    store(costs, count, lows)
+    for at in range(0, count, REGISTER):
+        own = load(costs, at, REGISTER)
+        lows = where_less(own, lows, own, lows)
+    return -highest_lane(subtract(splat(0.0, REGISTER), lows))
+
+
+@step
+def _scan_costs(node: Node, count: int, min_leaf: int, scan: Scan) -> tuple[int, float, float]:
+    """Cost `count` attributes. Returns the node's size, its own cost and the lowest."""
+    size, node_cost = 0, 0.0
+    for label in node.labels:
+        total = node.totals[np.uint64(label)]
         size, node_cost = size + total, node_cost - n_log_n(scan.n_log_n, total)
-        if total:
-            n_present, labels = n_present + 1, (labels[1], label)
-    if n_present == 2 and size < TABLE_SIZE:
-        lowest = _cost_pair(table, totals, labels, min_leaf, scan)
+    if len(node.labels) == 2 and size < TABLE_SIZE:
+        _cost_pair(node, count, min_leaf, scan)
     else:
-        lowest = _cost_classes(table, totals, size, min_leaf, scan)
-    return size, node_cost + n_log_n(scan.n_log_n, size), lowest
+        _cost_classes(node, count, size, min_leaf, scan)
+    return size, node_cost + n_log_n(scan.n_log_n, size), _lowest(scan.costs, count)
 
 
 @step
@@ -119,19 +152,31 @@ def _gain(node_cost: float, split_cost: float, size: int) -> float:
 
 
 @step
-def choose_split(table: Counts, totals: Counts, rules: Rules, scan: Scan) -> int:
-    """The first attribute whose gain is within TIE of the largest, or LEAF."""
-    size, node_cost, lowest = _scan_costs(table, totals, rules.min_leaf, scan)
+def choose_among(node: Node, count: int, rules: Rules, scan: Scan) -> tuple[int, bool]:
+    """Of `count` attributes, the first whose gain is within TIE of the largest, or LEAF.
+
+    Also whether any of them leaves enough on each side.
+    """
+    size, node_cost, lowest = _scan_costs(node, count, rules.min_leaf, scan)
     if lowest == np.inf or _gain(node_cost, lowest, size) + TIE < rules.min_gain:
-        return LEAF
-    best = 0
-    while scan.costs[best] > lowest + TIE * size:
-        best += 1
-    return scan.attributes[best]
+        return LEAF, lowest < np.inf
+    first = 0
+    while True:
+        tied = ~lanes_above(load(scan.costs, first, 64), lowest + TIE * size)
+        if tied:
+            return scan.attributes[np.uint64(first + lowest_bit(tied))], True
+        first += 64
+
+
+@step
+def choose_split(table: Counts, totals: Counts, rules: Rules, scan: Scan) -> int:
+    """Among the marked candidates."""
+    return choose_among(_with_labels(table, totals, scan), _list_candidates(scan), rules, scan)[0]
 
 
 @kernel
 def scan_gains(table: Counts, totals: Counts, scan: Scan, gains: Floats) -> None:
-    size, node_cost, _ = _scan_costs(table, totals, np.int64(0), scan)
+    node, count = _with_labels(table, totals, scan), _list_candidates(scan)
+    size, node_cost, _ = _scan_costs(node, count, np.int64(0), scan)
     for attribute in range(len(gains)):
         gains[attribute] = max(0.0, (node_cost - scan.costs[attribute]) / size)

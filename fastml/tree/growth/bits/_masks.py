@@ -51,7 +51,7 @@ class Masks(NamedTuple):
             np.empty((_HEIGHT, 5), np.int64),
             np.empty(n_tried, np.uint64),
             np.empty((sample.statistic.n_lanes, n_tried), np.int64),
-            Scan.blank((n_tried + 63) // 64),
+            Scan.blank((n_tried + 63) // 64, sample.statistic.n_lanes),
         )
 
 
