@@ -59,7 +59,8 @@ def _use_trees(X: Any, **options: Any) -> None:
 def _trees_on_bits() -> None:
     packed, *_ = map(fastml.pack_bits, _bits())
     _use_trees(packed)
-    fastml.ForestClassifier(1, bootstrap=False).fit(np.eye(200), np.arange(200) % 2)
+    for weights in None, np.arange(200) / 7:
+        fastml.ForestClassifier(1, bootstrap=False).fit(np.eye(200), np.arange(200) % 2, weights)
     fastml.information_gain(next(_bits()), np.arange(200) % 2)
 
 

@@ -3,77 +3,57 @@
 Each is done sooner than Python could set it up.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from fastml.forest._urn import Urn, draw_rows
-from fastml.runtime._jit import Array, Codes, Counts, frozen, kernel
-from fastml.runtime._threads import parallel_map, slices
-from fastml.tree.growth._deck import Deck
-from fastml.tree.growth._histogram import Sample
-from fastml.tree.growth._nodes import LEAF, Nodes, Splits, blank_nodes, breadth_first
-from fastml.tree.growth._rules import Rules, may_split
-from fastml.tree.growth.bits._masks import Masks, finish_subtree
+from fastml.forest._urn import COUNT, Urn, draw_rows
+from fastml.forest.bits._builder import Order, Scratch, Stack, grow_nodes, plant
+from fastml.forest.bits._growth import Builder, SortedBits
+from fastml.forest.bits._rows import Rows
+from fastml.runtime._jit import Array, Codes, Counts, kernel
+from fastml.tree.growth._nodes import Nodes, Splits, blank_nodes, breadth_first, with_room
+from fastml.tree.growth._rules import Rules
 
 _ROWS_A_CALL = 2**13
+_MOST_WORDS = 2**16
 _NO_LEVELS = np.empty((0, 0), np.uint64)
+_NO_LIMIT = np.int64(2**62)
 
 
-class Draws(NamedTuple):
-    """Each tree makes `n_draws` by its own seed. `order` has the urn's rows by class."""
+class _Draws(NamedTuple):
+    """Each tree makes `n_draws` by its own seed. `counts` is scratch, for each row."""
 
     urn: Urn
     n_draws: int
-    order: Counts
+    order: Order
     seeds: Counts
+    counts: Array
 
 
-class _Scratch(NamedTuple):
-    """One thread's. `counts` is the memory of its sample's weights."""
-
-    counts: Counts
-    rows: Array
-    deck: Deck
-    masks: Masks
-    nodes: Nodes
-    queue: Codes
-
-    @classmethod
-    def blank(cls, sample: Sample, rules: Rules, n_draws: int) -> "_Scratch":
-        n_rows = len(sample.targets.codes)
-        return cls(
-            np.empty(n_rows, np.int64),
-            np.empty(n_rows + 1, np.uint32),
-            Deck.of(sample.columns),
-            Masks.blank(sample, rules, max(n_rows, n_draws)),
-            blank_nodes(2 * n_rows, np.zeros(sample.statistic.n_lanes, np.int64), 0),
-            np.empty(2 * n_rows + 2, np.int32),
-        )
+def trees_a_call(table: SortedBits, n_rows: int, n_draws: int) -> int:
+    """0 if the trees are not small. `n_rows` includes those without weight."""
+    fits = 0 < n_draws <= np.iinfo(COUNT).max and table.words.size <= _MOST_WORDS
+    return _ROWS_A_CALL // n_rows if fits else 0
 
 
 @kernel
 def _grow(
-    sample: Sample, rules: Rules, draws: Draws, scratch: _Scratch, grown: Nodes, starts: Counts
+    rows: Rows,
+    rules: Rules,
+    draws: _Draws,
+    scratch: tuple[Nodes, Stack, Scratch, Codes],
+    grown: Nodes,
+    starts: Counts,
 ) -> None:
     """`grown` gets the trees end to end, from their `starts` on, without links."""
-    (counts, rows, deck, masks, nodes, queue), splits = scratch, grown.splits
-    totals = nodes.sums[0]
+    (nodes, stack, space, queue), splits, counts = scratch, grown.splits, draws.counts
     for tree, seed in enumerate(draws.seeds):
         for row in range(len(counts)):
             counts[row] = 0
-        for lane in range(len(totals)):
-            totals[lane] = 0
         draw_rows(draws.urn, seed, np.int64(0), draws.n_draws, counts)
-        n_rows, n_nodes, nodes.splits.column[0] = 0, np.int64(1), LEAF
-        for row in draws.order:
-            totals[np.uint32(sample.targets.codes[row])] += counts[row]
-            rows[np.uint64(n_rows)] = row
-            n_rows += counts[row] != 0
-        if may_split(sample.statistic, rules, totals, np.int64(0)):
-            setting, root = (sample, rules, deck), (0, 0, np.uint64(seed), n_nodes)
-            n_nodes = finish_subtree(masks, setting, rows[:n_rows], nodes, root)
+        top = plant(rows, rules, nodes, stack, (counts, draws.order, seed))
+        n_nodes = grow_nodes(rows, rules, nodes, stack, space, (top, np.int64(1), _NO_LIMIT))[1]
         start = starts[tree]
         starts[tree + 1] = start + n_nodes
         own = Splits(splits.column[start:], splits.form[start:], splits.cut[start:], splits.levels)
@@ -81,31 +61,18 @@ def _grow(
 
 
 def grow_small_trees(
-    whole: Sample, rules: Rules, draws: Draws, on_tree: Callable[[], None]
+    builder: Builder, urn: Urn, n_rows: int, n_draws: int, seeds: list[int]
 ) -> list[tuple[Splits, Counts]]:
     """The splits and the sums of each seed's tree."""
-    idle: list[_Scratch] = []
-    n_rows, no_sums = len(whole.targets.codes), np.zeros(whole.statistic.width, np.int64)
-
-    def grow(some: slice) -> list[tuple[Splits, Counts]]:
-        try:
-            scratch = idle.pop()
-        except IndexError:
-            scratch = _Scratch.blank(whole, rules, draws.n_draws)
-        seeds, targets = draws.seeds[some], whole.targets._replace(weights=frozen(scratch.counts))
-        grown, starts = (
-            blank_nodes(2 * n_rows * len(seeds), no_sums, 0),
-            np.zeros(len(seeds) + 1, np.int64),
-        )
-        sample = whole._replace(targets=targets)
-        _grow(sample, rules, draws._replace(seeds=seeds), scratch, grown, starts)
-        idle.append(scratch)
-        trees, (column, form, cut, _) = [], grown.splits
-        for own in map(slice, starts.tolist(), starts[1:].tolist()):
-            splits = Splits(column[own].copy(), form[own].copy(), cut[own].copy(), _NO_LEVELS)
-            trees.append((splits, grown.sums[own].copy()))
-            on_tree()
-        return trees
-
-    groups = parallel_map(grow, slices(len(draws.seeds), _ROWS_A_CALL // n_rows))
-    return [tree for group in groups for tree in group]
+    counts, starts = np.empty(n_rows, COUNT), np.zeros(len(seeds) + 1, np.int64)
+    draws = _Draws(urn, n_draws, builder.table.order, np.array(seeds, np.int64), counts)
+    most = 2 * len(urn.rows)
+    builder.nodes = nodes = with_room(builder.nodes, 1, most)
+    grown = blank_nodes(most * len(seeds), nodes.sums[0], 0)
+    scratch = nodes, builder.stack, builder.scratch, np.empty(most + 2, np.int32)
+    _grow(builder.blank_rows(counts), builder.rules, draws, scratch, grown, starts)
+    trees, (column, form, cut, _) = [], grown.splits
+    for own in map(slice, starts.tolist(), starts[1:].tolist()):
+        splits = Splits(column[own].copy(), form[own].copy(), cut[own].copy(), _NO_LEVELS)
+        trees.append((splits, grown.sums[own].copy()))
+    return trees

@@ -7,6 +7,8 @@ import numpy as np
 from fastml.data._hashing import mix
 from fastml.runtime._jit import Array, Counts, Floats, kernel
 
+COUNT = np.uint16  # Of a row's draws. Small counts stay in the cache, and these seldom overflow.
+
 
 class Urn(NamedTuple):
     """The rows that have weight.

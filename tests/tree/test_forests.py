@@ -270,11 +270,10 @@ def test_a_leafs_rows_become_draws(rows, count):
     )
 
 
-@pytest.mark.parametrize("most_masked", [2048, 100])
+@pytest.mark.parametrize("at_once", [0, 2])
 @pytest.mark.parametrize("seed", range(4))
-def test_trees_on_bits_equal_the_reference_on_their_draws(seed, most_masked, monkeypatch):
-    for module in "tree.growth._growth", "forest._bagging":
-        monkeypatch.setattr(f"fastml.{module}.most_masked", lambda _: most_masked)
+def test_trees_on_bits_equal_the_reference_on_their_draws(seed, at_once, monkeypatch):
+    monkeypatch.setattr("fastml.forest._bagging.trees_a_call", lambda *_: at_once)
     (X, y), weights = bits(seed, 260, 9, 2 + seed), np.arange(260) % 5 + seed % 2
     forest = ForestClassifier(2, max_features=None, random_state=seed).fit(X, y, weights)
     for number, tree in enumerate(forest.trees_):
@@ -286,7 +285,7 @@ def test_trees_on_bits_equal_the_reference_on_their_draws(seed, most_masked, mon
 @pytest.mark.parametrize("seed", range(40))
 def test_any_forest_on_bits_is_the_forest_on_bytes(seed):
     pick = random.Random(seed).choice
-    n_rows, width = pick([5, 63, 64, 65, 700, 2048, 5000]), pick([1, 3, 64, 65, 300])
+    n_rows, width = pick([5, 63, 64, 65, 700, 2048, 9000]), pick([1, 3, 64, 65, 300])
     X, y = bits(seed, n_rows, width, pick([2, 3, 5]))
     X[:, 1 :: pick([2, 1000])] &= X[:, :1]
     X[:2] = [[0], [1]]
@@ -296,6 +295,17 @@ def test_any_forest_on_bits_is_the_forest_on_bytes(seed):
     model = ForestClassifier(5, max_features=pick([1, "sqrt", 0.4, None]), **options)
     ours, theirs = (clone(model).fit(rows, y, weights).trees_ for rows in (X, 3 * X))
     for one, other in zip(ours, theirs, strict=True):
+        assert_array_equal(one.column, other.column)
+        assert_array_equal(one.counts, other.counts)
+
+
+@pytest.mark.parametrize("n_draws", [255, 256, 300, 65_535, 65_536, 70_000])
+def test_a_row_may_be_drawn_any_number_of_times(n_draws):
+    (X, y), weights = bits(0, 40, 70, 3), np.append(1e4, np.ones(39))
+    model = ForestClassifier(3, max_samples=n_draws)
+    ours, theirs = (clone(model).fit(rows, y, weights).trees_ for rows in (X, 3 * X))
+    for one, other in zip(ours, theirs, strict=True):
+        assert one.counts[0].sum() == n_draws
         assert_array_equal(one.column, other.column)
         assert_array_equal(one.counts, other.counts)
 

@@ -74,7 +74,7 @@ def blank_nodes(capacity: int, totals: Counts, n_words: int) -> Nodes:
     check_memory(size, f"a tree of {capacity:,} nodes", _REMEDY)
     column, cut, first_child = np.empty((3, capacity), np.int32)
     levels = np.empty((capacity, n_words), np.uint64)
-    sums = np.empty((capacity, len(totals)), np.int64)
+    sums = np.empty((capacity, len(totals)), totals.dtype)
     column[0], sums[0] = LEAF, totals
     return Nodes(Splits(column, np.empty(capacity, np.uint8), cut, levels), first_child, sums)
 

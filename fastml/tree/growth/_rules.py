@@ -30,11 +30,16 @@ class Rules(NamedTuple):
 
 
 @step
+def is_open(rules: Rules, size: int, majority: int, depth: int) -> bool:
+    return depth < rules.max_depth and size >> 1 >= rules.min_leaf and majority / size < rules.beta
+
+
+@step
 def may_split(statistic: Statistic, rules: Rules, sums: Counts, depth: int) -> bool:
     size, majority = size_of(statistic, sums), np.int64(0)
     for lane in range(statistic.n_classes):
         majority = max(majority, sums[lane])
-    return depth < rules.max_depth and size >> 1 >= rules.min_leaf and majority / size < rules.beta
+    return is_open(rules, size, majority, depth)
 
 
 @kernel

@@ -86,13 +86,13 @@ def group_rows(
     return Rows(words, n_words), spans
 
 
-def blank_tables(n_tables: int, n_groups: int, n_words: int) -> Counts:
+def blank_tables(n_tables: int, n_groups: int, n_words: int, kind: type = np.int64) -> Counts:
     check_memory(
-        512 * n_tables * n_groups * n_words,
+        64 * np.dtype(kind).itemsize * n_tables * n_groups * n_words,
         f"counting {n_groups:,} classes over {64 * n_words:,} bits",
         "use fewer classes or columns, or lower max_thresholds or max_categories",
     )
-    return np.empty((n_tables, n_groups, 64 * n_words), np.int64)
+    return np.empty((n_tables, n_groups, 64 * n_words), kind)
 
 
 def count_groups(rows: Rows, spans: Counts) -> Counted:

@@ -1,0 +1,1 @@
+"""A forest's classification trees on 0/1 columns."""

@@ -1,0 +1,191 @@
+"""Grow one tree depth first, on one thread.
+
+The stack holds the nodes that may still split. Each has a table of classes × columns, and a span
+for just the classes that it has, which in a small node are few. A split counts only its smaller
+child, and leaves the larger in the parent's place by subtraction.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml.data._hashing import mix
+from fastml.forest.bits._rows import Rows, bring_forward, count_span
+from fastml.runtime._jit import Array, Counts, kernel, step
+from fastml.runtime._vectors import flat, splat, store
+from fastml.tree.growth._deck import Deck, draw, first_state, put_back
+from fastml.tree.growth._nodes import ABOVE, ABOVE_OR_GAP, LEAF, Nodes, Split, add_children
+from fastml.tree.growth._rules import Rules, is_open
+from fastml.tree.growth.bits._gain import Node, Scan, choose_among
+
+NODE, DEPTH, SEED, N_SPANS = range(4)
+LABEL, START, STOP = range(3)
+_NODE_WORK = 64  # What choosing a split costs, in rows.
+
+
+class Order(NamedTuple):
+    """Where each row of the sorted table came from, and the row at which each class starts."""
+
+    rows: Array
+    starts: Counts
+
+
+class Stack(NamedTuple):
+    entries: Counts  # Heights × (NODE, DEPTH, SEED, N_SPANS).
+    spans: Counts  # Heights × spans × (LABEL, START, STOP).
+    tables: Counts
+
+
+class Scratch(NamedTuple):
+    deck: Deck
+    scan: Scan
+    sides: Counts  # The spans of a split's "no" side and of its "yes" side, empty ones included.
+
+
+@kernel
+def plant(
+    rows: Rows, rules: Rules, nodes: Nodes, stack: Stack, drawn: tuple[Array, Order, int]
+) -> int:
+    """Make the root, and return the stack's top.
+
+    `drawn` is the weights of the rows before they were sorted, their order, and the tree's seed.
+    """
+    (weights, order, seed), totals = drawn, nodes.sums[0]
+    n_spans = stop = size = majority = 0
+    for label in range(len(totals)):
+        start, total = stop, 0
+        for row in range(np.uint64(order.starts[label]), np.uint64(order.starts[label + 1])):
+            rows.weights[row] = weight = weights[order.rows[row]]
+            rows.numbers[np.uint64(stop)] = row
+            total, stop = total + weight, stop + (weight != 0)
+        span, line = stack.spans[0, n_spans], stack.tables[0, label]
+        span[LABEL], span[START], span[STOP] = label, start, stop
+        count_span(rows, rows.numbers[start:stop], total, (line, line), (True, False))
+        totals[label], n_spans = total, n_spans + (total != 0)
+        size, majority = size + total, max(majority, total)
+    entry, nodes.splits.column[0] = stack.entries[0], LEAF
+    entry[NODE], entry[DEPTH], entry[SEED], entry[N_SPANS] = 0, 0, seed, n_spans
+    return 0 if is_open(rules, size, majority, np.int64(0)) else -1
+
+
+@step
+def _can_split(node: Node, column: int, min_leaf: int) -> bool:
+    size = ones = 0
+    for label in node.labels:
+        size += node.totals[np.uint64(label)]
+        ones += node.table[np.uint64(label), np.uint64(column)]
+    return min(ones, size - ones) >= min_leaf
+
+
+@step
+def _choose(node: Node, rules: Rules, seed: np.uint64, scratch: Scratch) -> int:
+    """The best of the drawn columns. If none of them can split the node, the next that can."""
+    (deck, scan, _), state, best = scratch, first_state(seed), LEAF
+    count = tried = rules.n_drawn or len(deck.columns)
+    for at in range(count):
+        if rules.n_drawn:
+            state = draw(deck, state, at)
+        scan.attributes[at] = deck.columns[at]
+    while count:
+        best, any_can = choose_among(node, count, rules, scan)
+        count = 0
+        while not (any_can or count) and tried < len(deck.columns):
+            state = draw(deck, state, tried)
+            scan.attributes[0], tried = deck.columns[np.uint64(tried)], tried + 1
+            count = np.int64(_can_split(node, scan.attributes[0], rules.min_leaf))
+    put_back(deck, tried if rules.n_drawn else 0)
+    return best
+
+
+@step
+def _record(
+    nodes: Nodes, rules: Rules, node: Node, place: tuple[int, int, int], column: int
+) -> tuple[bool, bool]:
+    """`place` is the node, its "no" child and their depth. Returns whether each child may split."""
+    (parent, no, depth), n_classes = place, len(node.totals)
+    sums = flat(nodes.sums)[np.uint64(no * n_classes) :]
+    for at in range(n_classes):
+        store(sums, 2 * at, splat(sums.dtype.type(0), 2))
+    no_size = yes_size = no_most = yes_most = 0
+    for label in node.labels:
+        ones = node.table[np.uint64(label), np.uint64(column)]
+        zeros = node.totals[np.uint64(label)] - ones
+        sums[np.uint64(label)], sums[np.uint64(n_classes + label)] = zeros, ones
+        no_size, no_most = no_size + zeros, max(no_most, zeros)
+        yes_size, yes_most = yes_size + ones, max(yes_most, ones)
+    form = ABOVE_OR_GAP if rules.tries_gaps and yes_size > no_size else ABOVE
+    add_children(nodes, parent, Split(column, form, np.int64(1)), no)
+    return is_open(rules, no_size, no_most, depth), is_open(rules, yes_size, yes_most, depth)
+
+
+@step
+def _partition(
+    rows: Rows, node: Node, spans: Counts, column: int, sides: Counts
+) -> tuple[int, int]:
+    """Fill in both `sides`, and return their numbers of rows."""
+    n_rows = n_yes = 0
+    for at in range(len(spans)):
+        label, start, stop = np.uint64(spans[at, LABEL]), spans[at, START], spans[at, STOP]
+        ones = node.table[label, np.uint64(column)]
+        zeros, middle = node.totals[label] - ones, start
+        rarer = np.uint64(ones < zeros)
+        if min(ones, zeros):
+            middle = bring_forward(rows, start, stop, column, rarer)
+        front, back = sides[rarer, at], sides[rarer ^ np.uint64(1), at]
+        front[LABEL], front[START], front[STOP] = label, start, middle
+        back[LABEL], back[START], back[STOP] = label, middle, stop
+        n_rows, n_yes = n_rows + stop - start, n_yes + sides[1, at, STOP] - sides[1, at, START]
+    return n_rows - n_yes, n_yes
+
+
+@step
+def _place(stack: Stack, height: int, side: Counts, child: tuple[int, int, np.uint64]) -> None:
+    """Put a `child`, which is a node, its depth and its seed, on the stack."""
+    count, entry, spans = 0, stack.entries[np.uint64(height)], stack.spans[np.uint64(height)]
+    for at in range(len(side)):
+        span, start, stop = spans[np.uint64(count)], side[at, START], side[at, STOP]
+        span[LABEL], span[START], span[STOP] = side[at, LABEL], start, stop
+        count += start < stop
+    (entry[NODE], entry[DEPTH], entry[SEED]), entry[N_SPANS] = child, count
+
+
+@kernel
+def grow_nodes(
+    rows: Rows,
+    rules: Rules,
+    nodes: Nodes,
+    stack: Stack,
+    scratch: Scratch,
+    progress: tuple[int, int, int],
+) -> tuple[int, int]:
+    """Split until the stack is empty, `nodes` is full or the budget of rows is spent.
+
+    `progress` is the stack's top, the number of nodes and the budget. Returns the new first two.
+    """
+    (top, n_nodes, budget), sides = progress, scratch.sides
+    while top >= 0 and n_nodes + 2 <= len(nodes.sums) and budget > 0:
+        entry, table = stack.entries[top], stack.tables[top]
+        parent, depth, seed = entry[NODE], entry[DEPTH] + 1, np.uint64(entry[SEED])
+        n_spans, top, budget = entry[N_SPANS], top - 1, budget - _NODE_WORK
+        spans = stack.spans[top + 1][:n_spans]
+        node = Node(table, nodes.sums[np.uint64(parent)], spans[:, LABEL])
+        column = _choose(node, rules, seed, scratch)
+        if column == LEAF:
+            continue
+        no, n_nodes = n_nodes, n_nodes + 2
+        may_split = _record(nodes, rules, node, (parent, no, depth), column)
+        if not (may_split[0] or may_split[1]):
+            continue
+        n_no, n_yes = _partition(rows, node, spans, column, sides)
+        small, large = np.int64(n_yes < n_no), np.int64(n_yes >= n_no)
+        if may_split[large]:
+            top += 1
+            _place(stack, top, sides[large][:n_spans], (no + large, depth, mix(seed, large)))
+        _place(stack, top + 1, sides[small][:n_spans], (no + small, depth, mix(seed, small)))
+        own, totals = stack.tables[np.uint64(top + 1)], nodes.sums[np.uint64(no + small)]
+        for span in stack.spans[top + 1][: stack.entries[top + 1, N_SPANS]]:
+            label, numbers = np.uint64(span[LABEL]), rows.numbers[span[START] : span[STOP]]
+            wanted = may_split[small], may_split[large]
+            count_span(rows, numbers, np.int64(totals[label]), (own[label], table[label]), wanted)
+        top, budget = top + may_split[small], budget - n_no - n_yes
+    return top, n_nodes
