@@ -18,7 +18,7 @@ from fastml.tree.growth._rules import Rules
 _ROWS_A_CALL = 2**13
 _MOST_WORDS = 2**16
 _NO_LEVELS = np.empty((0, 0), np.uint64)
-_NO_LIMIT = np.int64(2**62)
+_NO_LIMIT = 2**62
 
 
 class _Draws(NamedTuple):
@@ -53,7 +53,7 @@ def _grow(
             counts[row] = 0
         draw_rows(draws.urn, seed, np.int64(0), draws.n_draws, counts)
         top = plant(rows, rules, nodes, stack, (counts, draws.order, seed))
-        n_nodes = grow_nodes(rows, rules, nodes, stack, space, (top, np.int64(1), _NO_LIMIT))[1]
+        n_nodes = grow_nodes(rows, rules, nodes, stack, space, (top, 1, _NO_LIMIT))[1]
         start = starts[tree]
         starts[tree + 1] = start + n_nodes
         own = Splits(splits.column[start:], splits.form[start:], splits.cut[start:], splits.levels)

@@ -233,14 +233,6 @@ def spread(_: Any, word: Any, value: Any) -> Any:
 
 
 @intrinsic
-def lane_of(_: Any, vector: Any, lane: Any) -> Any:
-    """One lane's value."""
-    return vector.dtype(vector, types.int64), lambda _, builder, __, args: builder.extract_element(
-        *args
-    )
-
-
-@intrinsic
 def interleave(_: Any, even: Any, odd: Any) -> Any:
     """The lanes of two vectors by turns."""
     order = [lane + side for lane in range(even.lanes) for side in (0, even.lanes)]
@@ -301,27 +293,6 @@ def lowest_bit(_: Any, word: Any) -> Any:
         return builder.cttz(args[0], cgutils.true_bit)
 
     return types.int64(types.uint64), generate
-
-
-@intrinsic
-def count_bits(_: Any, word: Any) -> Any:
-    """The number of ones in a word."""
-    return types.int64(types.uint64), lambda _, builder, __, args: builder.ctpop(args[0])
-
-
-@intrinsic
-def exchange_bits(_: Any, lower: Any, upper: Any, distance: Any, mask: Any) -> Any:
-    """Two vectors of words, after `upper`'s bits in `mask` trade places with the bits of `lower`
-    that are `distance` higher.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        shift, kept = (_repeat(builder, value, lower.lanes) for value in args[2:])
-        differ = builder.and_(builder.xor(builder.lshr(args[0], shift), args[1]), kept)
-        both = builder.xor(args[0], builder.shl(differ, shift)), builder.xor(args[1], differ)
-        return context.make_tuple(builder, signature.return_type, both)
-
-    return types.UniTuple(lower, 2)(lower, lower, types.uint64, types.uint64), generate
 
 
 @intrinsic

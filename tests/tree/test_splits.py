@@ -18,12 +18,11 @@ from sklearn.tree import DecisionTreeRegressor
 import fastml
 from fastml import OneVsRestTreeClassifier, TreeClassifier, TreeRegressor
 from fastml.cli._main import main
+from fastml.forest.bits._growth import Builder, SortedBits
 from fastml.runtime._jit import frozen
 from fastml.runtime._vectors import load, store, to_floats
-from fastml.tree.growth._growth import count_node
-from fastml.tree.growth._histogram import Sample
-from fastml.tree.growth._statistic import Statistic
-from fastml.tree.table._block import Targets
+from fastml.tree.growth._rules import Rules
+from fastml.tree.table._block import Block, Targets
 from fastml.tree.table._storage import Bits, Columns
 from tests import reference_trees as naive
 from tests.samples import assert_same_trees, bits, chunks, houses, numbers, raw_columns, seeds
@@ -202,17 +201,17 @@ def test_bits_bytes_and_sparse_rows_give_one_tree(model, weights, monkeypatch):
 
 
 @pytest.mark.parametrize("heaviest", [1, 3, 130, 600])
-@pytest.mark.parametrize("by_class", [False, True])
-def test_a_histogram_of_bits_equals_plain_sums(heaviest, by_class):
+def test_a_table_of_bits_equals_plain_sums(heaviest):
     rng = np.random.default_rng(heaviest)
     X, codes = rng.random((2000, 70)) < np.linspace(0, 1, 70), rng.integers(0, 3, 2000, np.int32)
-    weights, rows = rng.integers(1, heaviest + 1, 2000), rng.permutation(2000)[:1500]
-    rows = rows[np.argsort(codes[rows])] if by_class else rows
-    targets = Targets(codes=frozen(codes), values=frozen(np.empty(0)), weights=frozen(weights))
+    weights, rows = rng.integers(0, heaviest + 1, 2000), rng.permutation(2000)[:1500]
+    block = Block(Bits(fastml.pack_bits(X)._words), Targets(codes, np.empty(0), weights))
     columns = Columns(np.arange(71), np.zeros(70, np.uint8), np.arange(70, dtype=np.int32))
-    sample = Sample(Bits(fastml.pack_bits(X)._words), columns, targets, Statistic(3, 1.0))
-    histogram = count_node(sample, rows.astype(np.uint32), True)[1]
-    assert_array_equal(histogram.reshape(70, 4), (X.T * weights)[:, rows] @ np.eye(4)[codes[rows]])
+    table = SortedBits.of(block, rows.astype(np.uint32), columns, 3)
+    builder = Builder(table, Rules(beta=1.0, max_depth=0, min_leaf=1, min_gain=0.0), np.int64)
+    builder.grow(frozen(weights), 0)
+    expected = (X.T * weights)[:, rows] @ np.eye(3)[codes[rows]]
+    assert_array_equal(builder.stack.tables[0, :, :70].T, expected)
 
 
 @pytest.mark.parametrize("model", [TreeRegressor(), OneVsRestTreeClassifier(max_depth=4)], ids=str)

@@ -92,7 +92,7 @@ def _choose(node: Node, rules: Rules, seed: np.uint64, scratch: Scratch) -> int:
         while not (any_can or count) and tried < len(deck.columns):
             state = draw(deck, state, tried)
             scan.attributes[0], tried = deck.columns[np.uint64(tried)], tried + 1
-            count = np.int64(_can_split(node, scan.attributes[0], rules.min_leaf))
+            count = int(_can_split(node, scan.attributes[0], rules.min_leaf))
     put_back(deck, tried if rules.n_drawn else 0)
     return best
 

@@ -26,7 +26,7 @@ class Rows(NamedTuple):
 
 
 @step
-def bring_forward(rows: Rows, start: int, stop: int, column: int, side: np.uint64) -> int:
+def bring_forward(rows: Rows, start: int, stop: int, column: int, side: np.uint64) -> np.int64:
     """Swap the rows whose bit is `side` to the front of their span, and return their end.
 
     The others are only read, so `side` should be the rarer one.

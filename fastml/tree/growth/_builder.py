@@ -18,7 +18,6 @@ from fastml.tree.growth._histogram import NEAR, Sample, add_rows, list_histogram
 from fastml.tree.growth._nodes import AMONG, LEAF, Nodes, Split, add_children, bin_range
 from fastml.tree.growth._rules import Rules, may_split
 from fastml.tree.growth._splitters import Best, Splitter, try_column
-from fastml.tree.growth.bits._masks import Masks, finish_subtree
 from fastml.tree.table._storage import bin_of, fetch_bin
 
 NODE, DEPTH, START, STOP, SEED = range(5)
@@ -44,7 +43,6 @@ class Stack(NamedTuple):
     entries: Counts  # Heights × (NODE, DEPTH, START, STOP, SEED).
     histograms: Counts
     large: int
-    room: int  # The most nodes that one entry can add.
 
 
 class Scratch(NamedTuple):
@@ -54,7 +52,6 @@ class Scratch(NamedTuple):
     splitter: Splitter
     scoring: tuple[Floats, Floats]
     deck: Deck
-    masks: Masks | None
 
 
 @step
@@ -79,7 +76,7 @@ def _find_split(
     sample: Sample, rules: Rules, scratch: Scratch, node: tuple[Array, Counts, Counts, np.uint64]
 ) -> Split:
     """`node` is its rows, its histogram or an empty one, its sums and its seed."""
-    (rows, histogram, totals, seed), (counter, splitter, scoring, deck, _) = node, scratch
+    (rows, histogram, totals, seed), (counter, splitter, scoring, deck) = node, scratch
     criterion = criterion_of(sample.statistic, rules, scoring, totals)
     best = Best(NO_SCORE, _NO_SPLIT)
     if _is_pure(sample, criterion, rows):
@@ -167,7 +164,7 @@ def grow_nodes(
     bottom, top, n_nodes, budget = progress
     entries = stack.entries
     winner = scratch.splitter.winner
-    while top >= bottom and n_nodes + stack.room <= len(nodes.sums) and budget > 0:
+    while top >= bottom and n_nodes + 2 <= len(nodes.sums) and budget > 0:
         node, depth = entries[top, NODE], entries[top, DEPTH]
         start, stop, seed = entries[top, START], entries[top, STOP], np.uint64(entries[top, SEED])
         own = rows.numbers[start:stop]
@@ -176,12 +173,6 @@ def grow_nodes(
         histogram = stack.histograms[top] if is_large else totals[:0]
         budget, top = budget - len(own) - _NODE_WORK, top - 1
         if not may_split(sample.statistic, rules, totals, depth):
-            continue
-        if not is_large and scratch.masks is not None:
-            setting, root = (sample, rules, scratch.deck), (node, depth, seed, n_nodes)
-            added = finish_subtree(scratch.masks, setting, own, nodes, root) - n_nodes
-            budget -= added * _NODE_WORK
-            n_nodes += added
             continue
         split = _find_split(sample, rules, scratch, (own, histogram, totals, seed))
         if split.column == LEAF:

@@ -54,7 +54,7 @@ class DenseCounter(NamedTuple):
 class BitCounter(NamedTuple):
     """For regression: a node's words, and the weight and the target that each row adds.
 
-    A column's sums are then masked sums, which vectorise. Classes are counted by `bits._masks`.
+    A column's sums are then masked sums, which vectorise. Classes have builders of their own.
     """
 
     words: Words  # Words × rows.

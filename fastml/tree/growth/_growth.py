@@ -18,7 +18,6 @@ from fastml.tree.growth._splitters import Splitter
 from fastml.tree.growth._statistic import Statistic
 from fastml.tree.growth._threads import Grown, grow_on_threads
 from fastml.tree.growth.bits._growth import grow_from_bits
-from fastml.tree.growth.bits._masks import Masks, most_masked
 from fastml.tree.table._block import Block, join_blocks
 from fastml.tree.table._storage import LEVELS, Bits, Columns, Dense
 
@@ -63,18 +62,12 @@ def _entries_a_row(sample: Sample) -> float:
         n_rows, n_words = bins.words.shape
         if len(sample.ones.starts):
             return len(sample.ones.columns) / max(1, n_rows)
-        return n_words * (1 if sample.statistic.n_classes else 12)
+        return 12 * n_words
     return len(bins.bins) / max(1, len(bins.starts) - 1)
-
-
-def _is_masked(sample: Sample) -> bool:
-    return isinstance(sample.bins, Bits) and sample.statistic.n_classes > 0
 
 
 def least_large(sample: Sample, rules: Rules) -> int:
     """The rows from which a node is quicker with a histogram. This changes no tree."""
-    if _is_masked(sample):
-        return most_masked(sample)
     n_slots, n_columns = int(sample.columns.slots[-1]), max(1, len(sample.columns.usable))
     n_tried, entries = rules.n_drawn or n_columns, _entries_a_row(sample)
     direct, most = 3.0 * n_tried, 2**62
@@ -138,13 +131,11 @@ class HistogramBuilder:
             blank_histograms(max(n_histograms, not large), sample),
             min(n_rows, large),
         )
-        masked = small * _is_masked(sample)
-        masks = Masks.blank(sample, rules, masked) if masked else None
-        self._stack = Stack(entries, histograms, large, 2 + 2 * masked)
-        counter, deck = blank_counter(sample, small - masked), Deck.of(columns)
+        self._stack = Stack(entries, histograms, large)
+        counter, deck = blank_counter(sample, small), Deck.of(columns)
         splitter = Splitter.blank(columns, n_lanes, n_words)
         scoring = N_LOG_N, np.zeros(len(splitter.listing.bins) + 64)
-        self._scratch = Scratch(counter, splitter, scoring, deck, masks)
+        self._scratch = Scratch(counter, splitter, scoring, deck)
         cells = _BUDGET_CELLS * (32 if rules.n_drawn else 1)  # A forest's threads share no tree.
         self._rules, self._budget = (
             rules,
@@ -162,7 +153,7 @@ class HistogramBuilder:
         return self
 
     def advance(self, bottom: int, top: int, n_nodes: int) -> tuple[int, int]:
-        self.nodes = with_room(self.nodes, n_nodes, self._stack.room)
+        self.nodes = with_room(self.nodes, n_nodes, 2)
         state = self._rows, self.nodes, self._stack, self._scratch
         return grow_nodes(self._sample, self._rules, *state, (bottom, top, n_nodes, self._budget))
 

@@ -11,7 +11,6 @@ from fastml.runtime._jit import Array, Codes, Counts, Words, kernel, step, step_
 from fastml.runtime._vectors import (
     add,
     interleave,
-    lane_of,
     load,
     lowest_bit,
     pair,
@@ -127,53 +126,10 @@ def _add_words(sample: Sample, rows: Array, sign: int, n_words: int, histogram: 
             store(histogram, 128 * word, add(load(histogram, 128 * word, 128), sums))
 
 
-@step
-def _weight_of(targets: Targets, row: int) -> int:
-    return targets.weights[np.uint64(row)] if len(targets.weights) else 1
-
-
-@step
-def _end_of_run(sample: Sample, rows: Array, start: int) -> int:
-    """A run is one row, or rows of one class whose weights add up to no more than a byte."""
-    targets, words = sample.targets, sample.bins.words
-    code, weight = targets.codes[rows[start]], _weight_of(targets, rows[start])
-    for at in range(start + 1, len(rows)):
-        row = rows[np.uint64(at)]
-        ahead = np.int64(rows[np.uint64(min(at + 2 * AHEAD, len(rows) - 1))])
-        fetch_targets(targets, ahead)
-        prefetch(words, ahead * words.shape[1])
-        weight += _weight_of(targets, row)
-        if weight > _BYTE_LIMIT or targets.codes[row] != code:
-            return at
-    return len(rows)
-
-
-@step
-def _add_classes(sample: Sample, rows: Array, sign: int, histogram: Counts) -> None:
-    """Count 64 columns at once, in bytes. That is quick if the rows are sorted by class."""
-    words, n_columns, start = sample.bins.words, sample.columns.slots[-1], 0
-    n_lanes = len(histogram) // n_columns
-    while start < len(rows):
-        run = rows[start : _end_of_run(sample, rows, start)]
-        start, code = start + len(run), sample.targets.codes[run[0]]
-        factor = sign * _weight_of(sample.targets, run[0]) if len(run) == 1 else sign
-        for word in range(words.shape[1]):
-            counts = splat(np.uint8(0), 64)
-            for row in run:
-                weight = _weight_of(sample.targets, row) if len(run) > 1 else 1
-                counts = add(counts, spread(words[row, word], np.uint8(weight)))
-            for bit in range(min(64, n_columns - 64 * word)):
-                cell = np.uint64((64 * word + bit) * n_lanes + code)
-                histogram[cell] += factor * np.int64(lane_of(counts, bit))
-
-
 def _add_bits(bins: Bits, sample: Sample, rows: Array, sign: int, histogram: Counts) -> None:
     n_lanes, width = np.uint64(len(histogram) // sample.columns.slots[-1]), bins.words.shape[1]
     (starts, columns), n_done = sample.ones, 0
-    if sample.statistic.n_classes and not len(starts):
-        n_done = width
-        _add_classes(sample, rows, sign, histogram)
-    elif not len(starts):
+    if not (sample.statistic.n_classes or len(starts)):
         n_done = len(histogram) // 128
         _add_words(sample, rows, sign, n_done, histogram)
     for at in range(len(rows) if n_done < width else 0):

@@ -38,7 +38,7 @@ def _count_rows(spans: Counts) -> int:
 
 
 @step
-def record_split(
+def _record_split(
     nodes: Nodes, node: int, ones: Counts, attribute: int, no: int, rules: Rules
 ) -> None:
     """`ones` has the attribute's count in each class that is in the node."""
@@ -117,7 +117,7 @@ def grow_nodes(
             top -= 1
             continue
         no, n_nodes = n_nodes, n_nodes + 2
-        record_split(nodes, node, table[:, attribute], attribute, no, rules)
+        _record_split(nodes, node, table[:, attribute], attribute, no, rules)
         is_open = (
             may_split(statistic, rules, nodes.sums[no], depth),
             may_split(statistic, rules, nodes.sums[no + 1], depth),

@@ -27,7 +27,7 @@ _BARRED = np.array([0, np.inf])  # Added to a cost, since a branch would often b
 
 
 class Scan(NamedTuple):
-    """Scratch space for one thread. The last three hold an entry for each attribute that is tried."""
+    """One thread's scratch. The last three hold an entry for each attribute that is tried."""
 
     n_log_n: Floats
     labels: Counts
