@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastml.data._table import as_strided, fetch_share
+from fastml.data._table import as_strided, copy_strided, fetch_share
 from fastml.data._thresholds import Tally, tally_block
 from fastml.runtime._jit import Array, Counts, Floats, Words, frozen, kernel, step
 from fastml.runtime._threads import checkpoint, parallel_map, slices, thread_count
-from fastml.runtime._vectors import bits_of, lowest_bit, prefetch
+from fastml.runtime._vectors import bits_of, lanes_equal, load, lowest_bit, prefetch
 
 _SMALL = 256
 _RUN = 64  # A bit of a word for each row.
@@ -116,6 +116,8 @@ class _Sets(NamedTuple):
     gap_weights: Floats
     spare: Floats
     notable: Words  # For each column, a bit for each row of a run.
+    run: Floats  # One column's.
+    passes: Array  # A byte for each of those.
 
 
 @step
@@ -153,16 +155,16 @@ def _halve(sets: _Sets, column: int) -> None:
 @step
 def _mark_notable(values: Floats, stride: int, n_rows: int, sets: _Sets, column: int) -> None:
     """Mark the values of a run that may be kept, and fetch their cells while others are read."""
-    bar, notable = ~np.uint64(0) >> np.uint64(sets.halvings[column]), np.uint64(0)
-    for at in range(n_rows):
-        value = values[np.uint64(at * stride)]
-        is_short = bits_of(value) << np.uint64(20) == 0  # As small numbers and infinity are.
-        passes = (_hash(value) <= bar) | is_short | (value != value)
-        notable |= np.uint64(passes) << np.uint64(at)
+    bar, run, passes = ~np.uint64(0) >> np.uint64(sets.halvings[column]), sets.run, sets.passes
+    copy_strided(values, stride, run[:n_rows])
+    for at in range(len(run)):
+        is_short = bits_of(run[at]) << np.uint64(20) == 0  # As small numbers and infinity are.
+        passes[at] = (_hash(run[at]) <= bar) | is_short | (run[at] != run[at])
+    notable = lanes_equal(load(passes, 0, _RUN), 1) & ~np.uint64(0) >> np.uint64(_RUN - n_rows)
     sets.notable[column], cells = notable, sets.cells[column]
     while notable and sets.halvings[column]:
         at, notable = lowest_bit(notable), notable & (notable - np.uint64(1))
-        prefetch(cells, 2 * np.int64(_home(cells, values[np.uint64(at * stride)])))
+        prefetch(cells, 2 * np.int64(_home(cells, run[np.uint64(at)])))
 
 
 @kernel
@@ -214,9 +216,13 @@ def _sift_columns(
     start = _head_start(block, size) * hasty
     width, length = block.shape[1], _set_length(size)
     counters = np.zeros(width, np.int64), start.copy(), np.zeros(width)
-    sets = _Sets(
-        np.zeros((width, length, 2)), *counters, np.empty((length, 2)), np.empty(width, np.uint64)
+    scratch = (
+        np.empty((length, 2)),
+        np.empty(width, np.uint64),
+        np.zeros(_RUN),
+        np.empty(_RUN, "u1"),
     )
+    sets = _Sets(np.zeros((width, length, 2)), *counters, *scratch)
     for rows in slices(len(block), _CHUNK_CELLS // width):
         checkpoint()
         own = _NO_WEIGHTS if weights is None else frozen(weights[rows])

@@ -181,6 +181,13 @@ def as_strided(block: Any) -> tuple[Floats, tuple[int, int]]:
 
 
 @step
+def copy_strided(cells: Floats, stride: int, run: Floats) -> None:
+    """Fill `run` from one column, so that the loops that read it can use vectors."""
+    for at in range(len(run)):
+        run[at] = cells[np.uint64(at * stride)]
+
+
+@step
 def fetch_share(
     cells: Floats, steps: tuple[int, int], rows: tuple[int, int], column: tuple[int, int]
 ) -> None:

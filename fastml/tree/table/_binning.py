@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from fastml.data._bits import BitMatrix
-from fastml.data._table import Table, as_strided, fetch_share
+from fastml.data._table import Table, as_strided, copy_strided, fetch_share
 from fastml.runtime._jit import Array, Codes, Counts, Floats, frozen, kernel, step
 from fastml.runtime._limits import check_memory
 from fastml.runtime._threads import parallel_map, slices
@@ -73,10 +73,10 @@ class _Grids(NamedTuple):
 
 
 @step
-def _look_up(below: Codes, low: float, scale: float, value: float) -> np.uint32:
+def _cell_of(below: Codes, low: float, scale: float, value: float) -> np.int32:
     cell, last = (value - low) * scale, len(below) - 1.0
     cell = cell if cell > 0 else 0.0
-    return np.uint32(below[np.uint32(np.int32(cell if cell < last else last))])
+    return np.int32(cell if cell < last else last)
 
 
 @step
@@ -90,27 +90,39 @@ def _search(grids: _Grids, place: int, found: int, value: float) -> int:
 
 
 @kernel
-def _bin_dense(values: Floats, steps: tuple[int, int], grids: _Grids, cells: Array) -> bool:
+def _bin_dense(
+    values: Floats,
+    steps: tuple[int, int],
+    grids: _Grids,
+    scratch: tuple[Floats, Codes],
+    cells: Array,
+) -> bool:
     """Value (row, place) lies at `row * steps[0] + place * steps[1]`. False at an infinity."""
     infinite = False
     for start in range(0, len(cells), _RUN):
         run = cells[start : start + _RUN]
+        own, in_grid = scratch[0][: len(run)], scratch[1]
         for place in range(len(grids.column)):
             fetch_share(values, steps, (start + _RUN, _RUN), (place, len(grids.column)))
-            own = values[start * steps[0] + place * steps[1] :]
+            copy_strided(values[start * steps[0] + place * steps[1] :], steps[0], own)
             column = np.uint64(grids.column[place])
             below = grids.below[grids.first_cell[place] : grids.first_cell[place + 1]]
             low = grids.low[place]
             scale = grids.scale[place]
             limits = grids.padded[grids.first[place] :]
-            for row in range(len(run)):
-                value = own[np.uint64(row * steps[0])]
-                entry = np.int64(_look_up(below, low, scale, value))
-                held = (entry >> 1) + 1 + (value > limits[np.uint64(entry >> 1)])
-                if entry & 1 or not abs(value) < np.inf:
-                    held = _search(grids, place, entry >> 1, value)
-                    infinite |= abs(value) == np.inf
-                run[row, column] = held
+            n_odd = crowded = 0
+            for row in range(len(own)):
+                in_grid[row] = _cell_of(below, low, scale, own[row])
+                n_odd += not abs(own[row]) < np.inf
+            for row in range(len(own)):
+                entry = np.int64(np.uint32(below[np.uint32(in_grid[row])]))
+                run[row, column] = (entry >> 1) + 1 + (own[row] > limits[np.uint64(entry >> 1)])
+                crowded |= entry
+            for row in range(len(own) if n_odd or crowded & 1 else 0):
+                entry = np.int64(np.uint32(below[np.uint32(in_grid[row])]))
+                if entry & 1 or not abs(own[row]) < np.inf:
+                    run[row, column] = _search(grids, place, entry >> 1, own[row])
+                    infinite |= abs(own[row]) == np.inf
     return not infinite
 
 
@@ -119,7 +131,7 @@ def _bin_entries(places: Codes, values: Floats, grids: _Grids, bins: Codes) -> N
     for entry in range(len(values)):
         place, value = np.int64(places[entry]), values[entry]
         below = grids.below[grids.first_cell[place] : grids.first_cell[place + 1]]
-        found = np.int64(_look_up(below, grids.low[place], grids.scale[place], value)) >> 1
+        found = np.int64(below[_cell_of(below, grids.low[place], grids.scale[place], value)]) >> 1
         bins[entry] = _search(grids, place, found, value)
 
 
@@ -220,7 +232,8 @@ class Binner:
         def fill(rows: slice) -> None:
             block = table.numbers[rows]
             values = as_strided(block.toarray() if sparse.issparse(block) else block)
-            if block.shape[1] and not _bin_dense(*values, grids, cells[rows]):
+            scratch = np.empty(_RUN), np.empty(_RUN, np.int32)
+            if block.shape[1] and not _bin_dense(*values, grids, scratch, cells[rows]):
                 table.take(rows).find_gaps()
             for column, lookup in lookups.items():
                 codes = frozen(table.categories[column].codes[rows])
