@@ -17,9 +17,9 @@ from fastml.tree.growth._growth import HistogramBuilder, Root, count_node, least
 from fastml.tree.growth._histogram import Sample, with_ones
 from fastml.tree.growth._nodes import Piece, join_pieces
 from fastml.tree.growth._rules import Rules
-from fastml.tree.growth._statistic import Statistic
+from fastml.tree.growth._statistic import Statistic, row_sums
 from fastml.tree.growth._threads import grow_piece
-from fastml.tree.table._block import Block
+from fastml.tree.table._block import Block, Targets
 from fastml.tree.table._storage import Bits, Columns
 
 _DRAWS_A_CALL = 2**22
@@ -50,6 +50,12 @@ def _list_drawn(counts: Counts, values: Floats, centre: float, rows: Array) -> t
     for row in range(len(values)):
         distance += counts[row] * abs(values[row] - centre)
     return n_drawn, distance
+
+
+@kernel
+def _work_out(targets: Targets, statistic: Statistic, addends: Counts) -> None:
+    for row in range(len(targets.weights)):
+        _, addends[2 * row], addends[2 * row + 1] = row_sums(targets, statistic, row)
 
 
 class _Grower(NamedTuple):
@@ -83,14 +89,22 @@ class Bag:
         if not n_draws:
             room[: len(self._urn.rows)] = self._urn.rows
             return whole, room[: len(self._urn.rows)]
-        counts = frozen(self.counts(tree).astype(np.int64))
+        counts = self.counts(tree)
         n_rows, distance = _list_drawn(counts, targets.values, statistic.centre, room)
         if not statistic.n_classes:
             statistic = Statistic.of_targets(
                 1.0, statistic.centre, distance / n_draws, n_draws, n_draws
             )
-        sample = whole._replace(targets=targets._replace(weights=counts), statistic=statistic)
-        return sample, room[:n_rows]
+        sample = whole._replace(statistic=statistic)
+        if statistic.n_lanes > 2 or isinstance(whole.bins, Bits):
+            targets = targets._replace(weights=frozen(counts.astype(np.int64)))
+            return sample._replace(targets=targets), room[:n_rows]
+        _work_out(
+            targets._replace(weights=counts),
+            statistic,
+            addends := np.empty(2 * len(counts), np.int64),
+        )
+        return sample._replace(addends=addends), room[:n_rows]
 
     def _tree(self, piece: Piece, statistic: Statistic) -> Tree:
         is_narrow = statistic.n_classes and piece.nodes.sums[0].sum() < 2**31

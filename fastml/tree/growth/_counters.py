@@ -29,10 +29,10 @@ from fastml.tree.growth._histogram import (
     Listing,
     Sample,
     add_rows,
-    fetch_targets,
+    addends_of,
+    fetch_addends,
     list_histogram,
 )
-from fastml.tree.growth._statistic import row_sums
 from fastml.tree.table._storage import Bits, Dense
 
 _LANES = 8
@@ -87,9 +87,9 @@ def blank_counter(sample: Sample, n_rows: int) -> Any:
 def _open_dense(counter: DenseCounter, sample: Sample, rows: Array, totals: Counts) -> None:
     for at in range(len(rows)):
         if len(rows) > NEAR:
-            fetch_targets(sample.targets, rows[np.uint64(min(at + AHEAD, len(rows) - 1))])
+            fetch_addends(sample, rows[np.uint64(min(at + AHEAD, len(rows) - 1))])
         own = counter.addends[at]
-        lane, first, second = row_sums(sample.targets, sample.statistic, rows[at])
+        lane, first, second = addends_of(sample, rows[at])
         own[0], own[1], own[2], own[3] = first, second, lane, rows[at] * sample.bins.cells.shape[1]
         prefetch(sample.bins.cells, own[3])
 
@@ -152,9 +152,9 @@ def _open_bits(counter: BitCounter, sample: Sample, rows: Array, totals: Counts)
     for at in range(len(rows)):
         if len(rows) > NEAR:
             ahead = np.int64(rows[np.uint64(min(at + AHEAD, len(rows) - 1))])
-            fetch_targets(sample.targets, ahead)
+            fetch_addends(sample, ahead)
             prefetch(table, ahead * table.shape[1])
-        _, addends[0, at], addends[1, at] = row_sums(sample.targets, sample.statistic, rows[at])
+        _, addends[0, at], addends[1, at] = addends_of(sample, rows[at])
     for lane in range(2):
         store(addends[lane], len(rows), splat(np.uint64(0), _LANES))
     for word in range(table.shape[1]):

@@ -38,13 +38,17 @@ class Ones(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """All that a kernel reads of the training rows."""
+    """All that a kernel reads of the training rows.
+
+    If there are two lanes, `addends` may hold what each row adds to them, side by side.
+    """
 
     bins: Any
     columns: Columns
     targets: Targets
     statistic: Statistic
     ones: Ones = Ones(np.empty(0, np.int64), np.empty(0, np.int32))
+    addends: Counts = np.empty(0, np.int64)
 
 
 class Listing(NamedTuple):
@@ -58,8 +62,20 @@ class Listing(NamedTuple):
 
 
 @step
-def fetch_targets(targets: Targets, row: int) -> None:
-    if len(targets.values):
+def addends_of(sample: Sample, row: int) -> tuple[np.uint64, int, int | np.int64]:
+    """The first of the row's two lanes, and what it adds to each."""
+    if len(sample.addends):
+        at = np.uint64(2) * np.uint64(row)
+        return np.uint64(0), sample.addends[at], sample.addends[at + np.uint64(1)]
+    return row_sums(sample.targets, sample.statistic, row)
+
+
+@step
+def fetch_addends(sample: Sample, row: int) -> None:
+    targets = sample.targets
+    if len(sample.addends):
+        prefetch(sample.addends, 2 * row)
+    elif len(targets.values):
         prefetch(targets.values, row)
     else:
         prefetch(targets.codes, row)
@@ -77,8 +93,8 @@ def _add_cells(
         ahead = np.int64(rows[np.uint64(min(at + AHEAD, len(rows) - 1))])
         prefetch(bins.cells, ahead * width)
         prefetch(bins.cells, ahead * width + width - 1)
-        fetch_targets(sample.targets, ahead)
-        lane, first, second = row_sums(sample.targets, sample.statistic, rows[at])
+        fetch_addends(sample, ahead)
+        lane, first, second = addends_of(sample, rows[at])
         cells, first, second = bins.cells[rows[at]], sign * first, sign * second
         origin = lane if n_lanes > 2 else np.uint64(0)
         for column in range(width):
@@ -118,9 +134,9 @@ def _add_words(sample: Sample, rows: Array, sign: int, n_words: int, histogram: 
             amounts = splat(np.int64(0), 64)
             for at, row in enumerate(run):
                 ahead = np.int64(rows[np.uint64(min(start + at + 2 * AHEAD, len(rows) - 1))])
-                fetch_targets(sample.targets, ahead)
+                fetch_addends(sample, ahead)
                 prefetch(words, ahead * words.shape[1] + word)
-                amount = row_sums(sample.targets, sample.statistic, row)[2]
+                amount = addends_of(sample, row)[2]
                 amounts = add(amounts, spread(words[row, word], sign * amount))
             sums = interleave(_sum_weights(sample, run, word, sign), amounts)
             store(histogram, 128 * word, add(load(histogram, 128 * word, 128), sums))
@@ -134,8 +150,8 @@ def _add_bits(bins: Bits, sample: Sample, rows: Array, sign: int, histogram: Cou
         _add_words(sample, rows, sign, n_done, histogram)
     for at in range(len(rows) if n_done < width else 0):
         ahead = np.int64(rows[np.uint64(min(at + AHEAD, len(rows) - 1))])
-        fetch_targets(sample.targets, ahead)
-        lane, first, second = row_sums(sample.targets, sample.statistic, rows[at])
+        fetch_addends(sample, ahead)
+        lane, first, second = addends_of(sample, rows[at])
         words, first, second = bins.words[rows[at]], sign * first, sign * second
         if len(starts):
             for entry in range(starts[ahead], starts[ahead + 1] + 15, 16):
@@ -155,7 +171,7 @@ def _add_sparse(bins: Sparse, sample: Sample, rows: Array, sign: int, histogram:
     slots = sample.columns.slots
     n_lanes = np.uint64(len(histogram) // slots[-1])
     for row in rows:
-        lane, first, second = row_sums(sample.targets, sample.statistic, row)
+        lane, first, second = addends_of(sample, row)
         for entry in range(np.uint64(bins.starts[row]), np.uint64(bins.starts[row + 1])):
             slot = np.uint64(slots[np.uint32(bins.columns[entry])] + bins.bins[entry])
             add_pair(histogram, slot * n_lanes + lane, sign * first, sign * second)
@@ -194,7 +210,7 @@ def count_rows(sample: Sample, rows: Array, histogram: Counts, totals: Counts) -
     if len(histogram):
         add_rows(sample.bins, sample, rows, np.int64(1), histogram)
     for row in rows:
-        lane, first, second = row_sums(sample.targets, sample.statistic, row)
+        lane, first, second = addends_of(sample, row)
         add_pair(totals, lane, first, second)
 
 

@@ -110,7 +110,7 @@ def _bin_dense(
             low = grids.low[place]
             scale = grids.scale[place]
             limits = grids.padded[grids.first[place] :]
-            n_odd = crowded = 0
+            n_odd, crowded = 0, np.int64(0)
             for row in range(len(own)):
                 in_grid[row] = _cell_of(below, low, scale, own[row])
                 n_odd += not abs(own[row]) < np.inf
