@@ -117,6 +117,7 @@ add = _lanewise("add", "fadd")
 subtract = _lanewise("sub", "fsub")
 multiply = _lanewise("mul", "fmul")
 divide = _lanewise("sdiv", "fdiv")
+common_bits = _lanewise("and_", "and_")
 
 
 def _is_less(builder: Any, vector: _VectorType, left: Any, right: Any) -> Any:
@@ -153,6 +154,31 @@ def to_floats(_: Any, vector: Any) -> Any:
         return builder.fadd(builder.fsub(high, kind([2.0**84 + 2**63 + 2**52] * vector.lanes)), low)
 
     return floats(vector), generate
+
+
+@intrinsic
+def to_singles(_: Any, vector: Any) -> Any:
+    """Lanes of int32 as the nearest float32."""
+    singles = _VectorType(types.float32, vector.lanes)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.sitofp(args[0], context.get_value_type(singles))
+
+    return singles(vector), generate
+
+
+@intrinsic
+def sums_before(_: Any, vector: Any) -> Any:
+    """In each integer lane, the sum of the lanes before it."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        total, lanes = args[0], vector.lanes
+        for distance in (2**power for power in range(lanes.bit_length() - 1)):
+            order = ir.VectorType(_INDEX, lanes)([*range(lanes - distance, 2 * lanes - distance)])
+            total = builder.add(total, builder.shuffle_vector(total.type(None), total, order))
+        return builder.sub(total, args[0])
+
+    return vector(vector), generate
 
 
 @intrinsic(prefer_literal=True)

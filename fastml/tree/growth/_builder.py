@@ -11,10 +11,10 @@ import numpy as np
 
 from fastml.data._hashing import mix
 from fastml.runtime._jit import Array, Counts, Floats, Words, kernel, step
-from fastml.tree.growth._counters import close_node, list_rows, may_vary, open_node
+from fastml.tree.growth._counters import Node, close_node, list_rows, may_win, open_node
 from fastml.tree.growth._criterion import NO_SCORE, Criterion, criterion_of
 from fastml.tree.growth._deck import Deck, draw, first_state, put_back
-from fastml.tree.growth._histogram import NEAR, Sample, add_rows, list_histogram
+from fastml.tree.growth._histogram import NEAR, Sample, add_rows, addends_of, list_histogram
 from fastml.tree.growth._nodes import AMONG, LEAF, Nodes, Split, add_children, bin_range
 from fastml.tree.growth._rules import Rules, may_split
 from fastml.tree.growth._splitters import Best, Splitter, try_column
@@ -63,6 +63,13 @@ def _is_pure(sample: Sample, criterion: Criterion, rows: Array) -> bool:
     values = sample.targets.values
     if not len(values) or not len(rows):
         return False
+    if len(sample.addends):  # They are in the cache, and mostly settle it.
+        (_, weight, amount), (_, other_weight, other) = (
+            addends_of(sample, rows[0]),
+            addends_of(sample, rows[-1]),
+        )
+        if abs(amount / weight - other / other_weight) > 16 * criterion.tie:
+            return False
     first = values[rows[0]]
     margin = max(criterion.tie / sample.statistic.scale, 2.0**-51 * abs(first))
     for row in rows:  # noqa: SIM110  Kernels have no generators.
@@ -81,26 +88,29 @@ def _find_split(
     best = Best(NO_SCORE, _NO_SPLIT)
     if _is_pure(sample, criterion, rows):
         return best.split
-    if not len(histogram):
-        open_node(counter, sample, rows, totals)
     tried, state, columns = 0, first_state(seed), deck.columns
-    while tried < len(columns) and (tried < rules.n_drawn or not rules.n_drawn or best.score < 0):
-        if rules.n_drawn:
+    for at in range(rules.n_drawn):
+        state = draw(deck, state, at)
+    own = Node(rows, criterion, columns[: rules.n_drawn or len(columns)])
+    if not len(histogram):
+        open_node(counter, sample, rules, own)
+    while tried < len(own.tried) or (tried < len(columns) and best.score < 0):
+        if tried >= len(own.tried):
             state = draw(deck, state, tried)
         column, count, tried = np.int64(columns[tried]), 0, tried + 1
         if len(histogram):
             count = list_histogram(
                 sample.bins, sample.columns, histogram, column, totals, splitter.listing
             )
-        elif may_vary(counter, column):
+        elif may_win(counter, column):
             count = list_rows(counter, sample, rows, column, totals, splitter.listing)
         if count > 1:
             best = try_column(
                 sample.bins, sample.columns, splitter, criterion, rules, (column, count), best
             )
-    put_back(deck, tried if rules.n_drawn else 0)
     if not len(histogram):
-        close_node(counter, sample, rows, totals)
+        close_node(counter, sample, rules, own)
+    put_back(deck, tried if rules.n_drawn else 0)
     if best.score + criterion.tie < criterion.least:
         return _NO_SPLIT
     return best.split

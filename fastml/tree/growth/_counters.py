@@ -1,7 +1,7 @@
 """List a column of a node that has no histogram, straight from its rows.
 
 That is quicker where rows are few against the bins, or few of the columns are drawn. Each storage
-has a counter, which is one thread's scratch space and four steps: `open_node`, `may_vary`,
+has a counter, which is one thread's scratch space and four steps: `open_node`, `may_win`,
 `list_rows` for any columns, and `close_node`.
 """
 
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml.runtime._jit import Array, Counts, Words, step, step_by_type
+from fastml.runtime._jit import Array, Codes, Counts, Words, step, step_by_type
 from fastml.runtime._vectors import (
     add,
     flat,
@@ -23,6 +23,7 @@ from fastml.runtime._vectors import (
     sum_lanes,
     unless_set,
 )
+from fastml.tree.growth._criterion import Criterion
 from fastml.tree.growth._histogram import (
     AHEAD,
     NEAR,
@@ -33,10 +34,20 @@ from fastml.tree.growth._histogram import (
     fetch_addends,
     list_histogram,
 )
+from fastml.tree.growth._rules import Rules
+from fastml.tree.growth._screen import Screen, rule_out
 from fastml.tree.table._storage import Bits, Dense
 
 _LANES = 8
 _ONE, _SIX, _LOW = np.uint64(1), np.uint64(6), np.uint64(63)
+
+
+class Node(NamedTuple):
+    """`tried` has the columns that it tries first. It takes others only if none of them splits."""
+
+    rows: Array
+    criterion: Criterion
+    tried: Codes
 
 
 class DenseCounter(NamedTuple):
@@ -49,6 +60,7 @@ class DenseCounter(NamedTuple):
     sums: Counts
     marks: Array
     coarse: Array
+    screen: Screen
 
 
 class BitCounter(NamedTuple):
@@ -76,7 +88,9 @@ def blank_counter(sample: Sample, n_rows: int) -> Any:
         n_bins = max(256, int(np.diff(slots).max()))
         marks = np.zeros(n_bins + 64, np.uint8), np.zeros(64 * (n_bins // 4096 + 1), np.uint8)
         addends = np.empty((n_rows, 4), np.int64)
-        return DenseCounter(addends, np.zeros(n_bins * n_lanes, np.int64), *marks)
+        return DenseCounter(
+            addends, np.zeros(n_bins * n_lanes, np.int64), *marks, Screen.blank(sample.columns)
+        )
     varying = np.zeros((len(slots) + 62) // 64, np.uint64)
     if not isinstance(sample.bins, Bits):
         return SparseCounter(np.zeros(slots[-1] * n_lanes, np.int64), varying)
@@ -84,14 +98,26 @@ def blank_counter(sample: Sample, n_rows: int) -> Any:
     return BitCounter(words, lanes, varying)
 
 
-def _open_dense(counter: DenseCounter, sample: Sample, rows: Array, totals: Counts) -> None:
-    for at in range(len(rows)):
+def _open_dense(counter: DenseCounter, sample: Sample, rules: Rules, node: Node) -> None:
+    (rows, criterion, tried), cells, addends = node, sample.bins.cells, counter.addends
+    if len(sample.addends):
+        for at in range(len(rows)):
+            store(addends, 4 * at, load(sample.addends, 2 * np.int64(rows[at]), 2))
+            addends[at, 3] = rows[at] * cells.shape[1]
+            prefetch(cells, addends[at, 3])
+    for at in range(0 if len(sample.addends) else len(rows)):
         if len(rows) > NEAR:
             fetch_addends(sample, rows[np.uint64(min(at + AHEAD, len(rows) - 1))])
-        own = counter.addends[at]
+        own = addends[at]
         lane, first, second = addends_of(sample, rows[at])
-        own[0], own[1], own[2], own[3] = first, second, lane, rows[at] * sample.bins.cells.shape[1]
-        prefetch(sample.bins.cells, own[3])
+        own[0], own[1], own[2], own[3] = first, second, lane, rows[at] * cells.shape[1]
+        prefetch(cells, own[3])
+    rule_out(counter.screen, sample, rules, criterion, counter.addends[: len(rows)], tried)
+
+
+def _close_dense(counter: DenseCounter, sample: Sample, rules: Rules, node: Node) -> None:
+    for column in node.tried:
+        counter.screen.is_out[np.uint32(column)] = False
 
 
 @step
@@ -102,7 +128,7 @@ def _tally_column(
 
     Called with a constant number of lanes, this is much shorter.
     """
-    (addends, sums, marks, coarse), (bins, running) = counter, listing
+    (addends, sums, marks, coarse, _), (bins, running) = counter, listing
     for at in range(n_rows):
         held = np.uint64(cells[np.uint64(addends[at, 3])])
         cell = held * n_lanes + (np.uint64(addends[at, 2]) if n_lanes > 2 else np.uint64(0))
@@ -147,8 +173,8 @@ def _list_dense(
     return _tally_column(counter, cells, len(rows), np.uint64(len(totals)), listing)
 
 
-def _open_bits(counter: BitCounter, sample: Sample, rows: Array, totals: Counts) -> None:
-    (words, addends, varying), table = counter, sample.bins.words
+def _open_bits(counter: BitCounter, sample: Sample, rules: Rules, node: Node) -> None:
+    (words, addends, varying), table, rows = counter, sample.bins.words, node.rows
     for at in range(len(rows)):
         if len(rows) > NEAR:
             ahead = np.int64(rows[np.uint64(min(at + AHEAD, len(rows) - 1))])
@@ -178,8 +204,8 @@ def _list_bits(
     return 2
 
 
-def _open_sparse(counter: SparseCounter, sample: Sample, rows: Array, totals: Counts) -> None:
-    bins = sample.bins
+def _open_sparse(counter: SparseCounter, sample: Sample, rules: Rules, node: Node) -> None:
+    bins, rows = sample.bins, node.rows
     add_rows(bins, sample, rows, np.int64(1), counter.histogram)
     for row in rows:
         for column in bins.columns[bins.starts[row] : bins.starts[row + 1]]:
@@ -197,9 +223,9 @@ def _list_sparse(
     return list_histogram(sample.bins, sample.columns, counter.histogram, column, totals, listing)
 
 
-def _close_sparse(counter: SparseCounter, sample: Sample, rows: Array, totals: Counts) -> None:
-    bins, slots = sample.bins, sample.columns.slots
-    for row in rows:
+def _close_sparse(counter: SparseCounter, sample: Sample, rules: Rules, node: Node) -> None:
+    bins, slots, totals = sample.bins, sample.columns.slots, node.criterion.totals
+    for row in node.rows:
         for entry in range(bins.starts[row], bins.starts[row + 1]):
             column = bins.columns[entry]
             counter.varying[column >> 6] = 0
@@ -208,12 +234,12 @@ def _close_sparse(counter: SparseCounter, sample: Sample, rows: Array, totals: C
                     counter.histogram[(slots[column] + held) * len(totals) + lane] = 0
 
 
-def _close_nothing(counter: Any, sample: Sample, rows: Array, totals: Counts) -> None:
+def _close_nothing(counter: BitCounter, sample: Sample, rules: Rules, node: Node) -> None:
     pass
 
 
-def _always(counter: DenseCounter, column: int) -> bool:
-    return True
+def _passed_screen(counter: DenseCounter, column: int) -> bool:
+    return not counter.screen.is_out[np.uint64(column)]
 
 
 def _is_marked(counter: BitCounter | SparseCounter, column: int) -> bool:
@@ -223,10 +249,10 @@ def _is_marked(counter: BitCounter | SparseCounter, column: int) -> bool:
 open_node = step_by_type(
     DenseCounter=_open_dense, BitCounter=_open_bits, SparseCounter=_open_sparse
 )
-may_vary = step_by_type(DenseCounter=_always, BitCounter=_is_marked, SparseCounter=_is_marked)
+may_win = step_by_type(DenseCounter=_passed_screen, BitCounter=_is_marked, SparseCounter=_is_marked)
 list_rows = step_by_type(
     DenseCounter=_list_dense, BitCounter=_list_bits, SparseCounter=_list_sparse
 )
 close_node = step_by_type(
-    DenseCounter=_close_nothing, BitCounter=_close_nothing, SparseCounter=_close_sparse
+    DenseCounter=_close_dense, BitCounter=_close_nothing, SparseCounter=_close_sparse
 )

@@ -14,6 +14,7 @@ from fastml.tree.growth._deck import Deck
 from fastml.tree.growth._histogram import Sample, count_rows
 from fastml.tree.growth._nodes import Nodes, blank_nodes, with_room
 from fastml.tree.growth._rules import Rules
+from fastml.tree.growth._screen import can_screen
 from fastml.tree.growth._splitters import Splitter
 from fastml.tree.growth._statistic import Statistic
 from fastml.tree.growth._threads import Grown, grow_on_threads
@@ -77,6 +78,9 @@ def least_large(sample: Sample, rules: Rules) -> int:
         most = _MOST_COUNTER_WORDS // (n_words + sample.statistic.n_lanes)
     elif not isinstance(sample.bins, Dense):
         direct = 3 * entries
+    elif not sample.statistic.n_classes and not len(sample.targets.weights):
+        n_screened = n_tried * can_screen(sample.columns).mean()
+        direct -= min(1.0, n_screened / 16) * 1.8 * n_screened
     saving = direct - 0.4 * entries  # A row is in the smaller child less than half of the time.
     overhead = n_slots * sample.statistic.n_lanes / 2 * (0.5 + n_tried / n_columns)
     return max(16, min(most, int(overhead / saving) if saving > 0 else most))
