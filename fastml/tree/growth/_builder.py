@@ -164,14 +164,14 @@ def grow_nodes(
     nodes: Nodes,
     stack: Stack,
     scratch: Scratch,
-    progress: tuple[int, int, int, int],
+    progress: tuple[int, int, int, int, Counts],
 ) -> tuple[int, int]:
     """Split until the stack is empty, `nodes` is full or the budget of rows is spent.
 
-    `progress` is the stack's bottom and top, the number of nodes and the budget. Returns the new
-    top and number of nodes.
+    `progress` is the stack's bottom and top, the number of nodes, the budget and the pace at which
+    it is spent. Returns the new top and number of nodes.
     """
-    bottom, top, n_nodes, budget = progress
+    bottom, top, n_nodes, budget, pace = progress
     entries = stack.entries
     winner = scratch.splitter.winner
     while top >= bottom and n_nodes + 2 <= len(nodes.sums) and budget > 0:
@@ -181,7 +181,7 @@ def grow_nodes(
         totals = nodes.sums[node]
         is_large = stop - start >= stack.large
         histogram = stack.histograms[top] if is_large else totals[:0]
-        budget, top = budget - len(own) - _NODE_WORK, top - 1
+        budget, top = budget - (len(own) + _NODE_WORK) * pace[0], top - 1
         if not may_split(sample.statistic, rules, totals, depth):
             continue
         split = _find_split(sample, rules, scratch, (own, histogram, totals, seed))

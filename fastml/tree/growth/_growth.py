@@ -14,7 +14,7 @@ from fastml.tree.growth._deck import Deck
 from fastml.tree.growth._histogram import Sample, count_rows
 from fastml.tree.growth._nodes import Nodes, blank_nodes, with_room
 from fastml.tree.growth._rules import Rules
-from fastml.tree.growth._screen import can_screen
+from fastml.tree.growth._screen import MOST_SIZE, can_screen
 from fastml.tree.growth._splitters import Splitter
 from fastml.tree.growth._statistic import Statistic
 from fastml.tree.growth._threads import Grown, grow_on_threads
@@ -22,7 +22,7 @@ from fastml.tree.growth.bits._growth import grow_from_bits
 from fastml.tree.table._block import Block, join_blocks
 from fastml.tree.table._storage import LEVELS, Bits, Columns, Dense
 
-_BUDGET_CELLS = 2**20  # Between two looks at the other threads: about a millisecond.
+_BUDGET_CELLS = 2**25  # Between two looks for Ctrl-C: some hundredths of a second.
 _SHARED_CELLS = 2**16  # A smaller tree is done before a second thread has started.
 _FIRST_SUMS = 2**18
 _CHUNK_CELLS = 2**24
@@ -78,12 +78,20 @@ def least_large(sample: Sample, rules: Rules) -> int:
         most = _MOST_COUNTER_WORDS // (n_words + sample.statistic.n_lanes)
     elif not isinstance(sample.bins, Dense):
         direct = 3 * entries
-    elif not sample.statistic.n_classes and not len(sample.targets.weights):
-        n_screened = n_tried * can_screen(sample.columns).mean()
-        direct -= min(1.0, n_screened / 16) * 1.8 * n_screened
-    saving = direct - 0.4 * entries  # A row is in the smaller child less than half of the time.
     overhead = n_slots * sample.statistic.n_lanes / 2 * (0.5 + n_tried / n_columns)
-    return max(16, min(most, int(overhead / saving) if saving > 0 else most))
+
+    def break_even(direct: float, most: int) -> int:
+        saving = direct - 0.4 * entries  # A row is in the smaller child less than half of the time.
+        return max(16, min(most, int(overhead / saving) if saving > 0 else most))
+
+    if (
+        sample.statistic.n_classes
+        or len(sample.targets.weights)
+        or not isinstance(sample.bins, Dense)
+    ):
+        return break_even(direct, most)
+    screened = 8 + direct * (1 - 0.7 * can_screen(sample.columns).mean())
+    return max(break_even(direct, most), break_even(screened, MOST_SIZE // 2))
 
 
 def blank_histograms(count: int, sample: Sample) -> Counts:
@@ -140,10 +148,9 @@ class HistogramBuilder:
         splitter = Splitter.blank(columns, n_lanes, n_words)
         scoring = N_LOG_N, np.zeros(len(splitter.listing.bins) + 64)
         self._scratch = Scratch(counter, splitter, scoring, deck)
-        cells = _BUDGET_CELLS * (32 if rules.n_drawn else 1)  # A forest's threads share no tree.
         self._rules, self._budget = (
             rules,
-            cells // (4 + (rules.n_drawn or int(_entries_a_row(sample)))) + 1,
+            _BUDGET_CELLS // (4 + (rules.n_drawn or int(_entries_a_row(sample)))) + 1,
         )
         capacity = min(2 * n_rows + 3, 4097, 3 + _FIRST_SUMS // n_lanes)
         self.nodes = blank_nodes(capacity, np.zeros(n_lanes, np.int64), n_words)
@@ -156,10 +163,12 @@ class HistogramBuilder:
             stack.histograms[0] = root.histogram
         return self
 
-    def advance(self, bottom: int, top: int, n_nodes: int) -> tuple[int, int]:
+    def advance(self, bottom: int, top: int, n_nodes: int, pace: Counts) -> tuple[int, int]:
         self.nodes = with_room(self.nodes, n_nodes, 2)
         state = self._rows, self.nodes, self._stack, self._scratch
-        return grow_nodes(self._sample, self._rules, *state, (bottom, top, n_nodes, self._budget))
+        return grow_nodes(
+            self._sample, self._rules, *state, (bottom, top, n_nodes, self._budget, pace)
+        )
 
     def give_away(self, height: int) -> tuple[int, Root]:
         entry, histograms = self._stack.entries[height], self._stack.histograms

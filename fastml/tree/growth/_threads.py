@@ -7,9 +7,13 @@ breadth-first order at the end, so the tree does not depend on who grew what.
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
+
 from fastml.runtime._jit import Array, Counts
 from fastml.runtime._threads import Job, checkpoint
 from fastml.tree.growth._nodes import Nodes, Piece, first_nodes
+
+_HURRY = 64
 
 
 class Builder(Protocol):
@@ -17,8 +21,11 @@ class Builder(Protocol):
 
     nodes: Nodes
 
-    def advance(self, bottom: int, top: int, n_nodes: int) -> tuple[int, int]:
-        """Grow for a moment. Returns the stack's new top and the number of nodes."""
+    def advance(self, bottom: int, top: int, n_nodes: int, pace: Counts) -> tuple[int, int]:
+        """Grow for a moment, which passes `pace[0]` times as fast while another thread sets that.
+
+        Returns the stack's new top and the number of nodes.
+        """
 
     def give_away(self, height: int) -> tuple[int, Any]:
         """The node at this height of the stack, and the root from which another can grow it."""
@@ -29,11 +36,18 @@ class _Task(NamedTuple):
     root: Any
 
 
-def grow_piece(builder: Builder, piece: Piece, job: Job[_Task] | None = None) -> Piece:
-    bottom, top, n_nodes = 0, 0, 1
+class _Team(Job[_Task]):
+    def __init__(self, whole: _Task) -> None:
+        super().__init__([whole])
+        self.pace = np.array([_HURRY])
+
+
+def grow_piece(builder: Builder, piece: Piece, job: _Team | None = None) -> Piece:
+    bottom, top, n_nodes, pace = 0, 0, 1, job.pace if job else np.ones(1, np.int64)
     while top >= bottom:
         checkpoint()
-        top, n_nodes = builder.advance(bottom, top, n_nodes)
+        pace[0] = _HURRY if job and job.wants_work() else 1
+        top, n_nodes = builder.advance(bottom, top, n_nodes, pace)
         while job and top > bottom and job.wants_work():
             node, root = builder.give_away(bottom)
             piece.grafts.append((node, graft := Piece()))
@@ -46,8 +60,9 @@ def grow_piece(builder: Builder, piece: Piece, job: Job[_Task] | None = None) ->
 def grow_on_threads(start: Callable[[Any], Builder], root: Any, threads: int) -> Piece:
     def grow(task: _Task) -> None:
         grow_piece(start(task.root), task.piece, job)
+        job.pace[0] = _HURRY
 
-    job = Job([_Task(whole := Piece(), root)])
+    job = _Team(_Task(whole := Piece(), root))
     job.run(grow, threads)
     return whole
 

@@ -97,16 +97,16 @@ def grow_nodes(
     nodes: Nodes,
     stack: Stack,
     scratch: tuple[Scan, Words, Counts],
-    progress: tuple[int, int, int, int],
+    progress: tuple[int, int, int, int, Counts],
 ) -> tuple[int, int]:
     """As the general builder's. `scratch` also holds a bit for each usable column."""
-    (scan, usable, strays), (bottom, top, n_nodes, budget) = scratch, progress
+    (scan, usable, strays), (bottom, top, n_nodes, budget, pace) = scratch, progress
     if n_nodes == 1 and not may_split(statistic, rules, nodes.sums[0], stack.depth[0]):
         return bottom - 1, n_nodes
     while top >= bottom and n_nodes + 2 <= len(nodes.sums) and budget > 0:
         node, depth, table = stack.node[top], stack.depth[top] + 1, stack.tables[top]
         n_rows = _count_rows(stack.spans[top])
-        budget -= n_rows + _NODE_WORK
+        budget -= (n_rows + _NODE_WORK) * pace[0]
         if n_rows <= _FEW_ROWS:
             find_candidates(rows, stack.spans[top], usable, scan.candidates)
         else:

@@ -24,7 +24,7 @@ from fastml.tree.growth.bits._partition import RUN
 from fastml.tree.table._block import Block
 from fastml.tree.table._storage import Columns
 
-_BUDGET_WORDS = 2**19  # Between two looks at the other threads: well under a millisecond.
+_BUDGET_WORDS = 2**24  # Between two looks for Ctrl-C: some hundredths of a second.
 SHARED_WORDS = 2**15  # A smaller tree is done before a second thread has started.
 
 
@@ -49,9 +49,9 @@ class _BitBuilder:
         self._budget = max(1, _BUDGET_WORDS // (rows.n_words + 1))
         self.nodes = blank_nodes(min(2 * n_rows + 1, 2049), totals, 0)
 
-    def advance(self, bottom: int, top: int, n_nodes: int) -> tuple[int, int]:
+    def advance(self, bottom: int, top: int, n_nodes: int, pace: Counts) -> tuple[int, int]:
         self.nodes = with_room(self.nodes, n_nodes, 2)
-        progress = bottom, top, n_nodes, self._budget
+        progress = bottom, top, n_nodes, self._budget, pace
         return grow_nodes(*self._fixed, self.nodes, self._stack, self._scratch, progress)
 
     def give_away(self, height: int) -> tuple[int, _Root]:
