@@ -14,6 +14,7 @@ from distributed import as_completed
 from fastml.data._folds import hashed_folds, rows_by_fold
 from fastml.distributed._partitions import task
 from fastml.forest._bagging import Bag, Bagging
+from fastml.forest._growers import grow_trees
 from fastml.forest._planter import Planted
 from fastml.runtime._threads import slices
 from fastml.tree.fitted._tree import Tree
@@ -36,7 +37,7 @@ def _gather(*blocks: Block | None) -> Block | None:
 def _grow(bagging: Bagging, numbers: range, block: Block | None) -> list[Tree]:
     if block is None or (len(block.targets.weights) and not block.targets.weights.any()):
         raise ValueError("a shard has no row with weight; raise max_local_rows")
-    return Bag(block, bagging).grow(numbers)
+    return grow_trees(Bag(block, bagging), numbers)
 
 
 @dataclass(frozen=True)

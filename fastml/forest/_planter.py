@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple, Protocol
 
 from fastml.forest._bagging import Bag, Bagging
+from fastml.forest._growers import grow_trees
 from fastml.tree.fitted._tree import Tree
 from fastml.tree.table._block import Block, join_blocks, take_blocks
 from fastml.tree.table._preparation import Plan
@@ -32,4 +33,4 @@ class LocalPlanter:
         self, bagging_of: Callable[[float], Bagging], n_trees: int, on_tree: Callable[[], None]
     ) -> Planted:
         bag = Bag(self._block, bagging_of(1.0))
-        return Planted(bag.grow(range(n_trees), on_tree), bag)
+        return Planted(grow_trees(bag, range(n_trees), on_tree), bag)

@@ -273,7 +273,7 @@ def test_a_leafs_rows_become_draws(rows, count):
 @pytest.mark.parametrize("at_once", [0, 2])
 @pytest.mark.parametrize("seed", range(4))
 def test_trees_on_bits_equal_the_reference_on_their_draws(seed, at_once, monkeypatch):
-    monkeypatch.setattr("fastml.forest._bagging.trees_a_call", lambda *_: at_once)
+    monkeypatch.setattr("fastml.forest._growers.trees_a_call", lambda *_: at_once)
     (X, y), weights = bits(seed, 260, 9, 2 + seed), np.arange(260) % 5 + seed % 2
     forest = ForestClassifier(2, max_features=None, random_state=seed).fit(X, y, weights)
     for number, tree in enumerate(forest.trees_):

@@ -192,7 +192,7 @@ def test_bits_bytes_and_sparse_rows_give_one_tree(model, weights, monkeypatch):
     X, y = bits(0, 900, 70, 9)
     expected = clone(model).fit(X, y, weights)
     for large in 16, 2**40:  # With histograms, and without.
-        for module in "tree.growth._growth", "forest._bagging":
+        for module in "tree.growth._growth", "forest._growers":
             monkeypatch.setattr(f"fastml.{module}.least_large", lambda *_, large=large: large)
         for rows in X, 3.0 * X, sparse.csr_array(3.0 * X):
             fitted = clone(model).fit(rows, y, weights)

@@ -1,0 +1,141 @@
+"""Grow a forest's trees, a tree to a thread, with the builder that suits the rows."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from fastml.forest._bagging import Bag
+from fastml.forest._small_trees import grow_small_trees, trees_a_call
+from fastml.forest._urn import COUNT
+from fastml.forest.bits._growth import Builder, SortedBits
+from fastml.runtime._jit import Array, Counts, Floats, frozen, kernel
+from fastml.runtime._threads import parallel_map, slices
+from fastml.tree.fitted._tree import Tree
+from fastml.tree.growth._builder import Rows
+from fastml.tree.growth._growth import HistogramBuilder, Root, count_node, least_large
+from fastml.tree.growth._histogram import Sample, with_ones
+from fastml.tree.growth._nodes import Piece, join_pieces
+from fastml.tree.growth._statistic import Statistic, row_sums
+from fastml.tree.growth._threads import grow_piece
+from fastml.tree.table._block import Targets
+from fastml.tree.table._storage import Bits
+
+
+@kernel
+def _list_drawn(counts: Array, values: Floats, centre: float, rows: Array) -> tuple[int, float]:
+    """Returns their number, and the sum of their targets' distances from the centre."""
+    n_drawn, distance = 0, 0.0
+    for row in range(len(counts)):
+        rows[np.uint64(n_drawn)] = row
+        n_drawn += counts[row] != 0
+    for row in range(len(values)):
+        distance += counts[row] * abs(values[row] - centre)
+    return n_drawn, distance
+
+
+@kernel
+def _fill_addends(targets: Targets, statistic: Statistic, addends: Counts) -> None:
+    for row in range(len(targets.weights)):
+        _, addends[2 * row], addends[2 * row + 1] = row_sums(targets, statistic, row)
+
+
+def _as_tree(piece: Piece, statistic: Statistic, shrinkage: float) -> Tree:
+    is_narrow = statistic.n_classes and piece.nodes.sums[0].sum() < 2**31
+    splits, sums = join_pieces(piece, statistic.width, np.int32 if is_narrow else np.int64)
+    return Tree(splits, sums, statistic, shrinkage)
+
+
+class _GeneralGrower:
+    """`grow` takes one thread's space, which `blank` makes, and the numbers of `at_once` trees."""
+
+    at_once = 1
+
+    def __init__(self, bag: Bag) -> None:
+        (bins, targets), bagging = bag.block, bag.bagging
+        self._bag, self._urn, self._bagging = bag, bag.urn, bagging
+        self._whole = with_ones(Sample(bins, bagging.columns, targets, bagging.statistic))
+        self._large = least_large(self._whole, bagging.rules)
+
+    def blank(self) -> tuple[HistogramBuilder, Rows]:
+        n_rows = self._bag.block.n_rows
+        room = Rows(*np.empty((2, n_rows + 1), np.uint32))
+        return HistogramBuilder(self._whole, self._bagging.rules, n_rows, self._large), room
+
+    def _sample(self, tree: int, room: Array) -> tuple[Sample, Array]:
+        """What a tree learns from, and its rows, which are put in `room`."""
+        whole, n_draws = self._whole, self._bagging.n_draws
+        if not n_draws:
+            room[: len(self._urn.rows)] = self._urn.rows
+            return whole, room[: len(self._urn.rows)]
+        counts, targets, statistic = self._bag.counts(tree), whole.targets, whole.statistic
+        n_rows, distance = _list_drawn(counts, targets.values, statistic.centre, room)
+        if not statistic.n_classes:
+            statistic = Statistic.of_targets(
+                1.0, statistic.centre, distance / n_draws, n_draws, n_draws
+            )
+        if statistic.n_lanes > 2 or isinstance(whole.bins, Bits):
+            targets = targets._replace(weights=frozen(counts.astype(np.int64)))
+            return whole._replace(targets=targets, statistic=statistic), room[:n_rows]
+        addends = np.empty(2 * len(counts), np.int64)
+        _fill_addends(targets._replace(weights=counts), statistic, addends)
+        return whole._replace(addends=addends, statistic=statistic), room[:n_rows]
+
+    def grow(self, space: tuple[HistogramBuilder, Rows], numbers: Sequence[int]) -> list[Tree]:
+        (builder, room), (number,) = space, numbers
+        sample, rows = self._sample(number, room.numbers)
+        entry = 0, 0, 0, len(rows), self._bagging.seed_of(number)
+        root = Root(entry, *count_node(sample, rows, len(rows) >= self._large))
+        piece = grow_piece(builder.start(sample, room, root), Piece())
+        return [_as_tree(piece, sample.statistic, self._bagging.shrinkage)]
+
+
+class _BitGrower:
+    """The same, for classes on bits."""
+
+    def __init__(self, bag: Bag) -> None:
+        block, bagging, self._bag = bag.block, bag.bagging, bag
+        n_classes, weights = bagging.statistic.n_classes, block.targets.weights
+        self._table = SortedBits.of(block, bag.urn.rows, bagging.columns, n_classes)
+        self._n_small = trees_a_call(self._table, block.n_rows, bagging.n_draws)
+        self._weights = weights if len(weights) else np.ones(block.n_rows, COUNT)
+        self.at_once = self._n_small or 1
+
+    def blank(self) -> Builder:
+        """Users' weights always get wide sums, so that the kernels are compiled for two kinds."""
+        block, bagging = self._bag.block, self._bag.bagging
+        is_plain = bagging.n_draws or not len(block.targets.weights)
+        is_narrow = is_plain and (bagging.n_draws or block.n_rows) < 2**31
+        return Builder(self._table, bagging.rules, np.int32 if is_narrow else np.int64)
+
+    def grow(self, builder: Builder, numbers: Sequence[int]) -> list[Tree]:
+        bag, bagging = self._bag, self._bag.bagging
+        seeds = [*map(bagging.seed_of, numbers)]
+        if self._n_small:
+            grown = grow_small_trees(builder, bag.urn, bag.block.n_rows, bagging.n_draws, seeds)
+            return [Tree(*tree, bagging.statistic, bagging.shrinkage) for tree in grown]
+        nodes = builder.grow(bag.counts(numbers[0]) if bagging.n_draws else self._weights, seeds[0])
+        return [_as_tree(Piece.of(nodes), bagging.statistic, bagging.shrinkage)]
+
+
+def grow_trees(
+    bag: Bag, numbers: Sequence[int], on_tree: Callable[[], None] = lambda: None
+) -> list[Tree]:
+    """Each thread keeps its space from one tree to the next."""
+    on_bits = isinstance(bag.block.bins, Bits) and bag.bagging.statistic.n_classes
+    grower = _BitGrower(bag) if on_bits else _GeneralGrower(bag)
+    idle: list[Any] = []
+
+    def grow(some: slice) -> list[Tree]:
+        try:
+            space = idle.pop()
+        except IndexError:
+            space = grower.blank()
+        trees = grower.grow(space, numbers[some])
+        idle.append(space)
+        for _ in trees:
+            on_tree()
+        return trees
+
+    groups = parallel_map(grow, slices(len(numbers), grower.at_once))
+    return [tree for group in groups for tree in group]
