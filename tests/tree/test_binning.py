@@ -21,6 +21,8 @@ def awkward_values(rng, n_rows):
             rng.zipf(1.3, n_rows),
             np.where(rng.random(n_rows) < 0.3, np.nan, rng.normal(size=n_rows).round(1)),
             rng.choice([-1.7e308, -0.0, 0, 5e-324, 1.7e308], n_rows),
+            rng.lognormal(0, 3, n_rows) - 5,
+            rng.lognormal(0, 150, n_rows),
         ]
     )
 
@@ -61,7 +63,7 @@ def test_bins_count_the_thresholds_below(seed, limit):
             [X[:, column], limits, *(np.nextafter(limits, end) for end in (-np.inf, np.inf))]
         )
         expected = np.where(cells == cells, 1 + (cells[:, None] > limits).sum(axis=1), 0)
-        rows = np.tile(cells, (6, 1)).T
+        rows = np.tile(cells, (X.shape[1], 1)).T
         assert_array_equal(binner.bin(read_table(rows)).cells[:, column], expected)
         entries = binner.bin(read_table(sparse.csr_array(rows)))
         assert_array_equal(entries.bins[entries.columns == column], expected[cells != 0])

@@ -1,7 +1,11 @@
 """Turn a table into bins, by a layout's thresholds and levels.
 
-A value first finds its cell of a fine, even grid over the column's thresholds. Most cells hold at
-most one threshold, so one comparison gives the bin. The rest leave a short search.
+A value first finds its cell of a fine grid over the column's thresholds. Most cells hold at most
+one threshold, so one comparison gives the bin. The rest leave a short search.
+
+The grid is even in the leading bits of `value - low + bend`. Those rise in step with a value below
+`bend`, and with its logarithm above, so a column with a long tail gets a small bend: the one
+that puts its middle threshold in the middle of the grid.
 """
 
 import functools
@@ -16,6 +20,7 @@ from fastml.data._table import Table, as_strided, copy_strided, fetch_share
 from fastml.runtime._jit import Array, Codes, Counts, Floats, frozen, kernel, step
 from fastml.runtime._limits import check_memory
 from fastml.runtime._threads import parallel_map, slices
+from fastml.runtime._vectors import bits_of
 from fastml.tree.table._layout import Layout
 from fastml.tree.table._storage import (
     LEVELS,
@@ -33,6 +38,10 @@ _CELLS_A_THRESHOLD = 6
 _CHUNK_BYTES = 2**23
 
 
+def _steps(distances: Floats, bend: Floats) -> Counts:
+    return ((np.fmax(distances, 0) + bend).view(np.int64) >> 32) - (bend.view(np.int64) >> 32)
+
+
 class _Grids(NamedTuple):
     """By number column. `padded` has its thresholds, and then as many infinities and one more.
 
@@ -42,6 +51,7 @@ class _Grids(NamedTuple):
 
     column: Counts
     low: Floats
+    bend: Floats
     scale: Floats
     first_cell: Counts
     first: Counts
@@ -60,22 +70,29 @@ class _Grids(NamedTuple):
         n_cells = 3 + counts * _CELLS_A_THRESHOLD
         first_cell, low = np.append(0, np.cumsum(n_cells)), np.where(counts, padded[first], 0)
         with np.errstate(all="ignore"):
-            scale = (n_cells - 1) / (padded[first + counts - 1] - low)
-            scale[~np.isfinite(scale)] = 0
-            cells = np.fmin(np.fmax((values - low[owner]) * scale[owner], 0), n_cells[owner] - 1)
+            middle, span = padded[first + counts // 2] - low, padded[first + counts - 1] - low
+            centring = middle * (middle / np.fmax(span - 2 * middle, 0))
+            bend = np.fmax(np.fmin(span, centring), np.finfo(float).tiny)
+            scale = (n_cells - 1) / np.maximum(1, _steps(span, bend))
+            cells = _steps(values - low[owner], bend[owner]) * scale[owner]
+        cells = np.minimum(cells, n_cells[owner] - 1)
         crowds = np.bincount(cells.astype(np.int64) + first_cell[owner], minlength=first_cell[-1])
         below = (
             2 * (np.cumsum(crowds) - crowds - np.repeat(before, n_cells)) + (crowds > 1)
         ).astype(np.int32)
         most = np.maximum.reduceat(crowds, first_cell[:-1]) if len(counts) else counts
         reach = (1 << np.frexp(most)[1].astype(np.int64)) >> 1
-        return cls(*map(frozen, (columns, low, scale, first_cell, first, reach, below, padded)))
+        return cls(
+            *map(frozen, (columns, low, bend, scale, first_cell, first, reach, below, padded))
+        )
 
 
 @step
-def _cell_of(below: Codes, low: float, scale: float, value: float) -> np.int32:
-    cell, last = (value - low) * scale, len(below) - 1.0
-    cell = cell if cell > 0 else 0.0
+def _cell_of(below: Codes, grid: tuple[float, float, float], value: float) -> np.int32:
+    (low, bend, scale), half = grid, np.uint64(32)
+    distance = value - low if value > low else 0.0
+    steps = np.int32((bits_of(distance + bend) >> half) - (bits_of(bend) >> half))
+    cell, last = steps * scale, len(below) - 1.0
     return np.int32(cell if cell < last else last)
 
 
@@ -107,12 +124,11 @@ def _bin_dense(
             copy_strided(values[start * steps[0] + place * steps[1] :], steps[0], own)
             column = np.uint64(grids.column[place])
             below = grids.below[grids.first_cell[place] : grids.first_cell[place + 1]]
-            low = grids.low[place]
-            scale = grids.scale[place]
+            grid = grids.low[place], grids.bend[place], grids.scale[place]
             limits = grids.padded[grids.first[place] :]
             n_odd, crowded = 0, np.int64(0)
             for row in range(len(own)):
-                in_grid[row] = _cell_of(below, low, scale, own[row])
+                in_grid[row] = _cell_of(below, grid, own[row])
                 n_odd += not abs(own[row]) < np.inf
             for row in range(len(own)):
                 entry = np.int64(np.uint32(below[np.uint32(in_grid[row])]))
@@ -131,7 +147,8 @@ def _bin_entries(places: Codes, values: Floats, grids: _Grids, bins: Codes) -> N
     for entry in range(len(values)):
         place, value = np.int64(places[entry]), values[entry]
         below = grids.below[grids.first_cell[place] : grids.first_cell[place + 1]]
-        found = np.int64(below[_cell_of(below, grids.low[place], grids.scale[place], value)]) >> 1
+        grid = grids.low[place], grids.bend[place], grids.scale[place]
+        found = np.int64(below[_cell_of(below, grid, value)]) >> 1
         bins[entry] = _search(grids, place, found, value)
 
 
