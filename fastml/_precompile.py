@@ -68,6 +68,7 @@ def _trees_on_bytes() -> None:
     _use_trees(X := _table())
     labels, large = np.arange(200) % 3, np.random.default_rng(0).random((20_000, 1))
     fastml.fit_batches(fastml.TreeRegressor(max_depth=2), [(large, large[:, 0])] * 2)
+    fastml.ForestRegressor(1, max_depth=1).fit(large, large[:, 0])
     fastml.TreeRegressor(max_depth=0).fit(_table(200_000), np.zeros(200_000))
     fastml.tune_beta(
         voting := fastml.OneVsRestTreeClassifier(resolver="probability"), X, labels, cv=2

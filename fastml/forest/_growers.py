@@ -21,6 +21,8 @@ from fastml.tree.growth._threads import grow_piece
 from fastml.tree.table._block import Targets
 from fastml.tree.table._storage import Bits
 
+_FEW_ROWS = 4096  # They stay in the cache, so addends would not repay a call.
+
 
 @kernel
 def _list_drawn(counts: Array, values: Floats, centre: float, rows: Array) -> tuple[int, float]:
@@ -74,7 +76,7 @@ class _GeneralGrower:
             statistic = Statistic.of_targets(
                 1.0, statistic.centre, distance / n_draws, n_draws, n_draws
             )
-        if statistic.n_lanes > 2 or isinstance(whole.bins, Bits):
+        if statistic.n_lanes > 2 or isinstance(whole.bins, Bits) or len(counts) <= _FEW_ROWS:
             targets = targets._replace(weights=frozen(counts.astype(np.int64)))
             return whole._replace(targets=targets, statistic=statistic), room[:n_rows]
         addends = np.empty(2 * len(counts), np.int64)

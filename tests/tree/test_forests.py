@@ -4,6 +4,7 @@ import random
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.metrics import r2_score
@@ -308,6 +309,17 @@ def test_a_row_may_be_drawn_any_number_of_times(n_draws):
         assert one.counts[0].sum() == n_draws
         assert_array_equal(one.column, other.column)
         assert_array_equal(one.counts, other.counts)
+
+
+@pytest.mark.parametrize("kind", [ForestClassifier, ForestRegressor])
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("weights", [None, np.arange(1500) % 4 / 3])
+def test_addends_change_no_tree(kind, layout, weights, monkeypatch):
+    X, y = numbers(0, 1500, 8)
+    y = y > np.median(y) if kind is ForestClassifier else np.maximum(0.1, y.round(1)) + 1e6
+    plain = kind(3, max_features=6).fit(layout(X), y, weights)
+    monkeypatch.setattr("fastml.forest._growers._FEW_ROWS", 0)
+    assert_same_trees(clone(plain).fit(layout(X), y, weights), plain)
 
 
 def test_thin_bits_give_the_forest_of_bytes():

@@ -36,7 +36,7 @@ from fastml.tree.table._storage import LEVELS, ORDERED, Columns
 
 MOST_SIZE = 2**12 - 1  # In counts. A weight has the low bits of a row's integer.
 _UNIT = MOST_SIZE + 1
-_LEAST_ROWS, _LEAST_COLUMNS = 8, 3  # Of fewer, too few are ruled out.
+_LEAST_ROWS, _LEAST_COLUMNS = 9, 5  # Of fewer, too few are ruled out.
 _LANES, _BINS = 16, 256
 _RELATIVE_ERROR = 2.0**-12  # Far above that of float32, and any run of relative ties.
 
