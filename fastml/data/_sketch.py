@@ -216,13 +216,8 @@ def _sift_columns(
     start = _head_start(block, size) * hasty
     width, length = block.shape[1], _set_length(size)
     counters = np.zeros(width, np.int64), start.copy(), np.zeros(width)
-    scratch = (
-        np.empty((length, 2)),
-        np.empty(width, np.uint64),
-        np.zeros(_RUN),
-        np.empty(_RUN, "u1"),
-    )
-    sets = _Sets(np.zeros((width, length, 2)), *counters, *scratch)
+    marks = np.empty(width, np.uint64), np.zeros(_RUN), np.empty(_RUN, np.uint8)
+    sets = _Sets(np.zeros((width, length, 2)), *counters, np.empty((length, 2)), *marks)
     for rows in slices(len(block), _CHUNK_CELLS // width):
         checkpoint()
         own = _NO_WEIGHTS if weights is None else frozen(weights[rows])

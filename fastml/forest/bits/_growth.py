@@ -49,6 +49,7 @@ class Builder:
         self.scratch = Scratch(Deck.of(table.columns), Scan.blank(n_words, n_classes), sides)
         capacity = min(2 * n_rows + 1, 3 + _FIRST_SUMS // n_classes)
         self.nodes = blank_nodes(capacity, np.zeros(n_classes, kind), 0)
+        self._budget = 1 + _BUDGET_WORDS // ((4 + n_words) * (1 + n_classes // 8))
         self._numbers = np.empty((2, n_rows), np.uint32)
 
     def blank_rows(self, weights: Array) -> Rows:
@@ -61,10 +62,9 @@ class Builder:
         """`weights` is in the order of the rows before they were sorted."""
         rows, n_nodes = self.blank_rows(weights), 1
         top = plant(rows, self.rules, self.nodes, self.stack, (weights, self.table.order, seed))
-        budget = 1 + _BUDGET_WORDS // (4 + rows.words.shape[1])
         while top >= 0:
             checkpoint()
             self.nodes = with_room(self.nodes, n_nodes, 2)
             state = self.nodes, self.stack, self.scratch
-            top, n_nodes = grow_nodes(rows, self.rules, *state, (top, n_nodes, budget))
+            top, n_nodes = grow_nodes(rows, self.rules, *state, (top, n_nodes, self._budget))
         return first_nodes(self.nodes, n_nodes)

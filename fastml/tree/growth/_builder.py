@@ -64,10 +64,8 @@ def _is_pure(sample: Sample, criterion: Criterion, rows: Array) -> bool:
     if not len(values) or not len(rows):
         return False
     if len(sample.addends):  # They are in the cache, and mostly settle it.
-        (_, weight, amount), (_, other_weight, other) = (
-            addends_of(sample, rows[0]),
-            addends_of(sample, rows[-1]),
-        )
+        _, weight, amount = addends_of(sample, rows[0])
+        _, other_weight, other = addends_of(sample, rows[-1])
         if abs(amount / weight - other / other_weight) > 16 * criterion.tie:
             return False
     first = values[rows[0]]

@@ -84,11 +84,8 @@ def least_large(sample: Sample, rules: Rules) -> int:
         saving = direct - 0.4 * entries  # A row is in the smaller child less than half of the time.
         return max(16, min(most, int(overhead / saving) if saving > 0 else most))
 
-    if (
-        sample.statistic.n_classes
-        or len(sample.targets.weights)
-        or not isinstance(sample.bins, Dense)
-    ):
+    is_plain_regression = not (sample.statistic.n_classes or len(sample.targets.weights))
+    if not (is_plain_regression and isinstance(sample.bins, Dense)):
         return break_even(direct, most)
     screened = 8 + direct * (1 - 0.7 * can_screen(sample.columns).mean())
     return max(break_even(direct, most), break_even(screened, MOST_SIZE // 2))
@@ -148,10 +145,8 @@ class HistogramBuilder:
         splitter = Splitter.blank(columns, n_lanes, n_words)
         scoring = N_LOG_N, np.zeros(len(splitter.listing.bins) + 64)
         self._scratch = Scratch(counter, splitter, scoring, deck)
-        self._rules, self._budget = (
-            rules,
-            _BUDGET_CELLS // (4 + (rules.n_drawn or int(_entries_a_row(sample)))) + 1,
-        )
+        row_cost = (4 + (rules.n_drawn or int(_entries_a_row(sample)))) * n_lanes // 2
+        self._rules, self._budget = rules, _BUDGET_CELLS // row_cost + 1
         capacity = min(2 * n_rows + 3, 4097, 3 + _FIRST_SUMS // n_lanes)
         self.nodes = blank_nodes(capacity, np.zeros(n_lanes, np.int64), n_words)
 
@@ -166,9 +161,8 @@ class HistogramBuilder:
     def advance(self, bottom: int, top: int, n_nodes: int, pace: Counts) -> tuple[int, int]:
         self.nodes = with_room(self.nodes, n_nodes, 2)
         state = self._rows, self.nodes, self._stack, self._scratch
-        return grow_nodes(
-            self._sample, self._rules, *state, (bottom, top, n_nodes, self._budget, pace)
-        )
+        progress = bottom, top, n_nodes, self._budget, pace
+        return grow_nodes(self._sample, self._rules, *state, progress)
 
     def give_away(self, height: int) -> tuple[int, Root]:
         entry, histograms = self._stack.entries[height], self._stack.histograms

@@ -13,7 +13,7 @@ from fastml.runtime._jit import Array, Counts
 from fastml.runtime._threads import Job, checkpoint
 from fastml.tree.growth._nodes import Nodes, Piece, first_nodes
 
-_HURRY = 64
+_HURRY = 64  # How much sooner a kernel returns while some thread is idle.
 
 
 class Builder(Protocol):
@@ -22,7 +22,7 @@ class Builder(Protocol):
     nodes: Nodes
 
     def advance(self, bottom: int, top: int, n_nodes: int, pace: Counts) -> tuple[int, int]:
-        """Grow for a moment, which passes `pace[0]` times as fast while another thread sets that.
+        """Grow until a budget of work is spent, at `pace[0]`, which other threads may change.
 
         Returns the stack's new top and the number of nodes.
         """
@@ -37,9 +37,11 @@ class _Task(NamedTuple):
 
 
 class _Team(Job[_Task]):
+    """Its kernels all read one `pace`. A stale value only moves the moment at which they return."""
+
     def __init__(self, whole: _Task) -> None:
         super().__init__([whole])
-        self.pace = np.array([_HURRY])
+        self.pace = np.ones(1, np.int64)
 
 
 def grow_piece(builder: Builder, piece: Piece, job: _Team | None = None) -> Piece:

@@ -46,7 +46,7 @@ class _BitBuilder:
         stack.node[0], stack.depth[0], stack.spans[0], stack.tables[0] = 0, root.depth, spans, table
         self._fixed = rows, *setting
         self._scratch = Scan.blank(rows.n_words, len(spans)), usable, np.empty((2, RUN), np.int64)
-        self._budget = max(1, _BUDGET_WORDS // (rows.n_words + 1))
+        self._budget = max(1, _BUDGET_WORDS // ((rows.n_words + 1) * (1 + len(spans) // 8)))
         self.nodes = blank_nodes(min(2 * n_rows + 1, 2049), totals, 0)
 
     def advance(self, bottom: int, top: int, n_nodes: int, pace: Counts) -> tuple[int, int]:
