@@ -12,10 +12,10 @@ import numpy as np
 from fastml.data._hashing import mix
 from fastml.forest.bits._rows import Rows, bring_forward, count_span
 from fastml.runtime._jit import Array, Counts, kernel, step
-from fastml.runtime._vectors import flat, splat, store
 from fastml.tree.growth._deck import Deck, draw, first_state, put_back
-from fastml.tree.growth._nodes import ABOVE, ABOVE_OR_GAP, LEAF, Nodes, Split, add_children
+from fastml.tree.growth._nodes import LEAF, Nodes
 from fastml.tree.growth._rules import Rules, is_open
+from fastml.tree.growth.bits._builder import record_split
 from fastml.tree.growth.bits._gain import Node, Scan, choose_among
 
 NODE, DEPTH, SEED, N_SPANS = range(4)
@@ -70,6 +70,7 @@ def plant(
 
 @step
 def _can_split(node: Node, column: int, min_leaf: int) -> bool:
+    """Quicker than costing the column, and on thin bits most columns cannot."""
     size = ones = 0
     for label in node.labels:
         size += node.totals[np.uint64(label)]
@@ -95,27 +96,6 @@ def _choose(node: Node, rules: Rules, seed: np.uint64, scratch: Scratch) -> int:
             count = int(_can_split(node, scan.attributes[0], rules.min_leaf))
     put_back(deck, tried if rules.n_drawn else 0)
     return best
-
-
-@step
-def _record(
-    nodes: Nodes, rules: Rules, node: Node, place: tuple[int, int, int], column: int
-) -> tuple[bool, bool]:
-    """`place` is the node, its "no" child and their depth. Returns whether each child may split."""
-    (parent, no, depth), n_classes = place, len(node.totals)
-    sums = flat(nodes.sums)[np.uint64(no * n_classes) :]
-    for at in range(n_classes):
-        store(sums, 2 * at, splat(sums.dtype.type(0), 2))
-    no_size = yes_size = no_most = yes_most = 0
-    for label in node.labels:
-        ones = node.table[np.uint64(label), np.uint64(column)]
-        zeros = node.totals[np.uint64(label)] - ones
-        sums[np.uint64(label)], sums[np.uint64(n_classes + label)] = zeros, ones
-        no_size, no_most = no_size + zeros, max(no_most, zeros)
-        yes_size, yes_most = yes_size + ones, max(yes_most, ones)
-    form = ABOVE_OR_GAP if rules.tries_gaps and yes_size > no_size else ABOVE
-    add_children(nodes, parent, Split(column, form, np.int64(1)), no)
-    return is_open(rules, no_size, no_most, depth), is_open(rules, yes_size, yes_most, depth)
 
 
 @step
@@ -173,7 +153,7 @@ def grow_nodes(
         if column == LEAF:
             continue
         no, n_nodes = n_nodes, n_nodes + 2
-        may_split = _record(nodes, rules, node, (parent, no, depth), column)
+        may_split = record_split(nodes, rules, node, (parent, no, depth), column)
         if not (may_split[0] or may_split[1]):
             continue
         n_no, n_yes = _partition(rows, node, spans, column, sides)

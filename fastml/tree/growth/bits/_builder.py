@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml.runtime._jit import Counts, Words, kernel, step
-from fastml.runtime._vectors import load, store, subtract
+from fastml.runtime._vectors import flat, load, splat, store, subtract
 from fastml.tree.growth._nodes import ABOVE, ABOVE_OR_GAP, LEAF, Nodes, Split, add_children
-from fastml.tree.growth._rules import Rules, may_split
+from fastml.tree.growth._rules import Rules, is_open, may_split
 from fastml.tree.growth._statistic import Statistic
 from fastml.tree.growth.bits._counting import Rows, count_span, find_candidates, is_weighted
-from fastml.tree.growth.bits._gain import Scan, choose_split
+from fastml.tree.growth.bits._gain import Node, Scan, choose_split, with_labels
 from fastml.tree.growth.bits._partition import count_set, partition
 
 _FEW_ROWS = 96  # Up to here, reading the rows for candidates is cheaper than scanning them all.
@@ -38,18 +38,24 @@ def _count_rows(spans: Counts) -> int:
 
 
 @step
-def _record_split(
-    nodes: Nodes, node: int, ones: Counts, attribute: int, no: int, rules: Rules
-) -> None:
-    """`ones` has the attribute's count in each class that is in the node."""
-    balance = 0
-    for label in range(len(ones)):
-        total = nodes.sums[node, label]
-        yes = ones[label] if total else 0
-        nodes.sums[no, label], nodes.sums[no + 1, label] = total - yes, yes
-        balance += yes - (total - yes)
-    form = ABOVE_OR_GAP if rules.tries_gaps and balance > 0 else ABOVE
-    add_children(nodes, node, Split(attribute, form, np.int64(1)), no)
+def record_split(
+    nodes: Nodes, rules: Rules, node: Node, place: tuple[int, int, int], column: int
+) -> tuple[bool, bool]:
+    """`place` is the node, its "no" child and their depth. Returns whether each child may split."""
+    (parent, no, depth), n_classes = place, len(node.totals)
+    sums = flat(nodes.sums)[np.uint64(no * n_classes) :]
+    for at in range(n_classes):
+        store(sums, 2 * at, splat(sums.dtype.type(0), 2))
+    no_size = yes_size = no_most = yes_most = 0
+    for label in node.labels:
+        ones = node.table[np.uint64(label), np.uint64(column)]
+        zeros = node.totals[np.uint64(label)] - ones
+        sums[np.uint64(label)], sums[np.uint64(n_classes + label)] = zeros, ones
+        no_size, no_most = no_size + zeros, max(no_most, zeros)
+        yes_size, yes_most = yes_size + ones, max(yes_most, ones)
+    form = ABOVE_OR_GAP if rules.tries_gaps and yes_size > no_size else ABOVE
+    add_children(nodes, parent, Split(column, form, np.int64(1)), no)
+    return is_open(rules, no_size, no_most, depth), is_open(rules, yes_size, yes_most, depth)
 
 
 @step
@@ -112,25 +118,22 @@ def grow_nodes(
         else:
             for word in range(rows.n_words):
                 scan.candidates[word] = usable[word]
-        attribute = choose_split(table, nodes.sums[node], rules, scan)
+        counted = with_labels(table, nodes.sums[node], scan)
+        attribute = choose_split(counted, rules, scan)
         if attribute == LEAF:
             top -= 1
             continue
         no, n_nodes = n_nodes, n_nodes + 2
-        _record_split(nodes, node, table[:, attribute], attribute, no, rules)
-        is_open = (
-            may_split(statistic, rules, nodes.sums[no], depth),
-            may_split(statistic, rules, nodes.sums[no + 1], depth),
-        )
-        if not is_open[0] and not is_open[1]:
+        are_open = record_split(nodes, rules, counted, (node, no, depth), attribute)
+        if not are_open[0] and not are_open[1]:
             top -= 1
             continue
         small = _split_rows(rows, stack, top, attribute, strays)
-        small_spans, keep_large = stack.spans[top + 1], is_open[1 - small]
+        small_spans, keep_large = stack.spans[top + 1], are_open[1 - small]
         stack.node[top], stack.depth[top] = no + 1 - small, depth
         slot = top + keep_large
         _count_smaller(rows, small_spans, stack.tables[slot], table, keep_large)
-        if is_open[small]:
+        if are_open[small]:
             top = slot
             stack.node[top], stack.depth[top] = no + small, depth
             for label in range(len(small_spans)):

@@ -54,7 +54,7 @@ class Node(NamedTuple):
 
 
 @step
-def _with_labels(table: Counts, totals: Counts, scan: Scan) -> Node:
+def with_labels(table: Counts, totals: Counts, scan: Scan) -> Node:
     count = 0
     for label in range(len(totals)):
         scan.labels[np.uint64(count)] = label
@@ -169,14 +169,14 @@ def choose_among(node: Node, count: int, rules: Rules, scan: Scan) -> tuple[int,
 
 
 @step
-def choose_split(table: Counts, totals: Counts, rules: Rules, scan: Scan) -> int:
+def choose_split(node: Node, rules: Rules, scan: Scan) -> int:
     """Among the marked candidates."""
-    return choose_among(_with_labels(table, totals, scan), _list_candidates(scan), rules, scan)[0]
+    return choose_among(node, _list_candidates(scan), rules, scan)[0]
 
 
 @kernel
 def scan_gains(table: Counts, totals: Counts, scan: Scan, gains: Floats) -> None:
-    node, count = _with_labels(table, totals, scan), _list_candidates(scan)
+    node, count = with_labels(table, totals, scan), _list_candidates(scan)
     size, node_cost, _ = _scan_costs(node, count, np.int64(0), scan)
     for attribute in range(len(gains)):
         gains[attribute] = max(0.0, (node_cost - scan.costs[attribute]) / size)
