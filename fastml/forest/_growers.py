@@ -100,7 +100,8 @@ class _BitGrower:
         n_classes, weights = bagging.statistic.n_classes, block.targets.weights
         self._table = SortedBits.of(block, bag.urn.rows, bagging.columns, n_classes)
         self._n_small = trees_a_call(self._table, block.n_rows, bagging.n_draws)
-        self._weights = weights if len(weights) else np.ones(block.n_rows, COUNT)
+        needs_ones = not (len(weights) or bagging.n_draws)
+        self._weights = np.ones(block.n_rows, COUNT) if needs_ones else weights
         self.at_once = self._n_small or 1
 
     def blank(self) -> Builder:
