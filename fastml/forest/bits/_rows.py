@@ -9,9 +9,9 @@ import numpy as np
 
 from fastml.runtime._jit import Array, Counts, Words, step
 from fastml.runtime._vectors import add, flat, load, prefetch, splat, spread, store, subtract, widen
+from fastml.tree.growth._histogram import NEAR
 
 _BYTE_LIMIT = 255
-_NEAR = 1024  # So few rows are in the cache already.
 _FAR = 32  # Rows between asking for one and using it.
 _ONE = np.uint64(1)
 
@@ -33,7 +33,7 @@ def bring_forward(rows: Rows, start: int, stop: int, column: int, side: np.uint6
     """
     own, places, width = rows.numbers[start:stop], rows.places, np.uint64(rows.words.shape[1])
     words, bit = flat(rows.words)[np.uint64(column >> 6) :], np.uint64(column & 63)
-    count, flip, later = np.uint64(0), side ^ _ONE, own[_FAR if len(own) > _NEAR else len(own) :]
+    count, flip, later = np.uint64(0), side ^ _ONE, own[_FAR if len(own) > NEAR else len(own) :]
     for at in range(len(later)):
         prefetch(words, np.int64(later[at] * width))
         row, places[count] = own[at], at

@@ -105,13 +105,14 @@ def _open_dense(counter: DenseCounter, sample: Sample, rules: Rules, node: Node)
             store(addends, 4 * at, load(sample.addends, 2 * np.int64(rows[at]), 2))
             addends[at, 3] = rows[at] * cells.shape[1]
             prefetch(cells, addends[at, 3])
-    for at in range(0 if len(sample.addends) else len(rows)):
-        if len(rows) > NEAR:
-            fetch_addends(sample, rows[np.uint64(min(at + AHEAD, len(rows) - 1))])
-        own = addends[at]
-        lane, first, second = addends_of(sample, rows[at])
-        own[0], own[1], own[2], own[3] = first, second, lane, rows[at] * cells.shape[1]
-        prefetch(cells, own[3])
+    else:
+        for at in range(len(rows)):
+            if len(rows) > NEAR:
+                fetch_addends(sample, rows[np.uint64(min(at + AHEAD, len(rows) - 1))])
+            own = addends[at]
+            lane, first, second = addends_of(sample, rows[at])
+            own[0], own[1], own[2], own[3] = first, second, lane, rows[at] * cells.shape[1]
+            prefetch(cells, own[3])
     rule_out(counter.screen, sample, rules, criterion, counter.addends[: len(rows)], tried)
 
 
