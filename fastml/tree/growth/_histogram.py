@@ -126,7 +126,7 @@ def _sum_weights(sample: Sample, run: Array, word: int, sign: int) -> Any:
 
 @step
 def _add_words(sample: Sample, rows: Array, sign: int, n_words: int, histogram: Counts) -> None:
-    """For regression, the sums of a word's 64 columns stay in registers over a run of rows."""
+    """The sums of a word's 64 columns stay in registers over a run of rows."""
     words = sample.bins.words
     for start in range(0, len(rows), _BYTE_LIMIT):
         run = rows[start : start + _BYTE_LIMIT]
@@ -143,25 +143,26 @@ def _add_words(sample: Sample, rows: Array, sign: int, n_words: int, histogram: 
 
 
 def _add_bits(bins: Bits, sample: Sample, rows: Array, sign: int, histogram: Counts) -> None:
-    n_lanes, width = np.uint64(len(histogram) // sample.columns.slots[-1]), bins.words.shape[1]
+    """For regression, which has two lanes. Classes on bits are counted by their own builders."""
+    n_lanes, width = np.uint64(2), bins.words.shape[1]
     (starts, columns), n_done = sample.ones, 0
-    if not (sample.statistic.n_classes or len(starts)):
+    if not len(starts):
         n_done = len(histogram) // 128
         _add_words(sample, rows, sign, n_done, histogram)
     for at in range(len(rows) if n_done < width else 0):
         ahead = np.int64(rows[np.uint64(min(at + AHEAD, len(rows) - 1))])
         fetch_addends(sample, ahead)
-        lane, first, second = addends_of(sample, rows[at])
+        _, first, second = addends_of(sample, rows[at])
         words, first, second = bins.words[rows[at]], sign * first, sign * second
         if len(starts):
             for entry in range(starts[ahead], starts[ahead + 1] + 15, 16):
                 prefetch(columns, entry)
             for column in columns[starts[rows[at]] : starts[rows[at] + 1]]:
-                add_pair(histogram, np.uint32(column) * n_lanes + lane, first, second)
+                add_pair(histogram, np.uint32(column) * n_lanes, first, second)
             continue
         prefetch(bins.words, ahead * width)
         for word in range(n_done, width):
-            bits, origin = words[word], np.uint64(64 * word) * n_lanes + lane
+            bits, origin = words[word], np.uint64(64 * word) * n_lanes
             while bits:
                 add_pair(histogram, origin + np.uint64(lowest_bit(bits)) * n_lanes, first, second)
                 bits &= bits - np.uint64(1)
