@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import fastml
 from fastml.io.data_files._dialect import Dialect
-from fastml.portable.sql._dialects import DIALECTS
+from fastml.portable.sql._export import DIALECTS
 from fastml.selection import _beta_search, _measures
 from fastml.selection._pruning_curve import RULES
 from fastml.tree._recipe import CATEGORY_SPLITS, GAP_SIDES, MOST_THRESHOLDS

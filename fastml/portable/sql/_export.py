@@ -16,17 +16,21 @@ from fastml.portable._description import (
     describe,
     refuse_hashed_ties,
 )
-from fastml.portable.sql._dialects import DIALECTS, Dialect
+from fastml.portable.sql._dialects import Dialect
+from fastml.portable.sql._duckdb import DuckDB
 from fastml.portable.sql._expressions import (
-    Inputs,
     grid_expression,
     line_expression,
     tree_expressions,
 )
+from fastml.portable.sql._inputs import Inputs
+from fastml.portable.sql._postgres import PostgreSQL
 from fastml.portable.sql._query import Query, case, lines
+from fastml.portable.sql._sqlite import SQLite
 from fastml.runtime._limits import check_count
 from fastml.runtime._threads import slices
 
+DIALECTS = {"duckdb": DuckDB(), "sqlite": SQLite(), "postgres": PostgreSQL()}
 _ADDENDS_A_STAGE = 200  # Engines refuse an expression that is 1000 deep.
 _LEAVES_BY_LOOKUP = 256
 _LARGEST_EXPONENT = 300  # PostgreSQL's floats raise an error where others become 0.
