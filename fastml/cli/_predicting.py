@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import fastml
+from fastml.data._cells import as_list
 from fastml.data._table import Table
 from fastml.portable._explain import explanation_columns
 from fastml.runtime._jit import Array
@@ -24,7 +25,7 @@ class Outputs:
             if not hasattr(model, "predict_proba"):
                 remedy = "; train it with --resolver probability" * hasattr(model, "resolver")
                 raise ValueError(f"this {type(model).__name__} gives no probabilities{remedy}")
-            self.names += [f"probability_{label}" for label in model.classes_.tolist()]
+            self.names += [f"probability_{label}" for label in as_list(model.classes_)]
         if args.explain:
             self.names += explanation_columns(model)
         for name in (name for name, count in Counter(self.names).items() if count > 1):

@@ -59,6 +59,15 @@ def as_cells(values: Any) -> Array:
     return cells
 
 
+def as_list(cells: Array) -> list[Any]:
+    """Python's own values. NumPy's `tolist` would turn nanosecond times into integers."""
+    if cells.dtype.kind not in "mM" or np.datetime_data(cells.dtype)[0] != "ns":
+        return cells.tolist()
+    coarse = cells.astype(f"{cells.dtype.kind}8[us]")
+    fitting = (coarse == cells) | np.isnat(cells)
+    return [value if fits else cell for value, fits, cell in zip(coarse.tolist(), fitting, cells)]
+
+
 def _fit_floats(numbers: Array) -> bool:
     return not ((numbers >= _EXACT) | (numbers <= -_EXACT)).any()
 

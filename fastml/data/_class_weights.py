@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml.data._arguments import check_number
+from fastml.data._cells import as_list
 from fastml.data._parts import Part, Parts
 from fastml.data._targets import merge_class_totals, refuse_weightless
 from fastml.runtime._jit import Array, Floats
@@ -13,7 +14,7 @@ from fastml.runtime._jit import Array, Floats
 
 def check_class_weight(class_weight: Any, classes: Array | None = None) -> None:
     if isinstance(class_weight, Mapping):
-        labels = set() if classes is None else set(classes.tolist())
+        labels = set() if classes is None else set(as_list(classes))
         if (unknown := class_weight.keys() - labels) and labels - class_weight.keys():
             raise ValueError(f"class_weight names {unknown.pop()!r}, which is not a class of y")
     elif class_weight is not None and not is_balanced(class_weight):
@@ -31,7 +32,7 @@ def balancing_factors(totals: Floats) -> Floats:
 
 
 def listed_factors(class_weight: Mapping[Any, float], classes: Array) -> Floats:
-    listed = (class_weight.get(label, 1) for label in classes.tolist())
+    listed = (class_weight.get(label, 1) for label in as_list(classes))
     return np.array([check_number("class_weight", factor) for factor in listed])
 
 
@@ -65,12 +66,12 @@ def resolve_class_weight(classes: Array, totals: Floats, class_weight: Any) -> C
     check_class_weight(class_weight, classes)
     refuse_weightless(totals.sum())
     if is_balanced(class_weight):
-        class_weight = dict(zip(classes.tolist(), balancing_factors(totals).tolist()))
+        class_weight = dict(zip(as_list(classes), balancing_factors(totals).tolist()))
     if class_weight is not None:
         totals = totals * listed_factors(class_weight, classes)
     if np.count_nonzero(totals) < 2:
         raise ValueError(
-            f"y has only one class with weight, {classes.tolist()[totals.argmax()]!r}; this model "
+            f"y has only one class with weight, {as_list(classes)[totals.argmax()]!r}; this model "
             "needs at least two"
         )
     return ClassCounts(classes, totals, class_weight)

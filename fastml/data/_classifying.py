@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 from sklearn.base import ClassifierMixin
 
+from fastml.data._cells import as_list
 from fastml.data._costs import cheapest, check_costs, cost_matrix
 from fastml.data._estimator import TableEstimator
 from fastml.data._levels import Category, level_text
@@ -71,7 +72,7 @@ class TableClassifier(ClassifierMixin, TableEstimator):
 
     def _match_labels(self, labels: list[Any]) -> Codes:
         """The class of each label, or -1. One that is no class is compared as a level would be."""
-        classes, tidy = self.classes_.tolist(), self._schema.tidy
+        classes, tidy = as_list(self.classes_), self._schema.tidy
         equal = class_positions(labels, classes)
         ours, theirs = ([level_text(label, tidy) for label in each] for each in (classes, labels))
         return np.where(equal < 0, Category(equal, theirs).positions_in(ours), equal)
@@ -85,13 +86,13 @@ class TableClassifier(ClassifierMixin, TableEstimator):
         weights = read_weights(sample_weight, len(actual.codes))
         refuse_weightless(1 if weights is None else weights.sum())
         warn_about_order(X, y=y, sample_weight=sample_weight)
-        truth = self._match_labels(actual.classes.tolist())
+        truth = self._match_labels(as_list(actual.classes))
         if len(truth) > 1 and truth.max() < 0:
             warn(
-                f"no label of y is a class of this model: y holds {actual.classes.tolist()[0]!r} "
-                f"where the model knows {self.classes_.tolist()[0]!r}; spell them as in classes_"
+                f"no label of y is a class of this model: y holds {as_list(actual.classes)[0]!r} "
+                f"where the model knows {as_list(self.classes_)[0]!r}; spell them as in classes_"
             )
-        guess = class_positions(predicted.classes.tolist(), self.classes_.tolist())
+        guess = class_positions(as_list(predicted.classes), as_list(self.classes_))
         hits = (truth[actual.codes] == guess[predicted.codes]) & (truth[actual.codes] >= 0)
         return float(np.average(hits, weights=weights))
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastml.data._arguments import check_number
+from fastml.data._cells import as_list
 from fastml.runtime._jit import Array, Codes, Floats
 from fastml.runtime._limits import check_memory
 
@@ -34,7 +35,7 @@ def cost_matrix(costs: Any, classes: Array) -> Floats | None:
     if costs is None:
         return None
     check_costs(costs)
-    labels = classes.tolist()
+    labels = as_list(classes)
     if not isinstance(costs, Mapping):
         if len(costs) != len(labels):
             raise ValueError(f"costs has {len(costs)} rows, and y has {len(labels)} classes")

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
-from fastml.data._cells import Coded, as_cells, as_series, extract, factorise, is_gap
+from fastml.data._cells import Coded, as_cells, as_list, as_series, extract, factorise, is_gap
 from fastml.runtime._jit import Array, Codes, Floats, frozen, kernel
 from fastml.runtime._limits import MAX_CLASSES, check_count, warn
 
@@ -24,7 +24,7 @@ class Labels(NamedTuple):
         """Coded by the classes that a first pass over the data has found."""
         if np.array_equal(self.classes, classes):
             return self
-        codes = class_positions(self.classes.tolist(), classes.tolist()).take(self.codes)
+        codes = class_positions(as_list(self.classes), as_list(classes)).take(self.codes)
         if codes.min(initial=0) < 0:
             raise ValueError("y has a class that the first pass over the data did not see")
         return Labels(classes, codes)
@@ -160,7 +160,7 @@ def merge_classes(ours: Array, theirs: Array) -> Array:
     if ours.dtype.kind == theirs.dtype.kind != "O":
         merged = np.union1d(ours, theirs)
     else:
-        merged = _class_array(_sorted_labels({*ours.tolist(), *theirs.tolist()}))
+        merged = _class_array(_sorted_labels({*as_list(ours), *as_list(theirs)}))
     _check_classes(merged.tolist())
     return merged
 
@@ -170,7 +170,7 @@ def merge_class_totals(*both: tuple[Array, Floats]) -> tuple[Array, Floats]:
     classes = merge_classes(both[0][0], both[1][0])
     totals = np.zeros(len(classes))
     for own, weights in both:
-        totals[class_positions(own.tolist(), classes.tolist())] += weights
+        totals[class_positions(as_list(own), as_list(classes))] += weights
     return classes, totals
 
 

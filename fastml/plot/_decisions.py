@@ -8,6 +8,7 @@ from matplotlib import ticker
 from fastml._results import scale_note
 from fastml._scores import Scored
 from fastml.data._arguments import check_integer
+from fastml.data._cells import as_list
 from fastml.data._costs import cost_matrix
 from fastml.plot._charts import CHOSEN, LITERAL, axes, legend, shortened
 
@@ -20,7 +21,7 @@ def _scored(report: Any, label: Any) -> tuple[Scored, dict[int, str]]:
     """The rows, and the classes to draw: the one asked for, the rarer of two, or the largest."""
     if (scored := getattr(report, "_scored", None)) is None:
         raise ValueError("this needs the report of a classifier that has predict_proba")
-    classes, totals = report.classes.tolist(), report.confusion_matrix.sum(axis=1)
+    classes, totals = as_list(report.classes), report.confusion_matrix.sum(axis=1)
     if label is not None and label not in classes:
         raise ValueError(f"label must be one of the classes, such as {classes[0]!r}, got {label!r}")
     codes = np.sort(

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse, stats
 
 from fastml.data._arguments import check_integer
+from fastml.data._cells import as_list
 from fastml.data._schema import DATE
 from fastml.data._table import Table
 from fastml.plot._charts import LITERAL, axes, shortened
@@ -87,7 +88,7 @@ def explanation(
         row = 0
     if not len(values) or (row is not None and check_integer("row", row, 0) >= len(values)):
         raise ValueError(f"there is no row {row or 0} among the {len(values)} that are explained")
-    outputs = [] if reasons.outputs is None else reasons.outputs.tolist()
+    outputs = [] if reasons.outputs is None else as_list(reasons.outputs)
     if label is not None and label not in outputs:
         raise ValueError(f"label must be one of the outputs {outputs[:10]}, got {label!r}")
     if outputs:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastml.data._cells import as_list
 from fastml.data._schema import Schema
 from fastml.linear._equation import Equation
 from fastml.linear._model import LinearModel
@@ -237,7 +238,7 @@ def refuse_hashed_ties(description: Description, purpose: str) -> None:
                 any(own[leaf] <= higher for leaf in _reachable(ensemble, tree, allowed))
                 for tree, own in zip(trees, merits)
             ):
-                one, other = np.asarray(description.classes)[[first[0], second[0]]].tolist()
+                one, other = as_list(np.asarray(description.classes)[[first[0], second[0]]])
                 raise ValueError(
                     f"{purpose} cannot reproduce the hash that settles a tie between the classes "
                     f"{one!r} and {other!r}; set costs={{}}, under which the first of them wins"

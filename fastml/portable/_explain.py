@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fastml.data._cells import as_list
 from fastml.data._table import Table
 from fastml.linear.additive._axes import Locator
 from fastml.portable._description import Description, Ensemble, Link, Terms, describe
@@ -122,7 +123,7 @@ def _outputs(description: Description) -> Any:
 def explanation_columns(model: Any) -> list[str]:
     """The keys of the `to_dict` of any of the model's explanations."""
     outputs = _outputs(description := describe(model, "explain"))
-    return column_names(_names(description), None if outputs is None else outputs.tolist())
+    return column_names(_names(description), None if outputs is None else as_list(outputs))
 
 
 def explain(model: Any, X: Any) -> Explanation:

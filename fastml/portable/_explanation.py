@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastml._results import Result, printable
+from fastml.data._cells import as_list
 from fastml.data._table import Table
 from fastml.runtime._jit import Array, Floats
 
@@ -50,7 +51,7 @@ class Explanation(Result):
         return dict(
             zip(
                 column_names(
-                    self.names.tolist(), None if self.outputs is None else self.outputs.tolist()
+                    self.names.tolist(), None if self.outputs is None else as_list(self.outputs)
                 ),
                 columns,
             )
@@ -67,7 +68,7 @@ class Explanation(Result):
     def _sections(self) -> list[Any]:
         values = self.values.reshape(*self.values.shape[:2], np.size(self.base))
         single = len(values) == 1
-        titles = ["value"] if self.outputs is None else self.outputs.tolist()
+        titles = ["value"] if self.outputs is None else as_list(self.outputs)
         shown = values[0] if single else np.abs(values).sum(axis=0) / max(1, len(values))
         ranked = np.argsort(-np.abs(shown).max(axis=1), kind="stable")[:_PRINTED_NAMES]
         rows = [[printable(self.names[at]), *map("{:.4g}".format, shown[at])] for at in ranked]

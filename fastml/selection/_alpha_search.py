@@ -8,6 +8,7 @@ from sklearn.base import clone
 
 from fastml._results import Result
 from fastml.data._arguments import check_numbers
+from fastml.data._cells import as_list
 from fastml.data._folds import make_folds
 from fastml.data._parts import InMemory, Part
 from fastml.data._targets import class_positions
@@ -43,7 +44,7 @@ def _losses(model: LogisticRegression, alphas: Floats, train: Part, test: Part) 
     """From the largest λ down, each fit starting where the last one ended."""
     rows = InMemory(train._replace(y=train.y.without_unused()))
     problem = Problem(rows, model._settings(), model.class_weight, quiet=True)
-    own = class_positions(test.y.classes.tolist(), problem.classes.tolist())[test.y.codes]
+    own = class_positions(as_list(test.y.classes), as_list(problem.classes))[test.y.codes]
     weights = np.ones(len(own)) if test.weights is None else test.weights
     losses, fit = np.empty(len(alphas)), None
     for at in np.argsort(-alphas):

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn import get_config
 from sklearn.base import clone, is_classifier
 
+from fastml.data._cells import as_list
 from fastml.data._classifying import TableClassifier
 from fastml.data._costs import cheapest, cost_matrix
 from fastml.data._estimator import TableEstimator
@@ -94,7 +95,7 @@ def _foreign_fits(
 
 def _foreign_answers(fitted: Any, X: Any, truth: Labels) -> Answers:
     def codes_of(labels: Any) -> Codes:
-        codes = class_positions(np.asarray(labels).tolist(), truth.classes.tolist())
+        codes = class_positions(as_list(np.asarray(labels)), as_list(truth.classes))
         if codes.min() < 0:
             raise ValueError(
                 f"{type(fitted).__name__}.predict gave a label that is not a class of y"

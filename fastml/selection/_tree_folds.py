@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastml.data._cells import as_list
 from fastml.data._parts import Part
 from fastml.data._table import Table
 from fastml.data._targets import class_positions
@@ -37,7 +38,7 @@ def check_tree_model(model: Any, function: str, kind: type, names: str) -> None:
 
 def class_codes(model: Any, part: Part) -> Codes:
     """The place of each of a classifier's classes among the part's."""
-    return class_positions(model.classes_.tolist(), part.y.classes.tolist())
+    return class_positions(as_list(model.classes_), as_list(part.y.classes))
 
 
 def predict_codes(model: Any, part: Part) -> Codes:

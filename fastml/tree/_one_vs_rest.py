@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastml.data._arguments import check_choice, check_integer
+from fastml.data._cells import as_list
 from fastml.data._costs import cheapest
 from fastml.data._hashing import draw_seed
 from fastml.data._table import Table
@@ -116,7 +117,7 @@ class OneVsRestTreeClassifier(BaseTreeClassifier):
         if np.ndim(self.beta) == 0:
             betas = betas.repeat(len(classes))
         elif len(betas) == len(all_classes):
-            betas = betas[class_positions(classes.tolist(), all_classes.tolist())]
+            betas = betas[class_positions(as_list(classes), as_list(all_classes))]
         elif len(betas) == np.count_nonzero(census.class_totals):  # The others never split.
             betas = betas[(np.cumsum(census.class_totals > 0) - 1).clip(0)]
         elif len(betas) != len(classes):

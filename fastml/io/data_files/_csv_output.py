@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, BinaryIO
 
+from fastml.data._cells import as_list
 from fastml.runtime._jit import Array
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
@@ -22,7 +23,7 @@ def _cell(value: Any) -> str:
 
 
 def _cells(values: Array) -> Iterator[str]:
-    items = values.tolist()
+    items = as_list(values)
     if values.dtype.kind in "biuf":
         return map(repr, items)
     return map({item: _cell(item) for item in set(items)}.__getitem__, items)

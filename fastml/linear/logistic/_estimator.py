@@ -5,6 +5,7 @@ from typing import Any, Self
 from scipy import special
 
 from fastml.data._arguments import check_integer, check_number
+from fastml.data._cells import as_list
 from fastml.data._class_weights import check_class_weight
 from fastml.data._classifying import ScoringClassifier
 from fastml.data._parts import Parts
@@ -96,7 +97,7 @@ class LogisticRegression(ScoringClassifier, LinearModel):
 
     def _name_outputs(self) -> tuple[tuple[str, ...] | None, str]:
         if len(self.classes_) == 2:
-            return None, f"the log-odds of {self.classes_.tolist()[1]!r}"
+            return None, f"the log-odds of {as_list(self.classes_)[1]!r}"
         return tuple(f"class {label}" for label in self.classes_), "the class's score"
 
     def _scores(self, table: Table) -> Floats:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fastml.data._cells import as_list
 from fastml.data._costs import TIE
 from fastml.portable._description import Description, Ensemble, Link
 from fastml.portable.onnx._graph import BOOL, DOUBLE, INT64, ROWS, STRING, Graph
@@ -45,7 +46,7 @@ def _labels(classes: Array) -> tuple[Array, Any]:
         )
     if classes.dtype.kind in "iu" and classes.max() < 2**63:
         return classes.astype(np.int64), INT64
-    return np.array([*map(str, classes.tolist())], object), STRING
+    return np.array([*map(str, as_list(classes))], object), STRING
 
 
 def as_onnx(description: Description) -> bytes:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastml.data._arguments import check_choice
+from fastml.data._cells import as_list
 from fastml.data._costs import TIE, cheapest
 from fastml.portable._description import (
     Description,
@@ -162,7 +163,7 @@ def _outputs(query: Query, inputs: Inputs, description: Description) -> list[str
     check_count(
         len(description.classes), dialect.most_classes, f"classes for {dialect.name}", "use ONNX"
     )
-    classes = description.classes.tolist()
+    classes = as_list(description.classes)
     mixed = len({isinstance(label, int | float) for label in classes}) > 1
     labels = [dialect.label(str(label) if mixed else label) for label in classes]
     trees = body.model.trees if isinstance(body, Ensemble) and not body.model.is_voting else ()
@@ -226,7 +227,7 @@ def export_sql(model: Any, *, table: Any = "data", dialect: str = "duckdb", keep
     names = ["prediction"] if n_targets == 1 else [f"prediction_{at}" for at in range(n_targets)]
     names += [
         f"probability_{label}"
-        for label in ([] if description.classes is None else description.classes.tolist())
+        for label in ([] if description.classes is None else as_list(description.classes))
     ]
     read = [*map(description.column_name, description.used_columns())]
     _check_distinct(engine, read)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastml._results import sections_as_html
+from fastml.data._cells import as_list
 from fastml.runtime._jit import Array, Counts, Floats, frozen
 from fastml.tree.fitted._conditions import Condition
 from fastml.tree.fitted._model import TreeModel
@@ -46,7 +47,7 @@ class TreeView:
         columns["weight"], classes = self.counts.sum(axis=1), self._model.classes
         if classes is None:
             return columns | {"value": self.value}
-        labels = ["no", "yes"] if self._model.is_voting else classes.tolist()
+        labels = ["no", "yes"] if self._model.is_voting else as_list(classes)
         return columns | {f"share_{label}": shares for label, shares in zip(labels, self.value.T)}
 
     def _repr_html_(self) -> str:

@@ -13,6 +13,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from fastml.data._cells import as_list
 from fastml.data._class_weights import balancing_factors, is_balanced, weigh, with_factors
 from fastml.data._level_review import warn_about_levels
 from fastml.data._parts import Held, InMemory, Part, Parts, need_second_pass
@@ -161,7 +162,7 @@ def make_plan(parts: Parts, options: Options) -> Plan:
         census = look(Census.of, None).value
         refuse_weightless(census.n_rows)
         balancing = balancing_factors(census.class_totals)
-        factors = dict(zip(census.classes.tolist(), balancing.tolist()))
+        factors = dict(zip(as_list(census.classes), balancing.tolist()))
     measure: Any = functools.partial(Survey.of, max_thresholds=options.max_thresholds)
     survey, all_bits, any_weightless = look(
         functools.partial(_survey_in_memory, options) if in_memory else measure, factors
