@@ -24,6 +24,7 @@ from fastml.runtime._jit import Array, Codes, Counts, Floats, frozen, kernel
 _MANY_ROWS = 2**17
 _TRUTH = {"True": "1", "true": "1", "False": "0", "false": "0"}
 TRUTH_LEVELS = frozenset([*_TRUTH, *_TRUTH.values()])
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _INSTANT = re.compile(r"\d{4}-\d\d-\d\d[Tt _]\d\d.*")
 _DURATION = re.compile(r"(?:(-?\d+)[ _]days?,?[ _]\+?)?(\d+):(\d\d):(\d\d(?:\.\d+)?)")
 
@@ -35,17 +36,37 @@ def _instant_text(instant: Any) -> str:
     return str(np.datetime_as_string(exact, "auto"))
 
 
+def _nanoseconds_of_duration(level: str) -> int | None:
+    if not (found := _DURATION.fullmatch(level)):
+        return None
+    days, hours, minutes, seconds = map(decimal.Decimal, found.groups("0"))
+    return int((((24 * days + hours) * 60 + minutes) * 60 + seconds) * 10**9)
+
+
 def _value_key(level: Level) -> Level:
     """One text for all spellings of a value. That of a duration is its nanoseconds."""
     if level is None or level in _TRUTH:
         return level and _TRUTH[level]
     if _INSTANT.fullmatch(level):
-        with contextlib.suppress(ValueError):
+        with contextlib.suppress(ValueError, OverflowError):
             return _instant_text(datetime.datetime.fromisoformat(level.upper()))
-    if found := _DURATION.fullmatch(level):
-        days, hours, minutes, seconds = map(decimal.Decimal, found.groups("0"))
-        return str(int((((24 * days + hours) * 60 + minutes) * 60 + seconds) * 10**9))
-    return level
+    nanoseconds = _nanoseconds_of_duration(level)
+    return level if nanoseconds is None else str(nanoseconds)
+
+
+def instant_of(level: str) -> int | None:
+    """The microseconds since 1970 in UTC, if the level spells a date or a timestamp."""
+    if _DATE.fullmatch(level) or _INSTANT.fullmatch(level):
+        with contextlib.suppress(ValueError, OverflowError):
+            text = _instant_text(datetime.datetime.fromisoformat(level.upper()))
+            return int(np.datetime64(text, "us").astype(np.int64))
+    return None
+
+
+def duration_of(level: str) -> int | None:
+    """The microseconds, if the level spells a duration or a time of day."""
+    nanoseconds = _nanoseconds_of_duration(level)
+    return None if nanoseconds is None else nanoseconds // 1000
 
 
 @kernel

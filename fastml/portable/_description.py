@@ -98,12 +98,11 @@ class Terms(NamedTuple):
 
 @dataclass(frozen=True)
 class Description:
-    """`classes` is None for regression. `binary` marks the numbers that may be truth values."""
+    """`classes` is None for regression."""
 
     schema: Schema
     body: Ensemble | Terms
     link: Link
-    binary: Array
     classes: Array | None
     costs: Floats | None
     target_shape: tuple[int, ...]
@@ -120,7 +119,7 @@ class Description:
         return f"x{column}" if self.schema.names is None else self.schema.names[column]
 
 
-def _linear_terms(equation: Equation) -> tuple[Terms, Array]:
+def _linear_terms(equation: Equation) -> Terms:
     features, weights = equation.features, equation.weights.T
     numbers = zip(features.schema.number_columns.tolist(), features.centre, features.fills)
     lines = [Line(*number, own) for number, own in zip(numbers, weights[features.of_numbers])]
@@ -128,30 +127,27 @@ def _linear_terms(equation: Equation) -> tuple[Terms, Array]:
     for column, levels in features.schema.levels.items():
         axis = Axis(column, len(levels), cells=np.append(np.arange(len(levels)), -1))
         grids.append(Grid((axis,), weights[features.starts[column] : features.starts[column + 1]]))
-    binary = np.ones(len(features.schema.kinds), bool)
+    n_columns = len(features.schema.kinds)
     centred = None
     if features.known_spread is not None:
         offsets = features.known_spread.means.copy()
-        centred = np.zeros((len(binary), weights.shape[1]))
+        centred = np.zeros((n_columns, weights.shape[1]))
         offsets[features.of_numbers] -= features.centre
         np.add.at(
             centred,
-            np.repeat(np.arange(len(binary)), np.diff(features.starts)),
+            np.repeat(np.arange(n_columns), np.diff(features.starts)),
             offsets[:, None] * weights,
         )
-        means, variances = (each[features.of_numbers] for each in features.known_spread)
-        binary[features.schema.number_columns] = variances <= means * (1 - means) + 1e-9
-    return Terms(equation.height, lines, grids, centred), binary
+    return Terms(equation.height, lines, grids, centred)
 
 
-def _additive_terms(model: Additive) -> tuple[Terms, Array]:
+def _additive_terms(model: Additive) -> Terms:
     layout, values = model.layout, model.coefficients.T
     grids = [
         Grid(axes, values[span].reshape(*(axis.size for axis in axes), -1))
         for axes, span in zip(layout.terms, layout.spans)
     ]
-    binary = [axis.knots is not None and {*axis.knots} <= {0, 1} for axis in layout.columns]
-    return Terms(values[0], [], grids), np.array(binary)
+    return Terms(values[0], [], grids)
 
 
 def describe(model: Any, purpose: str) -> Description:
@@ -169,7 +165,7 @@ def describe(model: Any, purpose: str) -> Description:
     classes = getattr(model, "classes_", None)
     link = Link.EXPM1 if getattr(model, "_transform", None) else Link.IDENTITY
     if isinstance(model, BaseTrees):
-        body, binary = Ensemble(model_of(model)), model_of(model).layout.binary
+        body = Ensemble(model_of(model))
         if model_of(model).is_voting:
             if (resolver := vars(model)["resolver"]) != "probability":
                 raise ValueError(
@@ -178,15 +174,13 @@ def describe(model: Any, purpose: str) -> Description:
             link = Link.SHARES
     else:
         is_linear = isinstance(model, LinearModel)
-        body, binary = (
-            _linear_terms(model._equation) if is_linear else _additive_terms(model._model)
-        )
+        body = _linear_terms(model._equation) if is_linear else _additive_terms(model._model)
         if classes is not None:
             many = Link.SOFTMAX if is_linear else Link.ODDS_AGAINST_THE_REST
             link = Link.LOGISTIC if len(body.intercept) == 1 else many
     costs = None if classes is None else model._costs()
     return Description(
-        model._schema, body, link, binary, classes, costs, getattr(model, "_target_shape", ())
+        model._schema, body, link, classes, costs, getattr(model, "_target_shape", ())
     )
 
 

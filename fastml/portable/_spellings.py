@@ -1,56 +1,47 @@
 """The texts that stand for a level outside Python."""
 
-import contextlib
-import datetime
 import functools
-import re
 import sys
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 
+import numpy as np
+
+from fastml.data._levels import Category, level_text
 from fastml.data._schema import DECIMAL, Level, tidy_text
 
 WHITESPACE = "".join(filter(str.isspace, map(chr, range(0x3001))))
-_TRUTHS = ("True", "true", "1", "1.0"), ("False", "false", "0", "0.0")
-_INSTANT = re.compile(r"\d{4}-\d\d-\d\d([Tt]\d\d.*)?")
+_MOST_DIGITS = 400  # More than any float has; "1e999999999" is a name, and slow to write out.
 
 
-def _as_an_engine_writes(level: str) -> Iterable[str]:
-    """A number, truth value or date, cast to text."""
-    yield from (text for texts in _TRUTHS if level in texts[:3] for text in texts)
-    if re.fullmatch(r"-?[1-9]\d*", level):
-        yield level + ".0"
-    elif DECIMAL.fullmatch(level) and repr(float(level)) == level and len(level) > 15:
-        yield f"{float(level):.15g}"
-    if _INSTANT.fullmatch(level):
-        with contextlib.suppress(ValueError):
-            instant = datetime.datetime.fromisoformat(level.upper())
-            text = instant.isoformat(" ")
-            yield from (
-                text,
-                text + "+00",
-                instant.isoformat(),
-                text.rstrip("0") if instant.microsecond else text,
-            )
+def spellings(levels: Sequence[Level], others: Iterable[str]) -> list[list[str]]:
+    """For each level, its own text, and those of the `others` that the model takes for it.
+
+    The gap has none.
+    """
+    lists = [[] if level is None else [level] for level in levels]
+    unknown = sorted({*others} - {*levels})
+    places = Category(np.empty(0, np.int32), unknown).positions_in(levels)
+    for text, place in zip(unknown, places.tolist()):
+        if place >= 0:
+            lists[place].append(text)
+    return lists
 
 
-def spellings(levels: Sequence[Level], tidy: bool) -> list[list[str]]:
-    """For each level, its own text and then its others. The gap has none."""
-    taken, lists = set(levels), []
-    for level in levels:
-        others = (
-            [] if level is None else [*map(tidy_text if tidy else str, _as_an_engine_writes(level))]
-        )
-        lists.append(
-            [*dict.fromkeys([level] * (level is not None) + [t for t in others if t not in taken])]
-        )
-        taken.update(others)
-    return lists  # type: ignore[return-value]
+def number_of(level: str, tidy: bool) -> Decimal | None:
+    """The number whose level this is. Text such as "01" or "1.50" is no number's level."""
+    if DECIMAL.fullmatch(level) or level in ("inf", "-inf"):
+        is_short = abs(Decimal(level).adjusted()) < _MOST_DIGITS
+        for number in [float(level), Decimal(level)] if is_short else []:
+            if level_text(number, tidy) == level:
+                return Decimal(level)
+    return None
 
 
-def are_numbers(levels: Sequence[Level]) -> bool:
-    return all(level is None or DECIMAL.fullmatch(level) for level in levels)
+def is_a_float(number: Decimal) -> bool:
+    return number in (Decimal(float(number)), Decimal(repr(float(number))))
 
 
 @functools.cache

@@ -5,28 +5,37 @@ from typing import Any
 
 import numpy as np
 
+from fastml.portable.sql._layout import case
+
 Template = str  # An expression in which HOLE stands for its argument.
-HOLE = "\0"
+HOLE = "\0\0"  # Users' text holds no NUL, and a line of the layout is never empty.
+CLOCK = "^[0-9]+:[0-5][0-9]:[0-5][0-9]([.][0-9]+)?$"
 _NESTED_CALLS = 10  # SQLite's parser overflows at about thirty.
 
 
 class Dialect:
     """Standard SQL.
 
+    A model does not know the types of a table's columns. So whatever reads a column must compile
+    for any type, and ask for the type when it runs.
+
     The limits on the `cases` of a query are where parsing it takes many seconds.
     """
 
     name: str
     double = "DOUBLE PRECISION"
+    infinity: str
+    collation: str  # Under which only equal bytes are equal.
     greatest, least = "GREATEST", "LEAST"
     materialized = "MATERIALIZED "  # Or a column's expression is worked out for every use.
     folds_case = True
     most_columns: int
     most_cases: int
     most_classes = 1000
+    reserved: frozenset[str] = frozenset()  # Names that no quoting gives to a stage's column.
 
     def _checked(self, text: str) -> str:
-        if HOLE in text:
+        if "\0" in text:
             raise ValueError(f"SQL cannot hold the NUL character of {text!r}; rename it")
         return text
 
@@ -39,6 +48,8 @@ class Dialect:
         return "'" + self._checked(text).replace("'", "''") + "'"
 
     def number(self, value: float) -> str:
+        if np.isinf(value):
+            return self.infinity if value > 0 else f"(-{self.infinity})"
         return repr(float(value) + 0.0)
 
     def exact(self, value: float) -> str:
@@ -56,15 +67,57 @@ class Dialect:
             return self.as_double(self.number(label))
         return str(label) if isinstance(label, int) else self.text(str(label))
 
-    def read_number(self, column: str, may_be_boolean: bool) -> str:
-        return f"NULLIF(CAST({column} AS {self.double}), 'NaN')"
-
-    def read_date(self, column: str) -> str:
-        """As days since 1970."""
+    def read_number(self, column: str) -> str:
+        """A double: NULL for a gap, days for a duration, and infinity for what is no number."""
         raise NotImplementedError
 
-    def read_text(self, column: str) -> str:
-        return f"CAST({column} AS TEXT)"
+    def read_date(self, column: str) -> str:
+        """Days since 1970 in UTC: NULL for a gap, and infinity for what is no date."""
+        return case(
+            [
+                (
+                    f"TRIM({self.read_text(column)}) <> ''",
+                    f"COALESCE({self.instant(column)} / 86400e6, {self.infinity})",
+                )
+            ],
+            "NULL",
+        )
+
+    def read_text(self, column: str, padded: bool = False) -> str:
+        """Text that is compared byte by byte. Fixed-width text keeps its spaces if `padded`."""
+        raise NotImplementedError
+
+    def is_opaque(self, column: str) -> str:
+        """Whether the value's text may differ from the one that Python would make its level."""
+        raise NotImplementedError
+
+    def is_fraction(self, column: str) -> str:
+        """Whether the column's type holds numbers that need not be whole."""
+        raise NotImplementedError
+
+    def is_single(self, column: str) -> str | None:
+        """Whether it is a float of four bytes, or None if the engine has none."""
+        return None
+
+    def fraction(self, column: str) -> str:
+        """The double that a fraction is printed as."""
+        raise NotImplementedError
+
+    def is_instant(self, column: str) -> str:
+        """Whether the value is a date or a timestamp, or text that starts as one does in ISO."""
+        raise NotImplementedError
+
+    def instant(self, column: str) -> str:
+        """Whole microseconds since 1970 in UTC, or NULL."""
+        raise NotImplementedError
+
+    def is_duration(self, column: str) -> str:
+        """Whether the value is a duration or a time of day, or text such as 12:30:00."""
+        raise NotImplementedError
+
+    def duration(self, column: str) -> str:
+        """Whole microseconds, or NULL."""
+        raise NotImplementedError
 
     def tidying(self, texts: Sequence[str]) -> list[Template]:
         """Steps that do what `tidy` does, to any text that it would make one of these."""

@@ -25,8 +25,9 @@ from fastml.portable.sql._expressions import (
     tree_expressions,
 )
 from fastml.portable.sql._inputs import Inputs
+from fastml.portable.sql._layout import case, lines
 from fastml.portable.sql._postgres import PostgreSQL
-from fastml.portable.sql._query import Query, case, lines
+from fastml.portable.sql._query import Query
 from fastml.portable.sql._sqlite import SQLite
 from fastml.runtime._limits import check_count
 from fastml.runtime._threads import slices
@@ -34,6 +35,7 @@ from fastml.runtime._threads import slices
 DIALECTS = {"duckdb": DuckDB(), "sqlite": SQLite(), "postgres": PostgreSQL()}
 _ADDENDS_A_STAGE = 200  # Engines refuse an expression that is 1000 deep.
 _LEAVES_BY_LOOKUP = 256
+_OVERFLOW = 709.782712893384  # The logarithm of the largest double.
 _LARGEST_EXPONENT = 300  # PostgreSQL's floats raise an error where others become 0.
 
 
@@ -83,6 +85,18 @@ def _of_all(function: str, items: Sequence[str]) -> str:
     return f"{function}({', '.join(items)})" if len(items) > 1 else items[0]
 
 
+def _sum(addends: Sequence[str]) -> str:
+    """In brackets of so many, which keep the expression shallow."""
+    runs = [" + ".join(addends[run]) for run in slices(len(addends), _ADDENDS_A_STAGE)]
+    return runs[0] if len(runs) == 1 else " + ".join(f"({run})" for run in runs)
+
+
+def _exp(dialect: Dialect, power: str) -> str:
+    """Infinite or 0 past the range of a double, where PostgreSQL would end the query."""
+    ends = [(f"{power} > {_OVERFLOW}", dialect.infinity), (f"{power} < -{_OVERFLOW}", "0")]
+    return case(ends, f"EXP({power})")
+
+
 def _add_probabilities(query: Query, link: Link, scores: list[str]) -> list[str]:
     dialect = query.dialect
 
@@ -107,7 +121,7 @@ def _add_probabilities(query: Query, link: Link, scores: list[str]) -> list[str]
         query.stage({(top := query.own("top")): _of_all(dialect.greatest, scores)})
         shares = [exp(f"{score} - {top}") for score in scores]
     query.stage(dict(zip(names, shares)))
-    query.stage({(total := query.own("total")): " + ".join(names)})
+    query.stage({(total := query.own("total")): _sum(names)})
     query.stage({name: f"{name} / {total}" for name in names})
     return names
 
@@ -118,9 +132,12 @@ def _decision(
     """The first of the best classes."""
     dialect, bar = query.dialect, query.own("bar")
     if (costs := description.costs) is not None:
+        check_count(
+            costs.size, dialect.most_cases, f"costs in a query for {dialect.name}", "use ONNX"
+        )
         names = [query.own(f"cost_{at}") for at in range(len(labels))]
         sums = (
-            " + ".join(f"{dialect.number(c)} * {s}" for c, s in zip(own, shares)) for own in costs.T
+            _sum([f"{dialect.number(c)} * {s}" for c, s in zip(own, shares)]) for own in costs.T
         )
         query.stage(dict(zip(names, sums)))
         query.stage(
@@ -157,9 +174,9 @@ def _outputs(query: Query, inputs: Inputs, description: Description) -> list[str
     body, dialect = description.body, query.dialect
     if description.classes is None:
         scores = _add_scores(query, inputs, body)
-        return (
-            [f"EXP({score}) - 1" for score in scores] if description.link == Link.EXPM1 else scores
-        )
+        if description.link == Link.EXPM1:
+            return [f"{_exp(dialect, score)} - 1" for score in scores]
+        return scores
     check_count(
         len(description.classes), dialect.most_classes, f"classes for {dialect.name}", "use ONNX"
     )
@@ -185,6 +202,7 @@ def export_sql(model: Any, *, table: Any = "data", dialect: str = "duckdb", keep
 
     A classifier also gives `probability_<label>` for each class, and ridge with several targets
     `prediction_0`, `prediction_1` and so on. What the engine could not reproduce is refused.
+    A row gets NULL if it has a cell that the model cannot read, such as text among numbers.
 
     Parameters
     ----------
@@ -233,8 +251,9 @@ def export_sql(model: Any, *, table: Any = "data", dialect: str = "duckdb", keep
     _check_distinct(engine, read)
     _check_distinct(engine, [*keep, *names])
     query = Query(engine, ".".join(map(engine.identifier, parts)), read)
-    inputs = Inputs(description, engine)
+    inputs = Inputs(description, query)
     kept = {query.own(f"kept_{at}"): engine.identifier(name) for at, name in enumerate(keep)}
-    inputs.read(query, {alias: f"t.{name}" for alias, name in kept.items()})
-    outputs = dict(zip(map(engine.identifier, names), _outputs(query, inputs, description)))
+    inputs.read({alias: f"t.{name}" for alias, name in kept.items()})
+    values = map(inputs.if_readable, _outputs(query, inputs, description))
+    outputs = dict(zip(map(engine.identifier, names), values))
     return query.finish({name: alias for alias, name in kept.items()} | outputs)

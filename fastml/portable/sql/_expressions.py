@@ -7,7 +7,7 @@ import numpy as np
 from fastml.linear.additive._axes import Axis
 from fastml.portable._description import Ensemble, Grid, Line
 from fastml.portable.sql._inputs import Inputs
-from fastml.portable.sql._query import case
+from fastml.portable.sql._layout import case
 from fastml.runtime._jit import Floats
 from fastml.tree.fitted._tree import Tree
 

@@ -1,27 +1,37 @@
 """Read a table's raw columns as the model reads them, and test their values."""
 
 import itertools
+from collections import defaultdict
 
 import numpy as np
 
+from fastml.data._levels import TRUTH_LEVELS
 from fastml.data._schema import CATEGORY, DATE
 from fastml.portable._description import Description, Test
-from fastml.portable._spellings import are_numbers, spellings
-from fastml.portable.sql._dialects import HOLE, Dialect
+from fastml.portable._spellings import spellings
+from fastml.portable.sql._dialects import HOLE, Template
+from fastml.portable.sql._layout import case
+from fastml.portable.sql._levels import LevelReader
 from fastml.portable.sql._query import Query
 from fastml.runtime._jit import Array
 
 
 class Inputs:
-    """The columns that a model uses, under their own names: doubles or text, and NULL for a gap."""
+    """The columns that a model uses, under their own names: doubles or text, and NULL for a gap.
 
-    def __init__(self, description: Description, dialect: Dialect) -> None:
-        self.description, self.dialect, schema = description, dialect, description.schema
-        self.names = {
-            at: dialect.identifier(description.column_name(at)) for at in description.used_columns()
-        }
+    A cell that the model would refuse, or that the engine cannot read as the model does, becomes
+    infinity or a mark. Its row then gets no prediction.
+    """
+
+    def __init__(self, description: Description, query: Query) -> None:
+        self.description, self._query = description, query
+        self.dialect, schema = query.dialect, description.schema
+        self.names = {at: self._name(at) for at in description.used_columns()}
+        self._unreadable = query.own("unreadable")
         self._texts = {
-            at: spellings(schema.levels[at], schema.tidy)
+            at: spellings(
+                schema.levels[at], TRUTH_LEVELS - ({"True", "False"} if schema.tidy else set())
+            )
             for at in self.names
             if at in schema.levels
         }
@@ -34,29 +44,45 @@ class Inputs:
                     f"SQL cannot tell levels of {self.names[column]} apart by a final sigma"
                 )
 
-    def read(self, query: Query, kept: dict[str, str]) -> None:
+    def _name(self, column: int) -> str:
+        name = self.description.column_name(column)
+        if name.lower() in self.dialect.reserved:
+            return self._query.own(name)
+        return self.dialect.identifier(name)
+
+    def _tidying(self, texts: list[str]) -> list[Template]:
+        if not self.description.schema.tidy:
+            return []
+        sigmas = [f"REPLACE({HOLE}, 'ς', 'σ')"] if "σ" in "".join(texts) else []
+        return [*self.dialect.tidying(texts), *sigmas]
+
+    def read(self, kept: dict[str, str]) -> None:
         """Add the stages that read them, and that pass on the `kept` columns."""
-        schema, dialect, steps = self.description.schema, self.dialect, {}
+        schema, dialect = self.description.schema, self.dialect
+        steps: dict[str, list[str]] = {}
+        cells_by_mark = defaultdict(list)
         for column, name in self.names.items():
-            if schema.kinds[column] == DATE:
-                steps[name] = [dialect.read_date(f"t.{name}")]
-            elif schema.kinds[column] != CATEGORY:
-                steps[name] = [dialect.read_number(f"t.{name}", self.description.binary[column])]
-            else:
-                text = dialect.read_text(f"t.{name}")
-                known = [*itertools.chain(*self._texts[column])]
-                if are_numbers(schema.levels[column]):
-                    text = f"NULLIF(NULLIF({text}, 'nan'), 'NaN')"
-                tidying = dialect.tidying(known) if schema.tidy else [HOLE]
-                tidying += [f"REPLACE({HOLE}, 'ς', 'σ')"] * (schema.tidy and "σ" in "".join(known))
-                steps[name] = [
-                    step.replace(HOLE, name if at else text) for at, step in enumerate(tidying)
-                ]
+            raw = "t." + dialect.identifier(self.description.column_name(column))
+            if schema.kinds[column] != CATEGORY:
+                read = dialect.read_date if schema.kinds[column] == DATE else dialect.read_number
+                steps[name] = [read(raw)]
+                cells_by_mark[dialect.infinity].append(f"ABS({name})")
+                continue
+            texts = [*itertools.chain(*self._texts[column])]
+            reader = LevelReader(dialect, raw, texts, schema.tidy)
+            tidying = [step.replace(HOLE, name) for step in self._tidying(texts)]
+            steps[name] = [reader.expression(), *tidying]
+            steps[name][-1] += f" COLLATE {dialect.collation}"
+            cells_by_mark[reader.unreadable].append(name)
         for at in range(max(map(len, steps.values()), default=1)):
-            query.stage(
-                (kept if not at else {})
-                | {name: own[at] for name, own in steps.items() if at < len(own)}
-            )
+            columns = {name: own[at] for name, own in steps.items() if at < len(own)}
+            self._query.stage(columns if at else kept | columns)
+        if cells_by_mark:
+            tests = (f"{mark} IN ({', '.join(cells)})" for mark, cells in cells_by_mark.items())
+            self._query.stage({self._unreadable: " OR ".join(tests)})
+
+    def if_readable(self, output: str) -> str:
+        return case([(self._unreadable, "NULL")], output) if self.names else output
 
     def among(self, column: int, codes: Array) -> str:
         """True if a category's code is marked, and else false or NULL."""

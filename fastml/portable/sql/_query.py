@@ -3,30 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from fastml.portable.sql._dialects import Dialect
+from fastml.portable.sql._layout import BREAK, indented, lines
 from fastml.runtime._limits import check_count
-
-INDENT = "  "
-_BREAK = "\0"  # Users' text may hold line ends, which indenting must leave alone.
-
-
-def indented(text: str) -> str:
-    return text.replace(_BREAK, _BREAK + INDENT)
-
-
-def lines(*parts: str) -> str:
-    return _BREAK.join(parts)
-
-
-def case(branches: Iterable[tuple[str, str]], otherwise: str, subject: str = "") -> str:
-    def branch(head: str, result: str) -> str:
-        return indented(lines(head, result)) if _BREAK in result else f"{head} {result}"
-
-    body = [branch(f"WHEN {condition} THEN", result) for condition, result in branches]
-    if not body:
-        return otherwise
-    return lines(
-        indented(lines(f"CASE {subject}".rstrip(), *body, branch("ELSE", otherwise))), "END"
-    )
 
 
 class Query:
@@ -38,6 +16,9 @@ class Query:
         self.live: list[str] = []
         while any(name.startswith(self._prefix) for name in user_names):
             self._prefix += "_"
+        self._stage_prefix = "fastml_"
+        while self._stage_prefix in source.lower():  # A stage would hide a table of its name.
+            self._stage_prefix += "_"
 
     def own(self, name: str) -> str:
         """A name that is none of the user's."""
@@ -48,19 +29,19 @@ class Query:
         check_count(len(columns), self.dialect.most_columns, what, "use a smaller model, or ONNX")
         items = [name if name == value else f"{value} AS {name}" for name, value in columns.items()]
         return lines(
-            indented(lines("SELECT", ("," + _BREAK).join(items or ["1"]))), f"FROM {self._source}"
+            indented(lines("SELECT", ("," + BREAK).join(items or ["1"]))), f"FROM {self._source}"
         )
 
     def stage(self, columns: Mapping[str, str], dropped: Iterable[str] = ()) -> None:
         """Add or replace some columns."""
         gone = set(dropped)
         every = {name: name for name in self.live if name not in gone} | dict(columns)
-        name = f"fastml_{len(self._stages) + 1}"
+        name = f"{self._stage_prefix}{len(self._stages) + 1}"
         opening = f"{name} AS {self.dialect.materialized}("
         self._stages.append(lines(indented(lines(opening, self._select(every))), ")"))
         self._source, self.live = name, list(every)
 
     def finish(self, columns: Mapping[str, str]) -> str:
         return lines("WITH " + ", ".join(self._stages), self._select(columns), "").replace(
-            _BREAK, "\n"
+            BREAK, "\n"
         )
