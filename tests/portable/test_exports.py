@@ -297,3 +297,70 @@ def test_the_command_line(tmp_path, capsys):
         written.probability_top,
         atol=1e-12,
     )
+
+
+def test_nanosecond_labels_are_dates(engine):
+    rows, labels = pd.DataFrame({"x": [0.5, 1.5]}), np.array(["2024-01-01", "2024-06-01"], "M8[ns]")
+    model = fastml.TreeClassifier(costs={pd.Timestamp("2024-01-01"): 2}).fit(rows, labels)
+    result = engine[1](export_sql(model, dialect=engine[0]), rows)
+    served = onnxruntime.InferenceSession(export_onnx(model)).run(None, {"x": feed(rows.x)})[0]
+    expected = ["2024-01-01 00:00:00", "2024-06-01 00:00:00"]
+    assert result.prediction.tolist() == served.tolist() == expected
+    assert [*result][1:] == [f"probability_{label}" for label in expected]
+
+
+def odd_columns(rng, n_rows):
+    return {
+        "id": [f"Name {at}" for at in range(n_rows)],
+        "constant": np.full(n_rows, 3.0),
+        "one level": ["Only"] * n_rows,
+        "empty": np.full(n_rows, np.nan),
+        "blank": [" "] * n_rows,
+        "code": np.full(n_rows, np.nan) if rng.random() < 0.5 else rng.integers(0, 3, n_rows),
+        "tiny": 1e-50 * rng.random(n_rows),
+        "huge": 1e50 * rng.random(n_rows),
+        "nearly one": 1 + 1e-9 * rng.integers(0, 2, n_rows),
+        "flag": rng.random(n_rows) < 0.5,
+        "rare": np.where(np.arange(n_rows) == 0, 1.0, np.nan),
+        "words": rng.choice(np.array(["nan", "<NA>", "b", None]), n_rows),
+        "long": rng.choice(["é b" * 600, "x"], n_rows),
+    }
+
+
+@pytest.mark.parametrize("seed", range(6))
+@every_model
+def test_onnx_of_odd_schemas(name, seed):
+    (model, n_classes), rng = MODELS[name], np.random.default_rng([seed, len(name)])
+    every = pd.DataFrame(odd_columns(rng, 60))
+    X = every[rng.choice(every.columns, rng.choice([1, 2, 6]), replace=False)]
+    y = X.apply(lambda cells: pd.factorize(cells, sort=True)[0]).sum(axis=1).rank(method="first")
+    arguments = (
+        {"pairs": "auto"} if "additive" in name else {"costs": {}} if name == "one-vs-rest" else {}
+    )
+    model = clone(model).set_params(
+        tidy_text=bool(seed % 2), categorical_features=[*{"code"} & {*X}], **arguments
+    )
+    model.fit(X, (y - 1) * n_classes // 60 if n_classes else y)
+    check_onnx(model, X.replace({"b": "None"}).iloc[::2])
+    check_onnx(model, X)
+
+
+@pytest.mark.parametrize("scale", [1e-50, 1e-300, 1e50])
+def test_onnx_of_a_single_column_of_any_scale(scale):
+    rows = pd.DataFrame({"x": scale * np.arange(1.0, 9)})
+    check_onnx(fastml.Ridge().fit(rows, np.arange(8)), rows)
+
+
+@pytest.mark.parametrize("tidy", [False, True])
+def test_onnx_of_a_column_of_names(tidy):
+    rows = pd.DataFrame({"x": np.arange(60.0), "name": [f"N {at}" for at in range(60)]})
+    check_onnx(fastml.AdditiveRegressor(tidy_text=tidy).fit(rows, rows.x), rows)
+
+
+def test_onnx_refuses_levels_that_its_inputs_cannot_hold():
+    with pytest.raises(ValueError, match="cannot tell a gap from the level \"\" of column 'x'"):
+        export_onnx(fastml.Ridge().fit({"x": ["", "a", None]}, [1, 2, 3]))
+    with pytest.raises(ValueError, match="characters in a level of column 'x'"):
+        export_onnx(fastml.Ridge(tidy_text=True).fit({"x": ["a" * 10**5, "b"]}, [1, 2]))
+    with pytest.raises(ValueError, match="levels that a double cannot"):
+        export_onnx(fastml.Ridge(categorical_features=[0]).fit([[2**53], [2**53 + 1]], [1, 2]))

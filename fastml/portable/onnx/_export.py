@@ -32,7 +32,7 @@ def _decision(graph: Graph, description: Description, scores: str, shares: str) 
     """The code of the first of the best classes."""
     if (costs := description.costs) is not None:
         expected = graph("MatMul", shares, costs)
-        bar = graph("Add", graph("ReduceMin", expected, [1]), TIE * np.abs(costs).max())
+        bar = graph.plus(graph("ReduceMin", expected, [1]), TIE * np.abs(costs).max())
         scores = graph("Cast", graph("LessOrEqual", expected, bar), to=DOUBLE)
     elif description.link == Link.LOGISTIC:
         scores = graph("Mul", scores, [0.0, 1.0])

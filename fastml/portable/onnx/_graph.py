@@ -9,7 +9,7 @@ import numpy as np
 from fastml.runtime._extras import needs
 
 with needs("onnx", "exporting to ONNX"):
-    from onnx import TensorProto, helper, numpy_helper
+    from onnx import TensorProto, checker, helper, numpy_helper, shape_inference
 
 DOUBLE = TensorProto.DOUBLE
 INT64 = TensorProto.INT64
@@ -51,6 +51,10 @@ class Graph:
         """From (rows,) to (rows, 1)."""
         return self("Unsqueeze", values, [1])
 
+    def plus(self, values: str, constant: Any) -> str:
+        """ONNX Runtime drops an Add or a Sub of one number that is 0 in float32, but no Sum."""
+        return self("Sum", values, constant)
+
     def is_gap(self, values: str) -> str:
         return self("Not", self("Equal", values, values))
 
@@ -66,6 +70,10 @@ class Graph:
     def as_model(self, inputs: list[tuple[Any, ...]], outputs: list[tuple[Any, ...]]) -> bytes:
         opsets = [helper.make_opsetid(*opset) for opset in _OPSETS.items()]
         graph = self.as_graph(inputs, outputs, self._constants)
-        return helper.make_model(
-            graph, opset_imports=opsets, ir_version=9, producer_name="fastml"
-        ).SerializeToString()
+        model = helper.make_model(graph, opset_imports=opsets, ir_version=9, producer_name="fastml")
+        content: bytes = model.SerializeToString()
+        try:
+            checker.check_model(content, full_check=True)
+        except (checker.ValidationError, shape_inference.InferenceError) as error:
+            raise ValueError(f"this model has no valid ONNX graph: {error}") from None
+        return content

@@ -1,5 +1,6 @@
 """A graph's inputs, as a double for each number and a code for each category."""
 
+import datetime
 import re
 import unicodedata
 from collections import defaultdict
@@ -8,12 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from fastml.data._schema import Level
+from fastml.data._levels import TRUTH_LEVELS, instant_of
+from fastml.data._schema import Level, tidy_text
 from fastml.portable._description import Description
-from fastml.portable._spellings import WHITESPACE, are_numbers, lowerings, spellings
+from fastml.portable._spellings import (
+    WHITESPACE,
+    is_a_float,
+    lowerings,
+    number_of,
+    spellings,
+)
 from fastml.portable.onnx._graph import DOUBLE, INT64, ROWS, STRING, Graph
+from fastml.runtime._limits import check_count
 
-_GAP_TEXTS = ("", "None", "nan", "<NA>")  # ONNX has no null, and runtimes turn Python's into these.
+_LONGEST_TIDY_LEVEL = 2000  # Runtimes refuse a regular expression past some size.
 _MOST_UNDERSCORES = 12
 
 
@@ -60,11 +69,39 @@ def _untidy_pattern(text: str, sources: dict[str, list[str]]) -> str:
     return pattern
 
 
-def _text_codes(graph: Graph, cells: str, levels: Sequence[Level], tidy: bool) -> str:
-    texts = spellings(levels, tidy)
+def _as_python_writes(level: str) -> list[str]:
+    """What `str` gives for a truth value or a date that is this level."""
+    if (microseconds := instant_of(level)) is None:
+        return [*TRUTH_LEVELS]
+    instant = datetime.datetime(1970, 1, 1) + datetime.timedelta(microseconds=microseconds)
+    written = [str(instant), instant.isoformat()]
+    zoned = [text + zone for text in written for zone in ("", "+00", "+00:00")]
+    return [*zoned, str(instant.date()), written[0].rstrip("0")]
+
+
+def _texts(name: str, levels: Sequence[Level], tidy: bool) -> list[list[str]]:
+    """For each level, the strings that stand for it. ONNX has no null, so a gap is ""."""
+    known = [level for level in levels if level is not None]
+    others = (text for level in known for text in _as_python_writes(level))
+    texts = spellings(levels, map(tidy_text if tidy else str, others))
+    numeric = all(number_of(level, tidy) is not None for level in known)
+    if numeric or TRUTH_LEVELS.issuperset(known):  # Beside a gap, these come as floats.
+        for own in texts:
+            floats = (str(float(text)) for text in own if number_of(text, tidy) is not None)
+            own += [text for text in floats if text.removesuffix(".0") in own and text not in own]
     if None in levels[-1:]:
-        texts[-1] = [text for text in _GAP_TEXTS if (text.lower() if tidy else text) not in levels]
-    if not tidy:
+        if "" in known:
+            raise ValueError(
+                f'an ONNX input cannot tell a gap from the level "" of column {name!r}; fill the '
+                "gaps, or fit with tidy_text=True, under which blank text is a gap"
+            )
+        texts[-1] = ["", "nan"] if numeric and known else [""]
+    return texts
+
+
+def _text_codes(graph: Graph, cells: str, levels: Sequence[Level], tidy: bool) -> str:
+    texts = _texts(cells, levels, tidy)
+    if not tidy or not levels:
         codes = {text: code for code, own in enumerate(texts, 1) for text in own} or {"": 0}
         return graph(
             "LabelEncoder",
@@ -74,6 +111,9 @@ def _text_codes(graph: Graph, cells: str, levels: Sequence[Level], tidy: bool) -
             values_int64s=[*codes.values()],
             default_int64=0,
         )
+    longest = max(len(text) for own in texts for text in own)
+    what = f"characters in a level of column {cells!r}, for ONNX with tidy_text,"
+    check_count(longest, _LONGEST_TIDY_LEVEL, what, "drop the column, or fit without tidy_text")
     sources, matches = defaultdict(list), []
     for old, new in lowerings(text for own in texts for text in own):
         sources[new].append(old)
@@ -92,6 +132,8 @@ def _code_of(graph: Graph, matches: str, count: int) -> str:
 
 
 def _number_codes(graph: Graph, cells: str, levels: Sequence[Level]) -> str:
+    if not levels:
+        return graph("Cast", graph("Greater", cells, np.inf), to=INT64)  # All zeros.
     values = np.array([np.nan if level is None else float(level) for level in levels])
     cells = graph.column(cells)
     matches = graph(
@@ -121,10 +163,13 @@ def read_inputs(
         if levels is not None and schema.names is not None:
             values[column] = _text_codes(graph, cells, levels, schema.tidy)
         elif levels is not None:
-            if not are_numbers(levels):
+            known = [level for level in levels if level is not None]
+            numbers = [number_of(level, schema.tidy) for level in known]
+            if not all(number is not None and is_a_float(number) for number in numbers):
                 raise ValueError(
                     f"export_onnx gives a model that was fitted on an array one input of numbers, "
-                    f"and column {column} holds text; fit it on a frame or a dict of columns"
+                    f"and column {column} holds text, or other levels that a double cannot; "
+                    "fit it on a frame or a dict of columns"
                 )
             values[column] = _number_codes(graph, cells, levels)
     return inputs, values, graph("Shape", inputs[0][0], end=1)

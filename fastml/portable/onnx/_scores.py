@@ -110,7 +110,7 @@ def _basis(graph: Graph, axis: Axis, cells: str) -> str:
     cells, count = graph.column(cells), len(axis.knots)
     gaps = graph.is_gap(cells)
     starts, widths = np.append(-np.inf, axis.knots[:-1]), np.append(1, np.diff(axis.knots))
-    passed = graph("Div", graph("Sub", graph("Where", gaps, 0.0, cells), starts), widths)
+    passed = graph("Div", graph.plus(graph("Where", gaps, 0.0, cells), -starts), widths)
     passed = graph("Where", gaps, 0.0, graph("Min", graph("Max", passed, 0.0), 1.0))
     hats = graph("MatMul", passed, np.eye(count) - np.eye(count, k=-1))
     return (
@@ -144,7 +144,7 @@ def term_scores(
             cells = graph("Gather", whole, columns, axis=1)
         else:
             cells = graph("Concat", *(graph.column(values[at]) for at in columns.tolist()), axis=1)
-        cells = graph("Sub", graph("Where", graph.is_gap(cells), fills, cells), centres)
+        cells = graph.plus(graph("Where", graph.is_gap(cells), fills, cells), -centres)
         scores = graph("Add", scores, graph("MatMul", cells, weights))
     for grid in terms.grids:
         scores = graph("Add", scores, _grid_scores(graph, grid, values))
