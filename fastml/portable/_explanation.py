@@ -26,7 +26,8 @@ class Explanation(Result):
     Attributes
     ----------
     base : float, or an array with one for each of `outputs`
-        The mean prediction of the training rows.
+        The mean prediction, on this `scale`, of the training rows as the fit weighed them: by
+        `sample_weight` times `class_weight`. In a forest, each tree weighs them by its own draws.
     values : array of rows × names, or rows × names × outputs
     names : array of str
         The columns, and then an additive model's pairs.

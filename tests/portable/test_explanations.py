@@ -110,3 +110,18 @@ def test_deep_trees_of_bits_and_sparse_rows():
         assert_allclose(
             reasons.base + reasons.values.sum(axis=1), model.predict_proba(rows[:9]), atol=1e-10
         )
+
+
+@pytest.mark.parametrize(
+    "model", [fastml.TreeClassifier, fastml.LogisticRegression, fastml.AdditiveClassifier]
+)
+def test_the_base_is_the_mean_under_the_weights_of_the_fit(model):
+    y, weights = GRADE == "top", np.arange(300) % 3 + 1
+    reasons = explain(model(class_weight={True: 4}).fit(FRAME, y, weights), FRAME)
+    predicted = reasons.base + reasons.values.sum(axis=1)
+    assert_allclose(reasons.base, np.average(predicted, 0, weights * np.where(y, 4, 1)), atol=1e-7)
+
+
+def test_a_forests_base_is_the_mean_of_its_trees_draws():
+    forest = fastml.ForestRegressor(5).fit(FRAME, PRICE)
+    assert_allclose(explain(forest, NEW).base, np.mean([tree.value[0] for tree in forest.trees_]))
