@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml.forest._urn import COUNT, Urn, draw_rows
+from fastml.forest._urn import COUNT, Chances, draw_rows
 from fastml.runtime._jit import Array
 from fastml.runtime._threads import slices
 from fastml.tree.growth._rules import Rules
@@ -38,12 +38,13 @@ class Bag:
         self.block, self.bagging = block, bagging
 
     @cached_property
-    def urn(self) -> Urn:
-        return Urn.of(self.block.targets.weights, self.block.n_rows)
+    def chances(self) -> Chances:
+        return Chances(self.block.targets.weights, self.block.n_rows, self.bagging.n_draws)
 
     def counts(self, tree: int, kind: type = COUNT) -> Array:
         """How often a tree draws each row."""
         counts: Array = np.zeros(self.block.n_rows, kind)
+        urn = self.chances.urn(seed := self.bagging.seed_of(tree))
         for draws in slices(self.bagging.n_draws, _DRAWS_A_CALL):
-            draw_rows(self.urn, self.bagging.seed_of(tree), draws.start, draws.stop, counts)
+            draw_rows(urn, seed, draws.start, draws.stop, counts)
         return counts if counts.sum() == self.bagging.n_draws else self.counts(tree, np.int64)

@@ -160,17 +160,27 @@ class BaseForest(BaseTrees):
         """The out-of-bag predictions, and their score over the rows that have weight and a vote."""
         raise NotImplementedError
 
+    def _decision_costs(self) -> Floats | None:
+        """The costs on which the out-of-bag score and errors depend."""
+        return None
+
+    def _has_current_scores(self) -> bool:
+        if "score" not in self._bagged:
+            return False
+        now = self._decision_costs()
+        return np.array_equal(self._bagged.get("costs", now), now)  # type: ignore[arg-type]
+
     def _remember_scores(self) -> None:
-        if self._rows is None or "score" in self._bagged:
+        if self._rows is None or self._has_current_scores():
             return
         with use_threads(self.n_jobs):
-            scores = self._rows.scores(self._model)
+            scores = self._rows.scores(self._model, costs := self._decision_costs())
         predictions, score = self._score_votes(scores, self._rows.bag.block.targets)
         if self._rows.stride == 1:
             self._bagged["predictions"] = predictions
         missed = int(np.isnan(scores.means[:, 0]).sum())
         self._bagged.update(
-            errors=scores.errors, n_rows=len(predictions), missed=missed, score=score
+            errors=scores.errors, n_rows=len(predictions), missed=missed, score=score, costs=costs
         )
 
     def _out_of_bag(self, name: str) -> Any:
@@ -185,6 +195,11 @@ class BaseForest(BaseTrees):
             raise AttributeError(
                 f"oob_{name}_ needs all the training rows, which a saved, pickled or sharded "
                 "forest does not keep; ask for it after a fit on one machine, before saving"
+            )
+        if name in ("score", "errors") and not self._has_current_scores():
+            raise AttributeError(
+                f"oob_{name}_ was taken under other costs, and a saved or pickled forest does not "
+                "keep the rows to take it again; restore the costs, or fit again"
             )
         if name in ("score", "predictions") and (missed := self._bagged["missed"]):
             warn(
@@ -237,4 +252,5 @@ class BaseForest(BaseTrees):
 def out_of_bag_record(forest: BaseForest) -> dict[str, Any]:
     """The results that a model file keeps: all but those with a value for each row."""
     forest._remember_scores()
-    return {name: value for name, value in forest._bagged.items() if name != "predictions"}
+    record = {name: value for name, value in forest._bagged.items() if name != "predictions"}
+    return record | {"stale": not forest._has_current_scores()}

@@ -92,6 +92,9 @@ max_categories, tidy_text, n_jobs
     def _probabilities(self, table: Table) -> Floats:
         return self._mean_values(table)
 
+    def _decision_costs(self) -> Floats | None:
+        return self._costs()
+
     def _score_votes(self, scores: Scores, targets: Targets) -> tuple[Floats, float]:
         hits = cheapest(np.nan_to_num(scores.means), self._costs()) == targets.codes
         return scores.means, float(

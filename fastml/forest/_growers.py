@@ -10,7 +10,9 @@ from fastml.forest._small_trees import grow_small_trees, trees_a_call
 from fastml.forest._urn import COUNT
 from fastml.forest.bits._growth import Builder, SortedBits
 from fastml.runtime._jit import Array, Counts, Floats, frozen, kernel
+from fastml.runtime._limits import check_memory
 from fastml.runtime._threads import parallel_map, slices
+from fastml.tree.fitted._model import SMALLER_TREES
 from fastml.tree.fitted._tree import Tree
 from fastml.tree.growth._builder import Rows
 from fastml.tree.growth._growth import HistogramBuilder, Root, count_node, least_large
@@ -21,6 +23,8 @@ from fastml.tree.growth._threads import grow_piece
 from fastml.tree.table._block import Targets
 from fastml.tree.table._storage import Bits
 
+_TREES_MEASURED = 4  # The first few show whether the rest will fit in memory.
+_BYTES_A_SPLIT = 8
 _FEW_ROWS = 4096  # They stay in the cache, so addends would not repay a call.
 
 
@@ -55,7 +59,7 @@ class _GeneralGrower:
 
     def __init__(self, bag: Bag) -> None:
         (bins, targets), bagging = bag.block, bag.bagging
-        self._bag, self._urn, self._bagging = bag, bag.urn, bagging
+        self._bag, self._rows, self._bagging = bag, bag.chances.rows, bagging
         self._whole = with_ones(Sample(bins, bagging.columns, targets, bagging.statistic))
         self._large = least_large(self._whole, bagging.rules)
 
@@ -68,8 +72,8 @@ class _GeneralGrower:
         """What a tree learns from, and its rows, which are put in `room`."""
         whole, n_draws = self._whole, self._bagging.n_draws
         if not n_draws:
-            room[: len(self._urn.rows)] = self._urn.rows
-            return whole, room[: len(self._urn.rows)]
+            room[: len(self._rows)] = self._rows
+            return whole, room[: len(self._rows)]
         counts, targets, statistic = self._bag.counts(tree), whole.targets, whole.statistic
         n_rows, distance = _list_drawn(counts, targets.values, statistic.centre, room)
         if not statistic.n_classes:
@@ -98,8 +102,10 @@ class _BitGrower:
     def __init__(self, bag: Bag) -> None:
         block, bagging, self._bag = bag.block, bag.bagging, bag
         n_classes, weights = bagging.statistic.n_classes, block.targets.weights
-        self._table = SortedBits.of(block, bag.urn.rows, bagging.columns, n_classes)
-        self._n_small = trees_a_call(self._table, block.n_rows, bagging.n_draws)
+        self._table = SortedBits.of(block, bag.chances.rows, bagging.columns, n_classes)
+        self._n_small = 0
+        if bag.chances.are_equal:  # Otherwise each tree has an urn of its own.
+            self._n_small = trees_a_call(self._table, block.n_rows, bagging.n_draws)
         needs_ones = not (len(weights) or bagging.n_draws)
         self._weights = np.ones(block.n_rows, COUNT) if needs_ones else weights
         self.at_once = self._n_small or 1
@@ -115,7 +121,8 @@ class _BitGrower:
         bag, bagging = self._bag, self._bag.bagging
         seeds = [*map(bagging.seed_of, numbers)]
         if self._n_small:
-            grown = grow_small_trees(builder, bag.urn, bag.block.n_rows, bagging.n_draws, seeds)
+            urn = bag.chances.urn(seeds[0])
+            grown = grow_small_trees(builder, urn, bag.block.n_rows, bagging.n_draws, seeds)
             return [Tree(*tree, bagging.statistic, bagging.shrinkage) for tree in grown]
         nodes = builder.grow(bag.counts(numbers[0]) if bagging.n_draws else self._weights, seeds[0])
         return [_as_tree(Piece.of(nodes), bagging.statistic, bagging.shrinkage)]
@@ -128,6 +135,7 @@ def grow_trees(
     on_bits = isinstance(bag.block.bins, Bits) and bag.bagging.statistic.n_classes
     grower = _BitGrower(bag) if on_bits else _GeneralGrower(bag)
     idle: list[Any] = []
+    sizes: list[int] = []
 
     def grow(some: slice) -> list[Tree]:
         try:
@@ -136,8 +144,15 @@ def grow_trees(
             space = grower.blank()
         trees = grower.grow(space, numbers[some])
         idle.append(space)
-        for _ in trees:
+        for tree in trees:
             on_tree()
+            sizes.append(tree.sums.nbytes + _BYTES_A_SPLIT * len(tree))
+        if len(sizes) <= _TREES_MEASURED:
+            check_memory(
+                sum(sizes) * (len(numbers) - len(sizes)) // len(sizes),
+                f"a forest of {len(numbers):,} such trees",
+                SMALLER_TREES,
+            )
         return trees
 
     groups = parallel_map(grow, slices(len(numbers), grower.at_once))

@@ -8,9 +8,11 @@ import numpy as np
 
 from fastml._metrics import ratio
 from fastml.data._class_weights import listed_factors
+from fastml.data._costs import cheapest
 from fastml.data._hashing import mix
 from fastml.forest._bagging import Bag
 from fastml.runtime._jit import Array, Codes, Counts, Floats, frozen, kernel, step
+from fastml.runtime._limits import check_memory
 from fastml.runtime._threads import parallel_map, slices, thread_count
 from fastml.tree.fitted._model import TreeModel
 from fastml.tree.fitted._traversal import COLUMN, ONWARD, WITH_SETS, Routes, follow, next_node
@@ -125,7 +127,16 @@ class OutOfBag:
         )
         if self.factors is None or model.classes is None:
             return weights
-        return ratio(weights, listed_factors(self.factors, model.classes)[targets.codes])
+        factors = listed_factors(self.factors, model.classes)[targets.codes]
+        weights = ratio(weights, factors)
+        weights[factors == 0] = weights[factors > 0].mean()  # Their own are not kept.
+        return weights
+
+    def _weights_a_tree(self, model: TreeModel) -> Floats:
+        """For sums over each tree's own rows, among which a heavy row is more seldom."""
+        if (chances := self.bag.chances).are_equal:
+            return self._weights(model)
+        return ratio(self._weights(model), self.stride - 1 + chances.of_being_left_out())
 
     def _each_tree(
         self, model: TreeModel, task: Callable[[int, Array], _Result]
@@ -142,8 +153,13 @@ class OutOfBag:
         for trees in slices(len(model.trees), 4 * thread_count()):
             yield from parallel_map(run, range(trees.start, trees.stop))
 
-    def scores(self, model: TreeModel) -> Scores:
+    def scores(self, model: TreeModel, costs: Floats | None) -> Scores:
         (bins, targets), n_rows, errors = self.bag.block, self.bag.block.n_rows, []
+        check_memory(
+            32 * n_rows * model.values.shape[1],
+            f"the out-of-bag predictions of {n_rows:,} rows",
+            "fit on fewer rows, or merge classes",
+        )
         sums, counts = np.zeros((n_rows, model.values.shape[1])), np.zeros(n_rows, np.int64)
         votes = Votes(sums, counts, np.zeros(n_rows), self._weights(model))
 
@@ -152,6 +168,9 @@ class OutOfBag:
 
         for rows, leaves in self._each_tree(model, walk):
             _add_votes(rows, leaves, model.values, targets, votes)
+            if costs is not None:
+                decided = cheapest(sums[rows] / counts[rows, None], costs)
+                votes.losses[rows] = decided != targets.codes[rows]
             total = votes.weights.sum(where=counts > 0)
             errors.append(
                 np.einsum("i,i", votes.weights, votes.losses) / total if total else np.nan
@@ -161,7 +180,7 @@ class OutOfBag:
         return Scores(frozen(means), frozen(errors), votes.weights * (counts > 0))  # type: ignore[arg-type]
 
     def importances(self, model: TreeModel) -> Floats:
-        weights, width = self._weights(model), len(model.layout.binary)
+        weights, width = self._weights_a_tree(model), len(model.layout.binary)
 
         def rise(tree: int, rows: Array) -> tuple[Floats, float]:
             rows = rows[weights[rows] > 0]

@@ -1,4 +1,8 @@
-"""Draw rows with replacement, in proportion to their weights."""
+"""Draw rows with replacement, in proportion to their weights.
+
+A heavy row would be drawn by every tree, and so never be scored out of bag. It therefore sits out
+some of the trees, and is that much likelier to be drawn by the others.
+"""
 
 from typing import NamedTuple
 
@@ -11,24 +15,68 @@ COUNT = np.uint16  # Of a row's draws. Small counts stay in the cache, and these
 
 
 class Urn(NamedTuple):
-    """The rows that have weight.
+    """The rows that have weight. If their weights are equal, the other two arrays are empty.
 
-    If weights differ, `guide` has the first row of equal stretches.
+    A draw is a point between 0 and 1, and takes the first row whose `cumulative` share is above
+    it. That interval is cut into as many equal stretches as there are rows, and `guide` has the
+    row at which the search of each stretch starts.
     """
 
     rows: Array
     cumulative: Floats
     guide: Counts
 
-    @classmethod
-    def of(cls, weights: Counts, n_rows: int) -> "Urn":
-        rows = np.arange(n_rows, dtype=np.uint32)
+
+@kernel
+def _fill_urn(weights: Floats, absences: Floats, seed: int, urn: Urn) -> None:
+    """A row's weight counts unless it sits out, which it does with the chance in `absences`."""
+    state, total, n_rows = mix(mix(np.uint64(0), seed), 2), 0.0, len(weights)
+    for at in range(n_rows):
+        luck = np.int64(mix(state, at) >> np.uint64(11)) * 2.0**-53
+        total += weights[at] if luck >= absences[at] else 0.0
+        urn.cumulative[at] = total
+    for at in range(n_rows):
+        urn.cumulative[at] /= total
+        urn.guide[at] = 0
+    for at in range(n_rows):  # Count the rows that end before each stretch, without a branch.
+        stretch = np.uint64(np.int64(urn.cumulative[at] * n_rows) + 1)
+        if stretch < n_rows:
+            urn.guide[stretch] += 1
+    for at in range(1, n_rows):
+        urn.guide[at] += urn.guide[at - 1]
+
+
+class Chances:
+    """How likely each row is to be drawn by a tree that makes `n_draws`."""
+
+    def __init__(self, weights: Counts, n_rows: int, n_draws: int) -> None:
+        self.rows = np.arange(n_rows, dtype=np.uint32)
         if len(weights):
-            rows, weights = rows[weights > 0], weights[weights > 0]
-        if not len(weights) or weights.min() == weights.max():
-            return cls(rows, np.empty(0), np.empty(0, np.int64))
-        cumulative = np.cumsum(weights) / weights.sum()
-        return cls(rows, cumulative, np.searchsorted(cumulative, np.arange(len(rows)) / len(rows)))
+            self.rows, weights = self.rows[weights > 0], weights[weights > 0]
+        self._n_rows = n_rows
+        self.are_equal = not len(weights) or weights.min() == weights.max()
+        if self.are_equal:
+            return
+        # A row that expects m draws is missed by a share exp(-m) of the trees. It sits out as many
+        # more as bring that near the share of an ordinary row.
+        self._expected_draws = weights / weights.sum() * n_draws
+        ordinary = np.exp(-max(1, n_draws / len(weights)))
+        self._absences = np.maximum(0, ordinary - np.exp(-self._expected_draws))
+        self._weights = weights / (1 - self._absences)
+
+    def urn(self, seed: int) -> Urn:
+        """That of the tree with this seed."""
+        size = 0 if self.are_equal else len(self.rows)
+        urn = Urn(self.rows, np.empty(size), np.empty(size, np.int64))
+        if size:
+            _fill_urn(self._weights, self._absences, seed, urn)
+        return urn
+
+    def of_being_left_out(self) -> Floats:
+        """For each row of unequal weights, about the share of the trees that do not draw it."""
+        chances, present = np.ones(self._n_rows), 1 - self._absences
+        chances[self.rows] = self._absences + present * np.exp(-self._expected_draws / present)
+        return chances
 
 
 @kernel

@@ -137,7 +137,10 @@ class Job(Generic[_Item]):
             ticket.acquire()
         self._task = None
         if self.error is not None:
-            raise self.error
+            try:
+                raise self.error
+            finally:  # Its traceback holds this job, and the cycle would keep all that tasks made.
+                self.error = CancelledError()
 
     def _help(self, ticket: Any) -> None:
         if ticket.acquire(blocking=False):

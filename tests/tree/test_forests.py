@@ -34,11 +34,18 @@ def outputs(model, X):
 
 def draws(seed, tree, weights):
     """How often a tree draws each row, by the definition."""
-    state, rows = reference.mix(reference.mix(0, seed << 31 | tree), 1), np.flatnonzero(weights)
-    luck = [(reference.mix(state, draw) >> 11) / 2**53 for draw in range(len(rows))]
-    return np.bincount(
-        np.searchsorted(np.cumsum(weights) / sum(weights), luck, "right"), minlength=len(weights)
-    )
+    root, rows = reference.mix(0, seed << 31 | tree), np.flatnonzero(weights)
+
+    def luck(stream):
+        state = reference.mix(root, stream)
+        return [(reference.mix(state, at) >> 11) / 2**53 for at in range(len(rows))]
+
+    present = np.zeros(len(weights))
+    for row, own in zip(rows, luck(2)):
+        absence = max(0, np.exp(-1) - np.exp(-len(rows) * weights[row] / sum(weights)))
+        present[row] = weights[row] / (1 - absence) * (own >= absence)
+    drawn = np.searchsorted(np.cumsum(present) / sum(present), luck(1), "right")
+    return np.bincount(drawn, minlength=len(weights))
 
 
 @both
@@ -329,3 +336,61 @@ def test_thin_bits_give_the_forest_of_bytes():
     assert_array_equal(
         ForestClassifier(3).fit(X, y).apply(X), ForestClassifier(3).fit(2 * X, y).apply(2 * X)
     )
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_rare_class_with_heavy_weights_is_scored_out_of_bag(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(24_000, 6))
+    y = rng.random(24_000) < 1 / (1 + np.exp(6.3 - 2 * X[:, 0]))
+    forest = ForestClassifier(class_weight="balanced").fit(X[:4000], y[:4000])
+    assert not np.isnan(forest.oob_predictions_).any()
+    assert forest.oob_score_ == pytest.approx(forest.score(X[4000:], y[4000:]), abs=0.005)
+    assert forest.oob_importances_.argmax() == 0
+
+
+def test_heavy_noisy_rows_are_scored_out_of_bag():
+    rng = np.random.default_rng(0)
+    X, is_noisy = rng.normal(size=(24_000, 4)), rng.random(24_000) < 0.06
+    y, weights = X[:, 0] + rng.normal(size=24_000) * np.where(is_noisy, 4, 0.3), 1 + 49 * is_noisy
+    forest = ForestRegressor().fit(X[:4000], y[:4000], weights[:4000])
+    held_out = forest.score(X[4000:], y[4000:], weights[4000:])
+    assert forest.oob_score_ == pytest.approx(held_out, abs=0.08)
+
+
+def test_rows_keep_their_share_of_the_draws():
+    weights = np.append(np.full(50, 20), np.ones(950))
+    forest = ForestClassifier(200, max_depth=0).fit(np.zeros((1000, 1)), weights > 1, weights)
+    assert forest.predict_proba([[0]])[0, 1] == pytest.approx(1000 / 1950, abs=0.01)
+
+
+def test_a_class_without_weight_counts_in_the_score():
+    forest = ForestClassifier(40, class_weight={"top": 0}).fit(FRAME, GRADE)
+    predicted = forest.classes_[forest.oob_predictions_.argmax(axis=1)]
+    assert forest.oob_score_ == pytest.approx(np.mean(predicted == GRADE))
+
+
+def test_out_of_bag_results_follow_the_costs(tmp_path):
+    forest = ForestClassifier(40, costs={"top": 30}).fit(FRAME, GRADE)
+    costed = forest.oob_score_
+    assert forest.oob_errors_[-1] == pytest.approx(1 - costed)
+    fastml.save(forest, tmp_path / "m")
+    assert forest.set_params(costs=None).oob_score_ > costed
+    assert forest.oob_score_ == ForestClassifier(40).fit(FRAME, GRADE).oob_score_
+    assert forest.oob_errors_[-1] == pytest.approx(1 - forest.oob_score_)
+    loaded = fastml.load(tmp_path / "m")
+    assert loaded.oob_score_ == costed
+    fastml.save(loaded.set_params(costs=None), tmp_path / "m")
+    for stale in loaded, fastml.load(tmp_path / "m"):
+        with pytest.raises(AttributeError, match="under other costs"):
+            stale.oob_score_  # noqa: B018
+
+
+def test_a_forest_that_would_not_fit_in_memory_is_refused_early(monkeypatch):
+    X, y = numbers(0, 4000)[0], np.arange(4000) % 200
+    small = ForestClassifier(12).fit(X, y)
+    monkeypatch.setattr("fastml.runtime._limits.free_memory", lambda: 60_000_000)
+    with pytest.raises(ValueError, match="a forest of 100 such trees would need"):
+        ForestClassifier().fit(X, y)
+    with pytest.raises(ValueError, match="predicting with .* nodes would need"):
+        small.predict(X)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastml.data._arguments import check_choice, check_number
+from fastml.data._costs import cost_matrix
 from fastml.data._regressing import TRANSFORMS
 from fastml.data._schema import Schema
 from fastml.forest._base import BaseForest, out_of_bag_record
@@ -73,9 +74,8 @@ def write_forest(forest: BaseForest, contents: Contents) -> None:
     if model_of(forest).is_bagged:
         record = out_of_bag_record(forest)
         arrays = {"oob_score": np.array([record["score"]]), "oob_errors": record["errors"]}
-        contents.add(
-            "bagging", {"oob_rows": record["n_rows"], "oob_missed": record["missed"]}, **arrays
-        )
+        state = {"oob_rows": record["n_rows"], "oob_missed": record["missed"]}
+        contents.add("bagging", state | ({"oob_stale": True} if record["stale"] else {}), **arrays)
         if "importances" in record:
             contents.add("importances", {}, oob_importances=record["importances"])
 
@@ -221,7 +221,8 @@ def read_voting_trees(archive: Archive, schema: Schema, estimator: Any) -> None:
 
 
 def read_forest(archive: Archive, schema: Schema, forest: Any) -> None:
-    model, record = _read_model(archive, schema, hasattr(forest, "class_weight"), False), {}
+    model = _read_model(archive, schema, hasattr(forest, "class_weight"), False)
+    record: dict[str, Any] = {}
     if archive.has("bagging"):
         state = archive.manifest["state"]
         record = {
@@ -230,6 +231,9 @@ def read_forest(archive: Archive, schema: Schema, forest: Any) -> None:
             "n_rows": int(state["oob_rows"]),
             "missed": int(state["oob_missed"]),
         }
+        if model.classes is not None:
+            is_stale = bool(state.get("oob_stale"))
+            record["costs"] = np.empty(0) if is_stale else cost_matrix(forest.costs, model.classes)
     if archive.has("importances"):
         record["importances"] = archive.array("oob_importances", np.float64, len(schema.kinds))
     model = replace(model, is_bagged=archive.has("bagging"))

@@ -11,13 +11,14 @@ from scipy import sparse
 from fastml._metrics import ratio
 from fastml.data._table import Table
 from fastml.runtime._jit import Array, Codes, Floats, frozen, kernel
-from fastml.runtime._limits import warn
+from fastml.runtime._limits import check_memory, warn
 from fastml.runtime._threads import checkpoint, parallel_map, slices, thread_count
 from fastml.tree.fitted._traversal import Routes
 from fastml.tree.fitted._tree import Tree
 from fastml.tree.table._binning import Binner
 from fastml.tree.table._layout import Layout
 
+SMALLER_TREES = "grow fewer trees, or smaller ones with min_samples_leaf or max_depth"
 _WALKS_A_CALL = 2**18
 _SHARED_WALKS = 2**15
 
@@ -71,7 +72,16 @@ class TreeModel:
     @cached_property
     def values(self) -> Floats:
         """What the nodes of all trees predict, in the order of `routes`."""
-        return frozen(np.concatenate(parallel_map(Tree.values, self.trees)))
+        starts = np.cumsum([0, *map(len, self.trees)])
+        shape = int(starts[-1]), max(1, self.trees[0].statistic.n_classes)
+        check_memory(8 * shape[0] * shape[1], f"predicting with {shape[0]:,} nodes", SMALLER_TREES)
+        values = np.empty(shape)
+
+        def fill(at: int) -> None:
+            values[starts[at] : starts[at + 1]] = self.trees[at].values()
+
+        parallel_map(fill, range(len(self.trees)))
+        return frozen(values)
 
     @cached_property
     def _tested_binary_columns(self) -> Array:
