@@ -26,8 +26,29 @@ def only_warning(work):
 def test_mostly_unseen_levels(kind, y, spoil):
     model, spoilt = kind().fit(FRAME, y), FRAME.assign(city=spoil(FRAME.city))
     assert "column 'city' holds levels that" in only_warning(lambda: model.predict(spoilt))
-    assert len(model.predict(spoilt[:5])) == 5
-    assert len(model.predict(pd.concat([FRAME, spoilt[:200]]))) == 500
+    others = FRAME.assign(city="elsewhere")
+    assert len(model.predict(others[:5])) == 5
+    assert len(model.predict(pd.concat([FRAME, others[:200]]))) == 500
+
+
+@pytest.mark.parametrize(
+    ("known", "asked"),
+    [
+        ("G", "g"),
+        ("New York", " new  york"),
+        ("02134", 2134),
+        (2134, "02134"),
+        ("007a", "7a"),
+        (0.1, np.float32(0.1)),
+        (np.float32(0.1), 0.1),
+    ],
+)
+def test_a_level_that_is_nearly_a_known_one(known, asked):
+    model = Ridge(categorical_features=["k"]).fit({"k": np.array([known, known])}, [1, 2])
+    message = only_warning(lambda: model.predict({"k": np.array([asked])}))
+    assert "column 'k' holds" in message
+    assert "though the model knows" in message
+    assert len(model.predict({"k": [0.11, 21340]})) == 2
 
 
 def test_an_index_in_another_order():
