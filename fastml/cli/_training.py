@@ -129,14 +129,13 @@ class Training:
         """Workers read the files themselves, a file or a Parquet row group to a task."""
         from fastml.distributed._fitting import connected, fit_partitions
         from fastml.distributed._partitions import task
+        from fastml.distributed._waiting import compute
 
         self._adapt(_peek(iter(self.files), 1)[0])  # This also fixes the kinds for all workers.
         batches = list(itertools.starmap(task(_read_piece, self.files), self.files.pieces()))
         with connected(address) as client:
             counts = [*map(task(_count_rows), batches)]
-            return fit_partitions(
-                self.model, client, batches, lambda: client.compute(counts, sync=True)
-            )
+            return fit_partitions(self.model, client, batches, lambda: compute(client, counts))
 
 
 def _read_piece(files: TrainingFiles, path: Path, piece: int | None) -> Batch | None:

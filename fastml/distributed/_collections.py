@@ -6,10 +6,12 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
+import pandas as pd
 from dask.utils import key_split
 
 from fastml.data._cells import as_cells
 from fastml.data._folds import count_rows
+from fastml.distributed._waiting import compute
 from fastml.runtime._limits import warn
 
 _SHUFFLE = re.compile("shuffle|p2p|hash.?join", re.IGNORECASE)
@@ -37,6 +39,31 @@ def _shuffles(data: Any) -> set[Any]:
     return {name for name in names if _SHUFFLE.search(key_split(name))}
 
 
+def warn_about_converted(data: Any, name: str) -> None:
+    """By default `from_pandas` makes text of every column of objects, such as dates."""
+    if not hasattr(data, "expr") or is_array(data):
+        return
+    kinds = data.dtypes.to_dict() if data.ndim == 2 else {data.name: data.dtype}
+    for step in data.expr.walk():
+        if not type(step).__name__.startswith("FromPandas") or not step.pyarrow_strings_enabled:
+            continue
+        source = step.operand("frame").head(None)
+        for column, cells in source.items() if source.ndim == 2 else [(source.name, source)]:
+            if cells.dtype != object or not isinstance(kinds.get(column), pd.StringDtype):
+                continue
+            if (held := pd.api.types.infer_dtype(cells)) not in (
+                "string",
+                "empty",
+                "mixed",
+                "mixed-integer",
+            ):
+                warn(
+                    f"Dask has turned column {column!r} of {name} from {held} objects into text, "
+                    "so the model differs from that of the pandas frame; call from_pandas under "
+                    "dask.config.set({'dataframe.convert-string': False})"
+                )
+
+
 def _known_lengths(data: Any) -> tuple[int, ...] | None:
     return data.chunks[0] if is_array(data) and not np.isnan(data.shape[0]) else None
 
@@ -53,6 +80,8 @@ class Collections:
             raise ValueError("this estimator requires y to be passed, but the target y is None")
         self._X, self._client = X, client
         self._beside = {"y": y} if weights is None else {"y": y, "sample_weight": weights}
+        warn_about_converted(X, "X")
+        warn_about_converted(y, "y")
         self._shuffled = bool(shuffles := _shuffles(X))
         self._rows = self._pieces(X)
         for name, column in self._beside.items():
@@ -73,7 +102,7 @@ class Collections:
 
     def _lengths(self, data: Any, pieces: list[Any]) -> tuple[int, ...]:
         counts = [dask.delayed(count_rows)(piece) for piece in pieces]
-        return _known_lengths(data) or tuple(self._client.compute(counts, sync=True))
+        return _known_lengths(data) or tuple(compute(self._client, counts))
 
     def lengths(self) -> tuple[int, ...]:
         """The rows of each partition. Where Dask does not know them, this costs a pass."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import inspect
 import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
@@ -56,9 +57,15 @@ def _grower(max_local_rows: int | None, blocks: Partitions, plan: Plan) -> Clust
     return ClusterGrower(blocks.client, blocks.items, plan, max_local_rows)
 
 
+def _workers(client: Any) -> list[dict[str, Any]]:
+    """Newer versions of Dask list five unless they are asked for all, and older ones cannot be."""
+    can_ask = "n_workers" in inspect.signature(client.scheduler_info).parameters
+    return list(client.scheduler_info(**{"n_workers": -1} if can_ask else {})["workers"].values())
+
+
 def _planter(max_local_rows: int | None, blocks: Partitions, plan: Plan) -> ClusterPlanter:
     if max_local_rows is None:
-        workers = blocks.client.scheduler_info()["workers"].values()
+        workers = _workers(blocks.client)
         room = min(
             (each["memory_limit"] or _SHARD_BYTES * 4 for each in workers), default=_SHARD_BYTES
         )

@@ -9,10 +9,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from distributed import as_completed
-
 from fastml.data._folds import hashed_folds, rows_by_fold
 from fastml.distributed._partitions import task
+from fastml.distributed._waiting import compute, fetch
 from fastml.forest._bagging import Bag, Bagging
 from fastml.forest._growers import grow_trees
 from fastml.forest._planter import Planted
@@ -65,10 +64,10 @@ class ClusterPlanter:
             own = range(at, n_trees, self.n_shards)
             batches += (some := [own[run] for run in slices(len(own), size)])
             grow += [grow_some(numbers, shard) for numbers in some]
-        numbers_of, trees = dict(zip(self.client.compute(grow), batches)), {}
-        for future in as_completed(numbers_of, loop=self.client.loop):
-            for number, tree in zip(numbers_of[future], future.result()):
+        trees = {}
+        for numbers, future in zip(batches, self.client.compute(grow)):
+            for number, tree in zip(numbers, fetch(self.client, future)):
                 trees[number] = tree
                 on_tree()
-        first = Bag(self.client.compute(shards[0], sync=True), bagging)
+        first = Bag(compute(self.client, shards[0]), bagging)
         return Planted([trees[number] for number in range(n_trees)], first, self.n_shards)

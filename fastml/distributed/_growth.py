@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from fastml.distributed._partitions import merge_in_tree, task
+from fastml.distributed._waiting import compute
 from fastml.runtime._jit import Counts
 from fastml.runtime._threads import slices
 from fastml.tree._grower import Finished
@@ -84,7 +85,7 @@ class ClusterGrower:
             for at in slices(len(level.nodes), _HISTOGRAM_BYTES // size)
         ]
         choose = task(choose_splits, level.columns, level.question, depth)
-        chosen = self.client.compute([choose(self._tally(group)) for group in groups], sync=True)
+        chosen = compute(self.client, [choose(self._tally(group)) for group in groups])
         return [each for group in chosen for each in group]
 
     def _finish_small(self, level: Level, small: list[tuple[_Open, int]]) -> None:
@@ -103,7 +104,7 @@ class ClusterGrower:
             depths = level.top.depth[[leaf.number for leaf in bundle]].tolist()
             finish = task(_finish, level.columns, level.question, depths)
             finished.append(finish(*(each[at] for each in dealt)))
-        for bundle, subtrees in zip(bundles, self.client.compute(finished, sync=True)):
+        for bundle, subtrees in zip(bundles, compute(self.client, finished)):
             for leaf, nodes in zip(bundle, subtrees):
                 leaf.graft(nodes)
 
@@ -111,8 +112,8 @@ class ClusterGrower:
         columns, statistic = self.plan.binner.columns(self.plan.storage), question.statistic
         level = Level.of_root(columns, question)
         tallied = self.client.persist(self._tally(level))
-        root: Tally = self.client.compute(tallied, sync=True)
-        chosen = self.client.compute(task(choose_splits, columns, question, 0)(tallied), sync=True)
+        root: Tally = compute(self.client, tallied)
+        chosen = compute(self.client, task(choose_splits, columns, question, 0)(tallied))
         whole = Piece.of(Level.blank_root(columns, question, root.totals[0]))
         large, small, n_nodes, depth = [_Open(0, whole, 0)], [], 1, 0
         while large:
@@ -138,7 +139,7 @@ class ClusterGrower:
         tree, bit_counts = Finished.of(self._grow_top(question), question, self.plan)
         if needs_inspection(question, weighted := not self.plan.weights.plain):
             seen = merge_in_tree([*map(task(_inspect, tree, question), self.blocks)], Seen.merge)
-            tree = with_seen(tree, self.client.compute(seen, sync=True), weighted)
+            tree = with_seen(tree, compute(self.client, seen), weighted)
         return Finished(tree, bit_counts)
 
     def grow(self, questions: Sequence[Question]) -> list[Finished]:

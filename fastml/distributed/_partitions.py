@@ -4,16 +4,26 @@ Every task is a pure function of its inputs, so Dask can redo whatever a lost wo
 """
 
 import functools
+import pickle
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
+import cloudpickle
 import dask
+from dask.sizeof import sizeof
 
 from fastml.data._folds import count_rows
 from fastml.data._parts import Part, PartReader, Totals
+from fastml.data._table import Table
+from fastml.distributed._waiting import compute
 from fastml.runtime._threads import use_threads
+from fastml.tree.fitted._inspection import Seen
+from fastml.tree.fitted._tree import Tree
+from fastml.tree.growth._levelwise import Tally
+from fastml.tree.growth._nodes import Nodes
+from fastml.tree.table._block import Block
 
 _Measure = TypeVar("_Measure")
 _FAN_IN = 4
@@ -56,6 +66,17 @@ class _Measured(NamedTuple):
     totals: Totals
     value: Any
     kept: Any = None
+
+
+@sizeof.register((_Measured, Block, Part, Table, Tally, Tree, Nodes, Seen))
+def _count_bytes(result: Any) -> int:
+    """Dask does not look inside a class, and spills and moves results by their size.
+
+    A pickle of this protocol hands over its arrays without a copy.
+    """
+    arrays: list[pickle.PickleBuffer] = []
+    rest = cloudpickle.dumps(result, 5, buffer_callback=arrays.append)
+    return len(rest) + sum(memoryview(array).nbytes for array in arrays)
 
 
 def _measure_batch(reader: PartReader, measure: Any, batch: Any, first_row: int) -> Any:
@@ -108,7 +129,7 @@ class Partitions:
 
     def _merged(self, measures: Sequence[Any], merge: Callable[[Any, Any], Any]) -> Any:
         merged = merge_in_tree(measures, functools.partial(_merge_measured, merge))
-        if (whole := self.client.compute(merged, sync=True)) is None:
+        if (whole := compute(self.client, merged)) is None:
             raise ValueError("X is empty: it has no rows")
         if isinstance(whole, MisalignedError):
             raise whole

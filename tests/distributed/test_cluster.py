@@ -1,3 +1,5 @@
+import contextlib
+import datetime
 import os
 import signal
 
@@ -7,19 +9,33 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import default_client
+from dask.sizeof import sizeof
+from distributed import Client, LocalCluster, default_client
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import fastml
 from fastml import OneVsRestTreeClassifier, Ridge, RidgeCV, TreeClassifier
 from fastml.cli._main import main
+from fastml.data._parts import Totals
 from fastml.distributed import fit, predict
+from fastml.distributed._fitting import _workers
 from fastml.distributed._growth import ClusterGrower
+from fastml.distributed._partitions import _Measured
 from tests.io.test_batches import sorted_houses
 from tests.samples import assert_same_trees, bits, houses, numbers, partitioned
 
 pytestmark = pytest.mark.slow
+
+
+@contextlib.contextmanager
+def connected_alone(n_workers=1):
+    """A cluster in this process, which no other test uses."""
+    cluster = LocalCluster(
+        n_workers=n_workers, threads_per_worker=1, processes=False, dashboard_address=None
+    )
+    with cluster, Client(cluster, set_as_default=False) as own:
+        yield own
 
 
 @pytest.mark.parametrize("kind", [TreeClassifier, OneVsRestTreeClassifier])
@@ -220,3 +236,38 @@ def test_a_forest_on_shards(client):
     assert model.score(*houses(6)[:2]) == pytest.approx(model.oob_score_, abs=0.02)
     assert model.oob_score_ > 0.95
     assert not hasattr(model, "oob_predictions_")
+
+
+@pytest.mark.parametrize("model", [Ridge(), fastml.ForestRegressor(3)], ids=str)
+def test_a_fit_ends_when_every_worker_has_died(model):
+    X, y = numbers(0)
+    with connected_alone() as own, dask.config.set({"fastml.worker-timeout": "1s"}):
+        own.retire_workers(list(own.nthreads()), close_workers=True)
+        with pytest.raises(TimeoutError, match="lost all its workers"):
+            fit(model, da.from_array(X), da.from_array(y), own)
+
+
+def test_every_worker_is_seen():
+    with connected_alone(n_workers=7) as own:
+        assert len(_workers(own)) == 7
+
+
+def test_dask_knows_the_size_of_results():
+    X, y = numbers(0, 20_000)
+    part = Ridge()._reader().read_all(X, y, None)
+    tree = fastml.TreeRegressor().fit(X, y)._model.trees[0]
+    assert sizeof(_Measured(Totals(), None, part.table)) == pytest.approx(X.nbytes, rel=0.1)
+    assert sizeof([tree]) > tree.sums.nbytes
+
+
+@pytest.mark.parametrize("cells", [[True, None, False], [datetime.date(2024, 1, 1), None, None]])
+def test_objects_that_dask_makes_text(client, cells):
+    frame = pd.DataFrame({"k": cells * 10, "name": ["True", "a", "b"] * 10, "y": np.arange(30.0)})
+    table = dd.from_pandas(frame, 2)
+    with pytest.warns(fastml.FastmlWarning, match="turned column 'k' of X"):
+        fit(Ridge(), table[["k"]], table.y, client)
+    fit(Ridge(), table[["name"]], table.y, client)
+    with dask.config.set({"dataframe.convert-string": False}):
+        table = dd.from_pandas(frame, 2)
+    whole = Ridge().fit(frame[["k"]], frame.y)
+    assert_allclose(fit(Ridge(), table[["k"]], table.y, client).coef_, whole.coef_, atol=1e-12)
