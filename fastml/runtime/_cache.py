@@ -4,8 +4,9 @@ Numba's own cache numbers its files through a shared index, which concurrent pro
 and watches only the file that defines a function. Here an entry is one self-checking file,
 written atomically and named after everything it depends on:
 
-    <cache directory>/<hash of all sources, versions, options and CPU>/<kernel>-<hash of signature>
+    <cache directory>/<hash of sources, versions, options and CPU>/<kernel>-<hash of signature>
 
+The sources are the kernel's module and all that it imports from the package, directly or not.
 A build's folder is touched whenever a process uses it, and removed after a month without use.
 
 An entry that cannot be read or written only costs a compilation. The hooks are Numba's private
@@ -31,6 +32,7 @@ import numba
 
 _PACKAGE = Path(__file__).parent.parent
 _UNUSED_SECONDS = 30 * 86_400
+_IMPORT = re.compile(r"^from (fastml[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
@@ -62,17 +64,34 @@ def _note_use(build: Path) -> None:
                 shutil.rmtree(other, ignore_errors=True)
 
 
-def _hash_sources() -> str:
-    digest = hashlib.sha256()
-    for path in sorted(_PACKAGE.rglob("*.py")):
-        source = path.read_bytes()
-        if b"fastml.runtime._jit" in source or path.parent.name == "runtime":
-            digest.update(source)
-    return digest.hexdigest()
+# Read at import: an upgrade under a running process must not file old code under the new name.
+_SOURCES = {
+    ".".join(path.relative_to(_PACKAGE.parent).with_suffix("").parts): path.read_bytes()
+    for path in _PACKAGE.rglob("*.py")
+}
 
 
-# Taken at import: an upgrade under a running process must not file old code under the new name.
-_SOURCES = _hash_sources()
+@functools.cache
+def _imports(module: str) -> list[str]:
+    """The package's modules that one imports at its top, where a kernel can use their names."""
+    found = []
+    for parent, names in _IMPORT.findall(_SOURCES.get(module, b"").decode()):
+        found += [parent, *(f"{parent}.{name}" for name in re.findall(r"\w+", names))]
+    return [name for name in found if name in _SOURCES]
+
+
+def _hash_sources(module: str) -> str:
+    needed, waiting = set(), [module]
+    while waiting:
+        if (name := waiting.pop()) not in needed:
+            needed.add(name)
+            waiting += _imports(name)
+    return hashlib.sha256(b"".join(_SOURCES.get(name, b"") for name in sorted(needed))).hexdigest()
+
+
+def _fields(kind: Any) -> list[Any]:
+    """The names in a type's tuples. Its text lacks them, and a caller's module may define them."""
+    return [getattr(kind, "fields", ()), *map(_fields, getattr(kind, "types", ()))]
 
 
 def _short_hash(*parts: object) -> str:
@@ -80,10 +99,10 @@ def _short_hash(*parts: object) -> str:
 
 
 @functools.cache
-def _build(codegen: Any) -> str:
+def _build(module: str, codegen: Any) -> str:
     versions = sys.version, numba.__version__, llvmlite.__version__
     options = numba.config.BOUNDSCHECK, numba.config.OPT
-    return _short_hash(_SOURCES, versions, codegen.magic_tuple(), options)
+    return _short_hash(_hash_sources(module), versions, codegen.magic_tuple(), options)
 
 
 class _KernelCache:
@@ -91,13 +110,14 @@ class _KernelCache:
 
     def __init__(self, function: Callable[..., Any], empty: Any) -> None:
         self._name, self._empty = f"{function.__module__}.{function.__name__}", empty
+        self._module = function.__module__
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._empty, name)
 
     def _path(self, signature: Any, codegen: Any) -> Path:
-        _note_use(build := _directory() / _build(codegen))
-        return build / f"{self._name}-{_short_hash(str(signature))}"
+        _note_use(build := _directory() / _build(self._module, codegen))
+        return build / f"{self._name}-{_short_hash(str(signature), [*map(_fields, signature)])}"
 
     def load_overload(self, *arguments: Any, **_: Any) -> Any:
         with contextlib.suppress(Exception):
