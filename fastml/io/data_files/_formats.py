@@ -9,13 +9,23 @@ from fastml.runtime._extras import needs
 TEXT, PARQUET, FEATHER, ARFF = "text", "parquet", "feather", "arff"
 ARRAYS, LIBSVM = "arrays", "libsvm"
 _FORMATS = {
-    **dict.fromkeys([".parquet", ".pq"], PARQUET),
-    **dict.fromkeys([".feather", ".arrow"], FEATHER),
+    **dict.fromkeys([".parquet", ".parq", ".pq"], PARQUET),
+    **dict.fromkeys([".feather", ".arrow", ".ipc"], FEATHER),
     **dict.fromkeys([".mat", ".npz"], ARRAYS),
     **dict.fromkeys([".libsvm", ".svm", ".svmlight"], LIBSVM),
     ".arff": ARFF,
 }
-_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
+_CODECS = (
+    ".gz",
+    ".gzip",
+    ".zst",
+    ".lz4",
+    ".snappy",
+    ".zstd",
+    ".brotli",
+    ".br",
+)  # These name what is inside the file.
+_COMPRESSIONS = {".gz": "gzip", ".gzip": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 _NOT_READ = {
     **dict.fromkeys([".xlsx", ".xlsm", ".xls"], "an Excel workbook; save the sheet as CSV"),
     ".ods": "an OpenDocument spreadsheet; save the sheet as CSV",
@@ -46,6 +56,8 @@ def _starts_as_libsvm(path: Path) -> bool:
 
 def format_of(path: Path, surely_a_table: bool = False) -> str:
     if path.is_dir():
+        return PARQUET
+    if ".parquet" in map(str.lower, path.suffixes[-2:]) and path.suffix.lower() in _CODECS:
         return PARQUET
     compressed = path.suffix.lower() in _COMPRESSIONS
     suffix = (path.with_suffix("") if compressed else path).suffix.lower()

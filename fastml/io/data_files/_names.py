@@ -1,11 +1,13 @@
 """Find the columns that a user names, and name the file in errors."""
 
 import contextlib
+import csv
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from fastml.data._schema import tidy_text
+from fastml.runtime._limits import warn
 
 
 @contextlib.contextmanager
@@ -14,8 +16,12 @@ def naming(path: Path) -> Iterator[None]:
         raise ValueError(f"{path}: there is no such file")
     try:
         yield
-    except (ValueError, OSError) as error:
+    except (ValueError, OSError, NotImplementedError, csv.Error) as error:
         raise ValueError(f"{path}: {error}") from error
+
+
+def warn_about_extra(path: str | Path, name: str) -> None:
+    warn(f"{path}: column {name!r} is left out, because the first file lacks it")
 
 
 def is_position(text: str) -> bool:

@@ -1,17 +1,22 @@
 """Files that declare their columns' types: Parquet, Feather and ARFF."""
 
-import io
 import itertools
+import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import pyarrow as pa
+import pyarrow.feather
 import pyarrow.parquet
 
+from fastml.io.data_files._arff import read_arff
 from fastml.io.data_files._array_files import reading_as
-from fastml.io.data_files._formats import open_bytes
+from fastml.io.data_files._dialect import Dialect
+from fastml.io.data_files._head import encoding_error, open_text
+from fastml.io.data_files._names import warn_about_extra
 
 
 class TypedFile:
@@ -41,19 +46,23 @@ class LoadedFile(TypedFile):
 
 
 def open_feather(path: Path) -> TypedFile:
-    return LoadedFile(pa.ipc.open_file(pa.memory_map(str(path))).read_all())
+    with reading_as("Feather"):
+        return LoadedFile(pa.feather.read_table(path, memory_map=True))
 
 
-def open_arff(path: Path, encoding: str) -> TypedFile:
-    from scipy.io import arff
+def open_arff(path: Path, dialect: Dialect) -> TypedFile:
+    with reading_as("ARFF"), open_text(path, dialect, "strict") as text:
+        try:
+            return LoadedFile(read_arff(text))
+        except UnicodeError:
+            raise encoding_error("it", dialect) from None
 
-    with reading_as("ARFF"), io.TextIOWrapper(open_bytes(path), encoding) as text:
-        rows, _ = arff.loadarff(text)
-    columns = {name: rows[name] for name in rows.dtype.names}
-    for name, cells in columns.items():
-        if cells.dtype.kind == "S":
-            columns[name] = pa.array(cells.astype(str), mask=cells == b"?")
-    return LoadedFile(pa.table(columns))
+
+def _open_parquet(path: str | Path) -> Any:
+    """Spark's INT96 times would overflow in Arrow's usual nanoseconds, past the year 2262."""
+    return pa.parquet.ParquetFile(
+        path, pre_buffer=False, buffer_size=2**16, coerce_int96_timestamp_unit="us"
+    )
 
 
 def _counting_order(fragment: Any) -> list[Any]:
@@ -67,27 +76,30 @@ class ParquetFiles(TypedFile):
     def __init__(self, path: Path) -> None:
         self._groups: list[tuple[str, int, dict[str, Any]]] = []
         if not path.is_dir():
-            with pa.parquet.ParquetFile(path) as file:
+            with _open_parquet(path) as file:
                 super().__init__(file.schema_arrow, file.num_row_groups)
             self._groups = [(str(path), group, {}) for group in range(self.n_pieces)]
             return
         from pyarrow import dataset
 
         with reading_as("a folder of Parquet files"):
-            found = dataset.dataset(path, partitioning="hive")
+            found = dataset.dataset(path)
             if not found.files:
                 raise ValueError("it is empty")
-            stored = pa.parquet.read_schema(found.files[0]).names
-        keys = [name for name in found.schema.names if name not in stored]
-        as_text = dataset.partitioning(
-            pa.schema([(key, pa.string()) for key in keys]), flavor="hive"
-        )
+            stored = pa.parquet.read_schema(found.files[0])
+            folders = Path(os.path.relpath(found.files[0], path)).parts[:-1]
+        keys = [unquote(name.partition("=")[0]) for name in folders if "=" in name]
+        keys = [key for key in keys if key not in stored.names]  # polars also stores them.
+        fields = [pa.field(key, pa.string()) for key in keys]
+        as_text = dataset.partitioning(pa.schema(fields), flavor="hive")
         fragments = dataset.dataset(path, partitioning=as_text).get_fragments()
         for fragment in sorted(fragments, key=_counting_order):
             values = dict.fromkeys(keys) | dataset.get_partition_keys(fragment.partition_expression)
             self._groups += [(fragment.path, at, values) for at in range(fragment.num_row_groups)]
-        super().__init__(found.schema, len(self._groups))
-        self.guessed = {key for key in keys if not self._is_text(key, found.schema)}
+            for name in set(fragment.physical_schema.names) - {*stored.names, *keys}:
+                warn_about_extra(fragment.path, name)
+        super().__init__(pa.schema([*stored, *fields], stored.metadata), len(self._groups))
+        self.guessed = {key for key in keys if not self._is_text(key, stored)}
 
     def _is_text(self, key: str, schema: Any) -> bool:
         """Whether pandas says so of a partition column, or a leading zero does."""
@@ -99,7 +111,7 @@ class ParquetFiles(TypedFile):
     def batches(self, names: Sequence[str], piece: int | None, size: int) -> Iterator[Any]:
         groups = self._groups if piece is None else self._groups[piece : piece + 1]
         for path, in_file in itertools.groupby(groups, lambda group: group[0]):
-            with pa.parquet.ParquetFile(path, pre_buffer=False, buffer_size=2**16) as file:
+            with _open_parquet(path) as file:
                 for _, group, values in in_file:
                     stored = [name for name in names if name not in values]
                     if absent := set(stored) - set(file.schema_arrow.names):
