@@ -49,6 +49,10 @@ SAVED_AS = {
     "spaces": CLEAN.replace(",", " , "),
     "quotes": re.sub(r"[^,\n]+", r'"\g<0>"', CLEAN).replace(",", ", "),
     "upper case": CLEAN.upper(),
+    "quoted thousands": CLEAN.replace("1200.5", '"1,200.5"').replace("1500", '"1,500"'),
+    "quoted decimal commas": re.sub(r"(\d+)\.(\d+)", r'"\1,\2"', CLEAN),
+    "day first": re.sub(r"(\d{4})-(\d\d)-(\d\d)", r"\3.\2.\1", CLEAN),
+    "month first": re.sub(r"(\d{4})-0?(\d+)-0?(\d+)", r"\2/\3/\1 12:00 AM", CLEAN),
     "decimal commas": SEMICOLONS.replace(".", ","),
     "grouped thousands": SEMICOLONS.replace(".", ",")
     .replace("1200", "1.200")
@@ -71,10 +75,9 @@ def test_saved_forms_give_the_clean_result(run, form):
 @pytest.mark.parametrize(
     ("content", "flags", "column"),
     [
-        (CLEAN.replace("1200.5", '"1,200.5"'), ["--decimal", "."], "area"),
         (
-            re.sub(r"(\d{4})-(\d\d)-(\d\d)", r"\3/\2/\1", CLEAN),
-            ["--date-format", "%d/%m/%Y"],
+            re.sub(r"\d\d(\d\d)-(\d\d)-(\d\d)", r"\3/\2/\1", CLEAN),
+            ["--date-format", "%d/%m/%y"],
             "sold",
         ),
         (CLEAN.encode("cp1252"), ["--encoding", "cp1252"], "city"),

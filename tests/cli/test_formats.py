@@ -87,7 +87,7 @@ def test_arff(run):
     run("train d.arff --model tree --output m")
     expected = fastml.TreeClassifier().fit(frame, grade).predict(frame)
     assert run("predict m d.arff")[0].split()[1:] == expected.tolist()
-    write(head.replace("{gas,wood}", "string") + "1,2,a,low\n", "d.arff")
+    write(head.replace("{gas,wood}", "relational") + "1,2,a,low\n", "d.arff")
     assert "cannot be read as ARFF" in run("predict m d.arff", status=1)[1]
 
 

@@ -1,6 +1,7 @@
 """Read any table file as Arrow columns, a batch at a time, and those as a Table."""
 
 import contextlib
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ with needs("pyarrow", "reading CSV and Parquet"):
     import pyarrow as pa
 
 from fastml.io.data_files._cells import KEPT, LABEL, FileColumn
+from fastml.io.data_files._dates import DateOrder
 from fastml.io.data_files._delimited import DelimitedFile
 from fastml.io.data_files._head import Sought, encoding_error
 from fastml.io.data_files._numbers import DecimalMark, UnsettledError
@@ -28,6 +30,9 @@ from fastml.io.data_files._typed_files import ParquetFiles, TypedFile, open_arff
 
 _BATCH_CELLS = 2**21
 _LEAST_ROWS = 256
+_GROUPING = re.compile(
+    rb"[,' \xa0\xaf\x99]\d"
+)  # The last three end a space or an apostrophe in UTF-8.
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary())
 
 Cells = tuple[str, Any]  # A column's kind, and its numbers or its Category.
@@ -41,13 +46,14 @@ class ArrowFile:
         if form == TEXT:
             self.source = DelimitedFile(path, dialect, sought)
         elif form == ARFF:
-            self.source = open_arff(path, dialect.encoding or "utf-8")
+            self.source = open_arff(path, dialect)
         else:
             self.source = open_feather(path) if form == FEATHER else ParquetFiles(path)
         self.text = self.source if isinstance(self.source, DelimitedFile) else None
         self.names = Names(self.source.names, self.source.n_unlisted)
         semicolons = self.text is not None and self.text.separator == ";"
         self.mark = DecimalMark(dialect.decimal, semicolons and dialect.decimal is None)
+        self.order = DateOrder()
 
     def _batches(self, places: Sequence[int], piece: int | None) -> Iterator[list[Any]]:
         held: list[Any] = []
@@ -78,15 +84,19 @@ class ArrowFile:
             isinstance(self.source, TypedFile) and self.names.all[at] not in self.source.guessed
             for at in places
         ]
-        for batch in self._batches(places, piece):
+        for number, batch in enumerate(self._batches(places, piece)):
+            for column, cells in zip(columns, batch) if self.text and not number else ():
+                if _GROUPING.search(cells.buffers()[2] or b""):
+                    column.show_mark(_as_text(column, cells), self.mark)
             read: dict[int, Cells] = {}
             for last_chance in False, True:
                 for at in sorted(set(range(len(columns))) - read.keys()):
-                    with contextlib.suppress(UnsettledError):
+                    with contextlib.suppress(UnsettledError), _naming(columns[at], batch[at]):
                         read[at] = self._cells(columns[at], batch[at], declared[at], last_chance)
             yield [read[at] for at in range(len(columns))]
 
     def _cells(self, column: FileColumn, cells: Any, declared: bool, last_chance: bool) -> Cells:
+        cells = _plain(cells)
         if column.role == KEPT:
             values = _as_text(column, cells) if cells.type in _TEXT_TYPES else cells
             return KEPT, np.array(
@@ -107,7 +117,7 @@ class ArrowFile:
         if cells.type in _TEXT_TYPES:
             texts = _as_text(column, cells)
             kept = column.read_declared(texts) if declared else None
-            return kept or column.read(texts, self.mark, last_chance)
+            return kept or column.read(texts, self.mark, self.order, last_chance)
         if pa.types.is_nested(cells.type):
             raise ValueError(f"column {column.name!r} holds {cells.type}; flatten it, or --drop it")
         if column.role == LABEL and pa.types.is_integer(cells.type) and column.kind != CATEGORY:
@@ -115,6 +125,34 @@ class ArrowFile:
         known = None if column.kind == EMPTY and not column.fitted else column.kind
         column.kind, read = read_column(column.name, pa.chunked_array([cells]), known, column.tidy)
         return column.kind, read
+
+
+@contextlib.contextmanager
+def _naming(column: FileColumn, cells: Any) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowNotImplementedError, pa.ArrowTypeError, OverflowError) as error:
+        raise ValueError(
+            f"column {column.name!r} holds {cells.type}, which cannot be read ({error}); convert "
+            "it, or --drop it"
+        ) from None
+
+
+def _plain(cells: Any) -> Any:
+    """In a type that all of Arrow's functions take."""
+    kind = cells.type
+    if pa.types.is_dictionary(kind) and kind.value_type == pa.string_view():
+        values = cells.dictionary.cast(pa.string())
+        return pa.DictionaryArray.from_arrays(cells.indices, values, ordered=kind.ordered)
+    if kind == pa.binary_view():
+        return cells.cast(pa.large_binary())
+    if pa.types.is_float16(kind):
+        return cells.cast(pa.float32())
+    if not isinstance(kind, pa.BaseExtensionType):
+        return cells
+    if kind.extension_name == "arrow.uuid":
+        return pa.array([value and str(value) for value in cells.to_pylist()], pa.string())
+    return _plain(cells.storage)
 
 
 def _as_text(column: FileColumn, cells: Any) -> Any:

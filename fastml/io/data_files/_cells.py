@@ -2,6 +2,7 @@
 
 import datetime
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,7 +16,7 @@ from fastml.data._columns import read_column
 from fastml.data._levels import Category, as_category
 from fastml.data._schema import CATEGORY, DATE, EMPTY, NUMBER, Level, tidy_text
 from fastml.io.data_files import _numbers as numbers
-from fastml.io.data_files._dates import DATE_LIKE, DateReader, parse_as
+from fastml.io.data_files._dates import DATE_LIKE, DateOrder, DateReader, parse_as
 from fastml.io.data_files._dialect import Dialect
 from fastml.io.data_files._numbers import DecimalMark, UnsettledError, matching
 from fastml.io.data_files._spelling import Spellings
@@ -58,8 +59,15 @@ class FileColumn:
         self._watch(values)
         return CATEGORY, as_category(Coded(codes, values), self.tidy)
 
-    def read(self, raw: Any, mark: DecimalMark, last_chance: bool) -> tuple[str, Floats | Category]:
-        """Raises UnsettledError, unless this is the `last_chance` for the file's decimal mark."""
+    def show_mark(self, raw: Any, mark: DecimalMark) -> None:
+        """Before any column of a file is read, so that a decimal comma holds for them all."""
+        if self.kind in (EMPTY, NUMBER) and self.role in (FEATURE, AMOUNT):
+            mark.learn(self._numerals(self._cleaned(pc.unique(raw)).drop_null()), ".,")
+
+    def read(
+        self, raw: Any, mark: DecimalMark, order: DateOrder, last_chance: bool
+    ) -> tuple[str, Floats | Category]:
+        """Raises UnsettledError, unless this is the `last_chance` for the `mark` and `order`."""
         if self.kind == NUMBER and mark.is_point and self.role != LABEL and not self.dialect.gaps:
             try:
                 return NUMBER, pc.cast(raw, pa.float64()).to_numpy(zero_copy_only=False)
@@ -78,7 +86,7 @@ class FileColumn:
             cells = np.array(texts.to_pylist(), object)
             return EMPTY, read_column(self.name, cells, EMPTY, self.tidy)[1][codes]
         if self.kind == DATE:
-            return DATE, self._days(texts)[codes]
+            return DATE, self._days(texts, order, last_chance)[codes]
         return NUMBER, self._numbers(texts, mark, last_chance)[codes]
 
     def _cleaned(self, texts: Any) -> Any:
@@ -117,16 +125,24 @@ class FileColumn:
         other_way = ", or list the column in --categorical-features" * free
         return ValueError(f"column {self.name!r} holds {str(value)[:60]!r}, {problem}{other_way}")
 
-    def _refuse_number(self, strays: Any, mark: DecimalMark) -> ValueError:
-        if len(grouped := matching(strays, numbers.GROUPED)) and self.dialect.decimal is None:
-            if mark.mark is not None:
-                return self._refuse(grouped[0], f"beside decimal marks {mark.mark!r}; correct it")
+    def _as_gap(self, word: str) -> str:
+        return "--gaps " + shlex.join([*(self.dialect.gaps or ()), word])
+
+    def _refuse_number(self, texts: Any, chosen: str | None, mark: DecimalMark) -> ValueError:
+        numerals = self._numerals(texts)
+        strays = numbers.strays(numerals, chosen)
+        grouped = matching(strays, numbers.GROUPED) if self.dialect.decimal is None else []
+        if len(grouped) and mark.mark is not None:
+            return self._refuse(grouped[0], f"beside decimal marks {mark.mark!r}; correct it")
+        decimal = "--decimal , or --decimal . (the other mark then groups thousands)"
+        if len(grouped) == len(strays):
             return self._refuse(
-                grouped[0],
-                "which is not a plain number; give the decimal mark, as --decimal , or "
-                "--decimal . (the other mark then groups thousands)",
+                grouped[0], f"which is not a plain number; give the decimal mark, as {decimal}"
             )
-        return self._refuse(strays[0], "which is not a number; correct it")
+        others = matching(strays, numbers.GROUPED, False) if len(grouped) else strays
+        word = texts[pc.index(numerals, others[0]).as_py()].as_py()
+        flags = self._as_gap(word[:60]) + f", with {decimal}" * bool(len(grouped))
+        return self._refuse(word, f"which is not a number; correct it, or for a gap pass {flags}")
 
     def _has_given_form(self, texts: Any) -> bool:
         form = self.dialect.date_format
@@ -147,10 +163,12 @@ class FileColumn:
         if 2 * len(words) > len(texts):
             return CATEGORY
         if len(texts) > _FEW_LEVELS or len(words) < len(strays) or self.role == AMOUNT:
-            raise self._refuse_number(strays, mark)
+            raise self._refuse_number(texts, mark.fitting(numerals)[0], mark)
+        word = texts[pc.index(numerals, words[0]).as_py()].as_py()
         warn(
-            f"column {self.name!r} is read as categories, because {words[0].as_py()!r} stands "
-            "among its numbers; correct that, or list the column in --categorical-features"
+            f"column {self.name!r} is read as categories, because {word!r} stands among its "
+            f"numbers; correct that, pass {self._as_gap(word)} if it is a gap, or list the column "
+            "in --categorical-features"
         )
         return CATEGORY
 
@@ -158,6 +176,7 @@ class FileColumn:
         if self.role == LABEL and len(changed := matching(texts, _CHANGED_AS_NUMBER)):
             raise self._refuse(changed[0], "unlike the plain numbers before it; correct it")
         numerals = self._numerals(texts)
+        mark.learn(numerals, "." * (self.role != LABEL))  # It agrees with all that was read before.
         try:
             chosen = mark.settle(numerals, last_chance)
         except UnsettledError as error:
@@ -166,11 +185,13 @@ class FileColumn:
             raise self._refuse(error, "which may be thousands; give --decimal . or ,") from None
         normal = numbers.normalised(numerals, chosen)
         if len(matching(normal, numbers.NUMBER, False)):
-            raise self._refuse_number(numbers.strays(numerals, chosen), mark)
+            raise self._refuse_number(texts, chosen, mark)
         return pc.cast(pc.ascii_ltrim(normal, "+"), pa.float64()).to_numpy(zero_copy_only=False)
 
-    def _days(self, texts: Any) -> Floats:
-        reader = DateReader(self.dialect.date_format)
+    def _days(self, texts: Any, order: DateOrder, last_chance: bool) -> Floats:
+        if not (given := self.dialect.date_format):
+            order.settle(texts.drop_null().to_pylist(), last_chance)
+        reader = DateReader(given, order)
 
         def date(text: str) -> datetime.datetime:
             if (found := reader(text)) is None:

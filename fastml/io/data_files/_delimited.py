@@ -31,6 +31,13 @@ def _blanks(cells: Any) -> Any:
     return pc.equal(pc.binary_length(pc.ascii_trim_whitespace(cells.view(pa.string()))), 0)
 
 
+def _has_lone_return(cells: Any) -> bool:
+    """Arrow drops the LF of a CRLF that straddles two of its blocks, even within quotes."""
+    if b"\r" not in bytes(cells.buffers()[2] or b""):
+        return False
+    return bool(pc.match_substring_regex(cells, r"\r([^\n]|$)").true_count)
+
+
 class DelimitedFile:
     """The header is the first row that holds most of the `sought` names.
 
@@ -84,9 +91,12 @@ class DelimitedFile:
         if not self._head.syntax.aligned:
             with contextlib.suppress(pa.ArrowInvalid):
                 for batch in self._read_by_arrow():
+                    if any(map(_has_lone_return, batch.columns)):
+                        break
                     done += len(batch)
                     yield batch
-                return
+                else:
+                    return
         with open_text(self._path, self._dialect, "strict") as text:
             rows = self._whole_rows(text, done)
             while some := list(itertools.islice(rows, 1 + _SLOW_CELLS // len(self.names))):

@@ -29,15 +29,21 @@ class Reading(NamedTuple):
     target: int | None = None
     weight: int | None = None
     first_index: int | None = None  # Of a LIBSVM file.
+    day_first: bool | None = None  # Of dates such as 20/02/2022.
 
     def to_json(self) -> dict[str, Any]:
-        return self._asdict() | {"dialect": self.dialect._asdict()}
+        fields = self._asdict() | {"dialect": self.dialect._asdict()}
+        if self.day_first is None:  # Release 0.2 can then read it.
+            del fields["day_first"]
+        return fields
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Reading":
         dialect = Dialect(**fields["dialect"])
         reading = cls(**fields)._replace(dialect=dialect)
-        kinds = zip([*dialect, *reading[1:]], [bool, str, str, str, str, list, bool, *[int] * 4])
+        kinds = zip(
+            [*dialect, *reading[1:]], [bool, str, str, str, str, list, bool, *[int] * 4, bool]
+        )
         if not (
             all(value is None or type(value) is kind for value, kind in kinds)
             and len(dialect.separator or ",") == 1

@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -11,22 +12,34 @@ from typing import Any, NamedTuple
 from fastml.data._schema import tidy_text
 from fastml.io.data_files._dialect import Dialect
 from fastml.io.data_files._formats import open_bytes
+from fastml.runtime._limits import warn
 
 _SEPARATORS = "\t;|,"  # Of two that fit equally, the comma is likelier to be a decimal mark.
+_PADDED_NUMBERS = re.compile(r"[\d.?] {2,}[-+.?\d]")
 _HEAD_LINES = 100
 _LONGEST_LINE = 2**26
 
 
 class Sought(NamedTuple):
-    """What the table should hold. A model that is `padded` took each space for a separator."""
+    """What the table should hold. A model that is `padded` took each space for a separator.
+
+    If the `target_is_first`, the header may lack its name.
+    """
 
     names: Collection[str]
     least_columns: int
     padded: bool = False
+    target_is_first: bool = False
+
+
+def _without_tabs(line: str) -> str:
+    if "\t" in line:
+        line = re.sub(r'("[^"]*")|\t', lambda found: found[1] or " ", line)
+    return line.strip(" \r\n") + "\n"
 
 
 class Syntax(NamedTuple):
-    """With `aligned`, a run of spaces is one separator."""
+    """With `aligned`, a run of spaces and tabs is one separator."""
 
     separator: str
     quotes: bool
@@ -35,7 +48,7 @@ class Syntax(NamedTuple):
     def reader(self, lines: Iterable[str]) -> Any:
         csv.field_size_limit(_LONGEST_LINE)
         return csv.reader(
-            (line.strip(" \r\n") + "\n" for line in lines) if self.aligned else lines,
+            map(_without_tabs, lines) if self.aligned else lines,
             delimiter=self.separator,
             skipinitialspace=self.aligned or self.separator != " ",
             quoting=csv.QUOTE_MINIMAL if self.quotes else csv.QUOTE_NONE,
@@ -100,11 +113,16 @@ def _rank_syntaxes(lines: list[str], dialect: Dialect, sought: Sought) -> list[t
     one_column = max(width for _, width, _ in found) == 1 and not dialect.separator
     if one_column and (dialect.header is False or sought.least_columns > 1):
         found.append(usual(" "))
+    elif not dialect.separator and max(found, key=lambda each: each[1])[0].separator == "\t":
+        padded = sum(bool(_PADDED_NUMBERS.search(line)) for line in lines)
+        spaced = usual(" ")
+        if 2 * padded > len(lines) and spaced[1] > found[0][1] and spaced[2] >= found[0][2]:
+            found.insert(0, spaced)  # The tabs stand among runs of spaces.
     found.sort(key=lambda each: -each[2] * (each[1] > 1))
     return [(syntax, width) for syntax, width, _ in found]
 
 
-def _with_row_names(head: Head, lines: list[str]) -> Head:
+def _with_row_names(head: Head, lines: list[str], sought: Sought) -> Head:
     """R leaves the column of row names out of the header. Rows may also end in a separator."""
     rows = [row for _, row in head.syntax.rows(lines[head.skipped :])]
     if {len(row) for row in rows} != {len(head.names) + 1}:
@@ -117,7 +135,11 @@ def _with_row_names(head: Head, lines: list[str]) -> Head:
     quoted = lines[-1].startswith('"')
     if len(set(firsts)) == len(firsts) and (quoted or counting or len(numbered) < len(firsts)):
         return head._replace(names=["", *head.names])
-    return head
+    if not sought.target_is_first:
+        return head
+    if numbered:  # They might as well be the halves of numbers with a decimal comma.
+        warn("the header lacks one name, which is taken to be that of the first column")
+    return head._replace(names=["", *head.names])
 
 
 def find_head(lines: list[str], dialect: Dialect, sought: Sought) -> Head:
@@ -135,4 +157,4 @@ def find_head(lines: list[str], dialect: Dialect, sought: Sought) -> Head:
         raise ValueError("the file has no header; check its quotes, or pass --no-header")
     if "\ufffd" in (text := "".join(head.names)):
         raise encoding_error(f"the header {text[:80]!r}", dialect)
-    return _with_row_names(head, lines)
+    return _with_row_names(head, lines, sought)

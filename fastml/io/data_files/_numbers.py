@@ -13,7 +13,7 @@ DECORATED = rf"^[-+(]?[$€£¥]?[-+]?{_DIGITS}[%$€£¥)-]?$"
 
 
 class UnsettledError(ValueError):
-    """Both decimal marks fit a column. Another column may yet tell which one the file has."""
+    """Two readings fit a column. Another column may yet tell which one the file has."""
 
 
 def matching(texts: Any, pattern: str, wanted: bool = True) -> Any:
@@ -62,6 +62,13 @@ class DecimalMark:
     @property
     def is_point(self) -> bool:
         return not self.open and self.mark != ","
+
+    def learn(self, texts: Any, allowed: str) -> None:
+        """Outside semicolons, numbers are plain unless just one mark fits, and is `allowed`."""
+        if self.mark is None and not self.open and len(strays(texts, None)):
+            marks = [mark for mark in ".," if not len(strays(texts, mark))]
+            if len(marks) == 1 and marks[0] in allowed:
+                self.mark = marks[0]
 
     def fitting(self, texts: Any) -> list[str | None]:
         """The marks that leave the fewest strays."""

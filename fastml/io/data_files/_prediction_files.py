@@ -77,7 +77,7 @@ class PredictionFiles:
 
     def _training_names(self, n_columns: int) -> list[str]:
         """The names, in the training file, of the columns of a file without a header."""
-        _, width, target, weight, _ = self.trained
+        width, target, weight = self.trained.n_columns, self.trained.target, self.trained.weight
         if width is None or self.trained.dialect.header is not False or n_columns >= width:
             return [f"x{at}" for at in range(n_columns)]
         for absent in {target}, {target, weight}:
@@ -115,7 +115,10 @@ class PredictionFiles:
 
         schema, wanted = self.schema, self._wanted
         padded = self.trained.n_columns is None and EMPTY in schema.kinds
-        file = ArrowFile(path, form, dialect, Sought(wanted, len(wanted), padded))
+        file = ArrowFile(
+            path, form, dialect, Sought(wanted, len(wanted), padded, self.trained.target == 0)
+        )
+        file.order.usual = self.trained.day_first
         if dialect.decimal is None and (usual := self.trained.dialect.decimal):
             file.mark.open, file.mark.usual = True, usual
         columns = []

@@ -1,6 +1,7 @@
 """Data files as batches for training: which columns are what, and what is wrong where."""
 
 import itertools
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,7 +16,7 @@ from fastml.data._table import Table
 from fastml.io.data_files import _array_files as arrays
 from fastml.io.data_files._dialect import Dialect, Reading
 from fastml.io.data_files._formats import ARFF, ARRAYS, LIBSVM, format_of
-from fastml.io.data_files._names import is_position, looks_like_data, naming
+from fastml.io.data_files._names import is_position, looks_like_data, naming, warn_about_extra
 from fastml.runtime._jit import Array
 from fastml.runtime._limits import warn
 
@@ -24,6 +25,11 @@ class Batch(NamedTuple):
     table: Table
     y: Any = None
     weights: Any = None
+
+    def take(self, rows: Array) -> "Batch":
+        return Batch(
+            self.table.take(rows), *(None if own is None else own[rows] for own in self[1:])
+        )
 
     @classmethod
     def concatenate(cls, batches: Sequence["Batch"]) -> "Batch":
@@ -36,7 +42,8 @@ class Batch(NamedTuple):
 class TrainingFiles:
     """The first file names the columns, and their first cells fix their kinds.
 
-    A column of `groups` is read as a category, and comes last in each table.
+    A column of `groups` is read as a category, and comes last in each table. So does the
+    column of `time`, if it is dropped.
     """
 
     paths: Sequence[Path]
@@ -49,7 +56,10 @@ class TrainingFiles:
     weight: str | None = None
     skip_missing_targets: bool = False
     groups: str | None = None
+    time: str | None = None
     reading: Reading = field(init=False)
+    time_column: int = field(init=False, default=-1)  # In each table. -1 is the last, no feature.
+    _first_names: set[str] = field(default_factory=set)
     _columns: list[Any] = field(default_factory=list)
     _indices: range | None = None
 
@@ -92,8 +102,7 @@ class TrainingFiles:
                 if missing.any():
                     first = first or n_rows + int(missing.argmax()) + 1
                     n_missing, kept = n_missing + int(missing.sum()), np.flatnonzero(~missing)
-                    rest = (None if array is None else array[kept] for array in batch[1:])
-                    batch = Batch(batch.table.take(kept), *rest)
+                    batch = batch.take(kept)
                 n_rows += len(missing)
                 if len(batch.table) and (self.skip_missing_targets or not n_missing):
                     yield batch._replace(y=_whole(batch.y) if self.classifying else batch.y)
@@ -114,8 +123,9 @@ class TrainingFiles:
         if self.target is None:
             raise ValueError("name the column to predict with --target")
         sought = Sought([] if is_position(self.target) else [self.target], 2)
+        sought = sought._replace(target_is_first=self.target in ("0", ""))
         file = ArrowFile(path, form, self.dialect, sought)
-        file.mark.usual = self.reading.dialect.decimal
+        file.mark.usual, file.order.usual = self.reading.dialect.decimal, self.reading.day_first
         return file
 
     def _plan(self, file: Any) -> None:
@@ -134,6 +144,15 @@ class TrainingFiles:
         if not features:
             raise ValueError("there is no column to learn from beside the target")
         features, declared = features + groups, declared | set(groups)
+        if self.time and (time := names.find(self.time, "--time-ordered")) in features:
+            self.time_column = features.index(time)
+        elif self.time:
+            if time in special:
+                raise ValueError(
+                    "--time-ordered must name another column than the target and the weights"
+                )
+            features.append(time)
+        self._first_names = set(map(tidy_text, names.all))
         self._columns = [
             FileColumn(
                 names.all[at], self.dialect, self.tidy, CATEGORY if at in declared else EMPTY
@@ -157,8 +176,9 @@ class TrainingFiles:
         return [arrays.at_indices(X, self._indices), y, None]
 
     def _read_matrix(self, path: Path, form: str) -> Batch:
-        if self.groups:
-            raise ValueError("it has no named columns for --groups")
+        if self.groups or self.time:
+            flag = "--groups" if self.groups else "--time-ordered"
+            raise ValueError(f"it has no named columns for {flag}")
         if form == LIBSVM:
             X, y, weights = self._read_libsvm(path)
         else:
@@ -185,7 +205,12 @@ class TrainingFiles:
             )
         width = len(names) - 1 - bool(self.weight)
         places = [file.names.find(name, "as in the first file", False) for name in names]
+        for name in (file.names.all[at] for at in file.names.kept(())):
+            if tidy_text(name) not in self._first_names:
+                warn_about_extra(path, name)
         for cells in file.read(self._columns, places, piece):
+            if self.reading.day_first is None:
+                self.reading = self.reading._replace(day_first=file.order.day_first)
             if file.mark.mark and self.reading.dialect.decimal is None:
                 found = self.dialect._replace(decimal=file.mark.mark)
                 self.reading = self.reading._replace(dialect=found)
@@ -201,6 +226,13 @@ def _values(column: Any, cells: tuple[str, Any]) -> Array:
     if kind == DATE or (kind == CATEGORY and column.role != "label"):
         example = next(filter(None, read.levels), None) if kind == CATEGORY else "dates"
         raise ValueError(f"column {column.name!r} must hold numbers, but holds {example!r}")
+    if column.role == "label" and kind != CATEGORY and read.dtype.kind == "f":
+        for label in read[np.isfinite(read) & (read != np.floor(read))][:1]:
+            raise ValueError(
+                f"the target looks continuous, as it holds {label}; if such values are classes, "
+                f"pass --categorical-features {shlex.quote(column.name)}, and else choose a "
+                "model for amounts"
+            )
     return np.array(read.levels, object)[read.codes] if isinstance(read, Category) else read
 
 
