@@ -2,6 +2,7 @@
 
 import argparse
 import itertools
+import shlex
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -13,11 +14,14 @@ from sklearn.base import is_classifier
 from tqdm import tqdm
 
 from fastml.cli._arguments import CLASSIFY, MODELS, REGRESS, dialect_of, model_of
-from fastml.data._schema import tidy_text
+from fastml.data._schema import DATE, tidy_text
+from fastml.data._table import Table
 from fastml.io._batches import fit_batches
 from fastml.io.data_files._training_files import Batch, TrainingFiles
 from fastml.io.model_files._model_file import save
 from fastml.linear.additive._estimators import AdditiveRegressor
+from fastml.runtime._jit import Array
+from fastml.runtime._limits import warn
 
 _Rows = TypeVar("_Rows")
 _FEW_VALUES = 20
@@ -49,21 +53,40 @@ def _files(args: argparse.Namespace, classifying: bool) -> TrainingFiles:
         weight=args.weight,
         skip_missing_targets=args.skip_missing_targets,
         groups=getattr(args, "groups", None),
+        time=getattr(args, "time_column", None),
     )
 
 
+def _first_values(files: TrainingFiles) -> Array:
+    """The target's distinct numbers, read only until they show themselves to be amounts."""
+    values = np.empty(0)
+    for batch in with_progress(files):
+        values = np.union1d(values, batch.y)
+        if len(values) > _FEW_VALUES or (values % 1).any():
+            break
+    return values
+
+
 def _task(args: argparse.Namespace) -> str:
-    """The flags' or the model's; or else the first batch's kind of target, if that is clear."""
+    """The flags' or the model's; or else the kind of target, if that is clear."""
     tasks = list(MODELS[args.model])
     if args.task or len(tasks) == 1:
         return args.task or tasks[0]
-    if args.log_target or args.class_weight or args.costs:
+    if (
+        args.log_target
+        or args.class_weight
+        or args.costs
+        or args.target in args.categorical_features
+    ):
         return REGRESS if args.log_target else CLASSIFY
     with warnings.catch_warnings(action="ignore"):  # Training will give those that apply.
         try:
-            values = np.unique(_peek(iter(_files(args, False)), 1)[0].y)
-        except ValueError:
-            labels = set(_peek(iter(_files(args, True)), 1)[0].y.tolist())
+            values = _first_values(_files(args, False))
+        except ValueError as error:
+            try:
+                labels = set(_peek(iter(_files(args, True)), 1)[0].y.tolist())
+            except ValueError:
+                raise error from None
             numerals = sum(not any(map(str.isalpha, str(label))) for label in labels)
             if numerals > _FEW_VALUES:  # Amounts, with a flaw that the error names.
                 raise
@@ -78,6 +101,39 @@ def _task(args: argparse.Namespace) -> str:
     return CLASSIFY
 
 
+def _number(label: str) -> float | str:
+    """A label that is no number stays, for the model to name."""
+    try:
+        return float({"true": 1, "false": 0}.get(label.lower(), label))
+    except ValueError:
+        return label
+
+
+def _without_last_column(table: Table) -> Table:
+    schema, last = table.schema, len(table.schema.kinds) - 1
+    schema = replace(schema, names=schema.names and schema.names[:-1], kinds=schema.kinds[:-1])
+    categories = {at: cells for at, cells in table.categories.items() if at != last}
+    return Table(schema, table.numbers[:, : len(schema.number_columns)], categories)
+
+
+def _numbers_of(table: Table, column: int) -> Array:
+    return table.numbers[:, np.searchsorted(table.schema.number_columns, column)]
+
+
+def _warn_about_disorder(table: Table) -> None:
+    """Any one date that runs forward will do, since others may be dates of birth."""
+    steps = {}
+    for column in (at for at, kind in enumerate(table.schema.kinds) if kind == DATE):
+        days = _numbers_of(table, column)
+        steps[table.schema.name(column)] = np.diff(days[~np.isnan(days)])
+    if not any(own.any() and (own >= 0).all() for own in steps.values()):
+        for name in [name for name, own in steps.items() if own.any()][:1]:
+            warn(
+                f"--time-ordered takes the rows as they come, but column {name!r} is out of "
+                f"order; pass --time-ordered {shlex.quote(name)} to sort by it"
+            )
+
+
 class Training:
     """The files, and a model whose arguments are made to speak of their columns and labels."""
 
@@ -89,7 +145,7 @@ class Training:
         model, schema = self.model, first.table.schema
         if self.files.categorical:
             model.categorical_features = [schema.name(at) for at in schema.category_columns]
-        label: Any = (tidy_text if self.files.tidy else str) if first.y.dtype == object else float
+        label: Any = (tidy_text if self.files.tidy else str) if first.y.dtype == object else _number
         for name in "class_weight", "costs":
             if isinstance(given := getattr(model, name, None), dict):
                 setattr(model, name, {label(key): value for key, value in given.items()})
@@ -101,18 +157,31 @@ class Training:
             model._name_target(self.files.target_name)
         save(model, path)
 
-    def read_all(self) -> tuple[Batch, Any]:
+    def _sorted_by_time(self, batch: Batch) -> Batch:
+        table, flag = batch.table, f"--time-ordered {self.files.time}"
+        column = self.files.time_column % len(table.schema.kinds)
+        if column in table.categories:
+            raise ValueError(
+                f"{flag} holds text; it needs dates or numbers, as --date-format reads"
+            )
+        if np.isnan(times := _numbers_of(table, column)).any():
+            raise ValueError(f"{flag} has gaps; give every row a time")
+        if self.files.time_column < 0:
+            batch = batch._replace(table=_without_last_column(table))
+        return batch.take(np.argsort(times, kind="stable"))
+
+    def read_all(self, in_time_order: bool) -> tuple[Batch, Any]:
         """The rows, and the code of each one's group or None."""
         batch, groups = Batch.concatenate(_peek(with_progress(self.files), 2**62)), None
         if self.files.groups:
-            schema, categories = batch.table.schema, dict(batch.table.categories)
-            groups, levels = categories.pop(len(schema.kinds) - 1)
+            groups, levels = batch.table.categories[len(batch.table.schema.kinds) - 1]
             if None in levels:
                 raise ValueError(f"--groups {self.files.groups} has gaps; give every row a group")
-            schema = replace(
-                schema, names=schema.names and schema.names[:-1], kinds=schema.kinds[:-1]
-            )
-            batch = batch._replace(table=replace(batch.table, schema=schema, categories=categories))
+            batch = batch._replace(table=_without_last_column(batch.table))
+        if self.files.time:
+            batch = self._sorted_by_time(batch)
+        elif in_time_order:
+            _warn_about_disorder(batch.table)
         self._adapt(batch)
         return batch, groups
 
