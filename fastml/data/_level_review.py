@@ -101,7 +101,9 @@ def warn_about_unseen(table: Table, schema: Schema, cap: int) -> None:
                 f"see, such as {example!r} where it saw {known[0]!r}. Spell "
                 "them as in training, fit with tidy_text=True, or drop the column if it is an id"
             )
-        elif miss := _near_miss((str(category.levels[at]) for at in np.flatnonzero(rows)), known):
+        elif miss := _near_miss(
+            (str(category.levels[at]) for at in rows.nonzero()[0].tolist()), known
+        ):
             remedy = "Give the column the type and the spelling that it had in training"
             if tidy_text(miss[0]) == tidy_text(miss[1]):
                 remedy += ", or fit with tidy_text=True"
