@@ -15,7 +15,7 @@ from benches import peers
 from benches.registry import Contest, add
 from benches.workloads import dense_regression, mixed_regression, text_regression
 from fastml import Ridge, RidgeCV, fit_batches
-from fastml.linear._cholesky import Cholesky
+from fastml.linear.solvers._cholesky import Cholesky
 
 ALPHAS = np.logspace(-3, 3, 20)
 

@@ -17,10 +17,10 @@ from fastml.data._tidy import tidy
 from fastml.forest._estimators import ForestClassifier, ForestRegressor
 from fastml.io._batches import fit_batches
 from fastml.io.model_files._model_file import load, save
-from fastml.linear._summary import Summary
 from fastml.linear.additive._estimators import AdditiveClassifier, AdditiveRegressor
 from fastml.linear.additive._view import Term
-from fastml.linear.logistic._estimator import LogisticRegression
+from fastml.linear.fitted._summary import Summary
+from fastml.linear.glm._logistic import LogisticRegression
 from fastml.linear.ridge._ridge import Ridge, solve_ridge
 from fastml.linear.ridge._ridge_cv import RidgeCV
 from fastml.portable._explain import explain

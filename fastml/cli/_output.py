@@ -10,8 +10,8 @@ import fastml
 from fastml._results import format_table, printable, scale_note, sections_as_text
 from fastml.forest._base import BaseForest
 from fastml.linear._model import LinearModel, NoUncertaintyError
-from fastml.linear._summary import INTERCEPT
 from fastml.linear.additive._estimators import BaseAdditive
+from fastml.linear.fitted._summary import INTERCEPT
 from fastml.selection._alpha_search import AlphaSearch
 
 _JSON_FIELDS: dict[type, str] = {

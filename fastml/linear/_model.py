@@ -8,9 +8,9 @@ import numpy as np
 
 from fastml.data._arguments import check_flag, check_number
 from fastml.data._estimator import TableEstimator
-from fastml.linear._equation import Equation
-from fastml.linear._primal import Settings
-from fastml.linear._summary import Evidence, Summary, Uncertainty, summarise
+from fastml.linear._settings import Settings
+from fastml.linear.fitted._equation import Equation
+from fastml.linear.fitted._summary import Evidence, Summary, Uncertainty, summarise
 from fastml.runtime._jit import Array, Floats
 from fastml.runtime._limits import TooLargeError
 from fastml.runtime._threads import use_threads

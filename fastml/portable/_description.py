@@ -14,11 +14,11 @@ import numpy as np
 
 from fastml.data._cells import as_list
 from fastml.data._schema import Schema
-from fastml.linear._equation import Equation
 from fastml.linear._model import LinearModel
-from fastml.linear.additive._axes import Axis
 from fastml.linear.additive._estimators import BaseAdditive
 from fastml.linear.additive._fitted import Additive
+from fastml.linear.fitted._equation import Equation
+from fastml.linear.terms._axes import Axis
 from fastml.runtime._jit import Array, Floats
 from fastml.tree._base import BaseTrees, model_of
 from fastml.tree.fitted._conditions import Condition

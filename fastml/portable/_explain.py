@@ -8,7 +8,7 @@ from scipy import sparse
 
 from fastml.data._cells import as_list
 from fastml.data._table import Table
-from fastml.linear.additive._axes import Locator
+from fastml.linear.terms._axes import Locator
 from fastml.portable._description import Description, Ensemble, Link, Terms, describe
 from fastml.portable._explanation import Explanation, column_names
 from fastml.portable._tree_shap import RUN, Walk, add_shapley_values, gauss_rule

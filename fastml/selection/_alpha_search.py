@@ -12,8 +12,8 @@ from fastml.data._cells import as_list
 from fastml.data._folds import make_folds
 from fastml.data._parts import InMemory, Part
 from fastml.data._targets import class_positions
-from fastml.linear.logistic._estimator import LogisticRegression
-from fastml.linear.logistic._problem import Problem
+from fastml.linear.glm._logistic import LogisticRegression
+from fastml.linear.glm._problem import Problem
 from fastml.runtime._jit import Floats
 from fastml.runtime._limits import warn
 from fastml.runtime._threads import use_threads

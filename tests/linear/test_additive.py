@@ -14,8 +14,8 @@ import fastml.distributed
 from fastml import AdditiveClassifier, AdditiveRegressor, FastmlWarning, fit_batches
 from fastml.linear.additive import _fitting
 from fastml.linear.additive._pairs import score_pairs
-from fastml.linear.additive._smoothing import Posterior
 from fastml.linear.additive._sums import Summer
+from fastml.linear.solvers._smoothing import Posterior
 from tests import reference
 from tests.samples import bits, chunks, houses, partitioned, seeds
 
@@ -215,7 +215,7 @@ def test_curves_are_flat_beyond_their_ends_and_the_unseen_adds_nothing():
 @pytest.mark.parametrize("logistic", [False, True])
 @pytest.mark.slow
 def test_beyond_the_sample_all_routes_give_one_model_in_few_passes(monkeypatch, client, logistic):
-    monkeypatch.setattr("fastml.linear.additive._survey._SAMPLED_ROWS", 4000)
+    monkeypatch.setattr("fastml.linear.additive._sample._SAMPLED_ROWS", 4000)
     X, y, labels = curved(20_000, pair=2)
     frame = pd.DataFrame(X).assign(k=np.where(X[:, 5] > 0.999, "rare", "usual"))
     y = labels if logistic else y

@@ -11,7 +11,7 @@ from sklearn.model_selection import KFold
 from fastml import Ridge, RidgeCV, cross_validate
 from fastml.data._parts import Part
 from fastml.data._reading import read_table
-from fastml.linear._iteration import Iteration
+from fastml.linear.ridge._iteration import Iteration
 from tests import reference
 from tests.samples import numbers, seeds
 

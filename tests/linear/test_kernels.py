@@ -8,8 +8,8 @@ from scipy import sparse
 from fastml.data._folds import hashed_folds
 from fastml.data._parts import Part
 from fastml.data._reading import read_table
-from fastml.linear._accumulation import _Pass, measure
-from fastml.linear._cholesky import Cholesky
+from fastml.linear.design._accumulation import _Pass, measure
+from fastml.linear.solvers._cholesky import Cholesky
 from tests import reference
 from tests.samples import numbers, seeds
 

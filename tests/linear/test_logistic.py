@@ -16,8 +16,8 @@ import fastml
 from fastml import FastmlWarning, LogisticRegression, fit_batches
 from fastml.cli._main import main
 from fastml.data._parts import InMemory
-from fastml.linear._newton import Objective, Slope, minimise
-from fastml.linear.logistic._problem import Problem
+from fastml.linear.glm._problem import Problem
+from fastml.linear.solvers._newton import Objective, Slope, minimise
 from fastml.selection._alpha_search import tune_alpha
 from tests import reference
 from tests.samples import chunks, houses, numbers, one_hot, seeds

@@ -9,10 +9,10 @@ from fastml.data._regressing import TRANSFORMS
 from fastml.data._schema import Schema
 from fastml.io.model_files._archive import Archive, Contents, require
 from fastml.io.model_files._classes import read_classes, write_classes
-from fastml.linear.additive._axes import Axis
 from fastml.linear.additive._estimators import AdditiveClassifier, AdditiveRegressor
 from fastml.linear.additive._fitted import Additive
-from fastml.linear.additive._layout import MAX_COEFFICIENTS, Layout
+from fastml.linear.terms._axes import Axis
+from fastml.linear.terms._layout import MAX_COEFFICIENTS, Layout
 
 _VALUES = ("coefficients", "errors", "shares", "deviations")
 

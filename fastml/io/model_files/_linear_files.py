@@ -10,10 +10,11 @@ from fastml.data._arguments import check_flag, check_integer, check_number
 from fastml.data._schema import Schema
 from fastml.io.model_files._archive import Archive, Contents, require
 from fastml.io.model_files._classes import read_classes, write_classes
-from fastml.linear._equation import Equation, Features
 from fastml.linear._model import LinearModel
-from fastml.linear._summary import Uncertainty
-from fastml.linear.logistic._estimator import LogisticRegression
+from fastml.linear.fitted._equation import Equation
+from fastml.linear.fitted._summary import Uncertainty
+from fastml.linear.glm._logistic import LogisticRegression
+from fastml.linear.terms._features import Features
 
 _OUTPUTS = ("weights", "height", "intercept")
 

@@ -17,7 +17,7 @@ from fastml.io.model_files._tree_files import (
     write_trees,
 )
 from fastml.linear.additive._estimators import AdditiveClassifier, AdditiveRegressor
-from fastml.linear.logistic._estimator import LogisticRegression
+from fastml.linear.glm._logistic import LogisticRegression
 from fastml.linear.ridge._ridge import Ridge
 from fastml.linear.ridge._ridge_cv import RidgeCV
 from fastml.tree._classifier import TreeClassifier

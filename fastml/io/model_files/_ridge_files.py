@@ -8,8 +8,8 @@ from fastml.data._regressing import TRANSFORMS
 from fastml.data._schema import Schema
 from fastml.io.model_files._archive import Archive, Contents, require
 from fastml.io.model_files._linear_files import read_linear, write_linear
-from fastml.linear._gram import Gram
-from fastml.linear._terms import Terms
+from fastml.linear.design._gram import Gram
+from fastml.linear.design._gram_layout import GramLayout
 from fastml.linear.ridge._base import BaseRidge
 from fastml.linear.ridge._ridge import Ridge
 from fastml.linear.ridge._ridge_cv import RidgeCV
@@ -41,7 +41,7 @@ def _read_gram(archive: Archive, schema: Schema, target_shape: tuple[int, ...]) 
     moments = archive.floats("moments", size, size)
     require(moments.diagonal().min() >= 0 and moments[len(shift), len(shift)] > 0, "a sum is wrong")
     n_rows, crowded = check_integer("n_rows", state["n_rows"], 1), frozenset(state["crowded"])
-    terms = Terms(replace(schema, levels={}), max(target_shape, default=1), indicators)
+    terms = GramLayout(replace(schema, levels={}), max(target_shape, default=1), indicators)
     count = check_flag("weights_count", state.get("weights_count", True))
     return Gram(terms, target_shape, shift[None], moments[None], n_rows, crowded, count)
 

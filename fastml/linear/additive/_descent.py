@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml.linear.additive._prior import Prior, System
-from fastml.linear.additive._smoothing import Evidence, Posterior, smooth
 from fastml.linear.additive._sums import Sums
+from fastml.linear.solvers._smoothing import Evidence, Posterior, smooth
 from fastml.runtime._jit import Array, Floats
 
 Pass = Callable[[Floats, bool], Sums]  # At these coefficients, with the Gram matrices or without.

@@ -23,7 +23,7 @@ from fastml.data._targets import refuse_weightless, warn_about_classes
 from fastml.linear.additive._fitted import Additive
 from fastml.linear.additive._fitting import Request, fit_additive
 from fastml.linear.additive._knots import Resolution, check_width
-from fastml.linear.additive._survey import Survey
+from fastml.linear.additive._sample import Survey
 from fastml.linear.additive._view import Term, terms_of
 from fastml.runtime._jit import Array, Floats, frozen
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml.linear.additive._descent import Descent
-from fastml.linear.additive._layout import Layout
+from fastml.linear.terms._layout import Layout
 from fastml.runtime._jit import Floats
 
 

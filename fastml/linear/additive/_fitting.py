@@ -13,9 +13,9 @@ from fastml.data._parts import Part, Parts, mapped
 from fastml.linear.additive._descent import Descent
 from fastml.linear.additive._fitted import Additive, Scale, present
 from fastml.linear.additive._knots import Resolution, choose_axes, without_ids
+from fastml.linear.additive._sample import Survey, draw_sample
 from fastml.linear.additive._search import Search
 from fastml.linear.additive._sums import Summer, Sums
-from fastml.linear.additive._survey import Survey, draw_sample
 from fastml.runtime._blas import serial_blas
 from fastml.runtime._jit import Floats
 

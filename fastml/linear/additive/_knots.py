@@ -9,8 +9,8 @@ import numpy as np
 from fastml.data._parts import Part
 from fastml.data._schema import Level, LevelWeights, Schema
 from fastml.data._thresholds import spread_values, tally_block
-from fastml.linear.additive._axes import Axis
-from fastml.linear.additive._layout import MAX_COEFFICIENTS, Layout
+from fastml.linear.terms._axes import Axis
+from fastml.linear.terms._layout import MAX_COEFFICIENTS, Layout
 from fastml.runtime._jit import Array, Floats
 from fastml.runtime._limits import check_count
 from fastml.runtime._threads import parallel_map

@@ -17,8 +17,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, sparse
 
-from fastml.linear.additive._axes import Axis
-from fastml.linear.additive._layout import Layout
+from fastml.linear.terms._axes import Axis
+from fastml.linear.terms._layout import Layout
 from fastml.runtime._jit import Floats
 
 _MOST_CONTRASTS = 8  # More levels are their own components, so that rare ones can drop out.

@@ -15,13 +15,13 @@ import numpy as np
 from scipy import special
 
 from fastml.data._parts import Part
-from fastml.linear.additive._axes import Axis
 from fastml.linear.additive._descent import Descent, Output, Point
 from fastml.linear.additive._knots import coarser
-from fastml.linear.additive._layout import MAX_COEFFICIENTS, Layout, Pair
 from fastml.linear.additive._pairs import rank_pairs, without_twins
 from fastml.linear.additive._prior import Prior
 from fastml.linear.additive._sums import Chunk, Summer, residuals_of
+from fastml.linear.terms._axes import Axis
+from fastml.linear.terms._layout import MAX_COEFFICIENTS, Layout, Pair
 from fastml.runtime._jit import Array, Counts, Floats
 from fastml.runtime._limits import check_count, check_memory
 

@@ -12,8 +12,8 @@ import numpy as np
 from scipy import special
 
 from fastml.data._parts import Part
-from fastml.linear.additive._layout import Layout, scores_of
-from fastml.linear.additive._products import NONE, Scratch, Share, Slots, add_products, add_sides
+from fastml.linear.design._slots import NONE, Scratch, Share, Slots, add_products, add_sides
+from fastml.linear.terms._layout import Layout, scores_of
 from fastml.runtime._jit import Array, Counts, Floats, frozen
 from fastml.runtime._threads import checkpoint, parallel_map, thread_count
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from fastml._results import MISSING, Result, label_of
 from fastml.data._schema import DATE, Schema
-from fastml.linear.additive._axes import Axis
 from fastml.linear.additive._fitted import Additive
+from fastml.linear.terms._axes import Axis
 from fastml.runtime._jit import Array, Floats
 
 OTHERS = "(others)"

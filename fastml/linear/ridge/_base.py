@@ -8,8 +8,8 @@ from sklearn.base import MultiOutputMixin
 from fastml.data._arguments import check_choice
 from fastml.data._regressing import TRANSFORMS, TableRegressor
 from fastml.data._table import Table
-from fastml.linear._equation import Equation
 from fastml.linear._model import SMALL_GRAM, LinearModel
+from fastml.linear.fitted._equation import Equation
 from fastml.linear.ridge._uncertainty import Fit
 from fastml.runtime._jit import Floats, frozen
 from fastml.runtime._threads import use_threads

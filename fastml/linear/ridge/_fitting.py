@@ -9,14 +9,16 @@ import numpy as np
 from fastml.data._level_review import warn_about_levels
 from fastml.data._parts import InMemory, Part, Parts
 from fastml.data._targets import refuse_weightless
-from fastml.linear._dual import Dual
-from fastml.linear._equation import Equation, squared_errors, warn_about_dependent
-from fastml.linear._gathering import Gatherer, warn_about_gram
-from fastml.linear._gram import Gram, check_gram_size
-from fastml.linear._iteration import Iteration, affordable_steps
 from fastml.linear._model import SMALL_GRAM
-from fastml.linear._primal import Primal, Settings, Solution
+from fastml.linear._settings import Settings
+from fastml.linear.design._gathering import Gatherer, warn_about_gram
+from fastml.linear.design._gram import Gram, check_gram_size
+from fastml.linear.fitted._equation import Equation, squared_errors
+from fastml.linear.ridge._dual import Dual
+from fastml.linear.ridge._iteration import Iteration, affordable_steps
 from fastml.linear.ridge._uncertainty import Fit
+from fastml.linear.solvers._primal import Primal, Solution
+from fastml.linear.terms._features import warn_about_dependent
 from fastml.runtime._limits import TooLargeError, warn
 
 # Pivot shares. A solution has about 16 + log10(share) correct digits.

@@ -8,9 +8,9 @@ import numpy as np
 from fastml.data._arguments import check_number
 from fastml.data._parts import InMemory, PartReader, Parts
 from fastml.data._targets import read_targets
-from fastml.linear._gathering import Gatherer, warn_about_gram
-from fastml.linear._gram import Gram
-from fastml.linear._primal import Settings
+from fastml.linear._settings import Settings
+from fastml.linear.design._gathering import Gatherer, warn_about_gram
+from fastml.linear.design._gram import Gram
 from fastml.linear.ridge._base import BaseRidge
 from fastml.linear.ridge._fitting import fit_parts, solve_gram
 from fastml.runtime._jit import Floats

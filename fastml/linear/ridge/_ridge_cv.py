@@ -10,8 +10,8 @@ from fastml.data._arguments import check_integer, check_numbers
 from fastml.data._folds import check_fold_count, hashed_folds, make_folds
 from fastml.data._hashing import draw_seed
 from fastml.data._parts import InMemory, Part, Parts, need_second_pass
-from fastml.linear._gathering import Dealer, Gatherer
-from fastml.linear._gram import Gram
+from fastml.linear.design._gathering import Dealer, Gatherer
+from fastml.linear.design._gram import Gram
 from fastml.linear.ridge._base import BaseRidge
 from fastml.linear.ridge._fitting import (
     fit_parts,

@@ -10,12 +10,13 @@ from functools import cached_property
 
 import numpy as np
 
-from fastml.linear._cholesky import gram_root
-from fastml.linear._equation import Equation
-from fastml.linear._gram import Gram, check_gram_size
 from fastml.linear._model import NoUncertaintyError
-from fastml.linear._primal import Primal, Settings, squared_residuals
-from fastml.linear._summary import Uncertainty
+from fastml.linear._settings import Settings
+from fastml.linear.design._gram import Gram, check_gram_size
+from fastml.linear.fitted._equation import Equation
+from fastml.linear.fitted._summary import Uncertainty
+from fastml.linear.solvers._cholesky import gram_root
+from fastml.linear.solvers._primal import Primal, squared_residuals
 from fastml.runtime._jit import Floats
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fastml.linear.additive._axes import Axis
+from fastml.linear.terms._axes import Axis
 from fastml.portable._description import Ensemble, Grid, Terms
 from fastml.portable.onnx._graph import BOOL, DOUBLE, INT64, ROWS, Graph
 from fastml.runtime._jit import Array

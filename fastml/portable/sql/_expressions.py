@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from fastml.linear.additive._axes import Axis
+from fastml.linear.terms._axes import Axis
 from fastml.portable._description import Ensemble, Grid, Line
 from fastml.portable.sql._inputs import Inputs
 from fastml.portable.sql._layout import case

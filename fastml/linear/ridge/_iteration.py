@@ -14,9 +14,10 @@ from scipy import sparse
 from fastml.data._parts import Part
 from fastml.data._table import as_floats
 from fastml.data._targets import refuse_weightless
-from fastml.linear._cholesky import VANISHING
-from fastml.linear._equation import Equation, Features
-from fastml.linear._primal import Settings
+from fastml.linear._settings import Settings
+from fastml.linear.fitted._equation import Equation
+from fastml.linear.solvers._cholesky import VANISHING
+from fastml.linear.terms._features import Features
 from fastml.runtime._blas import serial_blas
 from fastml.runtime._jit import Array, Floats, frozen, kernel
 from fastml.runtime._limits import warn

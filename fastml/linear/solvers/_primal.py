@@ -1,43 +1,19 @@
 """Ridge from Gram statistics: lay them out by feature, solve, and make an equation."""
 
-import math
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastml.data._targets import refuse_weightless
-from fastml.linear._centred import Centred, Sharing, kappa, solve_centred
-from fastml.linear._cholesky import VANISHING, Penalty
-from fastml.linear._equation import Equation, Features
-from fastml.linear._gram import Gram, add_to_terms, pick_terms
-from fastml.linear._terms import Terms
+from fastml.linear._settings import Settings
+from fastml.linear.design._gram import Gram, add_to_terms, pick_terms
+from fastml.linear.design._gram_layout import GramLayout
+from fastml.linear.fitted._equation import Equation
+from fastml.linear.solvers._centred import Centred, Sharing, kappa, solve_centred
+from fastml.linear.solvers._cholesky import VANISHING, Penalty
+from fastml.linear.terms._features import Features
 from fastml.runtime._jit import Counts, Floats
-
-
-class Settings(NamedTuple):
-    """All of an estimator's choices but λ. A `fill` of None is the mean."""
-
-    fit_intercept: bool
-    penalize_intercept: bool
-    fill: float | None
-    cap: int
-    declared: Any = None
-    standardize: bool = False
-
-    def origin_weight(self, alpha: float) -> float:
-        return math.inf if not self.fit_intercept else alpha * self.penalize_intercept
-
-    def kappa(self, alpha: float, total: float) -> float:
-        return kappa(self.origin_weight(alpha), total)
-
-    def metric(self, features: Features) -> Floats:
-        """The penalty on each squared weight at λ = 1."""
-        metric = np.ones(len(features))
-        if self.standardize:
-            variances = features.spread().variances[features.of_numbers]
-            metric[features.of_numbers] = np.where(variances > 0, variances, 1)
-        return metric
 
 
 class Solution(NamedTuple):
@@ -48,7 +24,7 @@ class Solution(NamedTuple):
     dependent: Counts
 
 
-def places_of_features(terms: Terms, features: Features) -> Counts:
+def places_of_features(terms: GramLayout, features: Features) -> Counts:
     """The term of each feature, or -1, and then those of the targets and the constant."""
     places = np.append(np.empty(len(features), np.int64), np.arange(terms.n_values, terms.one + 1))
     places[features.of_numbers] = np.searchsorted(
@@ -60,7 +36,7 @@ def places_of_features(terms: Terms, features: Features) -> Counts:
     return places
 
 
-def feature_moments(terms: Terms, moments: Floats, places: Counts, fills: Floats) -> Floats:
+def feature_moments(terms: GramLayout, moments: Floats, places: Counts, fills: Floats) -> Floats:
     """Of the terms at `places`, with each gap filled. `fills` is (values,), less the shift."""
     if len((gaps := terms.gaps).values):
         add_to_terms(moments := moments.copy(), gaps.values, gaps.indicators, fills[gaps.values])

@@ -13,10 +13,10 @@ import numpy as np
 from fastml.data._level_review import warn_about_levels
 from fastml.data._parts import InMemory, Part, Parts
 from fastml.data._schema import LevelWeights, merge_level_weights
-from fastml.linear._accumulation import measure
-from fastml.linear._gram import Gram
-from fastml.linear._primal import Settings
-from fastml.linear._terms import Indicator, crowded_columns, list_indicators
+from fastml.linear._settings import Settings
+from fastml.linear.design._accumulation import measure
+from fastml.linear.design._gram import Gram
+from fastml.linear.design._gram_layout import Indicator, crowded_columns, list_indicators
 from fastml.runtime._jit import Codes
 from fastml.runtime._limits import warn
 

@@ -10,10 +10,10 @@ from fastml.data._class_weights import check_class_weight
 from fastml.data._classifying import ScoringClassifier
 from fastml.data._parts import Parts
 from fastml.data._table import Table
-from fastml.linear._equation import Equation
 from fastml.linear._model import SMALL_GRAM, LinearModel
-from fastml.linear._summary import Evidence
-from fastml.linear.logistic._problem import Problem
+from fastml.linear.fitted._equation import Equation
+from fastml.linear.fitted._summary import Evidence
+from fastml.linear.glm._problem import Problem
 from fastml.runtime._jit import Array, Floats, frozen
 
 

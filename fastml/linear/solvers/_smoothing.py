@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml.linear._cholesky import Cholesky
+from fastml.linear.solvers._cholesky import Cholesky
 from fastml.runtime._jit import Counts, Floats, frozen, kernel
 from fastml.runtime._threads import checkpoint
 

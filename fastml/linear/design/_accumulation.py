@@ -16,10 +16,21 @@ from fastml.data._folds import rows_by_fold
 from fastml.data._parts import Part
 from fastml.data._table import as_floats, take_rows
 from fastml.data._targets import are_whole
-from fastml.linear._gram import Gram, check_gram_size
-from fastml.linear._products import Dense, Entries, add_dense_products, add_entry_products, assemble
-from fastml.linear._terms import Indicator, Terms
-from fastml.linear._wide_products import PANEL, PANEL_ROWS, add_blas_products, add_panel_products
+from fastml.linear.design._gram import Gram, check_gram_size
+from fastml.linear.design._gram_layout import GramLayout, Indicator
+from fastml.linear.design._products import (
+    Dense,
+    Entries,
+    add_dense_products,
+    add_entry_products,
+    assemble,
+)
+from fastml.linear.design._wide_products import (
+    PANEL,
+    PANEL_ROWS,
+    add_blas_products,
+    add_panel_products,
+)
 from fastml.runtime._blas import serial_blas
 from fastml.runtime._jit import Array, Codes, Counts, Floats, frozen
 from fastml.runtime._threads import checkpoint, parallel_map, thread_count
@@ -207,7 +218,7 @@ def measure(part: Part, levels: Sequence[Indicator], folds: Codes | None, n_fold
         columns = schema.number_columns[table.find_gaps()].tolist() if gappy else []
         gaps: list[Indicator] = [(column, None) for column in columns]
         indicators = tuple(sorted([*gaps, *levels], key=lambda indicator: indicator[0]))
-        terms = Terms(schema, targets.shape[1], indicators)
+        terms = GramLayout(schema, targets.shape[1], indicators)
         moments = np.empty((n_folds, len(terms), len(terms)))
         shifts = shift[None].repeat(n_folds, axis=0)
         gram = Gram(terms, y.shape[1:], shifts, moments, len(table), weights_count=whole)

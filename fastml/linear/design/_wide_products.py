@@ -8,7 +8,7 @@ the terms from it onward stream past, four at a time:
 
 import numpy as np
 
-from fastml.linear._products import Dense, copy_rows, count_terms
+from fastml.linear.design._products import Dense, copy_rows, count_terms
 from fastml.runtime._blas import PLAIN, UPPER, dsyrk
 from fastml.runtime._jit import Counts, Floats, kernel, step
 from fastml.runtime._vectors import REGISTER, add, load, multiply_add, prefetch, splat, store

@@ -26,7 +26,7 @@ class Gaps(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Terms:
+class GramLayout:
     schema: Schema
     n_targets: int
     indicators: Sequence[Indicator]
@@ -54,7 +54,7 @@ class Terms:
         indicators = np.array([self.place[column, None] for column in columns], np.int64)
         return Gaps(np.searchsorted(self.schema.number_columns, columns), indicators)
 
-    def places_of(self, other: "Terms") -> Counts:
+    def places_of(self, other: "GramLayout") -> Counts:
         """The place here of each of `other`'s terms, or -1. Its values are among these."""
         values = np.searchsorted(self.schema.number_columns, other.schema.number_columns)
         indicators = np.array([self.place.get(key, -1) for key in other.indicators], np.int64)

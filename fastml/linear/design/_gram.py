@@ -1,6 +1,6 @@
 """Gram statistics: all that least squares needs to know of some rows. They merge.
 
-`moments[fold]` is Σ weight·t·tᵀ over a fold's rows, for a row's `Terms` t. Moving the shift,
+`moments[fold]` is Σ weight·t·tᵀ over a fold's rows, for a row's `GramLayout` t. Moving the shift,
 filling gaps and dropping levels are all linear maps of t, so none needs the rows again.
 
 Each fold has a shift of its own. Around a shared mean, one huge value would cost the other folds
@@ -16,7 +16,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastml.data._schema import LevelWeights, merge_level_weights
-from fastml.linear._terms import Terms, crowded_columns, list_indicators
+from fastml.linear.design._gram_layout import GramLayout, crowded_columns, list_indicators
 from fastml.runtime._jit import Counts, Floats
 from fastml.runtime._limits import check_memory
 
@@ -49,7 +49,7 @@ class Gram:
     Whole weights count rows. Any others only say how much one row matters beside another.
     """
 
-    terms: Terms
+    terms: GramLayout
     target_shape: tuple[int, ...]
     shifts: Floats  # (folds, values + targets)
     moments: Floats  # (folds, terms, terms)
@@ -115,7 +115,7 @@ class Gram:
             raise ValueError("y has another number of targets than in the batches before")
         levels = merge_level_weights(self.level_weights(), other.level_weights())
         schema = self.terms.schema.merge(other.terms.schema)
-        terms = Terms(schema, self.terms.n_targets, list_indicators(levels, tracked))
+        terms = GramLayout(schema, self.terms.n_targets, list_indicators(levels, tracked))
         crowded = self.crowded | other.crowded | crowded_columns(levels, tracked)
         merged = self._with_terms(terms)._plus(other._with_terms(terms))
         n_rows, count = self.n_rows + other.n_rows, self.weights_count and other.weights_count
@@ -133,7 +133,7 @@ class Gram:
         moments += other.moments_about(shifts)
         return replace(self, shifts=shifts, moments=moments)
 
-    def _with_terms(self, terms: Terms) -> "Gram":
+    def _with_terms(self, terms: GramLayout) -> "Gram":
         """Without the values that became categories, and with these indicators."""
         own = self.terms
         if terms.schema.kinds == own.schema.kinds and terms.indicators == own.indicators:

@@ -14,8 +14,8 @@ import numpy as np
 
 from fastml.data._schema import Schema
 from fastml.data._table import Table
-from fastml.linear.additive._axes import Axis, Locator, Positions
-from fastml.linear.additive._products import NONE, SlotPlan, Slots, add_scores, fill_slots
+from fastml.linear.design._slots import NONE, SlotPlan, Slots, add_scores, fill_slots
+from fastml.linear.terms._axes import Axis, Locator, Positions
 from fastml.runtime._jit import Floats
 from fastml.runtime._threads import parallel_map, slices
 

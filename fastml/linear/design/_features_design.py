@@ -13,12 +13,12 @@ from scipy import sparse
 
 from fastml.data._parts import Part
 from fastml.data._table import as_floats
-from fastml.linear._accumulation import measure
-from fastml.linear._equation import Features
-from fastml.linear._newton import Slope
-from fastml.linear._primal import feature_moments, places_of_features
-from fastml.linear._terms import Indicator
-from fastml.linear.logistic._loss import Coefficients, Rows, add_gradient
+from fastml.linear.design._accumulation import measure
+from fastml.linear.design._gram_layout import Indicator
+from fastml.linear.design._row_kernels import Coefficients, Rows, add_gradient
+from fastml.linear.solvers._newton import Slope
+from fastml.linear.solvers._primal import feature_moments, places_of_features
+from fastml.linear.terms._features import Features
 from fastml.runtime._jit import Array, Floats, frozen
 from fastml.runtime._threads import checkpoint, parallel_map, slices
 

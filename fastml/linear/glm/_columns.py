@@ -7,10 +7,11 @@ import numpy as np
 
 from fastml.data._parts import Part
 from fastml.data._schema import LevelWeights, merge_level_weights
-from fastml.linear._accumulation import measure
-from fastml.linear._equation import Features
-from fastml.linear._gram import Gram
-from fastml.linear._primal import Primal, Settings
+from fastml.linear._settings import Settings
+from fastml.linear.design._accumulation import measure
+from fastml.linear.design._gram import Gram
+from fastml.linear.solvers._primal import Primal
+from fastml.linear.terms._features import Features
 
 
 def without_targets(part: Part) -> Part:

@@ -12,10 +12,12 @@ from scipy import sparse
 from fastml.data._parts import Part
 from fastml.data._schema import Schema
 from fastml.data._table import Table
-from fastml.linear._accumulation import dense_columns, mostly_stored, sample_shift
-from fastml.linear._cholesky import VANISHING, Cholesky
-from fastml.linear._equation import Equation, Features
-from fastml.linear._primal import Settings, Solution
+from fastml.linear._settings import Settings
+from fastml.linear.design._accumulation import dense_columns, mostly_stored, sample_shift
+from fastml.linear.fitted._equation import Equation
+from fastml.linear.solvers._cholesky import VANISHING, Cholesky
+from fastml.linear.solvers._primal import Solution
+from fastml.linear.terms._features import Features
 from fastml.runtime._jit import Floats
 from fastml.runtime._limits import check_memory
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml.linear._cholesky import Cholesky, Penalty
+from fastml.linear.solvers._cholesky import Cholesky, Penalty
 from fastml.runtime._jit import Array, Floats
 
 CONVERGED, UNBOUNDED, UNFINISHED = "converged", "unbounded", "unfinished"

@@ -18,15 +18,17 @@ from fastml.data._folds import hashed_folds
 from fastml.data._level_review import warn_about_levels
 from fastml.data._parts import InMemory, Parts, mapped, need_second_pass
 from fastml.data._targets import warn_about_classes
-from fastml.linear._centred import least_norm_step
-from fastml.linear._cholesky import Cholesky, gram_root
-from fastml.linear._equation import Equation, Features, warn_about_dependent
-from fastml.linear._gathering import Gatherer
-from fastml.linear._newton import CONVERGED, UNBOUNDED, Objective, Optimum, Slope, minimise
-from fastml.linear._primal import Primal, Settings
-from fastml.linear._summary import Uncertainty
-from fastml.linear.logistic._columns import Columns, without_targets
-from fastml.linear.logistic._slope import Design
+from fastml.linear._settings import Settings
+from fastml.linear.design._features_design import Design
+from fastml.linear.design._gathering import Gatherer
+from fastml.linear.fitted._equation import Equation
+from fastml.linear.fitted._summary import Uncertainty
+from fastml.linear.glm._columns import Columns, without_targets
+from fastml.linear.solvers._centred import least_norm_step
+from fastml.linear.solvers._cholesky import Cholesky, gram_root
+from fastml.linear.solvers._newton import CONVERGED, UNBOUNDED, Objective, Optimum, Slope, minimise
+from fastml.linear.solvers._primal import Primal
+from fastml.linear.terms._features import Features, warn_about_dependent
 from fastml.runtime._jit import Array, Floats
 from fastml.runtime._limits import FastmlWarning, check_memory, warn
 

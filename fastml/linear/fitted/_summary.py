@@ -9,7 +9,7 @@ from scipy import special
 
 from fastml._results import Result, printable
 from fastml.data._arguments import check_number
-from fastml.linear._equation import Equation
+from fastml.linear.fitted._equation import Equation
 from fastml.runtime._jit import Array, Floats
 
 INTERCEPT = "(intercept)"

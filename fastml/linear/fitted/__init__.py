@@ -1,0 +1,1 @@
+"""A fitted model: its formula, and the uncertainty of its weights."""

@@ -1,0 +1,1 @@
+"""Generalised linear models: logistic regression, and regression with a family."""

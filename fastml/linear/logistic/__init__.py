@@ -1,1 +1,0 @@
-"""Logistic regression: Newton steps on the Gram and Cholesky kernels."""

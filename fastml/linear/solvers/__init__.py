@@ -1,0 +1,1 @@
+"""Newton's method, and the solvers that it or ridge regression call."""

@@ -1,0 +1,1 @@
+"""The kinds of term, and where a row lies among their coefficients."""
