@@ -54,17 +54,21 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True)
 class PartReader:
-    """How one estimator reads X, y and weights."""
+    """How one estimator reads X, y and weights. It may `check` how they go together."""
 
     read_y: Callable[[Any, int], Any]
     categorical_features: Any
     tidy_text: bool
     lazy: bool = False
+    check: Callable[[Part, Any], None] | None = None  # Also gets y as it was given.
 
     def read(self, X: Any, y: Any, weights: Any = None, like: Schema | None = None) -> Part:
         table = read_table(X, self.categorical_features, self.tidy_text, like, self.lazy)
         warn_about_order(X, y=y, sample_weight=weights)
-        return Part(table, self.read_y(y, len(table)), read_weights(weights, len(table)))
+        part = Part(table, self.read_y(y, len(table)), read_weights(weights, len(table)))
+        if self.check is not None:
+            self.check(part, y)
+        return part
 
     def read_all(self, X: Any, y: Any, weights: Any = None, like: Schema | None = None) -> Part:
         part = self.read(X, y, weights, like)
@@ -117,7 +121,7 @@ class Parts(Protocol):
         """Whether there can be more than one pass."""
 
     def reduce(
-        self, measure: Callable[[Part], _Measure], merge: Callable[[_Measure, _Measure], _Measure]
+        self, measure: Callable[[Any], _Measure], merge: Callable[[_Measure, _Measure], _Measure]
     ) -> _Measure:
         """One pass: measure every part that has rows, and merge the measures in order."""
 
@@ -136,7 +140,7 @@ class _Local:
         raise NotImplementedError
 
     def reduce(
-        self, measure: Callable[[Part], _Measure], merge: Callable[[_Measure, _Measure], _Measure]
+        self, measure: Callable[[Any], _Measure], merge: Callable[[_Measure, _Measure], _Measure]
     ) -> _Measure:
         return functools.reduce(merge, map(measure, self))
 
@@ -197,7 +201,7 @@ class _Mapped:
         return self.parts.reduce_and_keep(functools.partial(_after, self.change, measure), merge)
 
 
-def mapped(parts: Parts, change: Callable[[Part], Part]) -> Parts:
+def mapped(parts: Parts, change: Callable[[Any], Any]) -> Parts:
     """Each part changed: rows in memory at once, and others whenever they are read."""
     return InMemory(change(parts.part)) if isinstance(parts, InMemory) else _Mapped(parts, change)
 

@@ -3,19 +3,17 @@
 import functools
 from typing import Any, Self
 
-import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.exceptions import DataConversionWarning
 
 from fastml.data._estimator import TableEstimator
+from fastml.data._links import TRANSFORMS
 from fastml.data._parts import Part, PartReader
 from fastml.data._table import Table
 from fastml.data._targets import read_targets, warn_about_order
 from fastml.runtime._jit import Floats
 from fastml.runtime._limits import warn
 from fastml.runtime._threads import use_threads
-
-TRANSFORMS = (None, "log1p")
 
 
 def _read_transformed(transform: str | None, y: Any, n_rows: int) -> Floats:
@@ -24,7 +22,7 @@ def _read_transformed(transform: str | None, y: Any, n_rows: int) -> Floats:
         return targets
     if targets.size and targets.min() <= -1:
         raise ValueError(f"target_transform='log1p' needs y above -1, but y holds {targets.min()}")
-    return np.log1p(targets)
+    return TRANSFORMS[transform].to_scores(targets)
 
 
 class TableRegressor(RegressorMixin, TableEstimator):
@@ -42,7 +40,7 @@ class TableRegressor(RegressorMixin, TableEstimator):
 
     def _as_targets(self, scores: Floats) -> Floats:
         values = scores.reshape(len(scores), *self._target_shape)
-        return values if self._transform is None else np.expm1(values)
+        return TRANSFORMS[self._transform].to_means(values)
 
     def predict(self, X: Any) -> Floats:
         """The value of each row, on the scale of the y that was given."""

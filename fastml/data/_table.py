@@ -65,6 +65,13 @@ class Table:
         }
         return Table(self.schema, take_rows(self.numbers, rows), categories)
 
+    def column(self, column: int) -> Floats:
+        """The values of a column of numbers or dates."""
+        place = int(np.searchsorted(self.schema.number_columns, column))
+        if sparse.issparse(self.numbers):
+            return self.numbers[:, [place]].toarray()[:, 0]
+        return np.ascontiguousarray(np.asarray(self.numbers)[:, place], np.float64)
+
     def packed(self, always: bool = False) -> "Table":
         """The same table, with its numbers as bits if they are all 0 or 1.
 

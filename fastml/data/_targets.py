@@ -55,7 +55,7 @@ def _require(y: Any) -> None:
         raise ValueError("this estimator requires y to be passed, but the target y is None")
 
 
-def _refuse_rows(problem: str, rows: Any) -> None:
+def refuse_rows(problem: str, rows: Any) -> None:
     if rows.any():
         raise ValueError(
             f"{problem} in {rows.sum():,} of {len(rows):,} rows, first in row {rows.argmax()}; "
@@ -140,7 +140,7 @@ def read_labels(y: Any, n_rows: int | None = None) -> Labels:
             return Labels(np.arange(low, high + 1).astype(cells.dtype), codes).without_unused()
     codes, values, *_ = cells if isinstance(cells, Coded) else factorise(cells)
     gaps = np.array([*map(is_gap, values), True])
-    _refuse_rows("y has missing labels (None or NaN)", gaps[codes])
+    refuse_rows("y has missing labels (None or NaN)", gaps[codes])
     used, codes = Labels(np.arange(len(values)), codes.astype(np.int32)).without_unused()
     values = [values[code] for code in used]
     _check_classes(values)
@@ -203,8 +203,8 @@ def read_targets(y: Any, n_rows: int | None = None, name: str = "y") -> Floats:
     _check_length(name, targets, n_rows)
     if targets.size and not np.isfinite(targets).all():
         table = targets.reshape(len(targets), -1)
-        _refuse_rows(f"{name} has missing values (NaN)", np.isnan(table).any(axis=1))
-        _refuse_rows(f"{name} contains infinity", np.isinf(table).any(axis=1))
+        refuse_rows(f"{name} has missing values (NaN)", np.isnan(table).any(axis=1))
+        refuse_rows(f"{name} contains infinity", np.isinf(table).any(axis=1))
     return targets
 
 
@@ -216,7 +216,7 @@ def read_weights(sample_weight: Any, n_rows: int) -> Floats | None:
     weights = read_targets(sample_weight, n_rows, "sample_weight")
     if weights.ndim != 1:
         raise ValueError(f"sample_weight must hold one number a row, got shape {weights.shape}")
-    _refuse_rows("sample_weight is negative", weights < 0)
+    refuse_rows("sample_weight is negative", weights < 0)
     if n_rows and weights.max() > 1e290:
         raise ValueError(f"sample_weight holds {weights.max()}, too large to add up; rescale it")
     return weights

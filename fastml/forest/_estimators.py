@@ -8,8 +8,9 @@ from fastml._metrics import r_squared
 from fastml.data._arguments import check_choice
 from fastml.data._classifying import TableClassifier
 from fastml.data._costs import cheapest
+from fastml.data._links import TRANSFORMS
 from fastml.data._parts import InMemory, Part
-from fastml.data._regressing import TRANSFORMS, SingleTargetRegressor
+from fastml.data._regressing import SingleTargetRegressor
 from fastml.data._table import Table
 from fastml.forest._base import BaseForest
 from fastml.forest._out_of_bag import Scores
