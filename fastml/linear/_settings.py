@@ -19,6 +19,7 @@ class Settings(NamedTuple):
     cap: int
     declared: Any = None
     standardize: bool = False
+    weighting: str = "auto"
 
     def origin_weight(self, alpha: float) -> float:
         return math.inf if not self.fit_intercept else alpha * self.penalize_intercept

@@ -1,0 +1,59 @@
+"""The log loss. y holds the classes' codes. Class 0 is the reference, and always scores 0."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from fastml.data._links import LOGIT
+from fastml.linear.families._family import Derivatives, Family
+from fastml.runtime._jit import Array, Floats
+
+
+class Binomial(Family):
+    """Two classes, with one score: the log-odds. No digits are lost near a chance of 0 or 1."""
+
+    name, link, has_dispersion = "binomial", LOGIT, False
+    separation = "the classes are separated"
+
+    def derivatives(self, y: Array, scores: Floats) -> Derivatives:
+        signs = 1.0 - 2.0 * y
+        against = signs * scores  # The log-odds of the wrong class.
+        odds = np.exp(-np.abs(against))
+        likelier = 1 / (1 + odds)
+        wrong = likelier * np.maximum(odds, against > 0)
+        losses = np.log1p(odds) + np.maximum(against, 0)
+        return Derivatives(losses, signs * wrong, odds * likelier**2)
+
+
+class Multinomial(Binomial):
+    """K classes, with K − 1 scores. Its `curvature` holds the probabilities of all K."""
+
+    name = "multinomial"
+
+    def __init__(self, n_classes: int) -> None:
+        self.n_scores = n_classes - 1
+
+    def derivatives(self, y: Array, scores: Floats) -> Derivatives:
+        own = y * np.int64(len(y)) + np.arange(len(y))  # In the flat array of all classes.
+        shares = np.vstack([np.zeros(len(y)), scores])
+        shares -= shares.max(axis=0)
+        losses = -shares.take(own)
+        np.exp(shares, out=shares)
+        gradient = shares.copy()
+        gradient.put(own, 0)
+        others = gradient.sum(axis=0)
+        gradient.put(own, -others)
+        totals = others + shares.take(own)
+        losses += np.log1p(np.where(losses > 0, totals - 1, others))
+        return Derivatives(losses, gradient[1:] / totals, shares / totals)
+
+    def pair_curvatures(self, curvature: Floats) -> Iterator[Floats]:
+        return (first * second for first, second in itertools.combinations(curvature, 2))
+
+    def start(self, means: Floats) -> Floats:
+        return np.log(means[1:] / means[0])
+
+
+def family_of_classes(n_classes: int) -> Family:
+    return Binomial() if n_classes == 2 else Multinomial(n_classes)
