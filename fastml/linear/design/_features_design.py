@@ -1,10 +1,12 @@
-"""The log loss of a part, with its gradient and its Hessian, at some coefficients.
+"""A family's loss over rows of features, with its gradient and its Hessian, at some weights.
 
-Coefficients are (scores, 1 + features): the score at the centre, and then the weights. Each pair
-of classes adds one Gram matrix to the Hessian, weighted by the product of their probabilities.
+A point is (scores, 1 + features), flattened: the score at the centre, and then the weights. Each
+pair of scores adds one Gram matrix to the Hessian, weighted by the rows' curvature.
 """
 
 import itertools
+import operator
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,99 +14,171 @@ import numpy as np
 from scipy import sparse
 
 from fastml.data._parts import Part
-from fastml.data._table import as_floats
+from fastml.data._table import Table, as_floats
 from fastml.linear.design._accumulation import measure
 from fastml.linear.design._gram_layout import Indicator
-from fastml.linear.design._row_kernels import Coefficients, Rows, add_gradient
+from fastml.linear.design._row_kernels import Coefficients, Rows, add_rows, add_scores
+from fastml.linear.families._family import Family
+from fastml.linear.families._observations import Observations
 from fastml.linear.solvers._newton import Slope
 from fastml.linear.solvers._primal import feature_moments, places_of_features
 from fastml.linear.terms._features import Features
-from fastml.runtime._jit import Array, Floats, frozen
+from fastml.runtime._jit import Floats, frozen
 from fastml.runtime._threads import checkpoint, parallel_map, slices
 
-_CHUNK_CELLS = 2**21
+_CHUNK_CELLS = 2**19  # A chunk is read twice, and should still be in the cache the second time.
 _COPIED_CELLS = 2**26
+
+
+class FeatureRows:
+    """Some rows as the matrix X = (1, features − centre), which is never built."""
+
+    def __init__(self, features: Features, table: Table, gappy: bool) -> None:
+        self._features, self._centre, n_rows = features, frozen(features.centre), len(table)
+        block = features.filled(table) if gappy else table.numbers
+        self._sparse = block if sparse.issparse(block) else None
+        levels = np.empty((len(table.categories), n_rows), np.int32)
+        for line, (column, category) in zip(levels, table.categories.items()):
+            places = category.positions_in(features.schema.levels[column], features.starts[column])
+            np.where(places < 0, len(features), places).take(category.codes, out=line, mode="clip")
+        self._rows = Rows(
+            as_floats(block if self._sparse is None else np.empty((n_rows, 0))), levels
+        )
+
+    def times(self, point: Floats) -> Floats:
+        """From (scores, 1 + features) to (scores, rows)."""
+        of_numbers = frozen(point[:, 1 + self._features.of_numbers])
+        scores = point[:, :1].repeat(len(self._rows.cells), axis=1)
+        if self._sparse is not None:
+            scores += (self._sparse @ of_numbers.T - of_numbers @ self._centre).T
+        of_levels = np.zeros(point.shape)
+        of_levels[:, :-1] = point[:, 1:]
+        add_scores(self._rows, self._centre, Coefficients(of_numbers, of_levels), scores)
+        return scores
+
+    def summed(self, factors: Floats) -> Floats:
+        """From (scores, rows) to (scores, 1 + features)."""
+        shape, numbers = (len(factors), 1 + len(self._features)), 1 + self._features.of_numbers
+        sums = Coefficients(np.zeros((len(factors), len(numbers))), np.zeros(shape))
+        add_rows(self._rows, self._centre, frozen(factors), sums)
+        totals = np.column_stack([factors.sum(axis=1), sums.of_levels[:, :-1]])
+        if self._sparse is None:
+            totals[:, numbers] = sums.of_numbers
+        else:
+            totals[:, numbers] = factors @ self._sparse - totals[:, :1] * self._centre
+        return totals
+
+
+class Scatter(NamedTuple):
+    """What standard errors need of the rows, at the optimum."""
+
+    information: Floats  # The expected Hessian.
+    pearson: float  # Pearson's χ².
+    gradient_variance: Floats | float  # Measured from the rows' gradients; or 0 if not asked for.
+
+    def merge(self, other: "Scatter") -> "Scatter":
+        return Scatter._make(map(operator.add, self, other))
 
 
 class Design(NamedTuple):
     """All that is frozen before the first step."""
 
     features: Features
-    classes: Array  # Those that have weight.
+    family: Family
     gappy: bool
 
     @property
     def indicators(self) -> list[Indicator]:
         return [(at, level) for at, kept in self.features.schema.levels.items() for level in kept]
 
-    def conformed(self, part: Part) -> Part:
-        """Of a part whose rows all have weight."""
+    def conformed(self, rows: Observations) -> Observations:
         schema = self.features.schema
-        table = part.table.conformed(schema).recoded(schema)
+        table = rows.table.conformed(schema).recoded(schema)
         if isinstance(table.numbers, np.ndarray) and table.numbers.size <= _COPIED_CELLS:
             table = replace(table, numbers=as_floats(table.numbers))  # Once, and not at each step.
-        return part._replace(table=table, y=part.y.among(self.classes))
+        return rows._replace(table=table)
 
-    def _gradient(self, point: Floats, part: Part, shares: Floats) -> tuple[float, Floats]:
-        """Also fills `shares`, (rows, classes), with the probabilities."""
-        features, table, n_rows = self.features, part.table, len(shares)
-        centre, of_numbers = frozen(features.centre), frozen(point[:, 1 + features.of_numbers])
-        block = features.filled(table) if self.gappy else table.numbers
-        shares[:, 0], shares[:, 1:] = 0, point[:, 0]
-        if is_sparse := sparse.issparse(block):
-            shares[:, 1:] += block @ of_numbers.T - of_numbers @ centre
-        levels = np.empty((len(table.categories), n_rows), np.int32)
-        for line, (column, category) in zip(levels, table.categories.items()):
-            places = category.positions_in(features.schema.levels[column], features.starts[column])
-            np.where(places < 0, len(features), places).take(category.codes, out=line, mode="clip")
-        cells = as_floats(np.empty((n_rows, 0)) if is_sparse else block)
-        weights = as_floats(np.empty(0) if part.weights is None else part.weights)
-        rows = Rows(cells, levels, frozen(part.y.codes), weights)
-        sums = Coefficients(np.zeros(of_numbers.shape), np.zeros(point.shape))
-        residuals, padded = np.empty((n_rows, len(point))), np.roll(point, -1, axis=1)
-        padded[:, -1] = 0
-        loss = add_gradient(rows, centre, Coefficients(of_numbers, padded), shares, residuals, sums)
-        gradient = np.roll(sums.of_levels, 1, axis=1)
-        gradient[:, 0] = residuals.sum(axis=0)
-        gradient[:, 1 + features.of_numbers] = sums.of_numbers
-        if is_sparse:
-            gradient[:, 1 + features.of_numbers] = (block.T @ residuals).T - gradient[
-                :, :1
-            ] * centre
-        return loss, gradient
+    def chunks(self, table: Table) -> list[slice]:
+        """They depend on the data alone, so their sums do not depend on the threads."""
+        block = table.numbers
+        if sparse.issparse(block):  # Each chunk also costs as much as a gradient is long.
+            cells, width = _CHUNK_CELLS + 16 * block.shape[1], block.nnz // max(1, len(table))
+        else:
+            cells, width = _CHUNK_CELLS, block.shape[1]
+        return slices(len(table), cells // (width + 8 * self.family.n_scores))
 
-    def _products(self, part: Part, weights: Floats) -> Floats:
-        """Σ weight·t·tᵀ for t = (1, features − centre)."""
+    def matrix(self, table: Table) -> FeatureRows:
+        return FeatureRows(self.features, table, self.gappy)
+
+    def _gram(self, table: Table, weights: Floats) -> Floats:
+        """XᵀWX. The kernels take the weights' roots, so negative ones are summed apart."""
+        if weights.min() < 0:
+            return self._gram(table, weights.clip(0)) - self._gram(table, (-weights).clip(0))
         features = self.features
-        gram = measure(Part(part.table, np.zeros(len(weights)), weights), self.indicators, None, 1)
+        gram = measure(Part(table, np.zeros(len(weights)), weights), self.indicators, None, 1)
         moments = gram.moments_about(np.append(features.centre, 0)[None])[0]
         places = np.roll(np.delete(places_of_features(gram.terms, features), -2), 1)
         return feature_moments(gram.terms, moments, places, features.fills - features.centre)
 
-    def _hessian(self, part: Part, shares: Floats) -> Floats:
-        n_scores, size = shares.shape[1] - 1, 1 + len(self.features)
-        hessian = np.zeros((n_scores, size, n_scores, size))
-        for first, second in itertools.combinations(range(-1, n_scores), 2):
+    def _blocks(self, table: Table, by_pair: Iterable[Floats], weights: Floats | None) -> Floats:
+        """Σ over pairs of scores (j, k) of (e_j − e_k)(e_j − e_k)ᵀ ⊗ their Gram matrix."""
+        n_scores, size = self.family.n_scores, 1 + len(self.features)
+        blocks = np.zeros((n_scores, size, n_scores, size))
+        for (first, second), own in zip(itertools.combinations(range(-1, n_scores), 2), by_pair):
             checkpoint()
-            weights = shares[:, first + 1] * shares[:, second + 1]
-            products = self._products(
-                part, weights if part.weights is None else weights * part.weights
-            )
-            hessian[second, :, second] += products
+            products = self._gram(table, own if weights is None else own * weights)
+            blocks[second, :, second] += products
             if first >= 0:
-                hessian[first, :, first] += products
-                hessian[first, :, second] = hessian[second, :, first] = -products
-        return hessian.reshape(n_scores * size, -1)
+                blocks[first, :, first] += products
+                blocks[first, :, second] = blocks[second, :, first] = -products
+        return blocks.reshape(n_scores * size, -1)
 
-    def slope(self, point: Floats, curved: bool, part: Part) -> Slope:
-        """Of a conformed part. Chunks depend on the data alone, and are added in order."""
-        if not (n_rows := len(part.table)):
+    def gradient(self, point: Floats, rows: Observations) -> tuple[Slope, list[Floats]]:
+        """The slope without its Hessian, and each chunk's curvature."""
+        point = point.reshape(self.family.n_scores, -1)
+
+        def of_chunk(some: slice) -> tuple[float, Floats, Floats]:
+            table, y, weights, _ = rows.take(some)
+            matrix = self.matrix(table)
+            losses, gradient, curvature = self.family.derivatives(y, matrix.times(point))
+            if weights is not None:
+                losses, gradient = losses * weights, gradient * weights
+            return losses.sum(), matrix.summed(gradient), curvature
+
+        losses, gradients, curvatures = zip(*parallel_map(of_chunk, self.chunks(rows.table)))
+        return Slope(sum(losses), np.sum(gradients, axis=0).ravel(), None), list(curvatures)
+
+    def slope(self, point: Floats, curved: bool, rows: Observations) -> Slope:
+        """Of conformed rows."""
+        if not len(rows.table):
             return Slope(0.0, np.zeros(point.size), np.zeros((point.size,) * 2) if curved else None)
-        block, shares = part.table.numbers, np.empty((n_rows, len(point) + 1))
-        width = block.nnz // n_rows if sparse.issparse(block) else block.shape[1]
-        chunks = slices(n_rows, _CHUNK_CELLS // (width + 8 * len(point)))
-        losses, gradients = zip(
-            *parallel_map(lambda rows: self._gradient(point, part.take(rows), shares[rows]), chunks)
+        slope, curvatures = self.gradient(point, rows)
+        if not curved:
+            return slope
+        by_pair = self.family.pair_curvatures(np.hstack(curvatures))
+        return slope._replace(hessian=self._blocks(rows.table, by_pair, rows.weights))
+
+    def scatter(self, point: Floats, counts: bool, sandwich: bool, rows: Observations) -> Scatter:
+        """If the given weights are `counts`, each copy of a row has an error of its own."""
+        table, y, weights, given = rows
+        if not len(table):
+            return Scatter(np.zeros((point.size,) * 2), 0.0, 0.0)
+        family, point = self.family, point.reshape(self.family.n_scores, -1)
+        chunks = self.chunks(table)
+        scores = np.hstack(
+            parallel_map(lambda some: self.matrix(table.take(some)).times(point), chunks)
         )
-        hessian = self._hessian(part, shares) if curved else None
-        return Slope(sum(losses), np.sum(gradients, axis=0).ravel(), hessian)
+        gradient, information = (
+            family.derivatives(y, scores).gradient,
+            family.information(y, scores),
+        )
+        expected = self._blocks(table, family.pair_curvatures(information), weights)
+        weights = np.ones(len(y)) if weights is None else weights
+        pearson = (
+            float((weights * gradient**2 / information).sum()) if family.has_dispersion else 0.0
+        )
+        if not sandwich:
+            return Scatter(expected, pearson, 0.0)
+        lines = itertools.combinations([-gradient.sum(axis=0), *gradient], 2)
+        squares = weights**2 / given if counts and given is not None else weights**2
+        return Scatter(expected, pearson, self._blocks(table, (-a * b for a, b in lines), squares))

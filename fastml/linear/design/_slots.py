@@ -8,15 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml.runtime._jit import Codes, Counts, Floats, kernel
+from fastml.runtime._jit import Codes, Counts, Floats, frozen, kernel, step
 from fastml.runtime._vectors import load, multiply_add, splat, store
 
 NONE = -1
+_BAND = 8192  # Rows. Their list stays in the cache while every other slot streams past.
 
 
 class Slots(NamedTuple):
     places: Codes  # (slots, rows)
     values: Floats  # (slots, rows, 2)
+
+    def some(self, slots: slice) -> "Slots":
+        return Slots(self.places[slots], self.values[slots])
 
 
 class SlotPlan(NamedTuple):
@@ -32,13 +36,14 @@ class SlotPlan(NamedTuple):
 
 
 @kernel
-def fill_slots(plan: SlotPlan, cells: Codes, fractions: Floats, slots: Slots) -> None:
+def fill_slots(plan: SlotPlan, cells: Codes, fractions: Floats, slots: Slots, first: int) -> None:
+    """For the rows from `first` on."""
     for slot, start in enumerate(plan.start):
         inner = plan.inner[slot]
         outer = plan.outer[slot]
-        places = slots.places[slot]
-        values = slots.values[slot]
-        for row in range(len(places)):
+        places = slots.places[slot, first:]
+        values = slots.values[slot, first:]
+        for row in range(cells.shape[1]):
             place, share, fraction = start, 1.0, 0.0
             if inner != NONE:
                 cell, fraction = cells[inner, row], fractions[inner, row]
@@ -72,53 +77,101 @@ def add_sides(slots: Slots, factors: Floats, sides: Floats) -> None:
     for slot in range(len(slots.places)):
         places, values = slots.places[slot], slots.values[slot]
         for row in range(len(factors)):
-            place = np.uint32(places[row])
-            sides[place] += values[row, 0] * factors[row]
-            sides[place + np.uint32(1)] += values[row, 1] * factors[row]
+            cell, factor = np.int64(places[row]), splat(factors[row], 2)
+            store(sides, cell, multiply_add(factor, load(values, 2 * row, 2), load(sides, cell, 2)))
 
 
-class Share(NamedTuple):
-    """A thread's slots, and how far right their sums go. Rows right on `skipped` are left out."""
+@kernel
+def add_residual_sides(slots: Slots, model: tuple[Floats, Floats, Floats], sides: Floats) -> float:
+    """Add Xᵀ·r to `sides`, and return Σ r, for the residuals r of a quadratic `model`.
 
-    own: Counts  # (some slots,)
-    first: Counts  # (slots,)
-    stop: Counts  # (slots,)
-    skipped: Counts  # (slots,), a coefficient or NONE.
+    The model is the rows' gradient and curvature, and how far their scores have moved since.
+    """
+    (gradient, curvature, moves), total = model, 0.0
+    for slot in range(len(slots.places)):
+        places, values, total = slots.places[slot], slots.values[slot], 0.0
+        for row in range(len(moves)):
+            residual = -gradient[row] - curvature[row] * moves[row]
+            cell = np.int64(places[row])
+            store(
+                sides,
+                cell,
+                multiply_add(splat(residual, 2), load(values, 2 * row, 2), load(sides, cell, 2)),
+            )
+            total += residual
+    return total
+
+
+class Strip(NamedTuple):
+    """One term's lines of a Gram matrix. Its first line and column are those of `start`.
+
+    Rows that lie right on the coefficient `skipped` are left out. A line and a column are spare.
+    """
+
+    lines: Floats
+    start: int
+    skipped: int
 
 
 class Scratch(NamedTuple):
     rows: Codes
-    lines: Counts
+    offsets: Counts
     factors: Floats  # (rows, 2)
+
+    @classmethod
+    def blank(cls) -> "Scratch":
+        size = _BAND + 1
+        return cls(np.empty(size, np.int32), np.empty(size, np.int64), np.empty((size, 2)))
+
+
+@step
+def _add_band(others: Slots, scratch: Scratch, count: int, between: bool, lines: Floats) -> None:
+    (rows, offsets, factors), stride = scratch, lines.shape[1]
+    for other in range(len(others.places)):
+        places, values = others.places[other], others.values[other]
+        for at in range(np.uint64(count)):
+            row = np.uint32(rows[at])
+            cell, pair = offsets[at] + places[row], load(values, 2 * row, 2)
+            store(lines, cell, multiply_add(splat(factors[at, 0], 2), pair, load(lines, cell, 2)))
+            if between:
+                cell += stride
+                store(
+                    lines, cell, multiply_add(splat(factors[at, 1], 2), pair, load(lines, cell, 2))
+                )
 
 
 @kernel
 def add_products(
-    slots: Slots, weights: Floats, share: Share, scratch: Scratch, gram: Floats
+    own: Slots, others: Slots, weights: Floats, run: tuple[int, int], scratch: Scratch, strip: Strip
 ) -> None:
-    """Add to the lines of `gram` that belong to the own slots. It has a column to spare."""
-    rows, lines, factors = scratch
-    stride = gram.shape[1]
-    for slot in share.own:
-        count, between = np.uint64(0), False
-        for row, weight in enumerate(weights):
-            place = slots.places[slot, row]
-            near = slots.values[slot, row, 0]
-            far = slots.values[slot, row, 1]
-            rows[count], lines[count] = row, place * stride
-            factors[count, 0], factors[count, 1] = weight * near, weight * far
-            between |= far != 0
-            count += np.uint64((far != 0) | ((near != 0) & (place != share.skipped[slot])))
-        for other in range(share.first[slot], share.stop[slot]):
-            places, values = slots.places[other], slots.values[other]
-            for at in range(count):
-                own = np.uint32(rows[at])
-                cell, pair = lines[at] + places[own], load(values, 2 * own, 2)
-                store(gram, cell, multiply_add(splat(factors[at, 0], 2), pair, load(gram, cell, 2)))
-                if between and factors[at, 1] != 0:  # Or the next line may be another thread's.
-                    cell += stride
-                    store(
-                        gram,
-                        cell,
-                        multiply_add(splat(factors[at, 1], 2), pair, load(gram, cell, 2)),
-                    )
+    """Add the weighted products of a term's slots with `others`, over a `run` of rows."""
+    (rows, offsets, factors), stride = scratch, strip.lines.shape[1]
+    for first in range(run[0], run[1], _BAND):
+        for slot in range(len(own.places)):
+            count, between = np.uint64(0), False
+            for row in range(first, min(first + _BAND, run[1])):
+                place, near, far = (
+                    own.places[slot, row],
+                    own.values[slot, row, 0],
+                    own.values[slot, row, 1],
+                )
+                rows[count], offsets[count] = row, (place - strip.start) * stride - strip.start
+                factors[count, 0], factors[count, 1] = weights[row] * near, weights[row] * far
+                between |= far != 0
+                count += np.uint64((far != 0) | ((near != 0) & (place != strip.skipped)))
+            _add_band(others, scratch, count, between, strip.lines)
+
+
+def term_gram(slots: Slots, weights: Floats, size: int) -> Floats:
+    """XᵀWX of one term of this size, whose places count from 0."""
+    lines = np.zeros((size + 1, size + 1))
+    add_products(
+        slots, slots, frozen(weights), (0, len(weights)), Scratch.blank(), Strip(lines, 0, NONE)
+    )
+    return lines[:size, :size]
+
+
+def term_sums(slots: Slots, factors: Floats, size: int) -> Floats:
+    """Xᵀ·factors of such a term."""
+    add_sides(slots, frozen(factors), sides := np.zeros(size + 1))
+    return sides[:size]

@@ -1,0 +1,213 @@
+"""One pass that finds what the columns hold, for every model that then goes on in several."""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from fastml._metrics import ratio
+from fastml.data._schema import LevelWeights, Schema, merge_level_weights
+from fastml.data._table import as_floats, take_rows
+from fastml.data._targets import are_whole
+from fastml.linear._settings import Settings
+from fastml.linear.design._accumulation import sample_shift
+from fastml.linear.families._family import Family
+from fastml.linear.families._observations import Observations
+from fastml.linear.solvers._cholesky import VANISHING
+from fastml.linear.terms._features import Features
+from fastml.runtime._jit import Array, Floats, kernel
+from fastml.runtime._threads import parallel_map, slices
+
+_CHUNK_CELLS = 2**19
+
+
+@kernel
+def _add_moments(cells: Floats, weights: Floats, shift: Floats, sums: Floats) -> None:
+    """`sums` has a line each for the gaps' weight, the sum, the squares, the least and the most."""
+    missing, total, squares, lowest, highest = sums[0], sums[1], sums[2], sums[3], sums[4]
+    for row in range(len(cells)):
+        weight, values = weights[row] if len(weights) else 1.0, cells[row]
+        for at in range(len(values)):
+            value = values[at]
+            shifted = value - shift[at] if value == value else 0.0
+            missing[at] += weight if value != value else 0.0
+            total[at] += weight * shifted
+            squares[at] += weight * shifted * shifted
+        for at in range(len(values)):
+            lowest[at] = values[at] if values[at] < lowest[at] else lowest[at]
+            highest[at] = values[at] if values[at] > highest[at] else highest[at]
+
+
+class Moments(NamedTuple):
+    """Of some columns, each field with one value for each. Gaps are left out."""
+
+    observed: Floats  # The weight of the rows that have a value,
+    missing: Floats  # and of those that have none.
+    means: Floats
+    squares: Floats  # About the mean.
+    lowest: Floats
+    highest: Floats
+    middles: Floats  # One of the column's values near its median, which no outlier moves.
+
+    @classmethod
+    def _of_chunk(cls, block: Any, weights: Floats | None, shift: Floats) -> "Moments":
+        sums = np.zeros((5, len(shift)))
+        sums[3], sums[4] = np.inf, -np.inf
+        total = block.shape[0] if weights is None else weights.sum()
+        _add_moments(
+            as_floats(block), as_floats(np.empty(0) if weights is None else weights), shift, sums
+        )
+        missing, shifted, squares, lowest, highest = sums
+        observed = np.where(lowest <= highest, total - missing, 0)
+        with np.errstate(all="ignore"):
+            offsets = ratio(shifted, observed)
+            left = squares - shifted * offsets
+            squares = np.where(left < VANISHING * squares, 0, left)
+        return cls(observed, missing, shift + offsets, squares, lowest, highest, shift)
+
+    @classmethod
+    def _of_sparse(cls, block: Any, weights: Floats | None, shift: Floats) -> "Moments":
+        (n_rows, width), columns, gaps = block.shape, block.indices, np.isnan(block.data)
+        total = n_rows if weights is None else weights.sum()
+        stored = np.ones(block.nnz) if weights is None else weights.repeat(np.diff(block.indptr))
+        has_zeros = np.bincount(columns, minlength=width) < n_rows
+        zeros = has_zeros * (total - np.bincount(columns, stored, width))
+        missing = np.bincount(columns[gaps], stored[gaps], width)
+        columns, values, stored = columns[~gaps], block.data[~gaps], stored[~gaps]
+        lowest, highest = np.where(has_zeros, 0, np.inf), np.where(has_zeros, 0, -np.inf)
+        np.minimum.at(lowest, columns, values)
+        np.maximum.at(highest, columns, values)
+        observed = np.where(lowest <= highest, total - missing, 0)
+        with np.errstate(all="ignore"):
+            shifted = (
+                np.bincount(columns, stored * (values - shift[columns]), width) - zeros * shift
+            )
+            means = shift + ratio(shifted, observed)
+            squares = np.bincount(columns, stored * (values - means[columns]) ** 2, width)
+            return cls(observed, missing, means, squares + zeros * means**2, lowest, highest, shift)
+
+    @classmethod
+    def of(cls, block: Any, weights: Floats | None) -> "Moments":
+        """Of a table's block of numbers. Chunks depend on the data alone, and merge in order."""
+        shift = sample_shift(block)[0]
+        if sparse.issparse(block):
+            return cls._of_sparse(block, weights, shift)
+
+        def of_chunk(rows: slice) -> Moments:
+            return cls._of_chunk(
+                take_rows(block, rows), None if weights is None else weights[rows], shift
+            )
+
+        chunks = slices(block.shape[0], _CHUNK_CELLS // max(1, block.shape[1]))
+        return functools.reduce(Moments.merge, parallel_map(of_chunk, chunks))
+
+    def merge(self, other: "Moments") -> "Moments":
+        observed = self.observed + other.observed
+        with np.errstate(all="ignore"):
+            share, distance = ratio(other.observed, observed), other.means - self.means
+            between = self.observed * share * distance * distance
+            means = np.where(self.observed > 0, self.means + share * distance, other.means)
+        return Moments(
+            observed,
+            self.missing + other.missing,
+            means,
+            self.squares + other.squares + between,
+            np.minimum(self.lowest, other.lowest),
+            np.maximum(self.highest, other.highest),
+            np.where(self.observed >= other.observed, self.middles, other.middles),
+        )
+
+    def spread_over(self, columns: Array, width: int) -> "Moments":
+        """For all of a table's columns, of which these are some."""
+        every = np.zeros((len(self), width))
+        every[self._fields.index("lowest")], every[self._fields.index("highest")] = np.inf, -np.inf
+        every[:, columns] = self
+        return Moments(*every)
+
+    def take(self, columns: Array) -> "Moments":
+        return Moments(*(field[columns] for field in self))
+
+    def filled(self, fill: float | None) -> tuple[Floats, Floats, Floats]:
+        """The fills, which by default are the means; and the means and variances with them in."""
+        fills = self.means if fill is None else np.full(len(self.means), fill)
+        total, nothing = self.observed + self.missing, np.zeros(len(fills))
+        whole = self.merge(Moments(self.missing, nothing, fills, nothing, fills, fills, fills))
+        return fills, whole.means, ratio(whole.squares, total)
+
+
+class Survey(NamedTuple):
+    """Of the rows that have weight."""
+
+    schema: Schema
+    n_rows: int
+    given_total: float  # The sum of the user's own weights.
+    are_whole: bool  # Whether those are all whole numbers.
+    numbers: Moments  # For each column, also if it is a category.
+    targets: Moments  # For y alone.
+    seen_levels: LevelWeights
+
+    @classmethod
+    def of(cls, rows: Observations) -> "Survey":
+        table, y, weights, given = rows
+        schema, numbers = table.schema, Moments.of(table.numbers, weights)
+        if (numbers.lowest == -np.inf).any() or (numbers.highest == np.inf).any():
+            table.find_gaps()  # It names the column.
+        return cls(
+            schema,
+            len(table),
+            len(table) if given is None else float(given.sum()),
+            are_whole(given),
+            numbers.spread_over(schema.number_columns, len(schema.kinds)),
+            Moments.of(y[:, None], weights),
+            table.level_weights(weights),
+        )
+
+    def merge(self, other: "Survey") -> "Survey":
+        return Survey(
+            self.schema.merge(other.schema),
+            self.n_rows + other.n_rows,
+            self.given_total + other.given_total,
+            self.are_whole and other.are_whole,
+            self.numbers.merge(other.numbers),
+            self.targets.merge(other.targets),
+            merge_level_weights(self.seen_levels, other.seen_levels),
+        )
+
+    @property
+    def total(self) -> float:
+        return float(self.targets.observed[0])
+
+    @property
+    def levels(self) -> LevelWeights:
+        """A batch that had only gaps in a category took it for numbers. Here they count too."""
+        missing = self.numbers.missing
+        gaps: LevelWeights = {at: {None: missing[at]} for at in self.seen_levels if missing[at]}
+        return merge_level_weights(self.seen_levels, gaps) if gaps else self.seen_levels
+
+    def check_targets(self, family: Family) -> None:
+        """Whether some constant score fits them."""
+        with np.errstate(all="ignore"):
+            start = family.start(self.targets.means)
+        if not np.isfinite(start).all():
+            raise ValueError(
+                f"there is nothing for the {family.name} family to learn: every y is 0"
+            )
+
+    def features(self, settings: Settings) -> Features:
+        """Centred on a middle value, if there is an intercept to take that up."""
+        levels = self.levels
+        schema = self.schema.with_levels(levels, settings.cap)
+        numbers = self.numbers.take(schema.number_columns)
+        fills, number_means, number_variances = numbers.filled(settings.fill)
+        for column in schema.number_columns[~np.isfinite(number_variances)]:
+            name = schema.name(column)
+            raise ValueError(f"column {name!r} holds numbers too large to square; rescale it")
+        middles = np.where(numbers.observed > 0, numbers.middles, fills)
+        features = Features(schema, middles * settings.fit_intercept, fills)
+        means = np.zeros(len(features))
+        weights = [levels[at][level] for at, kept in schema.levels.items() for level in kept]
+        means[features.is_level] = np.array(weights) / self.total
+        variances = (means * (1 - means)).clip(0)
+        means[features.of_numbers], variances[features.of_numbers] = number_means, number_variances
+        return features.with_spread(means, variances)
