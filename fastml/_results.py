@@ -68,6 +68,13 @@ def label_of(point: Any) -> str:
     return f"{point:.0f}" if 1000 <= abs(point) < 1e9 else f"{point:.4g}"
 
 
+def as_factor(factor: float) -> str:
+    """A relativity, such as ×1.25. One near 1 keeps two digits of its distance from 1."""
+    distance = abs(factor - 1)
+    digits = 3 if not 0 < distance < 0.1 else min(12, 2 - int(np.floor(np.log10(distance))))
+    return f"×{factor:.{digits}g}"
+
+
 def format_table(heading: Sequence[Any], rows: Iterable[Sequence[Any]]) -> str:
     """Cells as text in right-aligned columns."""
     lines = [[*map(str, row)] for row in (heading, *rows)]

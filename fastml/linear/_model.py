@@ -6,11 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from fastml.data._arguments import check_flag, check_number
+from fastml.data._arguments import check_choice, check_flag, check_number
 from fastml.data._estimator import TableEstimator
 from fastml.linear._settings import Settings
+from fastml.linear._weighting import WEIGHTINGS, warn_about_counts
 from fastml.linear.fitted._equation import Equation
-from fastml.linear.fitted._summary import Evidence, Summary, Uncertainty, summarise
+from fastml.linear.fitted._formula import Formula
+from fastml.linear.fitted._summary import (
+    Evidence,
+    NoUncertaintyError,
+    Scale,
+    Summary,
+    Uncertainty,
+    summarise,
+)
 from fastml.runtime._jit import Array, Floats
 from fastml.runtime._limits import TooLargeError
 from fastml.runtime._threads import use_threads
@@ -19,20 +28,24 @@ SMALL_GRAM = 512  # Features. Up to here a square matrix of them is kept, pickle
 _MOST_SAVED_ERRORS = 2048
 
 
-class NoUncertaintyError(ValueError):
-    pass
-
-
 class LinearModel(TableEstimator):
     fit_intercept: bool
     standardize: bool = False
+    weighting: str = "auto"
     fill_missing: str | float
     _equation: Equation
     _evidence: Evidence | None
 
-    def _name_outputs(self) -> tuple[tuple[str, ...] | None, str]:
-        """The name of each output, if there are several, and of their scale."""
+    def _scale(self) -> Scale:
         raise NotImplementedError
+
+    @property
+    def _formula(self) -> Formula:
+        return self._equation.formula
+
+    def _shown_features(self) -> Array:
+        """Which of the equation's features have a weight that users see."""
+        return np.ones(len(self._equation.features), bool)
 
     def _settings(self) -> Settings:
         fill = None
@@ -47,19 +60,20 @@ class LinearModel(TableEstimator):
             self._level_cap(),
             self.categorical_features,
             check_flag("standardize", self.standardize),
+            check_choice("weighting", self.weighting, WEIGHTINGS),
         )
 
     @property
     def coef_names_(self) -> Array:
         """What each weight belongs to: "age", "make=ford" or "make is missing"."""
         self._check_fitted()
-        return np.array(self._equation.features.names(), object)
+        return np.array(self._equation.features.names(), object)[self._shown_features()]
 
     @property
     def feature_importances_(self) -> Floats:
         """Each column's share of the standard deviations that the columns give the predictions.
 
-        `coef_` has a weight for each level, so tell scikit-learn's `SelectFromModel` and `RFE`
+        `coef_` has a weight for each level, so tell scikit-learn's `SelectFromModel`
         `importance_getter="feature_importances_"`.
         """
         self._check_fitted()
@@ -111,4 +125,6 @@ class LinearModel(TableEstimator):
         (['(intercept)', 'age'], [1.16, 0.42])
         """
         uncertainty = self._uncertainty()
-        return summarise(self._equation, uncertainty, level, *self._name_outputs())
+        if uncertainty.guessed_counts:
+            warn_about_counts()
+        return summarise(self._equation, uncertainty, level, self._scale(), self._shown_features())

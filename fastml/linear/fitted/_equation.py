@@ -11,34 +11,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
 from fastml._metrics import ratio
 from fastml.data._parts import Part
-from fastml.data._table import Table, as_floats
+from fastml.linear.fitted._formula import Formula, Lines, Lookups, TermGroup
 from fastml.linear.terms._features import Features
-from fastml.runtime._jit import Floats, frozen, kernel
-from fastml.runtime._threads import parallel_map, slices
-from fastml.runtime._vectors import load, multiply_add, splat, subtract, sum_lanes
-
-_CHUNK_CELLS = 2**18
-_FEW_OUTPUTS = 8
-
-
-@kernel
-def _dot_rows(cells: Floats, centre: Floats, weights: Floats, outputs: Floats) -> None:
-    """A row's sum runs in one order whatever its batch, which BLAS does not promise."""
-    width = cells.shape[1]
-    for row in range(len(cells)):
-        for output in range(len(weights)):
-            lanes = splat(0.0, 8)
-            for at in range(0, width - 7, 8):
-                shifted = subtract(load(cells, row * width + at, 8), load(centre, at, 8))
-                lanes = multiply_add(shifted, load(weights, output * width + at, 8), lanes)
-            total = sum_lanes(lanes)
-            for at in range(np.uint64(width & -8), np.uint64(width)):
-                total += (cells[row, at] - centre[at]) * weights[output, at]
-            outputs[row, output] = total
+from fastml.runtime._jit import Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,53 +35,22 @@ class Equation:
         return cls(equations[0].features, *map(np.concatenate, arrays))
 
     @cached_property
-    def _number_weights(self) -> Floats:
-        return frozen(self.weights.take(self.features.of_numbers, axis=1))
+    def formula(self) -> Formula:
+        groups: list[TermGroup] = [Lines(self.features, self.weights)]
+        if self.features.schema.levels:
+            groups.append(Lookups(self.features, self.weights))
+        return Formula(self.features.schema, self.height, groups)
 
-    @cached_property
-    def _level_weights(self) -> Floats:
-        """Features × outputs, and a last line of zeros for the feature -1."""
-        return np.ascontiguousarray(np.vstack([self.weights.T, np.zeros(len(self.weights))]))
-
-    def _sum_numbers(self, table: Table) -> Floats:
-        weights, centre = self._number_weights, frozen(self.features.centre)
-        if sparse.issparse(table.numbers):
-            return self.features.filled(table) @ weights.T - weights @ centre
-        if len(weights) > _FEW_OUTPUTS:
-            return (self.features.filled(table) - centre) @ weights.T
-        outputs = np.empty((len(table), len(weights)))
-        _dot_rows(as_floats(table.numbers), centre, weights, outputs)
-        if not np.isfinite(outputs).all():
-            _dot_rows(self.features.filled(table), centre, weights, outputs)
-        return outputs
-
-    def evaluate_chunk(self, table: Table) -> Floats:
-        outputs = self._sum_numbers(table)
-        for features in self.features.of_levels(table):
-            outputs += self._level_weights.take(features, axis=0)
-        outputs += self.height
-        return outputs
-
-    def chunks(self, table: Table) -> list[slice]:
-        block = table.numbers
-        width = block.nnz // max(1, len(table)) if sparse.issparse(block) else block.shape[1]
-        return slices(len(table), _CHUNK_CELLS // (width + len(self.weights)))
-
-    def evaluate(self, table: Table) -> Floats:
-        """Rows × outputs."""
-        table = table.conformed(self.features.schema)
-        if len(chunks := self.chunks(table)) == 1:
-            return self.evaluate_chunk(table)
-        table, outputs = (
-            table.recoded(self.features.schema),
-            np.empty((len(table), len(self.height))),
-        )
-
-        def fill(rows: slice) -> None:
-            outputs[rows] = self.evaluate_chunk(table.take(rows))
-
-        parallel_map(fill, chunks, worthwhile=len(self.weights) <= _FEW_OUTPUTS)
-        return outputs
+    def column_means(self) -> Floats | None:
+        """What each column adds to the training rows on average: columns × outputs, if known."""
+        features, n_columns = self.features, len(self.features.schema.kinds)
+        if features.known_spread is None:
+            return None
+        offsets, means = features.known_spread.means.copy(), np.zeros((n_columns, len(self.height)))
+        offsets[features.of_numbers] -= features.centre
+        columns = np.repeat(np.arange(n_columns), np.diff(features.starts))
+        np.add.at(means, columns, offsets[:, None] * self.weights.T)
+        return means
 
     def importances(self) -> Floats:
         """Each column's share of the standard deviations that the columns give the outputs."""
@@ -123,9 +70,9 @@ def squared_errors(equation: Equation, part: Part) -> Floats:
     """The weighted sum for each output."""
     totals = np.zeros(len(equation.height))
     table = part.table.conformed(equation.features.schema).recoded(equation.features.schema)
-    for rows in equation.chunks(table) if len(table) else ():
+    for rows in equation.formula.chunks(table) if len(table) else ():
         targets = part.y[rows].reshape(rows.stop - rows.start, 1, -1)
-        outputs = equation.evaluate_chunk(table.take(rows))
+        outputs = equation.formula.scores_of_chunk(table.take(rows))
         errors = (outputs.reshape(len(targets), -1, targets.shape[2]) - targets) ** 2
         weights = np.ones(len(targets)) if part.weights is None else part.weights[rows]
         totals += weights @ errors.reshape(len(targets), -1)

@@ -7,13 +7,37 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from scipy import special
 
-from fastml._results import Result, printable
+from fastml._results import Result, as_factor, printable
 from fastml.data._arguments import check_number
 from fastml.linear.fitted._equation import Equation
 from fastml.runtime._jit import Array, Floats
 
 INTERCEPT = "(intercept)"
 _PRINTED_ROWS = 40
+
+
+class NoUncertaintyError(ValueError):
+    @classmethod
+    def of_few_rows(cls, n_rows: float) -> "NoUncertaintyError":
+        return cls(
+            f"{n_rows:g} rows leave no degrees of freedom beside the weights, so there are no "
+            "standard errors; use more rows or fewer columns, or raise alpha"
+        )
+
+
+class Scale(NamedTuple):
+    """What a model's terms change, and the names of its `outputs` if it has several.
+
+    Under a log link each term `multiplies` the thing named, by the exponential of its value.
+    """
+
+    name: str
+    outputs: tuple[str, ...] | None = None
+    multiplies: bool = False
+
+    @property
+    def of_scores(self) -> str:
+        return f"log({self.name})" if self.multiplies else self.name
 
 
 class Uncertainty(NamedTuple):
@@ -24,6 +48,7 @@ class Uncertainty(NamedTuple):
     freedom: float  # Degrees of it; infinite where the noise is known.
     penalised: bool
     root: Equation | None = None
+    guessed_counts: bool = False  # Whether whole weights were taken for counts, unasked.
 
     def uncertainty(self) -> "Uncertainty":
         return self
@@ -55,6 +80,8 @@ class Summary(Result):
         With several targets or more than two classes, one line for each of `outputs`.
     effect : array of the same shape
         The change for one standard deviation of the feature; 0 for the intercept.
+    relativity : array of the same shape, or None without a log link
+        exp(coef): the factor on the prediction for one more unit of the feature.
     level : float
     outputs : tuple of str, or None if there is just one
     """
@@ -67,9 +94,14 @@ class Summary(Result):
     effect: Floats
     level: float
     outputs: tuple[str, ...] | None
-    _scale: str
+    _scale: Scale
     _penalised: bool
     _deviations: Floats
+
+    @property
+    def relativity(self) -> Floats | None:
+        with np.errstate(over="ignore"):
+            return np.exp(self.coef) if self._scale.multiplies else None
 
     def plot(self, ax: Any = None, *, top: int | None = 20) -> Any:
         """Draw the `top` largest effects with their intervals, and return the matplotlib axes."""
@@ -79,7 +111,8 @@ class Summary(Result):
 
     def to_dict(self) -> dict[str, Any]:
         """Columns with a row for each weight, and with several outputs for each of those."""
-        names = "coef", "standard_error", "lower", "upper", "effect"
+        names: tuple[str, ...] = "coef", "standard_error", "lower", "upper", "effect"
+        names += ("relativity",) * self._scale.multiplies
         columns = {"name": np.tile(self.names, len(self.outputs or "-"))}
         if self.outputs:
             columns = {"output": np.repeat(self.outputs, len(self.names))} | columns
@@ -89,37 +122,41 @@ class Summary(Result):
         arrays = self.coef, self.standard_error, self.lower, self.upper, self.effect
         share = f"{100 * self.level:g}%"
         heading = ["column", "weight", "standard error", f"{share} from", "to", "effect"]
+        heading += ["relativity"] * self._scale.multiplies
         for at, values in enumerate(np.stack(np.atleast_2d(*arrays), axis=2)):
             order = np.argsort(-np.abs(values[:, -1]), kind="stable")[:most_rows]
             rows = [
                 [printable(self.names[row]), *map("{:.4g}".format, values[row])] for row in order
             ]
+            if (factors := self.relativity) is not None:
+                rows = [[*cells, as_factor(factors[row])] for cells, row in zip(rows, order)]
             yield from [printable(self.outputs[at])] if self.outputs else ()
             yield [heading, *rows]
             if len(order) < len(values):
                 yield f"({len(order)} of {len(values):,} weights)"
 
     def _sections(self, most_rows: int | None = _PRINTED_ROWS) -> list[Any]:
-        note = f"An effect is the change in {self._scale} for one standard deviation of the column."
+        note = f"An effect is the change in {self._scale.of_scores} for one standard deviation "
+        note += "of the column."
+        if self._scale.multiplies:
+            note += (
+                f"\nA relativity multiplies {self._scale.name}, for one more unit of the column."
+            )
         bias = "\nThe intervals ignore the bias of the penalty." * self._penalised
         return [*self._tables(most_rows), note + bias]
 
 
 def summarise(
-    equation: Equation,
-    uncertainty: Uncertainty,
-    level: float,
-    outputs: tuple[str, ...] | None,
-    scale: str,
+    equation: Equation, uncertainty: Uncertainty, level: float, scale: Scale, shown: Array
 ) -> Summary:
-    """`scale` names what the equation predicts."""
+    """`shown` marks the features to list."""
     features, multiple = equation.features, uncertainty.multiple(level)
-    first = int(np.isnan(uncertainty.errors[:, 0]).all())  # No intercept was fitted.
-    kept = np.s_[slice(None) if outputs else 0, first:]
-    names = np.array([INTERCEPT, *features.names()][first:], object)
-    deviations = np.sqrt(np.append(0, features.spread().variances))[first:]
-    coef = np.column_stack([equation.intercept, equation.weights])[kept]
-    errors = uncertainty.errors[kept]
+    has_intercept = not np.isnan(uncertainty.errors[:, 0]).all()
+    listed, outputs = np.append(has_intercept, shown), slice(None) if scale.outputs else 0
+    names = np.array([INTERCEPT, *features.names()], object)[listed]
+    deviations = np.sqrt(np.append(0, features.spread().variances))[listed]
+    coef = np.column_stack([equation.intercept, equation.weights])[:, listed][outputs]
+    errors = uncertainty.errors[:, listed][outputs]
     bounds, effect = (coef - multiple * errors, coef + multiple * errors), coef * deviations + 0.0
     return Summary(
         names,
@@ -128,7 +165,7 @@ def summarise(
         *bounds,
         effect,
         level,
-        outputs,
+        scale.outputs,
         scale,
         uncertainty.penalised,
         deviations,

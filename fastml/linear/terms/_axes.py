@@ -8,123 +8,125 @@ A row lies at a `cell`, and some `fraction` of the way to the next one:
 The cell -1 is a gap or a level for which training gave no coefficient. It adds nothing.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Self
 
 import numpy as np
-from scipy import sparse
 
-from fastml.data._table import Table, as_floats
-from fastml.runtime._jit import Codes, Counts, Floats, kernel
-from fastml.runtime._vectors import lanes_below, load, lowest_bit
+from fastml._results import MISSING
+from fastml.data._schema import DATE, Schema
+from fastml.runtime._jit import Array, Codes, Floats
+
+_SHARE_OF_ROWS = 0.5
+OTHERS = "(others)"
 
 
 @dataclass(frozen=True, eq=False)
 class Axis:
-    """A curve has `knots`. A category has `cells`: one for each level, and then for all others."""
-
     column: int
     size: int
-    knots: Floats | None = None
-    cells: Codes | None = None
+
+    @property
+    def n_slots(self) -> int:
+        """The cells that a row may share in."""
+        raise NotImplementedError
+
+    def points(self, schema: Schema) -> Array:
+        """What each cell stands for, as users see it."""
+        raise NotImplementedError
+
+    def coarser(self, masses: Floats, size: int) -> Self:
+        """With about so many cells, for a pair. `masses` is the rows' weight at each cell."""
+        raise NotImplementedError
+
+    def within(self, fine: Self) -> Floats:
+        """This axis's basis at the cells of a finer one of the column: (fine.size, size)."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False)
+class Curve(Axis):
+    """Linear between its `knots`, and flat beyond them. One more cell, if any, is the gap's."""
+
+    knots: Floats
+
+    @classmethod
+    def of(cls, column: int, knots: Floats, has_gap: bool) -> Self:
+        return cls(column, len(knots) + has_gap, knots)
+
+    @property
+    def n_slots(self) -> int:
+        return 2
 
     @property
     def gap_cell(self) -> int:
-        return -1 if self.knots is None or self.size == len(self.knots) else len(self.knots)
+        return -1 if self.size == len(self.knots) else len(self.knots)
 
-    @property
-    def cell_of_code(self) -> Codes:
-        """Of a category: `cells`, with that of all other levels first."""
-        assert self.cells is not None
-        return np.roll(self.cells, 1)
+    def points(self, schema: Schema) -> Array:
+        points = np.append(self.knots, np.nan)[: self.size]
+        if schema.kinds[self.column] == DATE:
+            return np.datetime64(0, "us") + np.rint(points * 86_400e6).astype("m8[us]")
+        return points
 
-    def within(self, fine: "Axis") -> Floats:
-        """This axis's basis at the cells of a finer one of the column: (fine.size, size)."""
+    def ranks(self, masses: Floats) -> Floats:
+        """Where each knot lies from 0 to 1, by a measure that is half rows and half knots."""
+        own = masses[: len(self.knots)]
+        steps = _SHARE_OF_ROWS * own / (own.sum() or 1) + (1 - _SHARE_OF_ROWS) / len(own)
+        return (np.cumsum(steps) - steps / 2).round(9)  # So that rounding breaks no tie.
+
+    def coarser(self, masses: Floats, size: int) -> Self:
+        """The ends, and the knots at even steps of their ranks."""
+        count, ranks = len(self.knots), self.ranks(masses)
+        places = np.interp(np.linspace(ranks[0], ranks[-1], size), ranks, np.arange(count))
+        # Where a heavy knot would be chosen twice, the next is taken.
+        steps = np.arange(size)
+        kept = (
+            np.minimum(np.maximum.accumulate(np.rint(places + 1e-6) - steps), count - size) + steps
+        )
+        kept = kept.astype(int) if size < count else np.arange(count)
+        return self.of(self.column, self.knots[kept], self.gap_cell >= 0)
+
+    def within(self, fine: Self) -> Floats:
         basis = np.zeros((fine.size, self.size))
-        if self.knots is None or fine.knots is None:
-            assert self.cells is not None
-            assert fine.cells is not None
-            basis[fine.cells[fine.cells >= 0], self.cells[fine.cells >= 0]] = 1
-            return basis
-        for at, unit in enumerate(np.eye(len(self.knots))):
-            basis[: len(fine.knots), at] = np.interp(fine.knots, self.knots, unit)
+        places = np.interp(fine.knots, self.knots, np.arange(len(self.knots)))
+        distances = np.abs(places[:, None] - np.arange(len(self.knots)))
+        basis[: len(fine.knots), : len(self.knots)] = np.maximum(1 - distances, 0)
         if self.gap_cell >= 0:
             basis[-1, -1] = 1
         return basis
 
 
-class Positions(NamedTuple):
-    cells: Codes  # (axes, rows)
-    fractions: Floats  # (axes, rows)
+@dataclass(frozen=True, eq=False)
+class Levels(Axis):
+    """`cells` has one for each of the schema's levels, and then one for all others."""
 
+    cells: Codes
 
-class _Curves(NamedTuple):
-    """For each curve: its axis, its place in the block, its gap's cell, and the start of its run.
+    @property
+    def n_slots(self) -> int:
+        return 1
 
-    A run has one entry for each knot, and is padded to whole vectors.
-    """
+    @property
+    def cell_of_code(self) -> Codes:
+        """`cells`, with that of all other levels first."""
+        return np.roll(self.cells, 1)
 
-    axis: Counts
-    place: Counts
-    gap_cell: Counts
-    starts: Counts
-    bounds: Floats  # The largest value of the cell; infinite for the last.
-    halves: Floats  # Half the knot, so that no difference overflows.
-    slopes: Floats  # One over the distance to the next half; 0 for the last.
+    def points(self, schema: Schema) -> Array:
+        names = np.full(self.size, OTHERS, object)
+        members = np.bincount(self.cells[self.cells >= 0])
+        for level, cell in zip(schema.levels[self.column], self.cells):
+            names[cell] = OTHERS if members[cell] > 1 else MISSING if level is None else level
+        return names
 
+    def coarser(self, masses: Floats, size: int) -> Self:
+        """The heaviest levels, and one cell for the rest."""
+        shares = (masses / masses.sum()).round(9)  # So that rounding breaks no tie.
+        heaviest = np.sort(np.argsort(-shares, kind="stable")[:size])
+        groups = np.full(self.size + 1, len(heaviest), np.int32)
+        groups[heaviest], groups[-1] = np.arange(len(heaviest)), -1
+        return type(self)(self.column, min(self.size, size + 1), groups[self.cells])
 
-@kernel
-def _locate(values: Floats, curves: _Curves, cells: Codes, fractions: Floats) -> bool:
-    """False if a value is infinite."""
-    finite = True
-    for first in range(0, len(values), 256):
-        for curve, axis in enumerate(curves.axis):
-            start, place, gap = curves.starts[curve], curves.place[curve], curves.gap_cell[curve]
-            for row in range(np.uint64(first), np.uint64(min(first + 256, len(values)))):
-                value, at = values[row, place], start
-                while curves.bounds[at + 63] < value:
-                    at += 64
-                at += lowest_bit(~lanes_below(load(curves.bounds, at, 64), value))
-                fraction = (value / 2 - curves.halves[np.uint64(at)]) * curves.slopes[np.uint64(at)]
-                fractions[axis, row] = fraction if fraction > 0 else 0.0
-                cells[axis, row] = at - start if value == value else gap
-                finite &= abs(value) != np.inf
-    return finite
-
-
-def _run(knots: Floats) -> Floats:
-    """(3, a multiple of 64): bounds, halves and slopes."""
-    run, count = np.zeros((3, -(-len(knots) // 64) * 64)), len(knots) - 1
-    run[0], run[1, : count + 1] = np.inf, knots / 2
-    run[0, :count] = np.nextafter(knots[1:], -np.inf)
-    run[2, :count] = 1 / np.diff(knots / 2).clip(np.finfo(float).tiny)
-    return run
-
-
-class Locator:
-    def __init__(self, axes: Sequence[Axis], number_columns: Counts) -> None:
-        self._axes, curves = axes, {at: axis for at, axis in enumerate(axes) if axis.cells is None}
-        runs = [_run(axis.knots) for axis in curves.values() if axis.knots is not None]
-        self._curves = _Curves(
-            np.array(list(curves), np.int64),
-            np.searchsorted(number_columns, [axis.column for axis in curves.values()]),
-            np.array([axis.gap_cell for axis in curves.values()], np.int64),
-            np.cumsum([0, *(run.shape[1] for run in runs)]),
-            *np.hstack([np.empty((3, 0)), *runs]),
-        )
-
-    def __call__(self, table: Table, levels: dict[int, Codes]) -> Positions:
-        """`levels` holds, for each category, each row's place among the schema's levels, or -1."""
-        shape, block = (len(self._axes), len(table)), table.numbers
-        positions = Positions(np.empty(shape, np.int32), np.zeros(shape))
-        if not _locate(
-            as_floats(block.toarray() if sparse.issparse(block) else block),
-            self._curves,
-            *positions,
-        ):
-            table.find_gaps()
-        for at, axis in enumerate(self._axes):
-            if axis.cells is not None:
-                positions.cells[at] = axis.cells[levels[axis.column]]
-        return positions
+    def within(self, fine: Self) -> Floats:
+        basis = np.zeros((fine.size, self.size))
+        basis[fine.cells[fine.cells >= 0], self.cells[fine.cells >= 0]] = 1
+        return basis

@@ -6,6 +6,7 @@ A pair's coefficients are a table of its first axis × its second, row by row.
 """
 
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,13 +16,13 @@ import numpy as np
 from fastml.data._schema import Schema
 from fastml.data._table import Table
 from fastml.linear.design._slots import NONE, SlotPlan, Slots, add_scores, fill_slots
-from fastml.linear.terms._axes import Axis, Locator, Positions
+from fastml.linear.terms._axes import Axis
+from fastml.linear.terms._locating import Locator, Positions
 from fastml.runtime._jit import Floats
 from fastml.runtime._threads import parallel_map, slices
 
 MAX_COEFFICIENTS = 6000  # Beside the intercept.
 _CHUNK_ROWS = 8192
-_CHUNK_SLOTS = 2**20
 
 Pair = tuple[Axis, Axis]
 
@@ -31,6 +32,12 @@ class Layout:
     schema: Schema
     columns: Sequence[Axis]
     pairs: Sequence[Pair] = ()
+
+    @classmethod
+    def of(cls, schema: Schema, terms: Sequence[tuple[Axis, ...]]) -> "Layout":
+        """Of `terms` that come in this order: those of one axis, and then the pairs."""
+        pairs = [(term[0], term[1]) for term in terms if len(term) == 2]
+        return cls(schema, [term[0] for term in terms if len(term) == 1], pairs)
 
     def __getstate__(self) -> dict[str, object]:
         return vars(replace(self))
@@ -42,11 +49,11 @@ class Layout:
     @cached_property
     def spans(self) -> list[slice]:
         """The coefficients of each term."""
-        sizes = (int(np.prod([axis.size for axis in term])) for term in self.terms)
+        sizes = (math.prod(axis.size for axis in term) for term in self.terms)
         return [slice(*ends) for ends in itertools.pairwise(itertools.accumulate(sizes, initial=1))]
 
     def __len__(self) -> int:
-        return self.spans[-1].stop
+        return self.spans[-1].stop if self.spans else 1
 
     @cached_property
     def _axes(self) -> list[Axis]:
@@ -54,46 +61,43 @@ class Layout:
 
     @cached_property
     def _locator(self) -> Locator:
-        return Locator(self._axes, self.schema.number_columns)
+        return Locator(self._axes, self.schema)
 
     @cached_property
     def plan(self) -> SlotPlan:
         number = {axis: at for at, axis in enumerate(self._axes)}
         slots = [(0, NONE, NONE, 0, 0, 0, 1)]
         for (*outer, inner), span in zip(self.terms, self.spans):
-            count = 2 if outer and outer[0].cells is None else 1
+            count = outer[0].n_slots if outer else 1
             own = number[outer[0]] if outer else NONE, inner.size
             ends = len(slots), len(slots) + count
             slots += [(span.start, number[inner], *own, onward, *ends) for onward in range(count)]
         return SlotPlan(*np.array(slots, np.int64).T.copy())
 
-    def chunks(self, n_rows: int) -> list[slice]:
-        return slices(n_rows, min(_CHUNK_ROWS, _CHUNK_SLOTS // len(self.plan.start)))
+    def place_of(self, axis: Axis) -> int:
+        """The term of one axis that a pair's axis is a coarser form of."""
+        return axis.column
 
     def locate(self, table: Table) -> Positions:
-        levels = {
-            column: cells.positions_in(self.schema.levels[column]).take(cells.codes)
-            for column, cells in table.categories.items()
-        }
-        return self._locator(table, levels)
+        return self._locator(table)
 
     def slots(self, table: Table) -> Slots:
-        """Of a chunk of rows."""
         shape = len(self.plan.start), len(table)
         slots = Slots(np.empty(shape, np.int32), np.empty((*shape, 2)))
-        fill_slots(self.plan, *self.locate(table), slots)
-        return slots
-
-    def evaluate(self, coefficients: Floats, table: Table) -> Floats:
-        """From (outputs, coefficients) to (rows, outputs)."""
-        table, outputs = table.conformed(self.schema), np.empty((len(table), len(coefficients)))
-        table = table.recoded(self.schema) if len(chunks := self.chunks(len(table))) > 1 else table
+        chunks = slices(len(table), _CHUNK_ROWS)
+        table = table.recoded(self.schema) if len(chunks) > 1 else table
 
         def fill(rows: slice) -> None:
-            outputs[rows] = scores_of(self.slots(table.take(rows)), coefficients).T
+            fill_slots(self.plan, *self.locate(table.take(rows)), slots, rows.start)
 
         parallel_map(fill, chunks)
-        return outputs
+        return slots
+
+    @cached_property
+    def slot_spans(self) -> list[slice]:
+        """The slots of each term. The first of all is the intercept's."""
+        ends = np.unique(self.plan.term_stop).tolist()
+        return [slice(*pair) for pair in itertools.pairwise(ends)]
 
 
 def scores_of(slots: Slots, coefficients: Floats) -> Floats:

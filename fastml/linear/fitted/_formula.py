@@ -1,0 +1,217 @@
+"""A fitted linear or additive model, as a sum of terms.
+
+Prediction, `explain` and both exports all read this. Terms of one kind are evaluated together, by a
+class that gives their scores, says what each column adds, and writes them out one by one.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from scipy import sparse
+
+from fastml.data._schema import Schema
+from fastml.data._table import Table, as_floats
+from fastml.linear.terms._axes import Axis, Levels
+from fastml.linear.terms._features import Features
+from fastml.linear.terms._layout import Layout, scores_of
+from fastml.runtime._jit import Floats, frozen, kernel
+from fastml.runtime._threads import parallel_map, slices
+from fastml.runtime._vectors import load, multiply_add, splat, subtract, sum_lanes
+
+_CHUNK_CELLS = 2**18
+_FEW_OUTPUTS = 8
+
+
+@kernel
+def _dot_rows(cells: Floats, centre: Floats, weights: Floats, outputs: Floats) -> None:
+    """A row's sum runs in one order whatever its batch, which BLAS does not promise."""
+    width = cells.shape[1]
+    for row in range(len(cells)):
+        for output in range(len(weights)):
+            lanes = splat(0.0, 8)
+            for at in range(0, width - 7, 8):
+                shifted = subtract(load(cells, row * width + at, 8), load(centre, at, 8))
+                lanes = multiply_add(shifted, load(weights, output * width + at, 8), lanes)
+            total = sum_lanes(lanes)
+            for at in range(np.uint64(width & -8), np.uint64(width)):
+                total += (cells[row, at] - centre[at]) * weights[output, at]
+            outputs[row, output] = total
+
+
+class Line(NamedTuple):
+    """Adds `weights * (value - centre)`. A gap counts as `fill`."""
+
+    column: int
+    centre: float
+    fill: float
+    weights: Floats  # (outputs,)
+
+
+class Grid(NamedTuple):
+    """Adds `values`, read off at a row's place on one or two axes."""
+
+    axes: tuple[Axis, ...]
+    values: Floats  # (cells of each axis, …, outputs)
+
+
+class TermGroup(Protocol):
+    def cells_a_row(self, table: Table) -> int:
+        """The memory that evaluating takes, in floats."""
+
+    def scores(self, table: Table) -> Floats:
+        """Rows × outputs."""
+
+    def contribute(self, table: Table, values: Floats) -> None:
+        """Add to rows × (columns, and then pairs) × outputs."""
+
+    def written_out(self) -> Iterator[Line | Grid]: ...
+
+
+class Lines:
+    """A straight line for each number column. `weights` is outputs × features."""
+
+    def __init__(self, features: Features, weights: Floats) -> None:
+        self._features, self._centre = features, frozen(features.centre)
+        self._weights = frozen(weights.take(features.of_numbers, axis=1))
+
+    def cells_a_row(self, table: Table) -> int:
+        block = table.numbers
+        return block.nnz // max(1, len(table)) if sparse.issparse(block) else block.shape[1]
+
+    def scores(self, table: Table) -> Floats:
+        weights, centre = self._weights, self._centre
+        if sparse.issparse(table.numbers):
+            return self._features.filled(table) @ weights.T - weights @ centre
+        if len(weights) > _FEW_OUTPUTS:
+            return (self._features.filled(table) - centre) @ weights.T
+        outputs = np.empty((len(table), len(weights)))
+        _dot_rows(as_floats(table.numbers), centre, weights, outputs)
+        if not np.isfinite(outputs).all():
+            _dot_rows(self._features.filled(table), centre, weights, outputs)
+        return outputs
+
+    def contribute(self, table: Table, values: Floats) -> None:
+        cells = self._features.filled(table)
+        cells = (cells.toarray() if sparse.issparse(cells) else cells) - self._centre
+        values[:, self._features.schema.number_columns] += cells[:, :, None] * self._weights.T
+
+    def written_out(self) -> Iterator[Line]:
+        columns = self._features.schema.number_columns.tolist()
+        return map(Line, columns, self._centre, self._features.fills, self._weights.T)
+
+
+class Lookups:
+    """A weight for each level of each category. `weights` is outputs × features."""
+
+    def __init__(self, features: Features, weights: Floats) -> None:
+        self._features = features
+        # Features × outputs, and a last line of zeros for the feature -1.
+        self._weights = np.ascontiguousarray(np.vstack([weights.T, np.zeros(len(weights))]))
+
+    def cells_a_row(self, table: Table) -> int:
+        return 0
+
+    def scores(self, table: Table) -> Floats:
+        first, *others = self._features.of_levels(table)
+        outputs = self._weights.take(first, axis=0)
+        for features in others:
+            outputs += self._weights.take(features, axis=0)
+        return outputs
+
+    def contribute(self, table: Table, values: Floats) -> None:
+        for column, features in zip(table.categories, self._features.of_levels(table)):
+            values[:, column] += self._weights.take(features, axis=0)
+
+    def written_out(self) -> Iterator[Grid]:
+        starts = self._features.starts
+        for column, levels in self._features.schema.levels.items():
+            axis = Levels(column, len(levels), np.append(np.arange(len(levels)), -1))
+            yield Grid((axis,), self._weights[starts[column] : starts[column + 1]])
+
+
+class Grids:
+    """Curves, levels and pairs. `coefficients` is outputs × the layout's, less its intercept."""
+
+    def __init__(self, layout: Layout, coefficients: Floats) -> None:
+        self._layout, self._coefficients = layout, coefficients
+
+    def cells_a_row(self, table: Table) -> int:
+        return len(self._layout.plan.start)
+
+    def scores(self, table: Table) -> Floats:
+        return scores_of(self._layout.slots(table).some(np.s_[1:]), self._coefficients).T
+
+    def contribute(self, table: Table, values: Floats) -> None:
+        layout, slots = self._layout, self._layout.slots(table)
+        places = [axis.column for axis in layout.columns]
+        places += range(values.shape[1] - len(layout.pairs), values.shape[1])
+        for place, own in zip(places, layout.slot_spans):
+            values[:, place] += scores_of(slots.some(own), self._coefficients).T
+
+    def written_out(self) -> Iterator[Grid]:
+        for axes, span in zip(self._layout.terms, self._layout.spans):
+            values = self._coefficients[:, span].T
+            yield Grid(axes, values.reshape(*(axis.size for axis in axes), -1))
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    """`height` is the score of a row to which no term adds anything."""
+
+    schema: Schema
+    height: Floats  # (outputs,)
+    groups: Sequence[TermGroup]
+    pairs: Sequence[tuple[int, int]] = ()  # The columns of each pair.
+
+    def chunks(self, table: Table) -> list[slice]:
+        width = len(self.height) + sum(group.cells_a_row(table) for group in self.groups)
+        return slices(len(table), _CHUNK_CELLS // width)
+
+    def scores_of_chunk(self, table: Table) -> Floats:
+        first, *others = self.groups
+        outputs = first.scores(table)
+        for group in others:
+            outputs += group.scores(table)
+        outputs += self.height
+        return outputs
+
+    def scores(self, table: Table) -> Floats:
+        """Rows × outputs."""
+        table = table.conformed(self.schema)
+        if len(chunks := self.chunks(table)) == 1:
+            return self.scores_of_chunk(table)
+        table, outputs = table.recoded(self.schema), np.empty((len(table), len(self.height)))
+
+        def fill(rows: slice) -> None:
+            outputs[rows] = self.scores_of_chunk(table.take(rows))
+
+        parallel_map(fill, chunks, worthwhile=len(self.height) <= _FEW_OUTPUTS)
+        return outputs
+
+    def contribute(self, table: Table, values: Floats) -> None:
+        """Add what each column and each pair gives a row: rows × those × outputs."""
+        table = table.conformed(self.schema).recoded(self.schema)
+
+        def fill(rows: slice) -> None:
+            for group in self.groups:
+                group.contribute(table.take(rows), values[rows])
+
+        parallel_map(
+            fill, slices(len(table), _CHUNK_CELLS // values[:1].size) if len(table) else []
+        )
+
+    @cached_property
+    def _written_out(self) -> list[Line | Grid]:
+        """Without the terms that add nothing, so that a sparse model reads short."""
+        return [term for group in self.groups for term in group.written_out() if term[-1].any()]
+
+    @property
+    def lines(self) -> list[Line]:
+        return [term for term in self._written_out if isinstance(term, Line)]
+
+    @property
+    def grids(self) -> list[Grid]:
+        return [term for term in self._written_out if isinstance(term, Grid)]
