@@ -24,10 +24,10 @@ def _refuse_wide_integers() -> None:
         )
 
 
-def _routine(name: str) -> Any:
+def _routine(name: str, library: str = "blas") -> Any:
     """A routine that takes its Fortran arguments as one tuple. Matrices are flat array views."""
     symbol = f"fastml_{name}"  # Linked by name, because an address cannot be cached.
-    binding.add_symbol(symbol, get_cython_function_address("scipy.linalg.cython_blas", name))
+    binding.add_symbol(symbol, get_cython_function_address(f"scipy.linalg.cython_{library}", name))
 
     def by_reference(context: Any, builder: Any, kind: Any, value: Any) -> Any:
         if isinstance(kind, types.Array):
@@ -54,6 +54,7 @@ def _routine(name: str) -> Any:
 
 _refuse_wide_integers()
 dsyrk = _routine("dsyrk")
+dpotrf, dtrtri = _routine("dpotrf", "lapack"), _routine("dtrtri", "lapack")
 LOWER, UPPER, PLAIN = map(ord, "LUN")
 
 

@@ -1,115 +1,155 @@
-"""Newton's method for a convex loss with a quadratic penalty. Everything here is arrays.
+"""Newton's method for a convex loss with a penalty. Everything here is arrays.
 
-A step is halved until the objective falls. Where a Hessian costs much more than a gradient, one is
-used again, corrected as in BFGS, for as long as the steps shrink fast. The last step always has the
-exact one.
+    minimise  loss(x) + penalty(x)
+
+Each step asks an inner solver for the minimum of the loss's quadratic model plus the penalty, and
+is halved until the objective falls. Where a Hessian costs much more than a gradient, an earlier one
+is used again, corrected as in BFGS, for as long as the steps shrink fast.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
-from fastml.linear.solvers._cholesky import Cholesky, Penalty
-from fastml.runtime._jit import Array, Floats
+from fastml.runtime._jit import Floats
+from fastml.runtime._limits import FastmlWarning
 
 CONVERGED, UNBOUNDED, UNFINISHED = "converged", "unbounded", "unfinished"
-_ROUNDING = 1e-13
-_MOST_HALVINGS = 30
-_SLOWEST_RATE = 0.25
+_MOST_HALVINGS = 60
+_SLOWEST_RATE = 0.25  # If steps shrink less than this, the old Hessian no longer serves.
+_SAFE_SIZE = 1e-4  # A step this short cannot overshoot, though rounding may hide its gain.
+# As shares of the objective: its rounding; a fall at which steps have stalled; and one of nothing.
+_ROUNDING, _STALLED, _NOTHING = 1e-13, 1e-10, 1e-20
+_LEAP = 1024  # Steps. A row whose score moves by 1 in each then has no curvature left at all.
+
+
+class NotConvergedWarning(FastmlWarning, ConvergenceWarning):
+    pass
 
 
 class Slope(NamedTuple):
     loss: float
     gradient: Floats  # (n,)
-    hessian: Floats | None  # (n, n)
+    hessian: Any  # In the form that the solver takes, such as (n, n); or None.
 
     def merge(self, other: "Slope") -> "Slope":
         hessian = None if other.hessian is None else self.hessian + other.hessian
         return Slope(self.loss + other.loss, self.gradient + other.gradient, hessian)
 
 
+class Step(NamedTuple):
+    """`fall` is twice what the model promises to gain, or infinite if the solver cannot say.
+
+    A solver that has chosen to hold some unknowns at 0 lets the objective rise by its `slack`.
+    """
+
+    move: Floats
+    fall: float = np.inf
+    slack: float = 0.0
+
+
+class Solver(Protocol):
+    def penalty(self, point: Floats) -> float: ...
+
+    def step(self, point: Floats, slope: Slope) -> Step: ...
+
+
 class Objective(NamedTuple):
-    """The loss, plus half of xᵀ·penalty·x."""
-
     slope_at: Callable[[Floats, bool], Slope]  # With the Hessian, or without.
-    penalty: Floats  # (n, n), or (n,) for a diagonal.
-    free: Array  # (n,), the unknowns that may move.
-    units: Floats  # (n,), by which steps of different unknowns compare.
-    row_weight: float  # What one row adds to the loss, roughly.
+    solver: Solver
+    size_of: Callable[[Floats], float]  # Of a step, as the change that it makes to a score.
+    row_loss: float  # What one row adds to the loss, roughly.
 
-    def at(self, point: Floats, curved: bool) -> Slope:
-        loss, gradient, hessian = self.slope_at(point, curved)
-        pull = self.penalty * point if self.penalty.ndim == 1 else self.penalty @ point
-        return Slope(loss + point @ pull / 2, gradient + pull, hessian)
+    def value(self, point: Floats, slope: Slope) -> float:
+        return slope.loss + self.solver.penalty(point)
 
-    def factor(self, hessian: Floats) -> Cholesky:
-        """Of the free unknowns' Hessian, with the penalty."""
-        penalty = self.penalty
-        if not self.free.all():
-            both = np.ix_(self.free, self.free)
-            hessian, penalty = hessian[both], penalty[self.free if penalty.ndim == 1 else both]
-        padded = np.column_stack([hessian, np.zeros(len(hessian))])
-        return Cholesky(padded, Penalty(0, penalty), hessian.diagonal())
+
+class Stopping(NamedTuple):
+    """At a step within `tolerance`, which is then taken. It may need the `exact` Hessian."""
+
+    max_steps: int
+    tolerance: float
+    exact: bool = True
 
 
 class Optimum(NamedTuple):
     point: Floats
-    hessian: Floats  # Of the loss alone, just before the last step.
+    hessian: Any  # Of the loss alone, just before the last step.
     last_step: Floats
     n_steps: int
     status: str
 
 
-def _solve(factor: Cholesky, secants: list[tuple[Floats, Floats]], gradient: Floats) -> Floats:
-    """With a Hessian that is updated by each earlier move and the rise in the gradient along it."""
-    if not secants:
-        return factor.solve_for(gradient[None])[0]
-    *earlier, (move, rise) = secants
-    share = move @ gradient / (move @ rise)
-    solution = _solve(factor, earlier, gradient - share * rise)
-    return solution + (share - rise @ solution / (move @ rise)) * move
+def _corrected(hessian: Floats, move: Floats, rise: Floats) -> Floats:
+    """BFGS: the Hessian made to agree with the `rise` of the gradient along a `move`."""
+    expected = hessian @ move
+    if not (move @ rise > 0 and move @ expected > 0):
+        return hessian
+    return (
+        hessian
+        + np.outer(rise, rise / (move @ rise))
+        - np.outer(expected, expected / (move @ expected))
+    )
+
+
+def _leap(
+    objective: Objective, point: Floats, here: Slope, move: Floats, scale: float
+) -> Slope | None:
+    """The slope far along a stalled step, if the objective is as low there and the way was flat.
+
+    Long steps that gain next to nothing are pushing some rows' scores toward infinity. Either the
+    weights have no bound, or a far outlier has hidden the other rows behind its curvature.
+    """
+    far = objective.slope_at(point + _LEAP * move, True)
+    is_low = (
+        objective.value(point + _LEAP * move, far)
+        <= objective.value(point, here) + _ROUNDING * scale
+    )
+    is_flat = move @ (far.hessian @ move) < 1e-3 * (move @ (here.hessian @ move))
+    return far if is_low and is_flat else None
 
 
 def minimise(
     objective: Objective,
     start: Floats,
-    max_steps: int,
-    tolerance: float,
+    stopping: Stopping,
     rough: Floats | None = None,
+    first: Slope | None = None,
 ) -> Optimum:
-    """Until no step is over `tolerance` units. With a `rough` Hessian, exact ones are spared."""
-    point, here, step = start, objective.at(start, rough is None), np.zeros(len(start))
-    hessian, last_size, bounded = rough, np.inf, bool(objective.penalty.any())
-    factor = None if rough is None else objective.factor(rough)
-    free, secants = objective.free, list[tuple[Floats, Floats]]()
-    for n_steps in range(1, max_steps + 1):
+    """A `rough` Hessian spares exact ones. `first` is the slope at the start, if it is known."""
+    point, here = start, first or objective.slope_at(start, rough is None)
+    hessian: Any = rough
+    last_size, tolerance = np.inf, stopping.tolerance
+    for n_steps in range(1, stopping.max_steps + 1):
         if exact := here.hessian is not None:
-            factor = objective.factor(hessian := here.hessian)
-            secants.clear()
-        assert factor is not None
-        assert hessian is not None
-        step[free] = -_solve(factor, secants, here.gradient[free])
-        size, fall = np.abs(step * objective.units).max(), -here.gradient @ step
-        scale = max(here.loss, objective.row_weight)
-        if exact and not bounded and fall < 1e-10 * scale and size > 0.01:
-            return Optimum(point, hessian, step, n_steps, UNBOUNDED)
-        if exact and (size <= tolerance or fall < 1e-20 * scale):
-            return Optimum(point + step, hessian, step, n_steps, CONVERGED)
+            hessian = here.hessian
+        move, fall, slack = objective.solver.step(point, here._replace(hessian=hessian))
+        size, value = objective.size_of(move), objective.value(point, here)
+        scale = max(abs(value), objective.row_loss)
+        has_stalled = exact and fall < _STALLED * scale and size > 100 * _SAFE_SIZE
+        if has_stalled and (far := _leap(objective, point, here, move, scale)):
+            if objective.solver.step(point + _LEAP * move, far).fall < _STALLED * scale:
+                return Optimum(point, hessian, move, n_steps, UNBOUNDED)
+            point, here = point + _LEAP * move, far
+            continue
+        if (exact or not stopping.exact) and (size <= tolerance or fall < _NOTHING * scale):
+            return Optimum(point + move, hessian, move, n_steps, CONVERGED)
         rate = 0.0 if exact else size / last_size
-        guess = size * (size if exact else rate or _SLOWEST_RATE)  # Of the next step.
-        curved = rough is None or rate > _SLOWEST_RATE or not tolerance < guess < 1
+        next_size = size * (size if exact else rate or _SLOWEST_RATE)
+        may_end = stopping.exact and next_size <= tolerance
+        curved = rough is None or rate > _SLOWEST_RATE or next_size >= 1 or may_end
+        is_safe = size < _SAFE_SIZE and np.isfinite(fall)
         for halvings in range(_MOST_HALVINGS if exact else 1):
-            there = objective.at(trial := point + step / 2**halvings, curved)
-            if there.loss <= here.loss + _ROUNDING * scale:
-                move, rise = (trial - point)[free], (there.gradient - here.gradient)[free]
-                if move @ rise > 0:
-                    secants.append((move, rise))
+            there = objective.slope_at(trial := point + move / 2**halvings, curved)
+            if objective.value(trial, there) <= value + slack + _ROUNDING * scale or is_safe:
+                if not curved:
+                    hessian = _corrected(hessian, trial - point, there.gradient - here.gradient)
                 point, here, last_size = trial, there, size
                 break
         else:
             if exact:
                 break
-            here = objective.at(point, True)
-    assert hessian is not None
-    return Optimum(point, hessian, step, n_steps, UNFINISHED)
+            here = objective.slope_at(point, True)
+    return Optimum(point, hessian, move, n_steps, UNFINISHED)

@@ -1,121 +1,215 @@
-"""Learn the prior's strengths from the normal equations alone. Everything here is arrays.
+"""Solve penalised normal equations, and learn their penalty. Everything here is arrays.
 
-With prior variances v in units of the noise φ, and D = diag(√v), the system is (D·T·D + I) u = D·b,
-and the weights are D·u. A component's degrees of freedom γ are one less the inverse's diagonal.
-Each strength is multiplied by Σ ρ·u² / (φ·Σ ρ·γ), where ρ is its part of each component's variance:
-the Fellner–Schall update, which climbs the marginal likelihood.
+    minimise  wᵀTw / 2 − bᵀw + Σ w² / (2 v)
+
+The prior variances v are in units of the noise φ. With D = diag(√v), the system is
+(D·T·D + I) u = D·b, and the weights are D·u. A component's degrees of freedom γ are one less the
+inverse's diagonal.
+
+Each variance is a sum of up to three *strengths*, each times a shape. A strength is multiplied by
+Σ ρ·u² / φ ÷ Σ ρ·γ, where ρ is its part of each component's variance. That is Wood and Fasiolo's
+Fellner–Schall update, which climbs the marginal likelihood.
 
 A component whose prior outweighs the data by far is held at 0. That keeps the system small.
 """
 
-from functools import cached_property
-from typing import Any, NamedTuple
+import math
+from typing import NamedTuple
 
 import numpy as np
 
-from fastml.linear.solvers._cholesky import Cholesky
-from fastml.runtime._jit import Counts, Floats, frozen, kernel
-from fastml.runtime._threads import checkpoint
+from fastml.runtime._blas import LOWER, PLAIN, dpotrf, dtrtri
+from fastml.runtime._jit import Counts, Floats, kernel, step
 
-_LEAST_EVIDENCE = 0.03
-_LEAST_AMONG_MANY, _MANY = 0.3, 1000  # Past so many components, the bar rises as far as this.
-_FIRST_GUESS = 0.05  # The variance that each strength starts by explaining, in units of the noise.
-_LEAST_NOISE = 1e-6  # For targets of variance 1. Much less, and rounding would steer the updates.
-_MOST_EVIDENCE = 1e10  # Of the data over the prior. A perfect fit would go on without end.
+LEAST_EVIDENCE = 0.03  # Of a component: what the data tell, over what its prior does.
+MOST_EVIDENCE = 1e10  # A perfect fit would go on without end.
+_LEAST_FACTOR = 0.1  # By which one update lowers a strength, unless Fellner–Schall's goes further.
+_FAINTEST = (
+    0.003  # The evidence of a strength that has died out. It can still come back from there.
+)
+
+System = tuple[Floats, Floats, Floats]  # T, b, and the noise of each component.
+
+
+class Limits(NamedTuple):
+    """On an update of the strengths."""
+
+    factor: float  # The most by which one may grow.
+    strength: float  # The largest.
+    doubt: float  # The standard errors that are taken off the slope, so that chance buys less.
+
+
+class Prior(NamedTuple):
+    """A component's variance is Σ strengths[owners] × shapes, and at most its ceiling."""
+
+    owners: Counts  # (components, 3)
+    shapes: Floats  # (components, 3)
+    ceilings: Floats  # (components,). One that is finite takes no part in learning.
+    strengths: Floats
+
+    def variances(self) -> Floats:
+        return np.minimum((self.strengths[self.owners] * self.shapes).sum(axis=1), self.ceilings)
+
+
+class Solution(NamedTuple):
+    """All but the last two are (components,). Inactive components have zeros."""
+
+    weights: Floats
+    variances: Floats
+    freedom: Floats
+    support: Floats  # Twice what each adds to the log marginal likelihood of those before it.
+    active: Counts  # Its first entries list them.
+    inverse: Floats  # Its first rows and columns have the upper triangle of U⁻¹, for UᵀU = DTD + I.
+
+    @classmethod
+    def blank(cls, size: int, is_diagonal: bool = False) -> "Solution":
+        inverse = np.empty((1, 1) if is_diagonal else (size, size + 8))
+        weights, variances, freedom, support = np.zeros((4, size))
+        return cls(weights, variances, freedom, support, np.zeros(size, np.int64), inverse)
+
+
+@step
+def _choose_active(products: Floats, prior: Prior, bar: float, solution: Solution) -> int:
+    count = 0
+    for at in range(len(prior.ceilings)):
+        variance = 0.0
+        for part in range(3):
+            variance += prior.strengths[prior.owners[at, part]] * prior.shapes[at, part]
+        solution.variances[at] = variance = min(variance, prior.ceilings[at])
+        solution.weights[at] = solution.freedom[at] = solution.support[at] = 0.0
+        solution.active[count] = at
+        count += variance * products[min(at, len(products) - 1), at] > bar
+    return count
+
+
+@step
+def _solve_diagonal(
+    products: Floats, sides: Floats, noise: Floats, count: int, solution: Solution
+) -> None:
+    for at in solution.active[:count]:
+        variance = solution.variances[at]
+        evidence = variance * products[0, at]
+        solution.weights[at] = variance * sides[at] / (1 + evidence)
+        solution.freedom[at] = evidence / (1 + evidence)
+        solution.support[at] = solution.weights[at] * sides[at] / noise[at] - math.log1p(evidence)
+
+
+@step
+def _solve_dense(
+    products: Floats, sides: Floats, noise: Floats, count: int, solution: Solution, scratch: Floats
+) -> None:
+    """LAPACK sees the transpose, so its lower triangle is the upper one here."""
+    active, matrix, stride = solution.active, solution.inverse, solution.inverse.shape[1]
+    roots, halfway = scratch[0], scratch[1]
+    for row in range(count):
+        roots[row], halfway[row] = math.sqrt(solution.variances[active[row]]), 0.0
+    for row in range(count):
+        line = products[active[row]]
+        for column in range(np.uint64(row), np.uint64(count)):
+            matrix[row, column] = roots[row] * line[np.uint64(active[column])] * roots[column]
+        matrix[row, row] += 1 + 1e-13 * matrix[row, row]  # No rounding makes it indefinite.
+    dpotrf((LOWER, count, matrix, stride, 0))
+    for row in range(count):
+        solution.support[active[row]] = -2 * math.log(matrix[row, row])
+    dtrtri((LOWER, PLAIN, count, matrix, stride, 0))
+    for row in range(count):
+        side = roots[row] * sides[active[row]]
+        for column in range(np.uint64(row), np.uint64(count)):
+            halfway[column] += side * matrix[row, column]
+    for row in range(count):
+        at, total, squares = active[row], 0.0, 0.0
+        for column in range(np.uint64(row), np.uint64(count)):
+            total += matrix[row, column] * halfway[column]
+            squares += matrix[row, column] ** 2
+        solution.weights[at], solution.freedom[at] = roots[row] * total, max(1 - squares, 0.0)
+        solution.support[at] += halfway[row] ** 2 / noise[at]
+
+
+@step
+def _score_inactive(system: System, count: int, solution: Solution, surprises: Floats) -> None:
+    """Each component's u² / φ and γ. One that is held at 0 is taken as if it were added alone."""
+    (products, sides, noise), active = system, solution.active
+    for at in range(len(sides)):
+        variance = solution.variances[at]
+        if solution.freedom[at] > 0:
+            surprises[0, at] = solution.weights[at] ** 2 / variance / noise[at]
+            surprises[1, at] = solution.freedom[at]
+            continue
+        left, evidence = sides[at], variance * max(0.0, products[min(at, len(products) - 1), at])
+        for other in active[: count if len(products) == len(sides) else 0]:
+            left -= products[min(at, other), max(at, other)] * solution.weights[other]
+        surprises[0, at] = variance * (left / (1 + evidence)) ** 2 / noise[at]
+        surprises[1, at] = evidence / (1 + evidence)
 
 
 @kernel
-def scale_upper(products: Floats, active: Counts, roots: Floats, matrix: Floats) -> None:
-    """The upper triangle of D·T·D, over the active components."""
-    for row, source in enumerate(active):
-        line = products[source]
-        for column in range(np.uint64(row), np.uint64(len(active))):
-            matrix[row, column] = roots[row] * line[np.uint64(active[column])] * roots[column]
+def _update_strengths(
+    system: System, prior: Prior, count: int, solution: Solution, scratch: Floats, limits: Limits
+) -> None:
+    products, (gained, spent, curvature, spread, reach) = (
+        system[0],
+        (scratch[2], scratch[3], scratch[4], scratch[5], scratch[6]),
+    )
+    _score_inactive(system, count, solution, scratch)
+    for own in range(len(prior.strengths)):
+        gained[own] = spent[own] = curvature[own] = spread[own] = reach[own] = 0.0
+    for at in range(len(prior.ceilings)):
+        square, freedom = scratch[0, at], scratch[1, at]
+        for part in range(3 if prior.ceilings[at] == np.inf else 0):
+            own, shape = prior.owners[at, part], prior.shapes[at, part]
+            share = prior.strengths[own] * shape / solution.variances[at]
+            gained[own] += share * square
+            spent[own] += share * freedom
+            curvature[own] += share * freedom**2
+            spread[own] += 2 * (share * freedom * (1 - freedom)) ** 2
+            reach[own] = max(reach[own], shape * products[min(at, len(products) - 1), at])
+    for own in range(len(prior.strengths)):
+        if curvature[own] > 0:
+            slope = gained[own] - spent[own] - limits.doubt * math.sqrt(spread[own])
+            factor = max(1 + slope / curvature[own], min(_LEAST_FACTOR, gained[own] / spent[own]))
+            evidence = prior.strengths[own] * reach[own] * min(factor, limits.factor)
+            evidence = min(max(evidence, _FAINTEST), MOST_EVIDENCE)
+            prior.strengths[own] = min(evidence / reach[own], limits.strength)
 
 
-class Posterior:
-    """The factorised system over the `active` components."""
+@kernel
+def _solve(system: System, prior: Prior, bar: float, solution: Solution, scratch: Floats) -> int:
+    products, sides, noise = system
+    count = _choose_active(products, prior, bar, solution)
+    if len(products) < len(sides):
+        _solve_diagonal(products, sides, noise, count, solution)
+    elif count:
+        _solve_dense(products, sides, noise, count, solution, scratch)
+    return count
 
-    def __init__(self, products: Floats, sides: Floats, variances: Floats) -> None:
-        self.variances = variances
-        evidence = variances * products.diagonal()
-        crowding = np.sort(evidence)[-_MANY - 1] if len(evidence) > _MANY else 0
-        bar = np.clip(crowding * (1 + 1e-6), _LEAST_EVIDENCE, _LEAST_AMONG_MANY)
-        self.active: Counts = np.flatnonzero(evidence > bar)
-        self.roots = np.sqrt(variances[self.active])
-        matrix = np.zeros((len(self.active), len(self.active) + 1))
-        scale_upper(frozen(products), self.active, self.roots, matrix)
-        matrix[:, -1] = self.roots * sides[self.active]
-        self._cholesky = Cholesky(matrix, 1.0, matrix.diagonal())
 
-    def solve(self, sides: Floats) -> Floats:
-        """From (components,) to the weights, (components,)."""
-        weights = np.zeros(len(sides))
-        if len(self.active):
-            weights[self.active] = (
-                self.roots * self._cholesky.solve_for(self.roots * sides[None, self.active])[0]
-            )
-        return weights
+class Smoother:
+    """T is `products`: (components, components), of which the upper triangle is read; or a single
+    line, if it is diagonal. The prior's strengths change in place.
+    """
 
-    @cached_property
-    def _inverse(self) -> Floats:
-        return self._cholesky.inverse_triangle()
+    def __init__(self, products: Floats, prior: Prior, bar: float = LEAST_EVIDENCE) -> None:
+        size = len(prior.ceilings)
+        self.products, self.prior, self._bar = products, prior, bar
+        self.solution, self.n_active = Solution.blank(size, len(products) < size), 0
+        self._scratch = np.empty((7, max(size, len(prior.strengths))))
+
+    def solve(self, sides: Floats, noise: Floats) -> Solution:
+        """`noise` has one value for each component."""
+        system = self.products, sides, noise
+        self.n_active = _solve(system, self.prior, self._bar, self.solution, self._scratch)
+        return self.solution
+
+    def update(self, sides: Floats, noise: Floats, limits: Limits) -> None:
+        """Move the strengths, from the last solution."""
+        system = self.products, sides, noise
+        _update_strengths(system, self.prior, self.n_active, self.solution, self._scratch, limits)
 
     def root(self) -> Floats:
-        """(components, active), whose columns' outer products add up to the weights' covariance."""
-        root = np.zeros((len(self.variances), len(self.active)))
-        root[self.active] = self._inverse * self.roots[:, None]
+        """(components, active), whose columns' outer products add up to the covariance over φ."""
+        count, solution = self.n_active, self.solution
+        active, root = solution.active[:count], np.zeros((len(solution.weights), count))
+        root[active] = np.triu(solution.inverse[:count, :count]) * np.sqrt(
+            solution.variances[active, None]
+        )
         return root
-
-    def support(self, noise: float) -> Floats:
-        """Twice what each component adds to the log marginal likelihood of those before it."""
-        support, pivots = np.zeros(len(self.variances)), self._cholesky.factor.diagonal
-        explained = self._cholesky.forward_solutions()[0] ** 2
-        support[self.active] = explained / noise - 2 * np.log(pivots.clip(1))
-        return support
-
-    def freedom(self) -> Floats:
-        """(components,)."""
-        freedom, inverse = np.zeros(len(self.variances)), self._inverse
-        freedom[self.active] = (1 - np.einsum("ij,ij->i", inverse, inverse)).clip(0)
-        return freedom
-
-
-class Smoothed(NamedTuple):
-    strengths: Floats
-    noise: float
-    posterior: Posterior  # Before the last update.
-
-
-class Evidence(NamedTuple):
-    """`squares` is the centred targets' sum of squares, or None where the noise is 1."""
-
-    products: Floats  # (components, components)
-    sides: Floats  # (components,)
-    total: float
-    squares: float | None
-
-
-def smooth(evidence: Evidence, shapes: Any, strengths: Floats, n_updates: int) -> Smoothed:
-    """`shapes` is a sparse (strengths, components). A strength that died out gets a new chance."""
-    (products, sides, total, squares), noise = evidence, 1.0
-    if not len(sides):
-        return Smoothed(strengths, noise, Posterior(products, sides, sides))
-    exposure = shapes * products.diagonal().clip(1e-12 * total)
-    reach = exposure.max(axis=1).toarray().ravel()
-    guess = _FIRST_GUESS * total / exposure.sum(axis=1)
-    strengths = np.maximum(
-        np.where(np.isnan(strengths), guess, strengths), 3 * _LEAST_EVIDENCE / reach
-    )
-    for _ in range(n_updates):
-        checkpoint()
-        posterior = Posterior(products, sides, variances := strengths @ shapes)
-        weights, freedom = posterior.solve(sides), posterior.freedom()
-        penalties = weights**2 / variances
-        if squares is not None:
-            left = max(squares - weights @ sides - penalties.sum(), 0) + _LEAST_NOISE * total
-            noise = left / max(total - 1 - freedom.sum(), 1e-3 * total)
-        gained, spent = shapes @ (penalties / variances) / noise, shapes @ (freedom / variances)
-        ratios = np.divide(gained, spent, out=np.ones(len(spent)), where=spent > 0)
-        strengths = np.minimum(strengths * ratios.clip(1e-3, 1e3), _MOST_EVIDENCE / reach)
-    return Smoothed(strengths, noise, posterior)
