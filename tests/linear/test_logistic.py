@@ -16,8 +16,8 @@ import fastml
 from fastml import FastmlWarning, LogisticRegression, fit_batches
 from fastml.cli._main import main
 from fastml.data._parts import InMemory
-from fastml.linear.glm._problem import Problem
-from fastml.linear.solvers._newton import Objective, Slope, minimise
+from fastml.linear.solvers._direct import Direct
+from fastml.linear.solvers._newton import Objective, Slope, Stopping, minimise
 from fastml.selection._alpha_search import tune_alpha
 from tests import reference
 from tests.samples import chunks, houses, numbers, one_hot, seeds
@@ -47,12 +47,14 @@ def test_loss_gradient_and_hessian_equal_reference(seed, width, n_classes, weigh
     X[3, -1] = np.nan if width > 1 else 0
     model = LogisticRegression(categorical_features=[0], fill_missing=2)
     part = model._reader().read_all(layout(X), y, weights if weighted else None)
-    design = Problem(InMemory(part), model._settings(), None, quiet=True)._design
+    problem = model._problem(InMemory(part), quiet=True)
+    design = problem.design
     centred = np.nan_to_num(X[:, 1:], nan=2) - design.features.centre
     rows = np.column_stack([np.ones(70), X[:, :1] == range(3), centred])
     point = rng.normal(0, 0.3, (n_classes - 1, rows.shape[1]))
     for ours, theirs in zip(
-        design.slope(point, True, part), reference.log_loss_slope(rows, y, weights, point)
+        design.slope(point.ravel(), True, problem.parts.part),
+        reference.log_loss_slope(rows, y, weights, point),
     ):
         assert_allclose(ours, theirs, atol=1e-9)
 
@@ -220,6 +222,34 @@ def test_a_rough_hessian_is_corrected_so_that_exact_ones_wait_for_the_end():
         gradient = hessian @ (point - optimum)
         return Slope((point - optimum) @ gradient / 2, gradient, hessian if curved else None)
 
-    objective = Objective(slope_at, np.zeros(50), np.ones(50, bool), np.ones(50), 1.0)
-    assert_allclose(minimise(objective, np.zeros(50), 20, 1e-4, np.eye(50)).point, optimum)
+    solver = Direct(np.zeros(50), np.ones(50, bool))
+    objective = Objective(slope_at, solver, lambda move: np.abs(move).max(), 1.0)
+    assert_allclose(
+        minimise(objective, np.zeros(50), Stopping(20, 1e-4), np.eye(50)).point, optimum
+    )
     assert max(errors_at_exact) < 1e-3
+
+
+def test_steps_are_halved_where_newtons_method_alone_diverges():
+    """The loss is √(1 + x²), on which a full step takes x to −x³."""
+
+    def slope_at(point, curved):
+        root = np.sqrt(1 + point @ point)
+        return Slope(root, point / root, np.array([[root**-3]]))
+
+    solver = Direct(np.zeros(1), np.ones(1, bool))
+    objective = Objective(slope_at, solver, lambda move: np.abs(move).max(), 1.0)
+    assert_allclose(minimise(objective, np.array([3.0]), Stopping(20, 1e-8)).point, 0, atol=1e-9)
+
+
+@pytest.mark.parametrize("outlier", [99999999, 9999999999, 1e30])
+@pytest.mark.parametrize("in_batches", [False, True])
+def test_a_far_outlier_hides_no_weight(outlier, in_batches):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 2))
+    y = X.sum(axis=1) > rng.logistic(size=2000)
+    X[0, 0], y[0], model = outlier, True, LogisticRegression(0)
+    model = fit_batches(model, chunks(700, X, y)) if in_batches else model.fit(X, y)
+    assert_allclose(model.coef_, LogisticRegression(0).fit(X[1:], y[1:]).coef_, rtol=1e-6)
+    y[0] = False
+    assert -1e-6 < model.fit(X, y).coef_[0, 0] < 0

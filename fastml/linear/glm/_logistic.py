@@ -1,23 +1,21 @@
 """Logistic regression at one λ."""
 
-from typing import Any, Self
+from typing import Any
 
 from scipy import special
 
-from fastml.data._arguments import check_integer, check_number
 from fastml.data._cells import as_list
 from fastml.data._class_weights import check_class_weight
 from fastml.data._classifying import ScoringClassifier
 from fastml.data._parts import Parts
 from fastml.data._table import Table
-from fastml.linear._model import SMALL_GRAM, LinearModel
-from fastml.linear.fitted._equation import Equation
-from fastml.linear.fitted._summary import Evidence
+from fastml.linear.fitted._summary import Scale
+from fastml.linear.glm._base import BaseGeneralized
 from fastml.linear.glm._problem import Problem
-from fastml.runtime._jit import Array, Floats, frozen
+from fastml.runtime._jit import Floats, frozen
 
 
-class LogisticRegression(ScoringClassifier, LinearModel):
+class LogisticRegression(ScoringClassifier, BaseGeneralized):
     """Linear log-odds: minimises `Σ weight·log loss + alpha/2·‖w‖²`, by Newton's method.
 
     More than two classes are multinomial. Text and categorical columns get one weight a level.
@@ -53,10 +51,6 @@ class LogisticRegression(ScoringClassifier, LinearModel):
     ['stayed']
     """
 
-    alpha: float
-    max_iter: int
-    n_iter_: int
-
     def __init__(
         self,
         alpha: float = 1.0,
@@ -66,6 +60,7 @@ class LogisticRegression(ScoringClassifier, LinearModel):
         class_weight: Any = None,
         costs: Any = None,
         max_iter: int = 100,
+        weighting: str = "auto",
         fill_missing: str | float = "mean",
         categorical_features: Any = "auto",
         max_categories: int = 1024,
@@ -75,33 +70,22 @@ class LogisticRegression(ScoringClassifier, LinearModel):
         self._keep_arguments(locals())
 
     def _check_arguments(self) -> None:
-        check_number("alpha", self.alpha)
-        check_integer("max_iter", self.max_iter, 1)
+        super()._check_arguments()
         check_class_weight(self.class_weight)
-        self._settings()
 
-    def _fit_parts(self, parts: Parts, quiet: bool = False) -> Self:
-        problem = Problem(parts, self._settings(), self.class_weight, quiet)
-        fit = problem.solve(float(self.alpha), int(self.max_iter))
-        return self._adopt(fit.equation(), problem.classes, fit.optimum.n_steps, fit)
+    def _problem(self, parts: Parts, quiet: bool) -> Problem:
+        return Problem.of_classes(parts, self._settings(), self.class_weight, quiet)
 
-    def _adopt(
-        self, equation: Equation, classes: Array, n_iter: int, evidence: Evidence | None
-    ) -> Self:
-        state = {"_equation": equation, "_evidence": evidence}
-        self._become(equation.features.schema, **state, classes_=classes, n_iter_=n_iter)
-        return self
+    def _state_of(self, problem: Problem) -> dict[str, Any]:
+        return {"classes_": problem.classes}
 
-    def _is_large(self) -> bool:
-        return self.__sklearn_is_fitted__() and self._equation.weights.size > SMALL_GRAM
-
-    def _name_outputs(self) -> tuple[tuple[str, ...] | None, str]:
+    def _scale(self) -> Scale:
         if len(self.classes_) == 2:
-            return None, f"the log-odds of {as_list(self.classes_)[1]!r}"
-        return tuple(f"class {label}" for label in self.classes_), "the class's score"
+            return Scale(f"the log-odds of {as_list(self.classes_)[1]!r}")
+        return Scale("the class's score", tuple(f"class {label}" for label in self.classes_))
 
     def _scores(self, table: Table) -> Floats:
-        return self._equation.evaluate(table)
+        return self._equation.formula.scores(table)
 
     def _log_shares(self, scores: Floats) -> Floats:
         return special.log_softmax(scores, axis=1) if len(scores) else scores
