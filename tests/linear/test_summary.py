@@ -38,11 +38,14 @@ def test_least_squares_equal_statsmodels(constant, seed, weighted):
 @pytest.mark.parametrize("options", INTERCEPTS)
 @settings(max_examples=10)
 @given(seeds, st.sampled_from([0.01, 5]), st.booleans(), st.sampled_from([9, 100]))
+@pytest.mark.filterwarnings("ignore:with .* weights for so few rows")
 def test_a_penalty_gives_the_sandwich(options, seed, alpha, standardize, n_rows):
     frame = houses(seed, n_rows)[0].drop(columns="rooms")
     y = PRICE[:n_rows]
     weights = 1 + np.arange(n_rows) % 3
-    model = Ridge(alpha, standardize=standardize, **options).fit(frame, y, weights)
+    model = Ridge(alpha, standardize=standardize, weighting="counts", **options).fit(
+        frame, y, weights
+    )
     X = one_hot(frame)
     variances = np.cov(X.T, aweights=weights, ddof=0).diagonal()
     scaled = standardize & np.isin(model.coef_names_, ["area", "lift"]) & (variances > 1e-20)
@@ -120,3 +123,13 @@ def test_what_cannot_be_given_is_explained(tmp_path):
     assert_allclose(fastml.load(tmp_path / "m").summary().lower, model.summary().lower)
     with pytest.raises(ValueError, match="over 512 weights lacks their covariance"):
         fastml.load(tmp_path / "m").predict_interval(X)
+
+
+def test_intervals_that_would_be_too_narrow_warn():
+    with pytest.warns(
+        fastml.FastmlWarning, match="'city' holds levels that the model does not know"
+    ):
+        Ridge().fit(FRAME, PRICE).predict_interval(FRAME[:3].assign(city="new"))
+    X, y = numbers(0, 100, 300)
+    with pytest.warns(fastml.FastmlWarning, match="300 weights for so few rows"):
+        Ridge(10).fit(X, y).predict_interval(X)

@@ -6,12 +6,15 @@ import numpy as np
 from sklearn.base import MultiOutputMixin
 
 from fastml.data._arguments import check_choice
-from fastml.data._regressing import TRANSFORMS, TableRegressor
+from fastml.data._links import TRANSFORMS
+from fastml.data._regressing import TableRegressor
 from fastml.data._table import Table
 from fastml.linear._model import SMALL_GRAM, LinearModel
 from fastml.linear.fitted._equation import Equation
+from fastml.linear.fitted._summary import Scale, Uncertainty
 from fastml.linear.ridge._uncertainty import Fit
 from fastml.runtime._jit import Floats, frozen
+from fastml.runtime._limits import warn
 from fastml.runtime._threads import use_threads
 
 
@@ -32,12 +35,12 @@ class BaseRidge(MultiOutputMixin, TableRegressor, LinearModel):
     def _adopt_fit(self, fit: Fit, **extras: Any) -> Self:
         return self._adopt(fit.equation, fit.target_shape, _evidence=fit.gram and fit, **extras)
 
-    def _name_outputs(self) -> tuple[tuple[str, ...] | None, str]:
+    def _scale(self) -> Scale:
         names = tuple(f"target {at}" for count in self._target_shape for at in range(count))
-        return names or None, f"{self._transform}(y)" if self._transform else "y"
+        return Scale(f"{self._transform}(y)" if self._transform else "y", names or None)
 
     def _scores(self, table: Table) -> Floats:
-        return self._equation.evaluate(table)
+        return self._equation.formula.scores(table)
 
     @property
     def coef_(self) -> Floats:
@@ -51,11 +54,27 @@ class BaseRidge(MultiOutputMixin, TableRegressor, LinearModel):
         intercept = self._equation.intercept
         return frozen(intercept) if self._target_shape else float(intercept[0])
 
+    def _warn_about_coverage(self, uncertainty: Uncertainty, table: Table) -> None:
+        features = self._equation.features
+        if uncertainty.penalised and len(features) > uncertainty.freedom:
+            warn(
+                f"with {len(features):,} weights for so few rows, the penalty's bias is large, and "
+                "the intervals are too narrow; use fewer columns, or take the spread of the "
+                "errors of cross_validate"
+            )
+        for column, places in zip(table.categories, features.of_levels(table)):
+            if (places < 0).any():
+                warn(
+                    f"column {self._schema.name(column)!r} holds levels that the model does not "
+                    "know, and the intervals of those rows are too narrow, as they leave out how "
+                    "levels differ; for such rows use a model fitted without the column"
+                )
+
     def predict_interval(self, X: Any, level: float = 0.95) -> tuple[Floats, Floats]:
         """The lower and upper bounds within which a new row's y falls with this probability.
 
         They take the residuals to be normal and of one size, on the fitted scale, and ignore the
-        bias that a penalty brings.
+        bias that a penalty brings. A large bias, or an unseen level, gets a warning.
 
         Examples
         --------
@@ -71,9 +90,10 @@ class BaseRidge(MultiOutputMixin, TableRegressor, LinearModel):
                 "fit it again for intervals"
             )
         multiple, table = uncertainty.multiple(level), table.recoded(self._schema)
+        self._warn_about_coverage(uncertainty, table)
         with use_threads(self.n_jobs):
             values = self._scores(table)
-            pieces = (root.evaluate(table.take(rows)) for rows in root.chunks(table))
+            pieces = (root.formula.scores(table.take(rows)) for rows in root.formula.chunks(table))
             leverage = np.concatenate([np.einsum("ij,ij->i", piece, piece) for piece in pieces])
         margins = multiple * np.sqrt(np.outer(1 + leverage, uncertainty.noise))
         return self._as_targets(values - margins), self._as_targets(values + margins)

@@ -14,25 +14,13 @@ from fastml.data._schema import Schema
 from fastml.data._table import Table
 from fastml.linear._settings import Settings
 from fastml.linear.design._accumulation import dense_columns, mostly_stored, sample_shift
+from fastml.linear.design._survey import Moments
 from fastml.linear.fitted._equation import Equation
 from fastml.linear.solvers._cholesky import VANISHING, Cholesky
 from fastml.linear.solvers._primal import Solution
 from fastml.linear.terms._features import Features
 from fastml.runtime._jit import Floats
 from fastml.runtime._limits import check_memory
-
-
-def _mean_fills(table: Table, weights: Floats, centre: Floats) -> Floats:
-    block = table.numbers
-    if sparse.issparse(block):
-        gaps, values, centre = block.copy(), block.copy(), 0 * centre
-        gaps.data, values.data = np.isnan(block.data), np.nan_to_num(block.data)
-    else:
-        gaps = np.isnan(values := np.asarray(block, np.float64) - centre)
-        values[gaps] = 0
-    observed = weights.sum() - weights @ gaps
-    seen = observed > 1e-12 * weights.sum()
-    return np.where(seen, centre + weights @ values / np.where(seen, observed, 1), 0)
 
 
 class Dual:
@@ -81,7 +69,7 @@ class Dual:
                 features.fills[:] = centre + self.offsets[features.of_numbers]
             return
         if fill is None:
-            features.fills[:] = _mean_fills(table, shares, centre)
+            features.fills[:] = Moments.of(table.numbers, shares).means
         self._read_rows(table, features.filled(table), shares)
 
     def _read_rows(self, table: Table, block: Any, shares: Floats) -> None:

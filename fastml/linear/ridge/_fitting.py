@@ -88,7 +88,7 @@ def _refine(
     for _ in range(_MOST_REFINEMENTS):
 
         def measure(part: Part, equation: Equation = equation) -> Gram:
-            residuals = part.y - equation.evaluate(part.table).reshape(part.y.shape)
+            residuals = part.y - equation.formula.scores(part.table).reshape(part.y.shape)
             return gatherer.measure(part._replace(y=residuals))
 
         system = Primal(parts.reduce(measure, gatherer.merge), primal.settings, primal.features)

@@ -105,7 +105,7 @@ class _Basis:
     def score_chunk(self, part: Part) -> tuple[Floats, Array]:
         """The squared errors at each λ, without the rows that are lone there: (rows, λ)."""
         n_rows, share = len(part.table), 1 / self.gram.total
-        points = self.coordinates.evaluate_chunk(part.table)
+        points = self.coordinates.formula.scores_of_chunk(part.table)
         targets = part.y.reshape(n_rows, -1) - self.means
         roots = np.ones((1, 1))
         if part.weights is not None:
@@ -135,7 +135,7 @@ def _score_part(bases: list[_Basis], part: Part) -> tuple[Floats, Array]:
     if not len(part.table):
         n_alphas = sum(len(basis.alphas) for basis in bases)
         return np.zeros(n_alphas), np.empty((0, n_alphas), bool)
-    with serial_blas(len(chunks := coordinates.chunks(part.table)) > 1):
+    with serial_blas(len(chunks := coordinates.formula.chunks(part.table)) > 1):
         totals, lone = zip(*parallel_map(score, chunks))
     return np.sum(totals, axis=0), np.vstack(lone)
 

@@ -62,7 +62,11 @@ class Ridge(BaseRidge):
     standardize : bool
         Penalise number columns as if they had unit variance. `coef_` stays in their own units.
     target_transform : {None, "log1p"}
-        Fit on this scale. `predict` undoes it.
+        Fit on this scale. `predict` undoes it, and so gives a typical value, which lies below the
+        mean of a skewed y. For the mean, use `family="gamma"` in `GeneralizedLinearRegressor`.
+    weighting : {"auto", "counts", "relative"}
+        For standard errors: whether a sample weight is so many copies of its row, or only says
+        how much it matters beside the others. By "auto", whole weights are counts.
     fill_missing : "mean" or float
         What a gap in a numeric column counts as.
     categorical_features : "auto" or list of column names or positions
@@ -103,6 +107,7 @@ class Ridge(BaseRidge):
         penalize_intercept: bool = False,
         standardize: bool = False,
         target_transform: str | None = None,
+        weighting: str = "auto",
         fill_missing: str | float = "mean",
         categorical_features: Any = "auto",
         max_categories: int = 1024,

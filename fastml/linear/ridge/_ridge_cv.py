@@ -104,6 +104,7 @@ class RidgeCV(BaseRidge):
         penalize_intercept: bool = False,
         standardize: bool = False,
         target_transform: str | None = None,
+        weighting: str = "auto",
         fill_missing: str | float = "mean",
         categorical_features: Any = "auto",
         max_categories: int = 1024,

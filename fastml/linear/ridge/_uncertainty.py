@@ -10,11 +10,11 @@ from functools import cached_property
 
 import numpy as np
 
-from fastml.linear._model import NoUncertaintyError
 from fastml.linear._settings import Settings
+from fastml.linear._weighting import Weighting
 from fastml.linear.design._gram import Gram, check_gram_size
 from fastml.linear.fitted._equation import Equation
-from fastml.linear.fitted._summary import Uncertainty
+from fastml.linear.fitted._summary import NoUncertaintyError, Uncertainty
 from fastml.linear.solvers._cholesky import gram_root
 from fastml.linear.solvers._primal import Primal, squared_residuals
 from fastml.runtime._jit import Floats
@@ -50,13 +50,13 @@ class Fit:
         probes = system._replace(products=np.hstack([products, sides.T]), means=means)
         root, _, dependent = primal.solve_for(probes, self.alpha)
         at_mean = root.height[-1] + root.weights[-1] @ primal.offsets[:size]
-        n_rows = gram.total if gram.weights_count else gram.n_rows
+        weighting = Weighting.of(
+            self.settings.weighting, gram.weights_count, gram.total, gram.n_rows
+        )
+        n_rows = gram.total if weighting.counts else gram.n_rows
         freedom = n_rows - np.vdot(sides, root.weights) - at_mean / unit
         if freedom < 1e-6 * n_rows:
-            raise NoUncertaintyError(
-                f"{n_rows:g} rows leave no degrees of freedom beside the weights, so there are no "
-                "standard errors; use more rows or fewer columns, or raise alpha"
-            )
+            raise NoUncertaintyError.of_few_rows(n_rows)
         squares = self.squared_errors
         if squares is None:
             squares = squared_residuals(gram, self.equation)[0].clip(0)
@@ -68,4 +68,5 @@ class Fit:
             np.sqrt(row_weight) * each for each in (root.weights, root.height, root.intercept)
         )
         root = Equation(root.features, *scaled)
-        return Uncertainty(errors, squares / freedom / row_weight, freedom, self.alpha > 0, root)
+        noise = squares / freedom / row_weight
+        return Uncertainty(errors, noise, freedom, self.alpha > 0, root, weighting.is_guess)
