@@ -14,7 +14,7 @@ from fastml.runtime._vectors import add, load, store
 
 _DAMPING_ROWS = 5
 _MANY_ROWS = 20_000
-_CHUNK_CELLS = 2**22
+_CHUNK_CELLS = 2**20
 
 
 @kernel
@@ -64,7 +64,9 @@ def _score_grid(cells: Array, sums: Floats, total: float, pairs: Counts) -> Floa
     return scores
 
 
-def rank_pairs(grids: Array, sums: Floats, total: float, pairs: Counts) -> tuple[Counts, Floats]:
+def rank_pairs(
+    grids: Array, sums: Floats, total: float, pairs: Counts, n_searched: int
+) -> tuple[Counts, Floats]:
     """The `pairs`, (pairs, 2), by falling gain, less the unpromising, and each one's p-value.
 
     `grids` is (resolutions, columns, rows), and `sums` is (outputs, rows, 4).
@@ -73,7 +75,7 @@ def rank_pairs(grids: Array, sums: Floats, total: float, pairs: Counts) -> tuple
     with np.errstate(all="ignore"):  # A scaled χ² of the same mean and variance.
         chances = special.chdtrc(mean**2 / spread, (gain + mean) * mean / spread)
     # Among few rows this test is weak, and fitting a pair is cheap, so nearly all may try.
-    passed = np.flatnonzero((chances < (0.9 if total < _MANY_ROWS else 1 / len(pairs))).any(axis=1))
+    passed = np.flatnonzero((chances < (0.9 if total < _MANY_ROWS else 1 / n_searched)).any(axis=1))
     ranks = -(gain.max(axis=1) / np.abs(gain).max(initial=1e-300)).round(9)
     passed = passed[np.argsort(ranks[passed], kind="stable")]
     return pairs[passed], np.nanmin(chances[passed], axis=1) * len(grids)
@@ -81,8 +83,7 @@ def rank_pairs(grids: Array, sums: Floats, total: float, pairs: Counts) -> tuple
 
 def without_twins(cells: Array, weights: Floats) -> Array:
     """Which columns of (columns, rows) are no near copy of an earlier one, with the same pairs."""
-    some = slice(None, None, 1 + len(weights) // 4096)
-    lines, shares = cells[:, some].astype(float), weights[some] / weights[some].sum()
+    lines, shares = cells.astype(float), weights / weights.sum()
     lines -= (lines @ shares)[:, None]
     products = (lines * shares) @ lines.T
     alike = products**2 > 0.99 * np.outer(products.diagonal(), products.diagonal())

@@ -11,117 +11,124 @@ components are its levels. A pair's are the products of its axes' components, of
 """
 
 import functools
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, sparse
 
-from fastml.linear.terms._axes import Axis
-from fastml.linear.terms._layout import Layout
-from fastml.runtime._jit import Floats
+from fastml.linear.terms._axes import Axis, Curve
+from fastml.runtime._jit import Array, Counts, Floats, frozen
 
+MOST_DENSE_LEVELS = 64  # With more, the levels hardly move their mean, and are solved one by one.
 _MOST_CONTRASTS = 8  # More levels are their own components, so that rare ones can drop out.
 
 
-class _Components(NamedTuple):
+class Components(NamedTuple):
+    """Of one term. Its strengths are numbered from 0, and each component has a part in three."""
+
     basis: Floats | None  # (coefficients, components), or None where they are the same.
-    shapes: Floats  # (strengths, components), the variances at strength 1.
+    owners: Counts  # (components, 3)
+    shapes: Floats  # (components, 3), the variances at strength 1.
+
+    @classmethod
+    def of_shapes(
+        cls, basis: Floats | None, groups: list[tuple[Array, list[Floats]]]
+    ) -> "Components":
+        """Each group marks some components, and has up to three shapes over them."""
+        size = len(groups[0][0])
+        owners, shapes, n_strengths = np.zeros((size, 3), np.int64), np.zeros((size, 3)), 0
+        for members, own in groups:
+            for part, shape in enumerate(own if members.any() else ()):
+                owners[members, part], shapes[members, part] = n_strengths, shape
+                n_strengths += 1
+        return cls(basis, owners, shapes)
+
+    def to_coefficients(self, weights: Floats) -> Floats:
+        return weights if self.basis is None else self.basis @ weights
+
+    def to_components(self, sums: Floats) -> Floats:
+        """Sums by coefficient, (coefficients, ...), as sums by component."""
+        return sums if self.basis is None else self.basis.T @ sums
+
+    def some_of_basis(self, kept: Counts) -> Floats:
+        basis = np.eye(len(self.shapes)) if self.basis is None else self.basis
+        return np.ascontiguousarray(basis[:, kept])
+
+
+@functools.lru_cache(256)
+def _cosines(count: int, has_gap: bool) -> tuple[Floats, Floats]:
+    waves = np.arange(1, count + has_gap, dtype=float)
+    basis = np.zeros((count + has_gap, len(waves)))
+    angles = np.outer(np.arange(count) + 0.5, waves[: count - 1]) * np.pi / count
+    basis[:count, : count - 1] = np.sqrt(2) * np.cos(angles)
+    if has_gap:
+        basis[-1, -1], waves[-1] = 1, 0
+    return frozen(basis), frozen(waves)
+
+
+@functools.lru_cache(64)
+def _contrasts(count: int) -> tuple[Floats, Floats]:
+    """Helmert's, which leave out the constant."""
+    if count > _MOST_CONTRASTS:
+        return frozen(np.eye(count)), frozen(np.zeros(count))
+    steps = np.arange(1, count)
+    basis = np.triu(np.ones((count, count - 1))) - np.eye(count, count - 1, -1) * steps
+    return frozen(basis / np.sqrt(steps * (steps + 1))), frozen(np.zeros(count - 1))
 
 
 def _waves(axis: Axis) -> tuple[Floats, Floats]:
     """An axis's components, (size, components), and their half waves: 0 for a level or a gap."""
-    if axis.knots is None:
-        if axis.size > _MOST_CONTRASTS:
-            return np.eye(axis.size), np.zeros(axis.size)
-        return linalg.helmert(axis.size).T, np.zeros(axis.size - 1)
-    count, waves = len(axis.knots), np.arange(1, axis.size, dtype=float)
-    angles = np.outer(np.arange(count) + 0.5, waves[: count - 1]) * np.pi / count
-    basis = np.zeros((axis.size, axis.size - 1))
-    basis[:count, : count - 1] = np.sqrt(2) * np.cos(angles)
-    if axis.gap_cell >= 0:
-        basis[-1, -1], waves[-1] = 1, 0
-    return basis, waves
+    if isinstance(axis, Curve):
+        return _cosines(len(axis.knots), axis.gap_cell >= 0)
+    return _contrasts(axis.size)
 
 
-def _of_column(axis: Axis) -> _Components:
-    if axis.knots is None and axis.size > _MOST_CONTRASTS:
-        return _Components(None, np.ones((1, axis.size)))
+def _of_curve(axis: Curve) -> Components:
     basis, waves = _waves(axis)
-    curved, count = waves > 0, int(np.count_nonzero(waves))
-    shapes = [1.0 * ~curved] * (not curved.all())
-    shapes += [
-        curved / waves.clip(1) ** power for power in (4, 2, 0)[: (count > 0) + 2 * (count > 2)]
-    ]
-    if axis.knots is None or count < 2:
-        return _Components(basis, np.reshape(shapes, (len(shapes), len(waves))))
-    line = axis.knots / np.abs(axis.knots).max()
-    line = np.append((line - line.mean()) / line.std(), 0)[: axis.size]
-    return _Components(np.column_stack([basis, line]), linalg.block_diag(shapes, 1))
+    n_waves = len(axis.knots) - 1
+    if n_waves >= 2:
+        line = axis.knots / np.abs(axis.knots).max()
+        line = np.append((line - line.mean()) / line.std(), 0)[: axis.size]
+        basis, waves = np.column_stack([basis, line]), np.append(waves, -1)
+    curved = [waves[:n_waves] ** -power for power in ((4, 2, 0) if n_waves > 2 else (4,))]
+    one = [np.ones(1)]
+    return Components.of_shapes(basis, [(waves > 0, curved), (waves == 0, one), (waves < 0, one)])
 
 
-def _of_pair(first: Axis, second: Axis) -> _Components:
-    (down, down_waves), (across, across_waves) = _waves(first), _waves(second)
-    waves = np.outer(down_waves.clip(1), across_waves.clip(1)).ravel()
-    shapes = [waves**-power for power in (2, 0)[: (len(waves) > 0) + int(waves.max(initial=1) > 2)]]
-    return _Components(np.kron(down, across), np.reshape(shapes, (len(shapes), len(waves))))
-
-
-class System(NamedTuple):
-    """Normal equations over the components, with the intercept eliminated."""
-
-    products: Floats  # (components, components), of which the upper triangle is set.
-    means: Floats  # (components,)
-    total: float
-
-
-@dataclass(frozen=True, eq=False)
-class Prior:
-    layout: Layout
-
-    @functools.cached_property
-    def _terms(self) -> list[_Components]:
-        return [
-            *map(_of_column, self.layout.columns),
-            *(_of_pair(*pair) for pair in self.layout.pairs),
-        ]
-
-    @functools.cached_property
-    def shapes(self) -> sparse.csr_array:
-        """(strengths, components)."""
-        return sparse.csr_array(
-            sparse.block_diag([sparse.coo_array(term.shapes) for term in self._terms])
+def components_of(axes: tuple[Axis, ...]) -> Components:
+    """Of a column's term or a pair's."""
+    if len(axes) == 2:
+        (down, down_waves), (across, across_waves) = map(_waves, axes)
+        waves = np.outer(down_waves.clip(1), across_waves.clip(1)).ravel()
+        basis = (down[:, None, :, None] * across[None, :, None, :]).reshape(
+            len(down) * len(across), len(waves)
         )
+        shapes = [waves**-power for power in ((2, 0) if waves.max(initial=1) > 2 else (2,))]
+        return Components.of_shapes(basis, [(waves > 0, shapes)])
+    if isinstance(axes[0], Curve):
+        return _of_curve(axes[0])
+    size = axes[0].size if axes[0].size > 1 else 0
+    return Components.of_shapes(
+        None if size else np.empty((1, 0)), [(np.ones(size, bool), [np.ones(1)])]
+    )
 
-    @functools.cached_property
-    def term_of_strength(self) -> Floats:
-        return np.repeat(np.arange(len(self._terms)), [len(term.shapes) for term in self._terms])
 
-    @functools.cached_property
-    def spans(self) -> list[slice]:
-        """The components of each term."""
-        stops = np.cumsum([term.shapes.shape[1] for term in self._terms]).tolist()
-        return [slice(*ends) for ends in zip([0, *stops], stops)]
+def with_lone_cells(components: Components, axis: Axis, rows: Array) -> tuple[Components, Array]:
+    """Mark the components that rest on one row: a level's, a gap's, or that of a rare flag.
 
-    def to_components(self, lines: Floats) -> Floats:
-        """Sums by coefficient, (coefficients, ...), as sums by component: (components, ...)."""
-        moved = np.empty((self.spans[-1].stop, *lines.shape[1:]))
-        for (basis, _), own, span in zip(self._terms, self.spans, self.layout.spans):
-            moved[own] = lines[span] if basis is None else basis.T @ lines[span]
-        return moved
-
-    def to_coefficients(self, weights: Floats) -> Floats:
-        """From (components, ...) to (coefficients, ...), with an intercept of 0."""
-        moved = np.zeros((len(self.layout), *weights.shape[1:]))
-        for (basis, _), own, span in zip(self._terms, self.spans, self.layout.spans):
-            moved[span] = weights[own] if basis is None else basis @ weights[own]
-        return moved
-
-    def system(self, gram: Floats) -> System:
-        half, total = self.to_components(gram), gram[0, 0]
-        products, means = np.empty((len(half), len(half))), half[:, 0] / total
-        for (basis, _), own, span in zip(self._terms, self.spans, self.layout.spans):
-            above = half[: own.stop, span]
-            above = above if basis is None else above @ basis
-            products[: own.stop, own] = above - np.outer(half[: own.stop, 0], means[own])
-        return System(products, means, total)
+    `rows` counts those of each cell. A lone level starts from the mean of the others, or they could
+    all move away from it together.
+    """
+    is_lone = rows < 1.5
+    if isinstance(axis, Curve):
+        count, lone = len(axis.knots), np.zeros(len(components.shapes), bool)
+        if count == 2:
+            lone[0] = (rows[:2] == 1).any()
+        if axis.gap_cell >= 0:
+            lone[count - 1] = rows[-1] == 1
+        return components, lone
+    if components.basis is not None:
+        return components, np.zeros(0, bool)
+    if is_lone.any() and not is_lone.all() and axis.size <= MOST_DENSE_LEVELS:
+        basis = np.eye(axis.size) + np.outer(is_lone, rows * ~is_lone / rows[~is_lone].sum())
+        components = components._replace(basis=basis)
+    return components, is_lone
