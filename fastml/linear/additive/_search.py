@@ -1,193 +1,214 @@
-"""Fit a sample in memory: first the columns, and then rounds of pairs.
+"""The second stage of the search: rounds of pairs.
 
-A round fits the pairs that best explain the residuals. It keeps those whose marginal likelihood
-stands out among all the pairs that were searched, by Benjamini and Hochberg's test. The false
-discovery rate is a hundredth for the first pair, and rises to a tenth as more are found.
+A round ranks the pairs by how well they explain the residuals, and tries the best in turn. One is
+added if its marginal likelihood stands out among all the pairs that were searched, by Benjamini and
+Hochberg's test. The false discovery rate is a hundredth for the first pair, and rises to a tenth as
+more are found.
 """
 
 import functools
 import itertools
 import math
-from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from scipy import special
 
-from fastml.data._parts import Part
-from fastml.linear.additive._descent import Descent, Output, Point
-from fastml.linear.additive._knots import coarser
+from fastml.linear.additive._backfitting import Backfit, Block, TermFit
+from fastml.linear.additive._columns import SETTLED, Sample, settle
+from fastml.linear.additive._knots import PAIR_LEVELS, Margin, pair_axes
 from fastml.linear.additive._pairs import rank_pairs, without_twins
-from fastml.linear.additive._prior import Prior
-from fastml.linear.additive._sums import Chunk, Summer, residuals_of
-from fastml.linear.terms._axes import Axis
-from fastml.linear.terms._layout import MAX_COEFFICIENTS, Layout, Pair
-from fastml.runtime._jit import Array, Counts, Floats
-from fastml.runtime._limits import check_count, check_memory
+from fastml.linear.families._classes import Binomial
+from fastml.linear.solvers._newton import Stopping
+from fastml.linear.terms._axes import Curve
+from fastml.linear.terms._layout import MAX_COEFFICIENTS, Pair
+from fastml.runtime._jit import Array, Counts
+from fastml.runtime._limits import check_count
 
-_ROUNDS, _PAIRS_A_ROUND = 3, 8
+MOST_ROUNDS = 4
+_USUAL_PAIRS = 24
+_TRIED_A_ROUND, _TRIED_AT_ONCE = 12, 4
 _SEARCHED_COLUMNS, _SEARCHED_CELLS = (100, 400), 2e8  # Between the two, by pairs × rows.
-_SEARCHED_KNOTS = 8
-_PAIR_CELLS, _PAIR_KNOTS = 144, (5, 16)
-_MOST_PASSES = 40
-_SETTLED = 1e-4
+_SCREEN_CELLS = (8, 3)  # Along a curve, in each of two screens.
+_TRIAL_UPDATES = 3
+_STILL_LIKELY = 0.1
+_STILL_OPEN = 120
+# A pair that comes within this factor of the bar is fitted, and tested after the round.
+_LENIENCE = 30
+_AFTER_A_ROUND = Stopping(3, SETTLED.tolerance)
 
 
-class Schedule(NamedTuple):
-    """For each stage, the updates of the smoothing after each Gram pass."""
+class PairSearch:
+    """Pairs are of places among the terms of one axis, which `sample` has been fitted with."""
 
-    columns: list[int]
-    pairs: list[int]
-    last: list[int]
+    def __init__(self, sample: Sample) -> None:
+        self._sample, self._weights = sample, sample.weights
+        self._columns = [term.block for term in sample.outputs[0].terms]
+        self._open: list[tuple[int, int]] | None = None
+        self._tried: set[tuple[int, int]] = set()
+        self._margins: dict[int, Margin] = {}
+        self._chances = np.empty(0)  # Of each pair that was found.
+        self._n_pairs = self._n_cells = 0
 
+    def _margin(self, at: int) -> Margin:
+        if at not in self._margins:
+            block = self._columns[at]
+            self._margins[at] = Margin.of(block.axes[0], block.slots, self._weights)
+        return self._margins[at]
 
-_REGRESSION, _CLASSES = Schedule([6], [2], [3]), Schedule([1] * 5, [1] * 4, [1] * 2)
-
-
-class Search:
-    def __init__(self, sample: Part, layout: Layout, logistic: bool) -> None:
-        self._sample, self._logistic = sample, logistic
-        self._schedule = _CLASSES if logistic else _REGRESSION
-        self._weights = np.ones(len(sample.y)) if sample.weights is None else sample.weights
-        self._masses, prior, outputs = self._weigh_cells(layout), Prior(layout), []
-        for share in (self._weights @ sample.y + 0.5) / (self._weights.sum() + 1):
-            point = Point(np.zeros(len(layout)), np.zeros(prior.shapes.shape[1]))
-            point.coefficients[0] = special.logit(share) if logistic else 0
-            outputs.append(Output(point, np.full(prior.shapes.shape[0], np.nan)))
-        self._take(Descent(prior, outputs, logistic))
-        self._improve(self._schedule.columns)
-
-    def _weigh_cells(self, layout: Layout) -> list[Floats]:
-        """The weight at each cell of each column, which is the pull of a target of 1."""
-        summer = Summer(layout, np.zeros(len(layout.columns), int), False, 1)
-        ones = summer.chunks(self._sample._replace(y=np.ones((len(self._weights), 1))))
-        pull = summer.sum(ones, np.zeros((1, len(layout))), curved=False).pull[0]
-        return [pull[span] for span in layout.spans]
-
-    def _take(self, descent: Descent) -> None:
-        self.descent, self._layout, n_outputs = descent, descent.prior.layout, len(descent.outputs)
-        check_memory(
-            8 * len(self._layout) ** 2 * (5 * n_outputs + 3),
-            f"an additive model of {n_outputs:,} outputs × {len(self._layout):,} coefficients",
-            "use fewer classes or columns, or lower max_knots, max_categories or pairs",
-        )
-        commonest = np.array([masses.round(6).argmax() for masses in self._masses])
-        self.summer = Summer(self._layout, commonest, self._logistic, n_outputs)
-        self._chunks: list[Chunk] = []  # The old ones go before the new ones come.
-        self._chunks += self.summer.chunks(self._sample)
-
-    def _improve(self, updates: list[int], settle: float | None = None) -> None:
-        measure = functools.partial(self.summer.sum, self._chunks)
-        self.descent.run(measure, updates, _MOST_PASSES, settle)
-
-    def _coarse(self, axis: Axis, n_knots: int) -> Axis:
-        return coarser(axis, self._masses[axis.column], n_knots)
+    def _screen_cells(self, at: int) -> Array:
+        """For each screen, the coarse cell of each row."""
+        ((axis,), (places, values)), groups = (self._columns[at].axes, self._columns[at].slots), []
+        for n_cells in _SCREEN_CELLS:
+            if isinstance(axis, Curve):
+                ranks = axis.ranks(self._margin(at).masses)
+                own = (
+                    np.arange(len(ranks))
+                    if len(ranks) <= n_cells
+                    else (ranks * n_cells).astype(int)
+                )
+                groups.append(np.append(own, own[-1] + 1))
+            else:
+                groups.append(self._margin(at).coarse(PAIR_LEVELS).within(axis).argmax(axis=1))
+        return np.array(groups, "u1").take(places[0] + (values[0, :, 1] > 0.5), axis=1)
 
     @functools.cached_property
     def _grids(self) -> tuple[Counts, Array]:
-        """The columns among which pairs are sought, and their rows' cells at two resolutions."""
-        layout, sizes = self._layout, np.abs(self.descent.coefficients).max(axis=0)
-        effects = np.array(
-            [sizes[span] @ masses for span, masses in zip(layout.spans, self._masses)]
+        """The columns among which pairs are sought, and their rows' cells in each screen."""
+        outputs = self._sample.outputs
+        support = np.sum(
+            [
+                [max(0, term.support) for term in output.terms[: len(self._columns)]]
+                for output in outputs
+            ],
+            axis=0,
         )
-        varying = [at for at in np.argsort(-effects, kind="stable") if layout.columns[at].size > 1]
-        count = int(
-            np.clip(math.sqrt(2 * _SEARCHED_CELLS / self._weights.sum()), *_SEARCHED_COLUMNS)
-        )
+        varying = [
+            at for at in np.argsort(-support.round(3), kind="stable") if self._columns[at].size > 1
+        ]
+        count = int(np.clip(math.sqrt(2 * _SEARCHED_CELLS / outputs[0].n_rows), *_SEARCHED_COLUMNS))
         columns = np.sort(varying[:count]).astype(int)
-        axes = [self._coarse(layout.columns[at], _SEARCHED_KNOTS) for at in columns]
-        coarse = Layout(layout.schema, axes)
-        grids = np.empty((2, len(axes), len(self._weights)), "u1")
-        for rows in coarse.chunks(len(self._weights)) if axes else ():
-            cells, fractions = coarse.locate(self._sample.table.take(rows))
-            grids[:, :, rows] = cells + (fractions > 0.5)
-        for cells, axis in zip(grids[1], axes):
-            if axis.knots is not None and (count := len(axis.knots)) > 3:
-                cells[:] = np.where(cells < count, 3 * cells // count, 3)
+        grids = np.empty((len(_SCREEN_CELLS), len(columns), len(self._weights)), "u1")
+        for place, at in enumerate(columns.tolist()):
+            grids[:, place] = self._screen_cells(at)
         distinct = without_twins(grids[0], self._weights)
         return columns[distinct], grids[:, distinct]
 
-    def _ranked_pairs(self, tried: Collection[tuple[int, int]]) -> dict[tuple[int, int], float]:
-        (columns, grids), coefficients = self._grids, self.descent.coefficients
-        open_pairs = np.triu(np.ones((len(columns), len(columns)), bool), 1)
-        for pair in tried:
-            open_pairs[tuple(np.searchsorted(columns, pair))] = False
-        if not len(untried := np.argwhere(open_pairs)):
+    def _ranked(self) -> dict[tuple[int, int], float]:
+        """The untried pairs, best first, with the screen's p-values. Only the best stay open."""
+        (columns, grids), outputs = self._grids, self._sample.outputs
+        if self._open is None:
+            self._open = list(itertools.combinations(columns.tolist(), 2))
+        if not (untried := [pair for pair in self._open if pair not in self._tried]):
             return {}
-        residuals = [residuals_of(chunk, coefficients, self._logistic) for chunk in self._chunks]
-        _, misses, curvatures = (np.hstack(each) for each in zip(*residuals))
-        sums = np.stack([misses, curvatures, misses**2, misses], axis=2) * self._weights[:, None]
+        sums = np.zeros((len(outputs), len(self._weights), 4))
+        for own, output in zip(sums, outputs):
+            _, gradient, curvature = output.slope
+            own[:, 0], own[:, 1] = gradient, curvature
+            own[:, 2] = output.squares
         ranked, chances = rank_pairs(
-            grids, sums, self._weights.sum(), np.ascontiguousarray(untried)
+            grids, sums, outputs[0].n_rows, np.searchsorted(columns, untried), self._n_searched
         )
-        return dict(zip(map(tuple, columns[ranked].tolist()), chances.tolist()))
+        best = [(first, second) for first, second in columns[ranked[:_STILL_OPEN]].tolist()]
+        if len(untried) > _STILL_OPEN:
+            self._open = best
+        return dict(zip(best, chances.tolist()))
 
-    def _as_pair(self, columns: tuple[int, int]) -> Pair:
-        """A category comes first, as it then takes one slot. A small axis leaves the other more."""
-        fine = sorted((self._layout.columns[at] for at in columns), key=lambda a: a.cells is None)
-        even = math.isqrt(_PAIR_CELLS)
-        sizes = [self._coarse(axis, even).size for axis in fine]
-        other = sizes[0] if fine[0].cells is not None else min(*sizes, even)
-        n_knots = int(np.clip(_PAIR_CELLS // other, *_PAIR_KNOTS))
-        return self._coarse(fine[0], n_knots), self._coarse(fine[1], n_knots)
+    @property
+    def _n_searched(self) -> int:
+        return math.comb(len(self._grids[0]), 2)
 
-    def _change_pairs(self, kept: Array, added: Sequence[Pair]) -> None:
-        schema, columns = self._layout.schema, self._layout.columns
-        layout = Layout(schema, columns, [*itertools.compress(self._layout.pairs, kept), *added])
-        self._take(
-            self.descent.with_prior(Prior(layout), np.append(np.ones(len(columns), bool), kept))
-        )
-        if added:
-            self._improve(self._schedule.pairs)
+    def _bar(self, count: Any) -> Any:
+        """The p-value that the last of so many discoveries must reach."""
+        return np.minimum(count / 100, 0.1) * count / self._n_searched
 
-    def _discoveries(self, screened: dict[tuple[int, int], float]) -> Array:
-        """Which of the pairs to keep.
+    def _axes(self, pair: tuple[int, int]) -> Pair:
+        return pair_axes(*map(self._margin, pair))
 
-        A pair that nearly separates the classes takes the curvature away, and with it its own
-        support. So for classes its p-value from before the fit counts too.
+    def _try(self, pair: tuple[int, int], block: Block) -> list[TermFit]:
+        """Rows that share an error share a pair's cell only if they are alike in both columns."""
+
+        def try_out(output: Backfit) -> TermFit:
+            effect = min(output.terms[at].group_effect for at in pair)
+            return output.try_out(block, effect, _TRIAL_UPDATES)
+
+        return self._sample.for_each_output(try_out)
+
+    def _add(self, terms: Sequence[TermFit]) -> None:
+        term_of = dict(zip(self._sample.outputs, terms))
+
+        def add(output: Backfit) -> None:
+            output.terms.append(term_of[output])
+            output.sweep([term_of[output]], Stopping(1, 0), 0)
+
+        self._sample.for_each_output(add)
+        self._n_pairs, self._n_cells = self._n_pairs + 1, self._n_cells + terms[0].block.size
+
+    def _chance(self, terms: Sequence[TermFit]) -> float:
+        """By chance, each output's support is at most a χ² of one degree of freedom."""
+        return float(special.chdtrc(len(terms), sum(max(0, term.support) for term in terms))) / 2
+
+    def _keep_discoveries(self) -> None:
+        """A pair that nearly separates the classes takes the curvature away, and with it its own
+        support. So its chance from before it was added counts too, if some support is left.
         """
-        support = self.descent.pair_support()
-        chances = special.chdtrc(len(self.descent.outputs), support) / 2
-        for at, pair in enumerate(self._layout.pairs if self._logistic else ()):
-            first, second = sorted(axis.column for axis in pair)
-            chances[at] = min(chances[at], screened[first, second] if support[at] else 1)
-        ordered, n_searched = np.sort(chances), math.comb(len(self._grids[0]), 2)
-        counts = np.arange(1, len(ordered) + 1)
-        bars = np.minimum(counts / 100, 0.1) * counts / n_searched
-        return chances <= ordered[ordered <= bars].max(initial=-1)
+        outputs, first = self._sample.outputs, len(self._columns)
+        pairs = list(zip(*(output.terms[first:] for output in outputs)))
+        before, chances = self._chances, np.array([*map(self._chance, pairs)])
+        chances[:] = np.where(chances < _STILL_LIKELY, np.minimum(chances, before), chances)
+        ordered = np.sort(chances)
+        bars = self._bar(np.arange(1, len(pairs) + 1))
+        is_kept = chances <= ordered[ordered <= bars].max(initial=-1)
+        for terms in itertools.compress(pairs, ~is_kept):
+            for output, term in zip(outputs, terms):
+                output.remove(term)
+                output.terms.remove(term)
+            self._n_pairs, self._n_cells = self._n_pairs - 1, self._n_cells - terms[0].block.size
+        self._chances = chances[is_kept]
 
-    def add_given_pairs(self, given: Sequence[tuple[int, int]]) -> None:
-        pairs = [self._as_pair(columns) for columns in given]
-        size = len(self._layout) - 1 + sum(first.size * second.size for first, second in pairs)
-        check_count(size, MAX_COEFFICIENTS, "coefficients", "list fewer pairs, or lower max_knots")
+    def _settle(self, stopping: Stopping) -> None:
+        self._sample.for_each_output(lambda output: settle(output, len(self._columns), stopping))
+
+    def add_given(self, pairs: Sequence[tuple[int, int]]) -> None:
+        axes = [*map(self._axes, pairs)]
+        size = sum(first.size * second.size for first, second in axes)
+        check_count(size, MAX_COEFFICIENTS, "coefficients in pairs", "list fewer pairs")
+        for pair, block in zip(pairs, self._sample.blocks(axes) if axes else ()):
+            self._add(self._try(pair, block))
         if pairs:
-            self._change_pairs(np.zeros(0, bool), pairs)
+            self._settle(SETTLED)
 
-    def add_found_pairs(self, most: int | None) -> None:
-        most = _ROUNDS * _PAIRS_A_ROUND if most is None else most
-        tried: dict[tuple[int, int], float] = {}
-        kept = np.zeros(0, bool)
-        for _ in range(_ROUNDS):
-            count = min(max(_PAIRS_A_ROUND, -(-most // _ROUNDS)), most - kept.sum())
-            added, room = list[Pair](), MAX_COEFFICIENTS + 1 - len(self._layout)
-            for columns, chance in (
-                itertools.islice(self._ranked_pairs(tried).items(), 4 * count) if count else ()
-            ):
-                first, second = self._as_pair(columns)
-                if len(added) < count and first.size * second.size <= room:
-                    added, room = [*added, (first, second)], room - first.size * second.size
-                    tried[columns] = chance
-            if not added:
-                break
-            self._change_pairs(kept, added)
-            if not (kept := self._discoveries(tried))[-len(added) :].any():
-                break
-        if not kept.all():
-            self._change_pairs(kept, [])
+    def _round(self, most: int) -> None:
+        """It ends once several pairs in a row have failed."""
+        screened = self._ranked()
+        ranked = itertools.islice(screened, max(_TRIED_A_ROUND, -(-most // MOST_ROUNDS)))
+        while some := list(itertools.islice(ranked, _TRIED_AT_ONCE)):
+            n_before = self._n_pairs
+            for pair, block in zip(some, self._sample.blocks([*map(self._axes, some)])):
+                if self._n_pairs == most:
+                    return
+                self._tried.add(pair)
+                if self._n_cells + block.size > MAX_COEFFICIENTS:
+                    continue
+                chance = self._chance(terms := self._try(pair, block))
+                if isinstance(self._sample.outputs[0].family, Binomial) and chance < 0.25:
+                    chance = min(chance, screened[pair])
+                if chance < _LENIENCE * self._bar(self._n_pairs + _TRIED_AT_ONCE):
+                    self._add(terms)
+                    self._chances = np.append(self._chances, chance)
+            if self._n_pairs == n_before:
+                return
 
-    def finish(self) -> Floats:
-        """Where the sample is all the rows. Returns the plain Gram matrix within terms."""
-        self._improve(self._schedule.last, _SETTLED)
-        blocks = self.summer.sum(self._chunks, self.descent.coefficients, False, True).blocks
-        assert blocks is not None
-        return blocks
+    def add_found(self, most: int | None, on_round: Callable[[], None]) -> None:
+        most = _USUAL_PAIRS if most is None else most
+        for _ in range(MOST_ROUNDS):
+            if (n_before := self._n_pairs) < most:
+                self._round(most)
+            if self._n_pairs == n_before:
+                return
+            self._settle(_AFTER_A_ROUND)
+            self._keep_discoveries()
+            on_round()
+            if self._n_pairs <= n_before:
+                return
