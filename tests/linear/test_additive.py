@@ -12,10 +12,14 @@ from sklearn.model_selection import KFold, cross_val_predict
 import fastml
 import fastml.distributed
 from fastml import AdditiveClassifier, AdditiveRegressor, FastmlWarning, fit_batches
-from fastml.linear.additive import _fitting
+from fastml.linear.additive._joint import JointSolve
+from fastml.linear.additive._joint_design import JointDesign, locate
 from fastml.linear.additive._pairs import score_pairs
-from fastml.linear.additive._sums import Summer
-from fastml.linear.solvers._smoothing import Posterior
+from fastml.linear.design._slots import Slots, add_residual_sides
+from fastml.linear.families._amounts import Normal
+from fastml.linear.families._classes import Binomial
+from fastml.linear.families._observations import Observations
+from fastml.linear.solvers._smoothing import Limits, Prior, Smoother
 from tests import reference
 from tests.samples import bits, chunks, houses, partitioned, seeds
 
@@ -45,7 +49,7 @@ def design_of(layout, frame):
 
     def of_axis(axis):
         cells = frame.iloc[:, axis.column]
-        if axis.knots is not None:
+        if hasattr(axis, "knots"):
             return reference.hats(cells.to_numpy(float), axis.knots, axis.size > len(axis.knots))
         levels = layout.schema.levels[axis.column]
         return np.eye(axis.size)[[axis.cells[levels.index(v if v == v else None)] for v in cells]]
@@ -62,75 +66,104 @@ def test_sums_equal_those_of_a_dense_design(seed, logistic, max_knots):
     model = AdditiveRegressor(pairs=PAIRS, max_knots=max_knots).fit(frame, PRICE)
     layout, frame = model._model.layout, frame.assign(area=1.5 * frame.area)
     X = np.column_stack([np.ones(300), design_of(layout, frame)])
-    y = rng.integers(0, 2, (300, 2))
-    weights = rng.uniform(0.5, 2, 300)
-    point = rng.normal(0, 0.2, (2, len(layout)))
-    summer = Summer(
-        layout, np.array([rng.integers(axis.size) for axis in layout.columns]), logistic, 2
-    )
-    sums = summer.sum(
-        summer.chunks(fastml.Ridge()._reader().read(frame, y, weights)), point, True, True
-    )
-    for at, scores in enumerate(point @ X.T):
-        means = special.expit(scores) if logistic else scores
-        losses = (
-            np.logaddexp(0, scores) - y[:, at] * scores
-            if logistic
-            else (y[:, at] - scores) ** 2 / 2
+    y, weights = rng.integers(0, 2, 300), rng.uniform(0.5, 2, 300)
+    used = {at: span for at, span in enumerate(layout.spans) if at != seed % 10}
+    bases = {at: rng.normal(size=(span.stop - span.start, at % 4)) for at, span in used.items()}
+    family = Binomial() if logistic else Normal()
+    design = JointDesign(layout, family, None, bases, np.zeros(len(layout)))
+    table = fastml.Ridge()._reader().read(frame, y).table
+    rows = locate(layout, False, Observations(table, y, weights, weights))
+    sums = design.sum(point := rng.normal(0, 0.2, len(design)), True, True, rows)
+    Z = np.column_stack([X[:, 0], *(X[:, span] @ bases[at] for at, span in used.items())])
+    scores = Z @ point
+    means = special.expit(scores) if logistic else scores
+    losses = np.logaddexp(0, scores) - y * scores if logistic else (y - scores) ** 2 / 2
+    curvatures = weights * (means * (1 - means) if logistic else 1)
+    expected = weights @ losses, Z.T @ (weights * (means - y)), (Z.T * curvatures) @ Z
+    for ours, theirs in zip(sums.slope, expected):
+        assert_allclose(ours, theirs, atol=1e-9)
+    for span, own, (products,) in zip(layout.spans, layout.slot_spans, sums.spreads):
+        gram = (X[:, span].T * weights) @ X[:, span]
+        assert_allclose(products, gram if products.ndim == 2 else gram.diagonal(), atol=1e-9)
+        (places, values), sides = rows.slots.some(own), np.zeros(len(gram) + 1)
+        total = add_residual_sides(
+            Slots(places - span.start, values), (means, weights, scores), sides
         )
-        assert_allclose(sums.loss[at], weights @ losses)
-        assert_allclose(sums.pull[at], X.T @ (weights * (y[:, at] - means)), atol=1e-9)
-        assert_allclose(
-            sums.grams[at],
-            (X.T * weights * (means * (1 - means) if logistic else 1)) @ X,
-            atol=1e-9,
-        )
-    for span in layout.spans:
-        assert_allclose(sums.blocks[span, span], (X[:, span].T * weights) @ X[:, span], atol=1e-9)
+        residuals = -means - weights * scores
+        assert_allclose([*sides[:-1], total], [*residuals @ X[:, span], residuals.sum()], atol=1e-9)
 
 
 @pytest.mark.parametrize("y", [PRICE, GRADE == "top", GRADE], ids=["amounts", "two", "three"])
 @pytest.mark.parametrize("weights", [np.ones(300), 1.0 + np.arange(300) % 3])
 def test_the_fit_equals_a_dense_one_at_its_smoothing(monkeypatch, y, weights):
-    found, present, logistic = [], _fitting.present, y is not PRICE
+    found, run, logistic = [], JointSolve.run, y is not PRICE
     monkeypatch.setattr(
-        _fitting, "present", lambda *given: found.append(given[0]) or present(*given)
+        JointSolve, "run", lambda *given, **named: found.append(given[0]) or run(*given, **named)
     )
     y = np.where(np.arange(300) % 4 == 0, np.roll(y, 1), y)
-    model = (AdditiveClassifier if logistic else AdditiveRegressor)(pairs=PAIRS).fit(
-        FRAME, y, weights
+    model = (AdditiveClassifier if logistic else AdditiveRegressor)(
+        pairs=PAIRS, weighting="counts", n_jobs=1
     )
-    (descent,), scores = found, (model.decision_function if logistic else model.predict)(FRAME)
-    targets = y[:, None] == model.classes_[-len(descent.outputs) :] if logistic else y[:, None]
-    for output, target, ours in zip(
-        descent.outputs, targets.T, scores.reshape(300, -1).T, strict=True
-    ):
-        active = output.posterior.active
-        basis = descent.prior.to_coefficients(np.eye(len(output.posterior.variances))[:, active])[
-            1:
-        ]
-        covariance = (basis * output.posterior.variances[active]) @ basis.T
+    model.fit(FRAME, y, weights)
+    scores = (model.decision_function if logistic else model.predict)(FRAME)
+    targets = y[:, None] == model.classes_[-len(found) :] if logistic else y[:, None]
+    for solve, target, ours in zip(found, targets.T, scores.reshape(300, -1).T, strict=True):
+        design, layout = solve._design, solve._design.layout
+        basis = np.zeros((len(layout), len(design)))
+        for at, own in design.bases.items():
+            basis[layout.spans[at], design.spans[at]] = own
+        covariance = (basis[1:, 1:] * solve._prior.variances()) @ basis[1:, 1:].T
         expected = reference.additive_fit(
-            design_of(descent.prior.layout, FRAME), target, covariance, weights, logistic
+            design_of(layout, FRAME), target, covariance, weights / weights.mean(), logistic
         )
         assert_allclose(ours, expected, atol=2e-3 if logistic else 1e-7)
 
 
-@given(seeds, st.integers(1, 30))
-def test_freedom_and_support_equal_their_definitions(seed, size):
+def prior_of(shapes):
+    """One strength of 1, with these shapes."""
+    size = len(shapes)
+    padded = np.column_stack([shapes, np.zeros((size, 2))])
+    return Prior(np.zeros((size, 3), int), padded, np.full(size, np.inf), np.ones(1))
+
+
+@given(seeds, st.integers(1, 30), st.booleans())
+def test_freedom_and_support_equal_their_definitions(seed, size, diagonal):
     rng = np.random.default_rng(seed)
     X, y, variances = rng.normal(size=(50, size)), rng.normal(size=50), rng.uniform(0.1, 3, size)
-    posterior = Posterior(np.triu(X.T @ X), X.T @ y, variances)
+    X = linalg.orth(X) * rng.uniform(1, 5, size) if diagonal else X
+    products = (X.T @ X).diagonal()[None].copy() if diagonal else np.triu(X.T @ X)
+    smoother = Smoother(products, prior_of(variances))
+    solution = smoother.solve(X.T @ y, np.full(size, 2.0))
     inverse = linalg.inv(X.T @ X + np.diag(1 / variances))
-    assert_allclose(posterior.freedom(), np.diag(inverse @ X.T @ X))
-    assert_allclose(posterior.root() @ posterior.root().T, inverse, atol=1e-12)
+    assert_allclose(solution.weights, inverse @ X.T @ y, atol=1e-10)
+    assert_allclose(solution.freedom, np.diag(inverse @ X.T @ X))
+    if not diagonal:
+        assert_allclose(smoother.root() @ smoother.root().T, inverse, atol=1e-12)
     likelihoods = [
         stats.multivariate_normal.logpdf(
             y, cov=2 * (np.eye(50) + (X * variances)[:, :k] @ X[:, :k].T)
         )
         for k in range(size + 1)
     ]
-    assert_allclose(posterior.support(2), 2 * np.diff(likelihoods), atol=1e-8)
+    assert_allclose(solution.support, 2 * np.diff(likelihoods), atol=1e-8)
+
+
+@given(seeds, st.sampled_from([1e-5, 1, 1e3]))
+def test_updates_climb_to_the_top_of_the_marginal_likelihood(seed, start):
+    rng, shapes = np.random.default_rng(seed), 1 / np.arange(1.0, 9)
+    X = rng.normal(size=(50, 8))
+    y, noise = X @ rng.choice([-1, 1], 8) + rng.normal(size=50), np.ones(8)
+    smoother = Smoother(X.T @ X, prior_of(start * shapes))
+    for _ in range(25):
+        smoother.solve(X.T @ y, noise)
+        smoother.update(X.T @ y, noise, Limits(1e3, np.inf, 0.0))
+    below, at, above = (
+        stats.multivariate_normal.logpdf(
+            y, cov=np.eye(50) + (X * factor * smoother.prior.variances()) @ X.T
+        )
+        for factor in (0.99, 1, 1.01)
+    )
+    assert below < at > above
 
 
 @given(seeds)
@@ -175,7 +208,7 @@ def test_no_pair_is_kept_on_data_without_one(seed):
 
 
 def test_terms_are_centred_and_add_up_to_the_prediction():
-    model = AdditiveRegressor(pairs=PAIRS, target_transform="log1p")
+    model = AdditiveRegressor(pairs=PAIRS, target_transform="log1p", weighting="counts")
     weights = 1 + np.arange(300) % 2
     model.fit(FRAME, PRICE + 20, weights)
 

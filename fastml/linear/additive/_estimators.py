@@ -2,7 +2,7 @@
 
 import functools
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -11,41 +11,51 @@ from scipy import special
 from fastml._metrics import ratio
 from fastml._results import printable
 from fastml.data._arguments import check_choice, check_integer, check_names
-from fastml.data._class_weights import check_class_weight, resolve_class_weight, weigh
+from fastml.data._class_weights import (
+    check_class_weight,
+    class_totals,
+    listed_factors,
+    resolve_class_weight,
+)
 from fastml.data._classifying import NEVER, ScoringClassifier
 from fastml.data._estimator import TableEstimator
 from fastml.data._level_review import warn_about_levels
-from fastml.data._parts import InMemory, Part, Parts, need_second_pass
-from fastml.data._regressing import TRANSFORMS, SingleTargetRegressor
+from fastml.data._links import TRANSFORMS
+from fastml.data._parts import InMemory, Part, Parts, mapped, need_second_pass
 from fastml.data._schema import Schema
 from fastml.data._table import Table
-from fastml.data._targets import refuse_weightless, warn_about_classes
+from fastml.data._targets import merge_class_totals, refuse_weightless, warn_about_classes
+from fastml.linear._weighting import WEIGHTINGS, Weighting, warn_about_counts
 from fastml.linear.additive._fitted import Additive
-from fastml.linear.additive._fitting import Request, fit_additive
-from fastml.linear.additive._knots import Resolution, check_width
-from fastml.linear.additive._sample import Survey
+from fastml.linear.additive._fitting import Request, Target, fit_additive
+from fastml.linear.additive._knots import check_width
 from fastml.linear.additive._view import Term, terms_of
+from fastml.linear.design._survey import Survey
+from fastml.linear.families._classes import Binomial
+from fastml.linear.families._observations import Observations, observe_classes
+from fastml.linear.families._regressor import FamilyRegressor
+from fastml.linear.fitted._formula import Formula
+from fastml.linear.fitted._summary import Scale
 from fastml.runtime._jit import Array, Floats, frozen
 
 
-def _in_units(unit: float, part: Part) -> Part:
-    weights = np.ones(len(part.table)) if part.weights is None else part.weights
-    return part if unit == 1 else part._replace(weights=weights / unit)
+def _survey_classes(class_weight: Any, part: Part) -> tuple[Survey, tuple[Array, Floats]]:
+    """By the user's own weights, since balanced ones are not yet known."""
+    rows = Observations(part.table, part.y.codes, part.weights, part.weights)
+    if isinstance(class_weight, Mapping) and not all(class_weight.values()):
+        rows = rows.take(np.flatnonzero(listed_factors(class_weight, part.y.classes)[part.y.codes]))
+    return Survey.of(rows.without_weightless()), class_totals(part)
 
 
-def _prepare_targets(unit: float, part: Part) -> Part:
-    return _in_units(unit, part._replace(y=part.y.reshape(-1, 1)).without_weightless())
-
-
-def _prepare_classes(unit: float, factors: Any, classes: Array, part: Part) -> Part:
-    part = weigh(part, factors)
-    answers = part.y.among(classes).codes[:, None] == np.arange(len(classes) == 2, len(classes))
-    return _in_units(unit, part._replace(y=answers.view(np.uint8)))
+def _merge_surveys(ours: Any, theirs: Any) -> tuple[Survey, tuple[Array, Floats]]:
+    return ours[0].merge(theirs[0]), merge_class_totals(ours[1], theirs[1])
 
 
 class BaseAdditive(TableEstimator):
     pairs: Any
-    max_knots: int
+    max_knots: int | str
+    weighting: str = "auto"
+    verbose: bool | None = None
     n_features_in_: int
     _model: Additive
 
@@ -53,7 +63,9 @@ class BaseAdditive(TableEstimator):
         return True
 
     def _check_arguments(self) -> None:
-        check_integer("max_knots", self.max_knots, 2)
+        if not (isinstance(self.max_knots, str) and self.max_knots == "auto"):
+            check_integer("max_knots", self.max_knots, 2)
+        check_choice("weighting", self.weighting, WEIGHTINGS)
         self._level_cap()
         if isinstance(self.pairs, numbers.Number):
             check_integer("pairs", self.pairs, 0)
@@ -68,41 +80,54 @@ class BaseAdditive(TableEstimator):
                     + repr(self.pairs)
                 )
 
-    def _request(self, schema: Schema, logistic: bool) -> Request:
-        resolution = Resolution(int(self.max_knots), self._level_cap())
+    def _pairs(self, schema: Schema, exposure: int | None) -> int | list[Any] | None:
         if isinstance(self.pairs, str | numbers.Number):
             most: Any = self.pairs
-            return Request(resolution, None if most == "auto" else int(most), logistic)
+            return None if most == "auto" else int(most)
         pairs: dict[Any, None] = {}
         for pair in self.pairs:
             if len(columns := schema.find("pairs", pair)) != 2:
                 raise ValueError(f"pairs holds {pair!r}, which is not two different columns")
+            if exposure in columns:
+                raise ValueError(f"pairs holds {pair!r}, and the exposure is no feature")
             pairs[tuple(columns)] = None
-        return Request(resolution, list(pairs), logistic)
+        return list(pairs)
 
-    def _survey(self, parts: Parts, quiet: bool) -> Survey:
-        need_second_pass(parts.restartable, "an additive model")
-        survey = parts.reduce(Survey.of, Survey.merge)
-        refuse_weightless(survey.n_rows)
+    def _fit_terms(self, parts: Parts, survey: Survey, target: Target, quiet: bool) -> Additive:
         check_width(survey.schema)
+        weighting = Weighting.of(
+            self.weighting, survey.are_whole, survey.given_total, survey.n_rows
+        )
         if not quiet:
             warn_about_levels(
                 survey.schema, survey.levels, self._level_cap(), self.categorical_features
             )
-        return survey
+            if weighting.is_guess:
+                warn_about_counts()
+        request = Request(
+            None if isinstance(self.max_knots, str) else int(self.max_knots),
+            self._level_cap(),
+            self._pairs(survey.schema, target.exposure),
+            weighting.counts,
+            self.verbose,
+        )
+        return fit_additive(parts, survey, target, request)
 
-    def _name_outputs(self, class_names: Any = None) -> tuple[list[str] | None, str]:
-        """The name of each output, if there are several, and of their scale."""
+    def _scale(self, class_names: Any = None) -> Scale:
         raise NotImplementedError
 
-    def _scores(self, table: Table) -> Floats:
-        return self._model.layout.evaluate(self._model.coefficients, table)
+    @property
+    def _formula(self) -> Formula:
+        return self._model.formula
+
+    def _terms(self, names: Any = None) -> tuple[Term, ...]:
+        return terms_of(self._model, False, None, names)
 
     @property
     def terms_(self) -> tuple[Term, ...]:
         """A term for each column and each pair, by falling importance."""
         self._check_fitted()
-        return terms_of(self._model)
+        return self._terms()
 
     @property
     def feature_importances_(self) -> Floats:
@@ -120,7 +145,7 @@ class BaseAdditive(TableEstimator):
         return terms(self, term, top=top, ax=ax)
 
 
-class AdditiveRegressor(BaseAdditive, SingleTargetRegressor):
+class AdditiveRegressor(BaseAdditive, FamilyRegressor):
     """`intercept + Σ f(column) + Σ g(column, column)`: accurate, and every term can be drawn.
 
     A number or date gets a curve, and a category a value for each level. How smooth each term is,
@@ -131,15 +156,25 @@ class AdditiveRegressor(BaseAdditive, SingleTargetRegressor):
     pairs : "auto", int, or list of (column, column)
         The pairs that stand out from noise; at most so many of those, with 0 for none; or just
         these, by name or position.
-    max_knots : int, at least 2
-        The most points of a curve. It is linear between them, and flat beyond the ends.
+    max_knots : "auto", or int of at least 2
+        The most points of a curve. It is linear between them, and flat beyond the ends. By default
+        a curve gets as many as its evidence calls for, up to 256.
+    family, power, exposure : as in `GeneralizedLinearRegressor`
+        With a log link the terms multiply, and are shown as relativities.
     target_transform : {None, "log1p"}
-        Fit on this scale. `predict` undoes it. The remaining parameters are those of `Ridge`.
+        Fit on this scale. `predict` undoes it, and so gives a typical value, which lies below the
+        mean of a skewed y. For the mean, use `family="gamma"` instead.
+    weighting : {"auto", "counts", "relative"}
+        Whether a sample weight is so many copies of its row, or only says how much it matters
+        beside the others. By "auto", whole weights are counts, with a warning.
+    verbose : bool, optional
+        Show a progress bar. By default one appears on a terminal after two seconds. The remaining
+        parameters are those of `Ridge`.
 
     Attributes
     ----------
     intercept_ : float
-        The mean prediction of the training rows, on the fitted scale.
+        The mean score of the training rows: their prediction, on the fitted scale.
     terms_ : tuple of Term, by falling importance
     feature_importances_ : array, one share for each column of X
 
@@ -155,11 +190,16 @@ class AdditiveRegressor(BaseAdditive, SingleTargetRegressor):
         self,
         *,
         pairs: Any = "auto",
-        max_knots: int = 48,
+        max_knots: int | str = "auto",
+        family: str = "normal",
+        power: float = 1.5,
+        exposure: Any = None,
         target_transform: str | None = None,
+        weighting: str = "auto",
         categorical_features: Any = "auto",
         max_categories: int = 1024,
         tidy_text: bool = False,
+        verbose: bool | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self._keep_arguments(locals())
@@ -167,6 +207,7 @@ class AdditiveRegressor(BaseAdditive, SingleTargetRegressor):
     def _check_arguments(self) -> None:
         super()._check_arguments()
         check_choice("target_transform", self.target_transform, TRANSFORMS)
+        self._asked_response()
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from rows and their targets.
@@ -176,7 +217,7 @@ class AdditiveRegressor(BaseAdditive, SingleTargetRegressor):
         X : array, frame, sparse matrix, list of rows or dict of columns
         y : numbers, one a row
         sample_weight : non-negative numbers, one a row, optional
-            Whole weights count as so many rows. Any others are scaled to a mean of 1.
+            See `weighting` for what they mean.
         """
         super().fit(X, y, sample_weight)
         self._name_target(getattr(y, "name", None))
@@ -190,25 +231,29 @@ class AdditiveRegressor(BaseAdditive, SingleTargetRegressor):
         return self._fit_parts(InMemory(part), quiet)
 
     def _fit_parts(self, parts: Parts, quiet: bool = False) -> Self:
-        survey = self._survey(parts, quiet)
-        prepare = functools.partial(_prepare_targets, survey.weight_unit)
+        need_second_pass(parts.restartable, "an additive model")
+        response = self._asked_response()
+        survey = mapped(parts, response.observe).reduce(Survey.of, Survey.merge)
+        refuse_weightless(survey.n_rows)
+        survey.check_targets(response.family)
+        exposure, means = response.exposure_column(survey.schema), survey.targets.means.tolist()
+        target = Target(response.family, response.observe, [None], means, survey.total, exposure)
         return self._adopt(
-            fit_additive(parts, survey, prepare, self._request(survey.schema, False))
+            self._fit_terms(parts, survey, target, quiet), **self._target_state(survey.schema)
         )
 
-    def _adopt(self, model: Additive) -> Self:
-        self._become(
-            model.layout.schema,
-            _model=model,
-            _target="y",
-            _target_shape=(),
-            _transform=self.target_transform,
-        )
+    def _adopt(self, model: Additive, **state: Any) -> Self:
+        self._become(model.layout.schema, _model=model, _target="y", **state)
         return self
 
-    def _name_outputs(self, class_names: Any = None) -> tuple[list[str] | None, str]:
-        name = printable(self._target)
-        return None, f"{self._transform}({name})" if self._transform else name
+    def _scale(self, class_names: Any = None) -> Scale:
+        name = self._name_rate(printable(self._target))
+        return Scale(
+            f"{self._transform}({name})" if self._transform else name, None, self._has_relativities
+        )
+
+    def _terms(self, names: Any = None) -> tuple[Term, ...]:
+        return terms_of(self._model, self._has_relativities, self._response.exposure, names)
 
     @property
     def intercept_(self) -> float:
@@ -224,9 +269,9 @@ class AdditiveClassifier(BaseAdditive, ScoringClassifier):
 
     Parameters
     ----------
-    pairs, max_knots : as in `AdditiveRegressor`
+    pairs, max_knots, weighting, verbose : as in `AdditiveRegressor`
     class_weight : dict or "balanced", optional
-        Multiplies the weights of each class's rows, and keeps their total.
+        Multiplies the weights of each class's rows. It adds no evidence.
     costs : dict or matrix, optional
         As in `TreeClassifier`. The remaining parameters are those of `Ridge`.
 
@@ -249,12 +294,14 @@ class AdditiveClassifier(BaseAdditive, ScoringClassifier):
         self,
         *,
         pairs: Any = "auto",
-        max_knots: int = 48,
+        max_knots: int | str = "auto",
         class_weight: Any = None,
         costs: Any = None,
+        weighting: str = "auto",
         categorical_features: Any = "auto",
         max_categories: int = 1024,
         tidy_text: bool = False,
+        verbose: bool | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self._keep_arguments(locals())
@@ -264,27 +311,33 @@ class AdditiveClassifier(BaseAdditive, ScoringClassifier):
         check_class_weight(self.class_weight)
 
     def _fit_parts(self, parts: Parts, quiet: bool = False) -> Self:
-        survey = self._survey(parts, quiet)
-        classes, totals, factors = resolve_class_weight(
-            survey.classes, survey.totals, self.class_weight
+        need_second_pass(parts.restartable, "an additive model")
+        survey, (classes, totals) = parts.reduce(
+            functools.partial(_survey_classes, self.class_weight), _merge_surveys
         )
+        classes, totals, factors = resolve_class_weight(classes, totals, self.class_weight)
         if not quiet:
             warn_about_classes(classes, survey.n_rows)
-        unit = survey.weight_unit * totals.sum() / survey.totals[totals > 0].sum()
-        prepare = functools.partial(_prepare_classes, unit, factors, classes[totals > 0])
-        model = fit_additive(parts, survey, prepare, self._request(survey.schema, True))
+        observe = functools.partial(observe_classes, classes[totals > 0], factors)
+        shares = (totals[totals > 0] / totals.sum()).tolist()
+        labels = range(len(shares) == 2, len(shares))
+        target = Target(Binomial(), observe, labels, shares[labels.start :], totals.sum())
+        model = self._fit_terms(parts, survey, target, quiet)
         return self._adopt(model if totals.all() else _with_absent(model, totals > 0), classes)
 
     def _adopt(self, model: Additive, classes: Array) -> Self:
         self._become(model.layout.schema, _model=model, classes_=classes)
         return self
 
-    def _name_outputs(self, class_names: Any = None) -> tuple[list[str] | None, str]:
+    def _scale(self, class_names: Any = None) -> Scale:
         given = self.classes_ if class_names is None else class_names
         names = check_names("class_names", given, len(self.classes_))
-        return (
-            (names, "log-odds") if len(names) > 2 else (None, f"log-odds of {printable(names[1])}")
-        )
+        if len(names) > 2:
+            return Scale("log-odds", tuple(names))
+        return Scale(f"log-odds of {printable(names[1])}")
+
+    def _scores(self, table: Table) -> Floats:
+        return self._formula.scores(table)
 
     def _log_shares(self, scores: Floats) -> Floats:
         return special.log_softmax(special.log_expit(scores), axis=1) if len(scores) else scores

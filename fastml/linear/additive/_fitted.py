@@ -4,21 +4,19 @@ Each pair's one-column share is moved into the columns' terms, and every term is
 training rows. No prediction of a training row changes.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from fastml.linear.additive._descent import Descent
+from fastml.linear.additive._joint import Posterior
+from fastml.linear.additive._joint_design import Spread
+from fastml.linear.additive._margins import Margins
+from fastml.linear.fitted._formula import Formula, Grids
 from fastml.linear.terms._layout import Layout
-from fastml.runtime._jit import Floats
-
-
-class Scale(NamedTuple):
-    """Targets are fitted as (y − centre) / unit."""
-
-    centre: float
-    unit: float
+from fastml.runtime._jit import Counts, Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,44 +27,74 @@ class Additive:
     shares: Floats  # (coefficients,), of the training rows' weight.
     deviations: Floats  # (outputs, terms), over the training rows.
 
-
-def _purify(layout: Layout, blocks: Floats, coefficients: Floats) -> None:
-    """In place, for each column of (coefficients, ...)."""
-    for pair, span in zip(layout.pairs, layout.spans[len(layout.columns) :]):
-        down, across = (axis.size for axis in pair)
-        margins = np.hstack(
-            [np.eye(down).repeat(across, axis=0), np.tile(np.eye(across), (down, 1))]
+    @cached_property
+    def formula(self) -> Formula:
+        columns = (sorted(axis.column for axis in pair) for pair in self.layout.pairs)
+        pairs = [(first, second) for first, second in columns]
+        return Formula(
+            self.layout.schema,
+            self.coefficients[:, 0],
+            [Grids(self.layout, self.coefficients)],
+            pairs,
         )
-        weighted = margins.T @ blocks[span, span]
-        moved = (
-            np.linalg.pinv(weighted @ margins, 1e-10, hermitian=True)
-            @ weighted
-            @ coefficients[span]
-        )
-        coefficients[span] -= margins @ moved
-        for axis, own in zip(pair, np.split(moved, [down])):
-            coefficients[layout.spans[axis.column]] += (
-                axis.within(layout.columns[axis.column]) @ own
-            )
-    for span in layout.spans[: len(layout.columns)]:
-        mean = blocks[span, span].sum(axis=0) @ coefficients[span] / blocks[0, 0]
-        coefficients[span] -= mean
-        coefficients[0] += mean
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(replace(self))
 
 
-def present(descent: Descent, blocks: Floats, scale: Scale) -> Additive:
-    """`blocks` is the plain Gram matrix within terms."""
-    prior, layout, errors, (centre, unit) = descent.prior, descent.prior.layout, [], scale
-    for output in descent.outputs:
-        assert output.posterior is not None
-        _purify(layout, blocks, root := prior.to_coefficients(output.posterior.root()))
-        errors.append(np.sqrt(output.noise * np.einsum("ij,ij->i", root, root)))
-    _purify(layout, blocks, coefficients := descent.coefficients.T.copy())
-    variances = [
-        ((blocks[s, s] @ coefficients[s]) * coefficients[s]).sum(axis=0) for s in layout.spans
-    ]
-    shares = np.concatenate([[1], *(blocks[s, s].sum(axis=0) / blocks[0, 0] for s in layout.spans)])
-    coefficients *= unit
-    coefficients[0] += centre
-    deviations = unit * np.sqrt(np.transpose(variances).clip(0) / blocks[0, 0])
-    return Additive(layout, coefficients.T.copy(), unit * np.array(errors), shares, deviations)
+class Shown(NamedTuple):
+    """One output's line of each of an `Additive`'s arrays."""
+
+    coefficients: Floats
+    errors: Floats
+    deviations: Floats
+
+
+class Presenter:
+    """From each term's components to the coefficients that are shown. It is a linear map."""
+
+    def __init__(self, layout: Layout, spreads: Sequence[Spread]) -> None:
+        self._layout, self._spreads = layout, spreads
+        self._total = float(spreads[0].masses.sum())
+        self.shares = np.concatenate(
+            [[1], *(spread.masses / self._total for spread in spreads)]
+        ).clip(0)
+        pairs = range(len(layout.columns), len(layout.terms))
+        self._margins = {at: Margins(layout.terms[at], spreads[at].products) for at in pairs}
+
+    def _maps(self, posterior: Posterior) -> list[list[tuple[Counts, Floats]]]:
+        """For each term, the unknowns that it depends on, each with its matrix.
+
+        The part that was held counts as one more unknown, after all others, whose value is 1.
+        """
+        layout, design = self._layout, posterior.design
+        maps: list[list[tuple[Counts, Floats]]] = [[] for _ in layout.terms]
+        for at, basis in design.bases.items():
+            unknowns = np.r_[design.spans[at], len(design)]
+            matrix = np.column_stack([basis, design.offset[layout.spans[at]]])
+            if at in self._margins:
+                matrix, *parts = self._margins[at].split(matrix)
+                for axis, moved in zip(layout.terms[at], parts):
+                    place = layout.place_of(axis)
+                    maps[place].append((unknowns, axis.within(layout.columns[place]) @ moved))
+            maps[at].append((unknowns, matrix))
+        return maps
+
+    def show(self, posterior: Posterior) -> Shown:
+        layout, point = self._layout, np.append(posterior.point, 1)
+        covariance = np.pad(posterior.root @ posterior.root.T, (0, 1))
+        coefficients, variances = np.zeros(len(layout)), posterior.held_variances.copy()
+        coefficients[0], deviations = point[0], np.zeros(len(layout.terms))
+        for at, pieces in enumerate(self._maps(posterior)):
+            if not pieces:
+                continue
+            span, spread = layout.spans[at], self._spreads[at]
+            unknowns, matrix = (np.hstack(each) for each in zip(*pieces))
+            if at not in self._margins:
+                means = spread.masses @ matrix / self._total
+                matrix, coefficients[0] = matrix - means, coefficients[0] + means @ point[unknowns]
+            coefficients[span] = matrix @ point[unknowns]
+            own = covariance[unknowns][:, unknowns]
+            variances[span] += np.einsum("ij,ij->i", matrix @ own, matrix).clip(0)
+            deviations[at] = np.sqrt(spread.squares(coefficients[span]) / self._total)
+        return Shown(coefficients, np.sqrt(variances), deviations)

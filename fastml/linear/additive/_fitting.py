@@ -1,89 +1,259 @@
 """From parts to an additive model.
 
-survey  →  sample  →  on the sample: columns, then pairs  →  all rows, if there are more
+survey  →  sample  →  a term at a time: columns, then pairs  →  all terms, on all rows
 """
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml.data._parts import Part, Parts, mapped
-from fastml.linear.additive._descent import Descent
-from fastml.linear.additive._fitted import Additive, Scale, present
-from fastml.linear.additive._knots import Resolution, choose_axes, without_ids
-from fastml.linear.additive._sample import Survey, draw_sample
-from fastml.linear.additive._search import Search
-from fastml.linear.additive._sums import Summer, Sums
+from fastml.data._links import IDENTITY
+from fastml.data._parts import Part, Parts
+from fastml.data._schema import LevelWeights
+from fastml.linear.additive._backfitting import Backfit
+from fastml.linear.additive._columns import Sample, fit_columns
+from fastml.linear.additive._fitted import Additive, Presenter, Shown
+from fastml.linear.additive._joint import JointSolve, Pass, Posterior, surviving
+from fastml.linear.additive._joint_design import (
+    JointDesign,
+    Located,
+    Sums,
+    chunks_of,
+    locate,
+    merge_sums,
+)
+from fastml.linear.additive._knots import MANY_COLUMNS, Knots, first_axes, without_ids
+from fastml.linear.additive._sample import Observe, draw_sample, sampled_share
+from fastml.linear.additive._search import MOST_ROUNDS, PairSearch
+from fastml.linear.design._survey import Survey
+from fastml.linear.families._family import Family
+from fastml.linear.families._observations import Observations
+from fastml.linear.solvers._newton import NotConvergedWarning
+from fastml.linear.terms._axes import Curve
+from fastml.linear.terms._layout import Layout, scores_of
 from fastml.runtime._blas import serial_blas
 from fastml.runtime._jit import Floats
-
-_UPDATES = 5
-_SETTLED = 0.01  # The last step is taken too, and the next would be a twentieth of it.
-_MOST_PASSES = 8  # Over all rows, for classes.
+from fastml.runtime._limits import warn
+from fastml.runtime._progress import Progress
+from fastml.runtime._threads import parallel_map, slices, thread_count
 
 
 class Request(NamedTuple):
-    """`pairs` is the pairs of columns to take, or the most to find; None leaves that open."""
+    """What the user asks of the terms."""
 
-    resolution: Resolution
-    pairs: int | Sequence[tuple[int, int]] | None
-    logistic: bool
+    max_knots: int | None  # None leaves it to the evidence.
+    max_levels: int
+    pairs: int | Sequence[tuple[int, int]] | None  # Those to take, or the most to find, if limited.
+    counts: bool  # Whether the given weights count rows.
+    verbose: bool | None
 
 
-def _scale_of(sample: Part) -> Scale:
-    """About one of the targets, so that a constant one becomes exactly 0."""
-    centre = float(np.sort(sample.y[:, 0])[len(sample.y) // 2])
-    if not (largest := np.abs(sample.y - centre).max()):
-        return Scale(centre, 1.0)
-    deviations = (sample.y[:, 0] - centre) / largest
-    deviations -= np.average(deviations, weights=sample.weights)
-    return Scale(
-        centre, float(largest * np.sqrt(np.average(deviations**2, weights=sample.weights)))
+class Target(NamedTuple):
+    """What is fitted. Each of the `labels` is a class against the rest, or None for an amount."""
+
+    family: Family
+    observe: Observe
+    labels: Sequence[int | None]
+    means: Sequence[float]  # Of each output.
+    total: float  # The weight of all rows.
+    exposure: int | None = None
+
+
+@dataclass(frozen=True)
+class _Scaled:
+    """Observes rows in units in which weights are near 1, and so is the spread or the mean of y."""
+
+    observe: Observe
+    weight_unit: float
+    centre: float = 0.0
+    unit: float = 1.0
+
+    def rescale(self, rows: Observations) -> Observations:
+        if rows.weights is not None or self.weight_unit != 1:
+            weights = np.ones(len(rows.y)) if rows.weights is None else rows.weights
+            rows = rows._replace(weights=weights / self.weight_unit)
+        return (
+            rows
+            if (self.centre, self.unit) == (0, 1)
+            else rows._replace(y=(rows.y - self.centre) / self.unit)
+        )
+
+    def __call__(self, part: Part) -> Observations:
+        return self.rescale(self.observe(part))
+
+
+def _scaled(target: Target, survey: Survey) -> _Scaled:
+    scaled = _Scaled(target.observe, target.total / survey.n_rows)
+    if target.labels[0] is not None:
+        return scaled
+    if target.family.link != IDENTITY:
+        return replace(scaled, unit=target.means[0])
+    (low,), (high,) = survey.targets.lowest, survey.targets.highest
+    # A constant target becomes exactly 0.
+    return replace(
+        scaled, centre=low if low == high else target.means[0], unit=high / 2 - low / 2 or 1.0
     )
 
 
-def _scaled(scale: Scale, part: Part) -> Part:
-    return part._replace(y=(part.y - scale.centre) / scale.unit)
+def _rows_by_level(
+    survey: Survey, sample: Observations, copies: Floats | None, share: int
+) -> LevelWeights:
+    if share == 1:
+        return sample.table.level_weights(copies)
+    unit = survey.total / (survey.n_rows if copies is None else survey.given_total)
+    return {
+        at: {level: weight / unit for level, weight in seen.items()}
+        for at, seen in survey.levels.items()
+    }
 
 
-def _sum_part(summer: Summer, coefficients: Floats, curved: bool, blocks: bool, part: Part) -> Sums:
-    return summer.sum(summer.chunks(part), coefficients, curved, blocks)
+def _sum_part(
+    design: JointDesign, counts: bool, observe: Observe, arguments: Any, part: Part
+) -> Sums | None:
+    """A few chunks at a time, which are added in order."""
+    rows, schema, total = observe(part), design.layout.schema, None
+    rows = rows._replace(table=rows.table.conformed(schema).recoded(schema))
+    chunks = chunks_of(design.layout, len(rows.y))
+
+    def sum_chunk(some: slice) -> Sums:
+        return functools.partial(design.sum, *arguments)(
+            locate(design.layout, counts, rows.take(some))
+        )
+
+    for batch in slices(len(chunks), 4 * thread_count()):
+        total = functools.reduce(merge_sums, parallel_map(sum_chunk, chunks[batch]), total)
+    return total
 
 
-def _fit_all_rows(parts: Parts, descent: Descent, summer: Summer) -> Floats:
-    """Returns the plain Gram matrix within terms, which comes with the first pass."""
-    blocks: list[Any] = []
+class _Fit:
+    def __init__(self, parts: Parts, survey: Survey, target: Target, request: Request) -> None:
+        self._parts, self._survey, self._target, self._request = parts, survey, target, request
+        self._scaled, self._share = (
+            _scaled(target, survey),
+            sampled_share(survey.n_rows, len(survey.schema.kinds)),
+        )
+        capped = survey.schema.with_levels(survey.levels, request.max_levels)
+        rows = draw_sample(parts, self._share, capped, self._scaled)
+        copies = rows.given if request.counts else None
+        levels = without_ids(survey.levels, _rows_by_level(survey, rows, copies, self._share))
+        schema = survey.schema.with_levels(levels, request.max_levels)
+        self._rows = rows = rows._replace(table=replace(rows.table, schema=schema).recoded(schema))
+        outputs = []
+        for label, mean in zip(target.labels, target.means):
+            start = target.family.link.to_scores((mean - self._scaled.centre) / self._scaled.unit)
+            y = rows.y if label is None else rows.y == label
+            outputs.append(Backfit(target.family, y, rows.weights, copies, float(start)))
+        self._sample = Sample(
+            rows.table,
+            np.ones(len(rows.y)) if rows.weights is None else rows.weights,
+            copies,
+            outputs,
+        )
 
-    def measure(coefficients: Floats, curved: bool) -> Sums:
-        of_part = functools.partial(_sum_part, summer, coefficients, curved, not blocks)
-        blocks.append((sums := parts.reduce(of_part, Sums.merge)).blocks)
+    def choose_terms(self, progress: Progress) -> None:
+        sample, request, rows = self._sample, self._request, self._rows
+        knots = Knots(rows.table, sample.copies, self._survey.numbers, request.max_knots)
+        fit_columns(
+            sample,
+            knots,
+            first_axes(rows.table.schema, knots, self._survey.levels, self._target.exposure),
+        )
+        progress.advance()
+        search = PairSearch(sample)
+        if isinstance(request.pairs, Sequence):
+            search.add_given(request.pairs)
+        else:
+            search.add_found(request.pairs, progress.advance)
+
+    def _layout(self, used: set[int]) -> Layout:
+        """A curve that no output and no pair uses keeps only its ends."""
+        terms = [term.block.axes for term in self._sample.outputs[0].terms]
+        layout = Layout.of(self._rows.table.schema, terms)
+        used = used | {layout.place_of(axis) for pair in layout.pairs for axis in pair}
+        columns = [
+            axis
+            if at in used or not isinstance(axis, Curve)
+            else axis.coarser(np.ones(axis.size), 2)
+            for at, axis in enumerate(layout.columns)
+        ]
+        return replace(layout, columns=columns)
+
+    def _pass_over_all(self, design: JointDesign, *arguments: Any) -> Sums:
+        of_part = functools.partial(
+            _sum_part, design, self._request.counts, self._scaled, arguments
+        )
+        sums = self._parts.reduce(of_part, merge_sums)
+        assert sums is not None
         return sums
 
-    descent.run(measure, [_UPDATES], _MOST_PASSES, _SETTLED)
-    return blocks[0]
+    def _pass_over_sample(self, layout: Layout) -> Pass:
+        """Where the sample is all the rows. Its odd ones stay drawn in."""
+        rows, first = self._rows, self._sample.outputs[0]
+        y = first.y if self._target.labels[0] is None else rows.y
+        self._located = Located(layout.slots(rows.table), y, rows.weights, self._sample.copies)
+        return lambda design, *arguments: design.sum(*arguments, self._located)
 
+    def _restore_total(self, layout: Layout, coefficients: Floats) -> None:
+        """What was taken off the odd rows' targets is spread over all rows, by the intercept."""
+        rows, family = self._rows, self._target.family
+        means = family.link.to_means(scores_of(self._located.slots, coefficients[None])[0])
+        actual, expected = (np.average(each, weights=rows.weights) for each in (rows.y, means))
+        coefficients[0] += family.link.to_scores(actual) - family.link.to_scores(expected)
 
-def fit_additive(
-    parts: Parts, survey: Survey, prepare: Callable[[Part], Part], request: Request
-) -> Additive:
-    """`prepare` gives a part its final weights, and its targets as (rows, outputs)."""
-    levels, share = without_ids(survey.levels, survey.weight_unit), survey.sampled_share
-    schema = survey.schema.with_levels(levels, request.resolution.levels)
-    sample = draw_sample(parts, share, schema, prepare)
-    scale = Scale(0.0, 1.0) if request.logistic else _scale_of(sample)
-    layout = choose_axes(sample, levels, survey.gaps, request.resolution)
-    with serial_blas():
-        search = Search(_scaled(scale, sample), layout, request.logistic)
-        if isinstance(request.pairs, Sequence):
-            search.add_given_pairs(request.pairs)
+    def solve(self, progress: Progress) -> Additive:
+        outputs, target, share = self._sample.outputs, self._target, self._share
+        is_narrow = len(self._survey.schema.kinds) <= MANY_COLUMNS
+        kept = [surviving(output, share, is_narrow) for output in outputs]
+        layout = self._layout({at for own in kept for at in own})
+        measure: Any = self._pass_over_all if share > 1 else self._pass_over_sample(layout)
+        total = target.total / self._scaled.weight_unit
+
+        def solve(at: int) -> tuple[Posterior, Any]:
+            joint = JointSolve(outputs[at], layout, target.labels[at], kept[at])
+            return joint.run(measure, total, share, spread=not at)
+
+        def show(posterior: Posterior) -> tuple[Shown, bool]:
+            progress.advance()
+            return presenter.show(posterior), posterior.has_converged
+
+        first, spreads = solve(0)
+        presenter, results = Presenter(layout, spreads), []
+        results.append(show(first))
+        results += parallel_map(lambda at: show(solve(at)[0]), range(1, len(outputs)), share == 1)
+        if not all(has_converged for _, has_converged in results):
+            warn(
+                "the additive fit did not converge, so its values are approximate; look for "
+                "extreme targets or weights, or lower pairs",
+                NotConvergedWarning,
+            )
+        coefficients, errors, deviations = map(np.array, zip(*(shown for shown, _ in results)))
+        if (
+            share == 1
+            and target.labels[0] is None
+            and (outputs[0].y is not self._rows.y or not target.family.has_dispersion)
+        ):
+            self._restore_total(layout, coefficients[0])
+        return self._in_users_units(
+            Additive(layout, coefficients, errors, presenter.shares, deviations)
+        )
+
+    def _in_users_units(self, model: Additive) -> Additive:
+        centre, unit = self._scaled.centre, self._scaled.unit
+        if self._target.family.link == IDENTITY:
+            for values in model.coefficients, model.errors, model.deviations:
+                values *= unit
+            model.coefficients[:, 0] += centre
         else:
-            search.add_found_pairs(request.pairs)
-        if share == 1:
-            blocks = search.finish()
-            return present(search.descent, blocks, scale)
-        descent, summer = search.descent, search.summer
-        del search, sample
-        parts = mapped(mapped(parts, prepare), functools.partial(_scaled, scale))
-        return present(descent, _fit_all_rows(parts, descent, summer), scale)
+            model.coefficients[:, 0] += np.log(unit)
+        return model
+
+
+def fit_additive(parts: Parts, survey: Survey, target: Target, request: Request) -> Additive:
+    n_steps = 1 + MOST_ROUNDS + len(target.labels)
+    with serial_blas(), Progress(n_steps, "step", request.verbose) as progress:
+        fit = _Fit(parts, survey, target, request)
+        fit.choose_terms(progress)
+        return fit.solve(progress)

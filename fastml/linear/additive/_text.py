@@ -4,17 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from fastml._results import format_table, label_of, printable
+from fastml._results import as_factor, format_table, label_of, printable
 from fastml.data._arguments import check_names
 from fastml.linear.additive._estimators import BaseAdditive
-from fastml.linear.additive._view import Term, terms_of
+from fastml.linear.additive._view import Term
 
 
 def _extreme(term: Term, values: Any, sign: int) -> str:
     """Among the points that have rows."""
     at = np.unravel_index(np.where(term.share > 0, sign * values, -np.inf).argmax(), values.shape)
     place = ", ".join(label_of(points[index]) for points, index in zip(term.points, at))
-    return f"{values[at] + 0.0:+.3g} at {printable(place)}" if values.any() else ""
+    value = (
+        f"{values[at] + 0.0:+.3g}" if term.relativity is None else as_factor(term.relativity[at])
+    )
+    return f"{value} at {printable(place)}" if values.any() else ""
 
 
 def terms_as_text(model: BaseAdditive, feature_names: Any, class_names: Any) -> str:
@@ -24,8 +27,8 @@ def terms_as_text(model: BaseAdditive, feature_names: Any, class_names: Any) -> 
         if feature_names is None
         else check_names("feature_names", feature_names, model.n_features_in_)
     )
-    titles, scale = model._name_outputs(class_names)
-    terms, sections = terms_of(model._model, names), []
+    scale, titles, multiplies = model._scale(class_names)
+    terms, sections = model._terms(names), []
     for at, intercept in enumerate(model._model.coefficients[:, 0]):
         lines = ((term, term.values[at] if titles else term.values) for term in terms)
         rows = (
@@ -36,7 +39,8 @@ def terms_as_text(model: BaseAdditive, feature_names: Any, class_names: Any) -> 
             ]
             for term, v in lines
         )
-        heading = f"{scale}{f' of {printable(titles[at])}' if titles else ''} = {intercept:.4g} +"
+        heading = f"{scale}{f' of {printable(titles[at])}' if titles else ''} = "
+        heading += f"{np.exp(intercept):.4g} ×" if multiplies else f"{intercept:.4g} +"
         sections.append(
             f"{heading}\n{format_table(['term', 'importance', 'lowest', 'highest'], rows)}\n"
         )

@@ -6,13 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from fastml._results import MISSING, Result, label_of
-from fastml.data._schema import DATE, Schema
+from fastml._results import Result, label_of
 from fastml.linear.additive._fitted import Additive
-from fastml.linear.terms._axes import Axis
 from fastml.runtime._jit import Array, Floats
-
-OTHERS = "(others)"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,6 +29,8 @@ class Term(Result):
         there is one more dimension in front.
     share : array with one dimension for each of `columns`
         The share of the training rows that lies at each point.
+    relativity : array like `values`, or None without a log link
+        exp(values): the factor by which the term multiplies the prediction.
 
     Examples
     --------
@@ -49,12 +47,15 @@ class Term(Result):
     values: Floats
     standard_error: Floats
     share: Floats
+    relativity: Floats | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """Columns with a row for each point, and with several outputs for each of those."""
         places = np.indices(self.values.shape).reshape(self.values.ndim, -1)
         columns = {"output": places[0]} if self.values.ndim > len(self.columns) else {}
         columns |= {"value": self.values.ravel(), "standard_error": self.standard_error.ravel()}
+        if self.relativity is not None:
+            columns["relativity"] = self.relativity.ravel()
         columns["share"] = np.broadcast_to(self.share, self.values.shape).ravel()
         names = [f"{name} (column)" if name in columns else name for name in self.columns]
         return {n: p[at] for n, p, at in zip(names, self.points, places[-len(names) :])} | columns
@@ -68,25 +69,16 @@ class Term(Result):
         return f"Term({self.name!r}, importance {self.importance:.3g})"
 
 
-def _points(axis: Axis, schema: Schema) -> Array:
-    if axis.knots is not None:
-        points = np.append(axis.knots, np.nan)[: axis.size]
-        if schema.kinds[axis.column] == DATE:
-            return np.datetime64(0, "us") + np.rint(points * 86_400e6).astype("m8[us]")
-        return points
-    assert axis.cells is not None
-    names, members = np.full(axis.size, OTHERS, object), np.bincount(axis.cells[axis.cells >= 0])
-    for level, cell in zip(schema.levels[axis.column], axis.cells):
-        names[cell] = OTHERS if members[cell] > 1 else MISSING if level is None else level
-    return names
-
-
-def terms_of(model: Additive, names: Sequence[str] | None = None) -> tuple[Term, ...]:
-    """By falling importance."""
+def terms_of(
+    model: Additive, multiplies: bool, exposure: int | None, names: Sequence[str] | None
+) -> tuple[Term, ...]:
+    """By falling importance. The column of the `exposure` is no term."""
     layout, terms = model.layout, []
     outputs = (len(model.coefficients),) * (len(model.coefficients) > 1)
     importances = np.hypot.reduce(model.deviations, axis=0) / np.sqrt(len(model.deviations))
     for axes, span, importance in zip(layout.terms, layout.spans, importances.tolist()):
+        if axes[0].column == exposure:
+            continue
         shape, turned = tuple(axis.size for axis in axes), axes[0].column > axes[-1].column
         arrays = [
             each[:, span].reshape(outputs + shape) for each in (model.coefficients, model.errors)
@@ -97,6 +89,12 @@ def terms_of(model: Additive, names: Sequence[str] | None = None) -> tuple[Term,
         columns = tuple(
             names[axis.column] if names else layout.schema.name(axis.column) for axis in axes
         )
-        points = tuple(_points(axis, layout.schema) for axis in axes)
-        terms.append(Term(" × ".join(columns), columns, importance, points, *arrays))
+        points = tuple(axis.points(layout.schema) for axis in axes)
+        values, errors, share = arrays
+        relativity = np.exp(values) if multiplies else None
+        terms.append(
+            Term(
+                " × ".join(columns), columns, importance, points, values, errors, share, relativity
+            )
+        )
     return tuple(sorted(terms, key=lambda term: -term.importance))

@@ -1,0 +1,190 @@
+"""The last stage: solve for all of an output's terms at once, on all rows.
+
+Terms that overlap share their degrees of freedom, which no term's own equations show. So the full
+matrix is paid for once, over the components that survived the search. It gives the last updates of
+the smoothing, the exact optimum and the bands.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml.linear.additive._backfitting import Backfit, TermFit, limits_at
+from fastml.linear.additive._joint_design import JointDesign, Spread, Sums
+from fastml.linear.solvers._direct import Direct
+from fastml.linear.solvers._newton import CONVERGED, Objective, Slope, Stopping, minimise
+from fastml.linear.solvers._smoothing import Prior, Smoother
+from fastml.linear.terms._layout import Layout
+from fastml.runtime._jit import Counts, Floats
+from fastml.runtime._limits import check_memory
+
+_LEAST_EVIDENCE = 0.1
+_MOST_SOLVED, _MOST_SOLVED_BEYOND_THE_SAMPLE = 600, 3000  # Components. The cost is their cube.
+_UPDATES, _UPDATES_BEYOND_THE_SAMPLE = 2, 4
+# Of the scores' root mean square. The last step is taken too, and the next would be far shorter.
+_STOPPING = Stopping(50, 1e-3, exact=False)
+_STOPPING_BEYOND_THE_SAMPLE = _STOPPING._replace(tolerance=0.01)
+
+Pass = Callable[[JointDesign, Floats, bool, bool], Sums]  # As `JointDesign.sum`, over all rows.
+
+
+class Posterior(NamedTuple):
+    """The columns of `root`, (unknowns, any), have outer products that add up to the covariance.
+
+    `held_variances` has, for each coefficient, the variance of the components that were held.
+    """
+
+    design: JointDesign
+    point: Floats
+    root: Floats
+    held_variances: Floats
+    has_converged: bool
+
+
+class Choice(NamedTuple):
+    """A term's components: those to solve for, and those held at the weights of the search."""
+
+    solved: Counts
+    held: Counts
+
+
+def _evidence(term: TermFit, output: Backfit, share: int) -> tuple[Floats, Floats]:
+    """What all rows will tell of each component, over its prior and by itself.
+
+    A sample may lack a rare value, which one more row stands for.
+    """
+    diagonal = term.diagonal if share == 1 else share * term.diagonal + output.slope.hessian.mean()
+    if share > 1:
+        growth = (1 + (term.group_effect - 1) * share) / term.group_effect  # As its groups grow.
+        term.prior.strengths[:] /= growth
+        term.design_effect *= growth
+        term.prior.ceilings[:] = np.inf
+    return term.prior.variances() * diagonal, diagonal
+
+
+def surviving(output: Backfit, share: int, keeps_all_columns: bool) -> dict[int, Choice]:
+    """The components of each term that are worth the joint solve."""
+    evidence = {}
+    for at, term in enumerate(output.terms):
+        is_column = len(term.block.axes) == 1
+        if not len(term.weights) or not (term.is_kept or keeps_all_columns or share > 1):
+            continue
+        own, diagonal = _evidence(term, output, share)
+        if not term.is_kept or (is_column and own.max() < _LEAST_EVIDENCE):
+            own = term.keep_faint(diagonal, 1.5 * _LEAST_EVIDENCE)
+            if share == 1:  # There is nothing more to learn of it.
+                term.prior.ceilings[:] = term.prior.variances()
+        evidence[at] = own
+    most = _MOST_SOLVED if share == 1 else _MOST_SOLVED_BEYOND_THE_SAMPLE
+    ranked = -np.sort(-np.concatenate([np.zeros(most + 1), *evidence.values()]))
+    bar = max(ranked[most], _LEAST_EVIDENCE) * (1 + 1e-6)  # So that rounding breaks no tie.
+    choices = {}
+    for at, own in evidence.items():
+        is_held = (own <= bar) & (own > _LEAST_EVIDENCE) & (output.terms[at].weights != 0)
+        if (own > bar).any() or is_held.any():
+            choices[at] = Choice(np.flatnonzero(own > bar), np.flatnonzero(is_held))
+    return choices
+
+
+def _joint_prior(terms: Sequence[TermFit], kept: Sequence[Counts]) -> Prior:
+    owners, shapes, ceilings = [np.empty((0, 3), np.int64)], [np.empty((0, 3))], [np.empty(0)]
+    strengths = np.empty(0)
+    for term, own in zip(terms, kept):
+        owners.append(term.prior.owners[own] + len(strengths))
+        shapes.append(term.prior.shapes[own])
+        ceilings.append(term.prior.ceilings[own])
+        strengths = np.append(strengths, term.prior.strengths)
+    return Prior(np.vstack(owners), np.vstack(shapes), np.concatenate(ceilings), strengths)
+
+
+class JointSolve:
+    def __init__(
+        self, output: Backfit, layout: Layout, label: int | None, choices: dict[int, Choice]
+    ) -> None:
+        offset, self._held_variances, self._held_freedom = (
+            np.zeros(len(layout)),
+            np.zeros(len(layout)),
+            0.0,
+        )
+        for at, (_, held) in choices.items():
+            if len(held):
+                term = output.terms[at]
+                basis, variances = (
+                    term.block.components.some_of_basis(held),
+                    term.prior.variances()[held],
+                )
+                evidence = variances * term.diagonal[held]
+                offset[layout.spans[at]] = basis @ term.weights[held]
+                self._held_variances[layout.spans[at]] = basis**2 @ (
+                    term.design_effect * variances / (1 + evidence)
+                )
+                self._held_freedom += float((evidence / (1 + evidence)).sum())
+        kept = {at: choice.solved for at, choice in choices.items()}
+        terms = [output.terms[at] for at in kept]
+        bases = {at: term.block.components.some_of_basis(kept[at]) for at, term in zip(kept, terms)}
+        self._design = JointDesign(layout, output.family, label, bases, offset)
+        self._prior = _joint_prior(terms, list(kept.values()))
+        self._start = np.concatenate(
+            [[output.intercept], *(term.weights[own] for term, own in zip(terms, kept.values()))]
+        )
+        self._effects = np.repeat(
+            [term.design_effect for term in terms], [*map(len, kept.values())]
+        )
+        size = len(self._design)
+        check_memory(
+            8 * size * (5 * size + len(layout)),
+            f"an additive model of {size:,} components",
+            "use fewer columns, or lower max_knots, max_categories or pairs",
+        )
+
+    def _smooth(self, sums: Sums, total: float, n_updates: int) -> tuple[Floats, float, Smoother]:
+        """The optimum of the loss's quadratic model at the start, and the noise there."""
+        (_, gradient, hessian), family = sums.slope, self._design.family
+        means, raw = hessian[0, 1:] / hessian[0, 0], hessian @ self._start - gradient
+        smoother = Smoother(hessian[1:, 1:] - np.outer(hessian[0, 1:], means), self._prior, 0.0)
+        sides, n_rows = raw[1:] - means * raw[0], total**2 / sums.weight_squares
+        noise = 1.0
+        for update in range(n_updates + 1):
+            if update:
+                smoother.update(
+                    sides, noise * self._effects, limits_at(family, noise, hessian[0, 0], 0.0)
+                )
+            solution = smoother.solve(sides, self._effects)
+            point = np.append(raw[0] / hessian[0, 0] - means @ solution.weights, solution.weights)
+            residuals = sums.residuals
+            if family.is_quadratic and residuals.plain_squares:
+                move = point - self._start
+                left = 1 + move @ (2 * gradient + hessian @ move) / residuals.plain_squares
+                residuals = residuals._replace(squares=residuals.squares * max(left, 0))
+            noise = residuals.noise(family, n_rows, solution.freedom.sum() + self._held_freedom)
+        return point, noise, smoother
+
+    def run(
+        self, measure: Pass, total: float, share: int, spread: bool
+    ) -> tuple[Posterior, list[Spread]]:
+        """`total` is the rows' weight. The first pass also gives the `spread`, if asked."""
+        design, first = self._design, measure(self._design, self._start, True, spread)
+        point, noise, smoother = self._smooth(
+            first, total, _UPDATES if share == 1 else _UPDATES_BEYOND_THE_SAMPLE
+        )
+        root = np.vstack(
+            [np.zeros(smoother.n_active), smoother.root() * np.sqrt(noise * self._effects)[:, None]]
+        )
+        if design.family.is_quadratic:
+            return Posterior(design, point, root, noise * self._held_variances, True), first.spreads
+        hessian = first.slope.hessian
+
+        def slope_at(point: Floats, curved: bool) -> Slope:
+            return measure(design, point, curved, False).slope
+
+        def size_of(move: Floats) -> float:
+            return float(np.sqrt(max(0, move @ hessian @ move) / hessian[0, 0]))
+
+        solver = Direct(np.append(0, 1 / smoother.solution.variances), np.ones(len(point), bool))
+        objective = Objective(slope_at, solver, size_of, 0.0)
+        stopping = _STOPPING if share == 1 else _STOPPING_BEYOND_THE_SAMPLE
+        optimum = minimise(objective, self._start, stopping, hessian, first.slope)
+        return Posterior(
+            design, optimum.point, root, noise * self._held_variances, optimum.status == CONVERGED
+        ), first.spreads
