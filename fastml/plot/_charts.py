@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib import pyplot, ticker
 
 from fastml._metrics import ratio
-from fastml._results import scale_note
+from fastml._results import as_factor, scale_note
 from fastml.data._arguments import check_integer
 from fastml.data._targets import read_targets
 from fastml.runtime._jit import Floats
@@ -28,6 +28,31 @@ def legend(ax: Any, **options: Any) -> None:
 def shortened(text: str, most: int = 40) -> str:
     text = " ".join(text.split())
     return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def label_effects(axis: Any, scale: Any, suffix: str = "") -> None:
+    """Of an axis that shows what terms add to a score. Under a log link it reads as factors."""
+    if scale.multiplies:
+        axis.set_major_locator(_FactorLocator())
+        axis.set_major_formatter(lambda score, _: as_factor(np.exp(score)))
+    what = f"factor on {scale.name}" if scale.multiplies else f"change in {scale.name}"
+    axis.set_label_text(what + suffix, **LITERAL)
+
+
+class _FactorLocator(ticker.Locator):
+    """Ticks at round factors, on an axis of their logarithms."""
+
+    def __call__(self) -> Any:
+        low, high = np.clip(sorted(self.axis.get_view_interval()), -300, 300)  # type: ignore[union-attr]
+        if high - low < 1.5:
+            locator = ticker.MaxNLocator(6, steps=[1, 2, 5, 10])
+            factors = np.array(locator.tick_values(np.exp(low), np.exp(high))).round(12)
+        else:
+            steps = (1.0, 2.0, 5.0) if high - low < 6 else (1.0,)
+            factors = np.array(
+                ticker.LogLocator(subs=steps, numticks=8).tick_values(np.exp(low), np.exp(high))
+            )
+        return np.log(factors[factors > 0])
 
 
 def error_curve(curve: Any, *, rule: str = "1se", ax: Any = None) -> Any:
@@ -100,7 +125,7 @@ def effects(summary: Any, *, top: int | None = 20, ax: Any = None) -> Any:
         ax.errorbar(lines[at, shown], heights, xerr=margins[at, shown], fmt="o", ms=4, label=label)
     ax.set_yticks(range(len(shown)), [shortened(name) for name in summary.names[shown]], **LITERAL)
     ax.set_ylim(max(len(shown), 1) - 0.5, -0.5)
-    ax.set_xlabel(f"change in {summary._scale} for one standard deviation", **LITERAL)
+    label_effects(ax.xaxis, summary._scale, " for one standard deviation")
     ax.set_title(f"effects, with {100 * summary.level:g}% intervals")
     if summary.outputs:
         legend(ax)

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse, stats
+from scipy import stats
 
 from fastml.data._arguments import check_integer
 from fastml.data._cells import as_list
@@ -18,9 +18,7 @@ _MOST_DOTS = 2000
 def _numbers(table: Table, column: int) -> Floats | None:
     if column >= len(table.schema.kinds) or column in table.categories:
         return None
-    block = table.numbers if sparse.issparse(table.numbers) else np.asarray(table.numbers)
-    cells: Any = block[:, [int(np.searchsorted(table.schema.number_columns, column))]]
-    return np.ravel(cells.toarray() if sparse.issparse(cells) else cells).astype(float)
+    return table.column(column)
 
 
 def _with_cell(name: str, row: Table, column: int) -> str:

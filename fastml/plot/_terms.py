@@ -8,7 +8,7 @@ from matplotlib import dates, pyplot
 
 from fastml._results import MISSING, label_of
 from fastml.data._arguments import check_integer
-from fastml.plot._charts import LITERAL, axes, shortened
+from fastml.plot._charts import LITERAL, axes, label_effects, shortened
 from fastml.runtime._jit import Array, Floats
 
 Term = Any  # One of an additive model's `terms_`.
@@ -34,20 +34,20 @@ def _legend(ax: Any, titles: Sequence[str] | None) -> None:
             text.set(**LITERAL)
 
 
-def _importances(ax: Any, terms: Sequence[Term], scale: str) -> None:
+def _importances(ax: Any, terms: Sequence[Term], scale: Any) -> None:
     shown = terms[:_MOST_BARS]
     colours = ["C1" if len(term.columns) > 1 else "C0" for term in shown]
     ax.barh(range(len(shown)), [term.importance for term in shown], color=colours)
     labels = [shortened(term.name, 32) for term in shown]
     ax.set_yticks(range(len(shown)), labels, size="small", **LITERAL)
     ax.set_ylim(len(shown) - 0.5, -0.5)
-    ax.set_xlabel(f"standard deviation, in {scale}", **LITERAL)
+    ax.set_xlabel(f"standard deviation, in {scale.of_scores}", **LITERAL)
     ax.set_title(
         "importance" + f" ({len(shown)} of {len(terms)} terms)" * (len(shown) < len(terms))
     )
 
 
-def _curve(ax: Any, term: Term, scale: str) -> None:
+def _curve(ax: Any, term: Term, scale: Any) -> None:
     """Grey bars along the bottom show where the rows lie."""
     (points,) = term.points
     values = _lines(term.values, term)
@@ -84,10 +84,10 @@ def _curve(ax: Any, term: Term, scale: str) -> None:
         ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=6))
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
     ax.set_xlabel(shortened(term.name), **LITERAL)
-    ax.set_ylabel(f"change in {scale}", **LITERAL)
+    label_effects(ax.yaxis, scale)
 
 
-def _levels(ax: Any, term: Term, scale: str) -> None:
+def _levels(ax: Any, term: Term, scale: Any) -> None:
     """The commonest levels, sorted by their value, each with its share of the rows."""
     values, margins = _lines(term.values, term), _BAND * _lines(term.standard_error, term)
     shown = np.argsort(-term.share, kind="stable")[:_MOST_BARS]
@@ -99,7 +99,7 @@ def _levels(ax: Any, term: Term, scale: str) -> None:
     labels = [f"{shortened(term.points[0][at], 24)} ({_percent(term.share[at])})" for at in shown]
     ax.set_yticks(range(len(shown)), labels, size="small", **LITERAL)
     ax.axvline(0, color="0.6", linewidth=0.6)
-    ax.set_xlabel(f"change in {scale}", **LITERAL)
+    label_effects(ax.xaxis, scale)
     some = f" ({len(shown)} of {len(term.share):,} levels)" * (len(shown) < len(term.share))
     ax.set_title(shortened(term.name) + some, **LITERAL)
 
@@ -111,7 +111,7 @@ def _label_cells(axis: Any, name: str, points: Array, **style: Any) -> None:
     axis.set_label_text(shortened(name), **LITERAL)
 
 
-def _pair(ax: Any, term: Term, scale: str, titles: Sequence[str] | None) -> None:
+def _pair(ax: Any, term: Term, scale: Any, titles: Sequence[str] | None) -> None:
     """A cell for each knot or common level, grey without rows; of the class that varies most."""
     values = _lines(term.values, term)
     at = int((values**2 * term.share).sum(axis=(1, 2)).argmax())
@@ -136,10 +136,10 @@ def _pair(ax: Any, term: Term, scale: str, titles: Sequence[str] | None) -> None
     )
     _label_cells(ax.yaxis, term.columns[1], term.points[1][shown[1]])
     whose = f" of {shortened(titles[at])}" if titles else ""
-    ax.figure.colorbar(image, ax=ax).set_label(f"change in {scale}{whose}", **LITERAL)
+    label_effects(ax.figure.colorbar(image, ax=ax).ax.yaxis, scale, whose)
 
 
-def _draw(ax: Any, term: Term, scale: str, titles: Sequence[str] | None) -> None:
+def _draw(ax: Any, term: Term, scale: Any, titles: Sequence[str] | None) -> None:
     if len(term.columns) > 1:
         _pair(ax, term, scale, titles)
     else:
@@ -168,7 +168,8 @@ def terms(model: Any, term: Any = None, *, top: int = 11, ax: Any = None) -> Any
     """
     if not hasattr(type(model), "terms_"):
         raise ValueError(f"model must be an additive model, got {type(model).__name__}")
-    every, (titles, scale) = model.terms_, model._name_outputs()
+    every, scale = model.terms_, model._scale()
+    titles = scale.outputs
     if term is not None:
         columns = set(term) if isinstance(term, tuple | list) else None
         name = getattr(term, "name", term)

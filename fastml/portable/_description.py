@@ -5,7 +5,7 @@
 A category's cell has a *code*: 1 plus its place among the schema's levels, or 0 if it is none.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, NamedTuple
@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml.data._cells import as_list
+from fastml.data._links import IDENTITY, LOG, LOG1P, TRANSFORMS
 from fastml.data._schema import Schema
 from fastml.linear._model import LinearModel
 from fastml.linear.additive._estimators import BaseAdditive
-from fastml.linear.additive._fitted import Additive
-from fastml.linear.fitted._equation import Equation
-from fastml.linear.terms._axes import Axis
+from fastml.linear.families._regressor import FamilyRegressor
+from fastml.linear.fitted._formula import Formula
 from fastml.runtime._jit import Array, Floats
 from fastml.tree._base import BaseTrees, model_of
 from fastml.tree.fitted._conditions import Condition
@@ -31,11 +31,15 @@ class Link(Enum):
     """From scores to values or probabilities."""
 
     IDENTITY = auto()
+    EXP = auto()
     EXPM1 = auto()
     LOGISTIC = auto()  # One score, the log-odds of the second class.
     SOFTMAX = auto()
     ODDS_AGAINST_THE_REST = auto()  # Each score's logistic, scaled to add up to 1.
     SHARES = auto()  # The scores, scaled to add up to 1.
+
+
+_LINKS = {IDENTITY: Link.IDENTITY, LOG: Link.EXP, LOG1P: Link.EXPM1}
 
 
 class Test(NamedTuple):
@@ -70,84 +74,29 @@ class Ensemble(NamedTuple):
         return Test(yes.column, (yes.bounds() or [np.inf])[0], bool(yes.allowed[0]))
 
 
-class Line(NamedTuple):
-    """Adds `weights * (value - centre)`. A gap counts as `fill`."""
-
-    column: int
-    centre: float
-    fill: float
-    weights: Floats  # (scores,)
-
-
-class Grid(NamedTuple):
-    """Adds `values`, read off at a row's place on one or two axes.
-
-    A curve is linear between its knots, and flat beyond them.
-    """
-
-    axes: tuple[Axis, ...]
-    values: Floats  # (cells of each axis, …, scores)
-
-
-class Terms(NamedTuple):
-    intercept: Floats  # (scores,)
-    lines: Sequence[Line]
-    grids: Sequence[Grid]
-    means: Floats | None = None  # (columns, scores), of the terms over the training rows, if not 0.
-
-
 @dataclass(frozen=True)
 class Description:
-    """`classes` is None for regression."""
+    """`classes` is None for regression. The column of `exposure` multiplies the prediction."""
 
     schema: Schema
-    body: Ensemble | Terms
+    body: Ensemble | Formula
     link: Link
     classes: Array | None
     costs: Floats | None
     target_shape: tuple[int, ...]
+    exposure: int | None = None
 
     def used_columns(self) -> list[int]:
         if isinstance(self.body, Ensemble):
-            columns = [np.unique(tree.splits.column) for tree in self.body.model.trees]
-            return [column for column in np.unique(np.concatenate(columns)).tolist() if column >= 0]
+            tested = [np.unique(tree.splits.column) for tree in self.body.model.trees]
+            return [column for column in np.unique(np.concatenate(tested)).tolist() if column >= 0]
         axes = [axis for grid in self.body.grids for axis in grid.axes]
-        return sorted({term.column for term in [*self.body.lines, *axes]})  # type: ignore[attr-defined]
+        columns = {line.column for line in self.body.lines} | {axis.column for axis in axes}
+        return sorted(columns if self.exposure is None else columns | {self.exposure})
 
     def column_name(self, column: int) -> str:
         """As the training data spelt it."""
         return f"x{column}" if self.schema.names is None else self.schema.names[column]
-
-
-def _linear_terms(equation: Equation) -> Terms:
-    features, weights = equation.features, equation.weights.T
-    numbers = zip(features.schema.number_columns.tolist(), features.centre, features.fills)
-    lines = [Line(*number, own) for number, own in zip(numbers, weights[features.of_numbers])]
-    grids = []
-    for column, levels in features.schema.levels.items():
-        axis = Axis(column, len(levels), cells=np.append(np.arange(len(levels)), -1))
-        grids.append(Grid((axis,), weights[features.starts[column] : features.starts[column + 1]]))
-    n_columns = len(features.schema.kinds)
-    centred = None
-    if features.known_spread is not None:
-        offsets = features.known_spread.means.copy()
-        centred = np.zeros((n_columns, weights.shape[1]))
-        offsets[features.of_numbers] -= features.centre
-        np.add.at(
-            centred,
-            np.repeat(np.arange(n_columns), np.diff(features.starts)),
-            offsets[:, None] * weights,
-        )
-    return Terms(equation.height, lines, grids, centred)
-
-
-def _additive_terms(model: Additive) -> Terms:
-    layout, values = model.layout, model.coefficients.T
-    grids = [
-        Grid(axes, values[span].reshape(*(axis.size for axis in axes), -1))
-        for axes, span in zip(layout.terms, layout.spans)
-    ]
-    return Terms(values[0], [], grids)
 
 
 def describe(model: Any, purpose: str) -> Description:
@@ -161,9 +110,11 @@ def describe(model: Any, purpose: str) -> Description:
         raise ValueError(
             f"{purpose} cannot reproduce the fit or predict of the subclass {type(model).__name__}"
         )
-    body: Ensemble | Terms
+    body: Ensemble | Formula
     classes = getattr(model, "classes_", None)
-    link = Link.EXPM1 if getattr(model, "_transform", None) else Link.IDENTITY
+    link, exposure = _LINKS[TRANSFORMS[getattr(model, "_transform", None)]], None
+    if isinstance(model, FamilyRegressor) and model._transform is None:
+        link, exposure = _LINKS[model._response.family.link], model._response.exposure
     if isinstance(model, BaseTrees):
         body = Ensemble(model_of(model))
         if model_of(model).is_voting:
@@ -173,14 +124,13 @@ def describe(model: Any, purpose: str) -> Description:
                 )
             link = Link.SHARES
     else:
-        is_linear = isinstance(model, LinearModel)
-        body = _linear_terms(model._equation) if is_linear else _additive_terms(model._model)
+        body = model._formula
         if classes is not None:
-            many = Link.SOFTMAX if is_linear else Link.ODDS_AGAINST_THE_REST
-            link = Link.LOGISTIC if len(body.intercept) == 1 else many
+            many = Link.SOFTMAX if isinstance(model, LinearModel) else Link.ODDS_AGAINST_THE_REST
+            link = Link.LOGISTIC if len(body.height) == 1 else many
     costs = None if classes is None else model._costs()
     return Description(
-        model._schema, body, link, classes, costs, getattr(model, "_target_shape", ())
+        model._schema, body, link, classes, costs, getattr(model, "_target_shape", ()), exposure
     )
 
 

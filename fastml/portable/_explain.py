@@ -1,15 +1,13 @@
 """Share each prediction out among the columns."""
 
-import functools
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from fastml.data._cells import as_list
 from fastml.data._table import Table
-from fastml.linear.terms._axes import Locator
-from fastml.portable._description import Description, Ensemble, Link, Terms, describe
+from fastml.linear._model import LinearModel
+from fastml.portable._description import Description, Ensemble, Link, describe
 from fastml.portable._explanation import Explanation, column_names
 from fastml.portable._tree_shap import RUN, Walk, add_shapley_values, gauss_rule
 from fastml.runtime._jit import Floats, frozen
@@ -18,6 +16,7 @@ from fastml.runtime._threads import checkpoint, parallel_map, slices, thread_cou
 
 _WALK_BYTES = 2**26
 _SCALES = {
+    Link.EXP: "the logarithm of the target",
     Link.EXPM1: "log1p of the target",
     Link.LOGISTIC: "the log-odds",
     Link.SOFTMAX: "the class's score",
@@ -62,56 +61,27 @@ def _explain_trees(ensemble: Ensemble, table: Table, values: Floats) -> Floats:
     return bases[:, 0] if model.is_voting else bases.mean(axis=0)
 
 
-def _explain_terms(terms: Terms, description: Description, table: Table, values: Floats) -> None:
-    schema, table = description.schema, table.conformed(description.schema)
-    axes = [axis for grid in terms.grids for axis in grid.axes]
-    locate = Locator(axes, schema.number_columns)
-    pairs = iter(range(len(schema.kinds), values.shape[1]))
-    places = [next(pairs) if len(grid.axes) > 1 else grid.axes[0].column for grid in terms.grids]
-    columns: Any
-    columns, centres, fills, weights = (
-        map(np.array, zip(*terms.lines)) if terms.lines else [np.empty(0)] * 4
-    )
-
-    def explain(rows: slice) -> None:
-        own = table.take(rows)
-        levels = {
-            at: c.positions_in(schema.levels[at]).take(c.codes) for at, c in own.categories.items()
-        }
-        positions = zip(*locate(own, levels))
-        if terms.lines:
-            own.find_gaps()
-            cells = np.asarray(
-                own.numbers.toarray() if sparse.issparse(own.numbers) else own.numbers, np.float64
-            )
-            values[rows, columns] = (np.where(np.isnan(cells), fills, cells) - centres)[
-                :, :, None
-            ] * weights
-        for grid, place in zip(terms.grids, places):
-            padded = np.pad(
-                grid.values, [(0, 1)] * len(grid.axes) + [(0, 0)]
-            )  # The cell -1 is zero.
-            corners: list[tuple[tuple[Any, ...], Any]] = [((), 1.0)]
-            for _, (cell, part) in zip(grid.axes, positions):
-                corners = [
-                    ((*at, c), share * p)
-                    for at, share in corners
-                    for c, p in ((cell, 1 - part), (cell + 1, part))
-                ]
-            values[rows, place] = functools.reduce(
-                np.add, (share[:, None] * padded[at] for at, share in corners)
-            )
-
-    parallel_map(explain, slices(len(table), 2**20 // values[:1].size) if len(table) else [])
+def _explain_terms(model: Any, description: Description, table: Table, values: Floats) -> Floats:
+    """Fill in `values`, and return the base. The exposure gets what it does to the rate."""
+    formula, means = model._formula, None
+    formula.contribute(table, values)
+    if isinstance(model, LinearModel) and (means := model._equation.column_means()) is not None:
+        values -= means
+    base = formula.height if means is None else formula.height + means.sum(axis=0)
+    if description.exposure is not None:
+        exposures = model._response.exposures(table)[:, None]
+        if description.link == Link.EXP:
+            with np.errstate(divide="ignore"):
+                values[:, description.exposure] = np.log(exposures)
+        else:
+            values[:, description.exposure] = (base + values.sum(axis=1)) * (exposures - 1)
+    return base
 
 
 def _names(description: Description) -> list[str]:
-    name, grids = description.schema.name, getattr(description.body, "grids", ())
-    pairs = (sorted(axis.column for axis in grid.axes) for grid in grids if len(grid.axes) > 1)
-    return [
-        *map(name, range(len(description.schema.kinds))),
-        *(" × ".join(map(name, p)) for p in pairs),
-    ]
+    name, pairs = description.schema.name, getattr(description.body, "pairs", ())
+    columns = map(name, range(len(description.schema.kinds)))
+    return [*columns, *(" × ".join(map(name, pair)) for pair in pairs)]
 
 
 def _outputs(description: Description) -> Any:
@@ -156,10 +126,7 @@ def explain(model: Any, X: Any) -> Explanation:
         if isinstance(body, Ensemble):
             base = _explain_trees(body, table, values)
         else:
-            _explain_terms(body, description, table, values)
-            base = body.intercept
-            if body.means is not None:
-                base, values = base + body.means.sum(axis=0), values - body.means
+            base = _explain_terms(model, description, table, values)
     if description.link == Link.LOGISTIC:
         base, values = np.append(-base, base), np.concatenate([-values, values], axis=2)
     scale = _SCALES.get(

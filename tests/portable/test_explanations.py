@@ -115,6 +115,7 @@ def test_deep_trees_of_bits_and_sparse_rows():
 @pytest.mark.parametrize(
     "model", [fastml.TreeClassifier, fastml.LogisticRegression, fastml.AdditiveClassifier]
 )
+@pytest.mark.filterwarnings("ignore:sample_weight holds whole numbers")
 def test_the_base_is_the_mean_under_the_weights_of_the_fit(model):
     y, weights = GRADE == "top", np.arange(300) % 3 + 1
     reasons = explain(model(class_weight={True: 4}).fit(FRAME, y, weights), FRAME)

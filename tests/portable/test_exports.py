@@ -34,6 +34,7 @@ MODELS = {
     "ridge": (fastml.Ridge(target_transform="log1p"), 0),
     "logistic": (fastml.LogisticRegression(), 2),
     "multinomial": (fastml.LogisticRegression(costs=COSTS, fill_missing=0), 3),
+    "gamma": (fastml.GeneralizedLinearRegressor(family="gamma"), 0),
     "additive": (fastml.AdditiveRegressor(pairs=PAIRS, max_knots=6), 0),
     "additive classes": (fastml.AdditiveClassifier(pairs=PAIRS[:1], max_knots=4), 3),
 }
@@ -364,3 +365,13 @@ def test_onnx_refuses_levels_that_its_inputs_cannot_hold():
         export_onnx(fastml.Ridge(tidy_text=True).fit({"x": ["a" * 10**5, "b"]}, [1, 2]))
     with pytest.raises(ValueError, match="levels that a double cannot"):
         export_onnx(fastml.Ridge(categorical_features=[0]).fit([[2**53], [2**53 + 1]], [1, 2]))
+
+
+@pytest.mark.parametrize("family", ["normal", "poisson"])
+@pytest.mark.parametrize("kind", [fastml.GeneralizedLinearRegressor, fastml.AdditiveRegressor])
+def test_the_exposure_is_part_of_the_query(engine, kind, family):
+    frame, price, _ = houses()
+    model = kind(family=family, exposure="area").fit(frame, price)
+    check_sql(engine, model, frame.assign(area=frame.area - 10))
+    query = export_sql(model, dialect=engine[0])
+    assert engine[1](query, frame[:2].assign(area=[-1, np.nan])).prediction.isna().all()

@@ -39,6 +39,14 @@ def _decision(graph: Graph, description: Description, scores: str, shares: str) 
     return graph("ArgMax", scores, axis=1, keepdims=0)
 
 
+def _totals(graph: Graph, rates: str, exposures: str) -> str:
+    """NaN where the exposure is missing or negative."""
+    unexposed = graph("Where", graph("Equal", exposures, 0.0), 0.0, np.nan)
+    return graph(
+        "Where", graph("Greater", exposures, 0.0), graph("Mul", rates, exposures), unexposed
+    )
+
+
 def _labels(classes: Array) -> tuple[Array, Any]:
     if classes.dtype.kind in "bf":
         return (
@@ -61,8 +69,12 @@ def as_onnx(description: Description) -> bytes:
     else:
         scores = term_scores(graph, description.body, values, n_rows, None if names else "X")
     if description.classes is None:
+        if description.link != Link.IDENTITY:
+            scores = graph("Exp", scores)
         if description.link == Link.EXPM1:
-            scores = graph("Sub", graph("Exp", scores), 1.0)
+            scores = graph.plus(scores, -1.0)
+        if description.exposure is not None:
+            scores = _totals(graph, scores, graph.column(values[description.exposure]))
         graph("Reshape", scores, [-1, *description.target_shape], name="prediction")
         return graph.as_model(inputs, [("prediction", DOUBLE, [ROWS, *description.target_shape])])
     shares = graph(

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from fastml.linear.terms._axes import Axis
-from fastml.portable._description import Ensemble, Grid, Terms
+from fastml.linear.fitted._formula import Formula, Grid
+from fastml.linear.terms._axes import Axis, Curve, Levels
+from fastml.portable._description import Ensemble
 from fastml.portable.onnx._graph import BOOL, DOUBLE, INT64, ROWS, Graph
 from fastml.runtime._jit import Array
 from fastml.runtime._limits import check_count
@@ -105,8 +106,9 @@ def tree_scores(graph: Graph, ensemble: Ensemble, values: dict[int, str], n_rows
 
 def _basis(graph: Graph, axis: Axis, cells: str) -> str:
     """Rows × the axis's cells: the share that each has in a row."""
-    if axis.knots is None:
+    if isinstance(axis, Levels):
         return graph("Gather", np.eye(axis.size + 1, axis.size)[axis.cell_of_code], cells)
+    assert isinstance(axis, Curve)
     cells, count = graph.column(cells), len(axis.knots)
     gaps = graph.is_gap(cells)
     starts, widths = np.append(-np.inf, axis.knots[:-1]), np.append(1, np.diff(axis.knots))
@@ -120,7 +122,7 @@ def _basis(graph: Graph, axis: Axis, cells: str) -> str:
 
 def _grid_scores(graph: Graph, grid: Grid, values: dict[int, str]) -> str:
     first, table = grid.axes[0], grid.values.reshape(len(grid.values), -1)
-    if first.knots is None:
+    if isinstance(first, Levels):
         table = np.vstack([table, np.zeros(table.shape[1])])[first.cell_of_code]
         scores = graph("Gather", table, values[first.column])
     else:
@@ -133,11 +135,11 @@ def _grid_scores(graph: Graph, grid: Grid, values: dict[int, str]) -> str:
 
 
 def term_scores(
-    graph: Graph, terms: Terms, values: dict[int, str], n_rows: str, whole: str | None
+    graph: Graph, terms: Formula, values: dict[int, str], n_rows: str, whole: str | None
 ) -> str:
     """`whole` is the input, if it is one array."""
-    shape = graph("Concat", n_rows, [len(terms.intercept)], axis=0)
-    scores = graph("Expand", terms.intercept[None], shape)
+    shape = graph("Concat", n_rows, [len(terms.height)], axis=0)
+    scores = graph("Expand", terms.height[None], shape)
     if terms.lines:
         columns, centres, fills, weights = map(np.array, zip(*terms.lines))
         if whole:

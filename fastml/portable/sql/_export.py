@@ -9,11 +9,11 @@ import numpy as np
 from fastml.data._arguments import check_choice
 from fastml.data._cells import as_list
 from fastml.data._costs import TIE, cheapest
+from fastml.linear.fitted._formula import Formula
 from fastml.portable._description import (
     Description,
     Ensemble,
     Link,
-    Terms,
     describe,
     refuse_hashed_ties,
 )
@@ -39,25 +39,25 @@ _OVERFLOW = 709.782712893384  # The logarithm of the largest double.
 _LARGEST_EXPONENT = 300  # PostgreSQL's floats raise an error where others become 0.
 
 
-def _count_cases(body: Ensemble | Terms) -> int:
-    if isinstance(body, Terms):
+def _count_cases(body: Ensemble | Formula) -> int:
+    if isinstance(body, Formula):
         cells = sum(grid.values.size * len(grid.axes) for grid in body.grids)
-        return cells + len(body.lines) * len(body.intercept)
+        return cells + len(body.lines) * len(body.height)
     copies = 1 if body.model.is_voting else max(1, body.model.trees[0].statistic.n_classes)
     return copies * sum(tree.n_leaves for tree in body.model.trees)
 
 
-def _addends(inputs: Inputs, body: Ensemble | Terms) -> list[list[str]]:
+def _addends(inputs: Inputs, body: Ensemble | Formula) -> list[list[str]]:
     """For each score, the expressions to add up, in the model's own order."""
     dialect = inputs.dialect
-    if isinstance(body, Terms):
+    if isinstance(body, Formula):
         return [
             [
                 dialect.as_double(dialect.number(intercept)),
                 *(line_expression(inputs, line, score) for line in body.lines),
                 *(grid_expression(inputs, grid, score) for grid in body.grids),
             ]
-            for score, intercept in enumerate(body.intercept)
+            for score, intercept in enumerate(body.height)
         ]
     by_tree = []
     for tree in body.model.trees:
@@ -67,7 +67,7 @@ def _addends(inputs: Inputs, body: Ensemble | Terms) -> list[list[str]]:
     return by_tree if body.model.is_voting else [*map(list, zip(*by_tree))]
 
 
-def _add_scores(query: Query, inputs: Inputs, body: Ensemble | Terms) -> list[str]:
+def _add_scores(query: Query, inputs: Inputs, body: Ensemble | Formula) -> list[str]:
     addends = _addends(inputs, body)
     names = [query.own(f"score_{at}") for at in range(len(addends))]
     for run in (runs := slices(len(addends[0]), _ADDENDS_A_STAGE)):
@@ -75,7 +75,7 @@ def _add_scores(query: Query, inputs: Inputs, body: Ensemble | Terms) -> list[st
             n: lines("", "+ ").join([n] * bool(run.start) + own[run])
             for n, own in zip(names, addends)
         }
-        query.stage(sums, inputs.names.values() if run == runs[-1] else ())
+        query.stage(sums, inputs.only_for_scores() if run == runs[-1] else ())
     if isinstance(body, Ensemble) and len(addends[0]) > 1:
         query.stage({name: f"{name} / {len(addends[0])}" for name in names})
     return names
@@ -174,9 +174,14 @@ def _outputs(query: Query, inputs: Inputs, description: Description) -> list[str
     body, dialect = description.body, query.dialect
     if description.classes is None:
         scores = _add_scores(query, inputs, body)
-        if description.link == Link.EXPM1:
-            return [f"{_exp(dialect, score)} - 1" for score in scores]
-        return scores
+        if description.link != Link.IDENTITY:
+            less = " - 1" if description.link == Link.EXPM1 else ""
+            scores = [_exp(dialect, score) + less for score in scores]
+        if description.exposure is None:
+            return scores
+        exposure, (rate,) = inputs.names[description.exposure], scores
+        totals = [(f"{exposure} > 0", f"{exposure} * {rate}"), (f"{exposure} = 0", "0")]
+        return [dialect.as_double(case(totals, "NULL"))]
     check_count(
         len(description.classes), dialect.most_classes, f"classes for {dialect.name}", "use ONNX"
     )

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from fastml.linear.terms._axes import Axis
-from fastml.portable._description import Ensemble, Grid, Line
+from fastml.linear.fitted._formula import Grid, Line
+from fastml.linear.terms._axes import Axis, Curve, Levels
+from fastml.portable._description import Ensemble
 from fastml.portable.sql._inputs import Inputs
 from fastml.portable.sql._layout import case
 from fastml.runtime._jit import Floats
@@ -47,12 +48,13 @@ def _along(inputs: Inputs, axis: Axis, values: Floats, inner: Callable[[Floats],
     """`inner` makes an expression of the `values` at one cell."""
     name, dialect, nothing = inputs.names[axis.column], inputs.dialect, inputs.dialect.number(0)
     at = [*map(inner, values), nothing]
-    if axis.knots is None:
+    if isinstance(axis, Levels):
         cells = axis.cell_of_code
         listed = [cell for cell in range(axis.size) if at[cell] != at[cells[0]]]
         return case(
             ((inputs.among(axis.column, cells == cell), at[cell]) for cell in listed), at[cells[0]]
         )
+    assert isinstance(axis, Curve)
     knots = [*map(dialect.exact, axis.knots)]
     branches = [(f"{name} IS NULL", at[axis.gap_cell]), (f"{name} <= {knots[0]}", at[0])]
     for cell, width in enumerate(np.diff(axis.knots)):

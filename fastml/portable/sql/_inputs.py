@@ -81,6 +81,10 @@ class Inputs:
             tests = (f"{mark} IN ({', '.join(cells)})" for mark, cells in cells_by_mark.items())
             self._query.stage({self._unreadable: " OR ".join(tests)})
 
+    def only_for_scores(self) -> list[str]:
+        """The names that later stages can do without."""
+        return [name for at, name in self.names.items() if at != self.description.exposure]
+
     def if_readable(self, output: str) -> str:
         return case([(self._unreadable, "NULL")], output) if self.names else output
 
