@@ -83,7 +83,7 @@ def _sizes(block: Block) -> Any:
 
 
 def _row_bytes(blocks: Partitions) -> int:
-    n_bytes, n_rows = blocks.reduce(_sizes, operator.add).tolist()  # type: ignore[arg-type]
+    n_bytes, n_rows = blocks.reduce(_sizes, operator.add).tolist()
     return -(-n_bytes // n_rows)
 
 

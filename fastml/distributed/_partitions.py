@@ -138,7 +138,7 @@ class Partitions:
         return whole.value
 
     def reduce(
-        self, measure: Callable[[Part], _Measure], merge: Callable[[_Measure, _Measure], _Measure]
+        self, measure: Callable[[Any], _Measure], merge: Callable[[_Measure, _Measure], _Measure]
     ) -> _Measure:
         return self._merged(self._map(functools.partial(_keeping_nothing, measure)), merge)
 

@@ -13,7 +13,6 @@ from fastml.data._folds import make_folds
 from fastml.data._parts import InMemory, Part
 from fastml.data._targets import class_positions
 from fastml.linear.glm._logistic import LogisticRegression
-from fastml.linear.glm._problem import Problem
 from fastml.runtime._jit import Floats
 from fastml.runtime._limits import warn
 from fastml.runtime._threads import use_threads
@@ -43,13 +42,13 @@ class AlphaSearch(Result):
 def _losses(model: LogisticRegression, alphas: Floats, train: Part, test: Part) -> Floats:
     """From the largest λ down, each fit starting where the last one ended."""
     rows = InMemory(train._replace(y=train.y.without_unused()))
-    problem = Problem(rows, model._settings(), model.class_weight, quiet=True)
+    problem = model._problem(rows, quiet=True)
     own = class_positions(as_list(test.y.classes), as_list(problem.classes))[test.y.codes]
     weights = np.ones(len(own)) if test.weights is None else test.weights
     losses, fit = np.empty(len(alphas)), None
     for at in np.argsort(-alphas):
         fit = problem.solve(float(alphas[at]), model.max_iter, fit)
-        logs = model._log_probabilities(fit.equation().evaluate(test.table))
+        logs = model._log_probabilities(fit.equation().formula.scores(test.table))
         right = np.where(own < 0, -np.inf, logs[np.arange(len(own)), own])
         losses[at] = -weights @ right.clip(np.log(_LEAST_SHARE))
     return losses

@@ -1,6 +1,6 @@
 """Score a model on rows that it was not fitted on."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,11 @@ from fastml.data._costs import cheapest, cost_matrix
 from fastml.data._estimator import TableEstimator
 from fastml.data._folds import Folds, count_rows, make_folds, select_rows
 from fastml.data._level_review import warn_about_levels
+from fastml.data._links import TRANSFORMS
 from fastml.data._parts import Part
+from fastml.data._reading import read_table
 from fastml.data._regressing import TableRegressor
+from fastml.data._table import Table
 from fastml.data._targets import (
     Labels,
     class_positions,
@@ -23,6 +26,7 @@ from fastml.data._targets import (
     read_weights,
     warn_about_order,
 )
+from fastml.linear.families._regressor import FamilyRegressor
 from fastml.linear.ridge._k_fold import fold_equations
 from fastml.linear.ridge._ridge import Ridge
 from fastml.linear.ridge._ridge_cv import RidgeCV
@@ -45,7 +49,9 @@ def _ridge_outputs(model: Ridge | RidgeCV, part: Part, folds: Folds, groups: Any
         for rows in map(folds.train, range(len(folds))):
             inner = None if groups is None or model.cv is None else select_rows(groups, rows)
             equations.append(clone(model)._fit_part(part.take(rows), inner)._equation)
-    return [each.evaluate(part.table.take(rows)) for each, rows in zip(equations, folds.tests)]
+    return [
+        each.formula.scores(part.table.take(rows)) for each, rows in zip(equations, folds.tests)
+    ]
 
 
 def _wants_probabilities(model: Any, labels: Labels) -> bool:
@@ -116,6 +122,21 @@ def _costs_of(model: Any, labels: Labels) -> Any:
     return cost_matrix(model.costs, labels.classes) if isinstance(model, TableClassifier) else None
 
 
+def _with_family(pool: Pool, report: Any, model: Any, y: Array, table: Callable[[], Table]) -> Any:
+    """Also of a pipeline's last step, unless its exposure is a column that only that step sees."""
+    last = model.steps[-1][1] if getattr(model, "steps", None) else model
+    if not isinstance(last, FamilyRegressor) or (last.family == "normal" and last.exposure is None):
+        return report
+    response = last._asked_response()
+    if response.exposure is None:
+        return pool.with_family(report, response.family, y, None)
+    return (
+        pool.with_family(report, response.family, y, response.exposures(table()))
+        if last is model
+        else report
+    )
+
+
 def cross_validate(
     model: Any,
     X: Any,
@@ -162,7 +183,8 @@ def cross_validate(
             else:
                 outputs = _own_outputs(model, part, pool.folds)
             if isinstance(model, TableRegressor):
-                return pool.regression(part.y, outputs, model.target_transform)
+                report = pool.regression(part.y, outputs, model.target_transform)
+                return _with_family(pool, report, model, part.y, lambda: part.table)
             return pool.classification(part.y, outputs, _costs_of(model, part.y))  # type: ignore[arg-type]
     if isinstance(model, type) or not hasattr(model, "predict"):
         raise ValueError(f"model must be an instance of a classifier or regressor, got {model!r}")
@@ -174,8 +196,12 @@ def cross_validate(
         fits = _foreign_fits(model, X, truth, weights, pool.folds)
         outputs = [np.asarray(fitted.predict(rows)) for fitted, rows in fits]
         if isinstance(model, TableRegressor) and model.target_transform:
-            return pool.regression(np.log1p(truth), [*map(np.log1p, outputs)], "log1p")
-        return pool.regression(truth, outputs, None)
+            scaled = TRANSFORMS[model.target_transform].to_scores
+            return pool.regression(scaled(truth), [*map(scaled, outputs)], model.target_transform)
+        report = pool.regression(truth, outputs, None)
+        return _with_family(
+            pool, report, model, truth, lambda: read_table(X, "auto", model.tidy_text)
+        )
     fits = _foreign_fits(model, X, truth.classes[truth.codes], weights, pool.folds)
     answers = [_foreign_answers(fitted, rows, truth) for fitted, rows in fits]
     return pool.classification(truth, answers, _costs_of(model, truth))

@@ -1,6 +1,7 @@
 """Pool the folds' predictions into a report, beside those of the best constant answers."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,9 @@ from fastml._metrics import (
 from fastml._scores import Scored
 from fastml.data._costs import cheapest
 from fastml.data._folds import Folds
+from fastml.data._links import TRANSFORMS
 from fastml.data._targets import Labels
+from fastml.linear.families._family import Family
 from fastml.runtime._jit import Array, Codes, Floats
 from fastml.selection._reports import ClassificationReport, RegressionReport
 
@@ -159,10 +162,43 @@ class Pool:
             float(np.sqrt(mean_squared_error(actual, predicted, self.weights).mean())),
             r_squared(actual, predicted, self.weights),
             np.sqrt(self._fold_means(errors)),
-            self._in_row_order(np.expm1(predicted) if transform else predicted),
+            self._in_row_order(TRANSFORMS[transform].to_means(predicted)),
             transform,
             actual,
             predicted,
             self._mae(actual, predicted),
             self._regression_baselines(y),
         )
+
+    def with_family(
+        self, report: RegressionReport, family: Family, y: Floats, exposures: Floats | None
+    ) -> RegressionReport:
+        """Add the scores that suit a family, beside those of each fold's constant rate."""
+        exposures = np.ones(len(y)) if exposures is None else exposures
+        both = np.column_stack([y, exposures])
+        trains, _ = self._fold_totals(
+            lambda rows, w: both[rows].sum(axis=0) if w is None else w @ both[rows]
+        )
+        constant = np.repeat(ratio(*trains.T), self._sizes) * exposures[self.rows]
+        weights = np.ones(len(self.rows)) if self.weights is None else self.weights
+        ours, theirs = (
+            family_scores(family, report._actual, predicted, exposures[self.rows], weights)
+            for predicted in (report._predicted, constant)
+        )
+        return replace(report, baselines=theirs | dict(report.baselines), **ours)  # type: ignore[arg-type]
+
+
+def family_scores(
+    family: Family, y: Floats, predicted: Floats, exposures: Floats, weights: Floats
+) -> dict[str, float]:
+    """A row's deviance is that of its rate, times its exposure. One of no exposure is left out."""
+    exposed = np.flatnonzero(exposures * weights)
+    y, predicted, exposures, weights = (
+        each[exposed] for each in (y, predicted, exposures, weights)
+    )
+    with np.errstate(all="ignore"):
+        deviances = exposures * family.deviance(y / exposures, predicted / exposures)
+    return {
+        "deviance": float(ratio(weights @ deviances, weights.sum())),
+        "actual_over_expected": float(ratio(weights @ y, weights @ predicted)),
+    }

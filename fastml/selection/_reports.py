@@ -24,6 +24,8 @@ _TITLES = {
     "rmse": "RMSE",
     "mae": "MAE",
     "r2": "R²",
+    "deviance": "mean deviance",
+    "actual_over_expected": "actual / expected",
 }
 
 
@@ -175,6 +177,9 @@ class RegressionReport(_Report):
     ----------
     rmse, mae, r2 : float
         On the fitted scale, which `target_transform` names.
+    deviance, actual_over_expected : float, or None for a model without a family or an exposure
+        The mean of the family's deviance over the rows, and the total of y over that of the
+        predictions.
     fold_scores : array
         Each fold's RMSE.
     predictions : array on the scale of y, or None unless every row was tested once
@@ -182,7 +187,8 @@ class RegressionReport(_Report):
     baseline : float
         The RMSE of the best constant answer, learnt on each fold's training rows.
     baselines : dict
-        The same for every score, by its name. For the MAE that answer is the median.
+        The same for every score, by its name. For the MAE that answer is the median, and for the
+        deviance a constant rate.
     """
 
     rmse: float
@@ -194,6 +200,8 @@ class RegressionReport(_Report):
     _predicted: Floats
     mae: float = np.nan
     baselines: Mapping[str, float] = field(default_factory=dict)
+    deviance: float | None = None
+    actual_over_expected: float | None = None
 
     @property
     def baseline(self) -> float:
@@ -214,9 +222,12 @@ class RegressionReport(_Report):
 
     def _sections(self) -> list[Any]:
         rows = ([fold, f"{score:.6g}"] for fold, score in enumerate(self.fold_scores, 1))
+        lead = f"RMSE {self.rmse:.6g} and R² {self.r2:.4f}{scale_note(self.target_transform)}"
+        if self.deviance is not None:
+            balance = f"actual over expected {self.actual_over_expected:.4f}"
+            lead = f"mean deviance {self.deviance:.6g} and {balance}"
         return [
-            f"RMSE {self.rmse:.6g} and R² {self.r2:.4f}{scale_note(self.target_transform)}, "
-            f"over {len(self.fold_scores)} folds",
+            f"{lead}, over {len(self.fold_scores)} folds",
             self._score_table(".6g"),
             [["fold", "RMSE"], *rows],
         ]

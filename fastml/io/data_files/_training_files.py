@@ -16,7 +16,13 @@ from fastml.data._table import Table
 from fastml.io.data_files import _array_files as arrays
 from fastml.io.data_files._dialect import Dialect, Reading
 from fastml.io.data_files._formats import ARFF, ARRAYS, LIBSVM, format_of
-from fastml.io.data_files._names import is_position, looks_like_data, naming, warn_about_extra
+from fastml.io.data_files._names import (
+    Names,
+    is_position,
+    looks_like_data,
+    naming,
+    warn_about_extra,
+)
 from fastml.runtime._jit import Array
 from fastml.runtime._limits import warn
 
@@ -59,7 +65,7 @@ class TrainingFiles:
     time: str | None = None
     reading: Reading = field(init=False)
     time_column: int = field(init=False, default=-1)  # In each table. -1 is the last, no feature.
-    _first_names: set[str] = field(default_factory=set)
+    _first_names: list[str] = field(default_factory=list)
     _columns: list[Any] = field(default_factory=list)
     _indices: range | None = None
 
@@ -70,6 +76,12 @@ class TrainingFiles:
     def target_name(self) -> str | None:
         """As the first file spells it, once that has been read."""
         return self._columns[-1 - bool(self.weight)].name if self._columns else self.target
+
+    def column_name(self, wanted: str, flag: str) -> str | int:
+        """As a model knows a column that the user gave in any case, or by its place in the file."""
+        if not self._first_names:
+            return int(wanted) if is_position(wanted) else wanted
+        return self._first_names[Names(self._first_names).find(wanted, flag)]
 
     def _format(self, path: Path) -> str:
         return format_of(path, bool(self.dialect.separator))
@@ -152,7 +164,7 @@ class TrainingFiles:
                     "--time-ordered must name another column than the target and the weights"
                 )
             features.append(time)
-        self._first_names = set(map(tidy_text, names.all))
+        self._first_names = list(names.all)
         self._columns = [
             FileColumn(
                 names.all[at], self.dialect, self.tidy, CATEGORY if at in declared else EMPTY
@@ -205,8 +217,9 @@ class TrainingFiles:
             )
         width = len(names) - 1 - bool(self.weight)
         places = [file.names.find(name, "as in the first file", False) for name in names]
+        known = set(map(tidy_text, self._first_names))
         for name in (file.names.all[at] for at in file.names.kept(())):
-            if tidy_text(name) not in self._first_names:
+            if tidy_text(name) not in known:
                 warn_about_extra(path, name)
         for cells in file.read(self._columns, places, piece):
             if self.reading.day_first is None:

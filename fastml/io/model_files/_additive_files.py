@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from fastml.data._arguments import check_choice
-from fastml.data._regressing import TRANSFORMS
+from fastml.data._links import TRANSFORMS
 from fastml.data._schema import Schema
 from fastml.io.model_files._archive import Archive, Contents, require
 from fastml.io.model_files._classes import read_classes, write_classes
+from fastml.io.model_files._response import read_response, write_response
 from fastml.linear.additive._estimators import AdditiveClassifier, AdditiveRegressor
 from fastml.linear.additive._fitted import Additive
-from fastml.linear.terms._axes import Axis
+from fastml.linear.terms._axes import Axis, Curve, Levels
 from fastml.linear.terms._layout import MAX_COEFFICIENTS, Layout
 
 _VALUES = ("coefficients", "errors", "shares", "deviations")
@@ -19,29 +20,29 @@ _VALUES = ("coefficients", "errors", "shares", "deviations")
 
 def write_additive(model: AdditiveRegressor | AdditiveClassifier, contents: Contents) -> None:
     axes = [axis for term in model._model.layout.terms for axis in term]
-    counts = [
-        [axis.column, axis.size, 0 if axis.knots is None else len(axis.knots)] for axis in axes
-    ]
+    curves = [axis for axis in axes if isinstance(axis, Curve)]
+    levels = [axis for axis in axes if isinstance(axis, Levels)]
+    counts = [[axis.column, axis.size, len(getattr(axis, "knots", ()))] for axis in axes]
     contents.add(
         "terms",
         {},
         axes=np.array(counts, np.int64),
-        knots=np.concatenate([np.empty(0), *(a.knots for a in axes if a.knots is not None)]),
-        cells=np.concatenate(
-            [np.empty(0, np.int32), *(a.cells for a in axes if a.cells is not None)]
-        ),
+        knots=np.concatenate([np.empty(0), *(axis.knots for axis in curves)]),
+        cells=np.concatenate([np.empty(0, np.int32), *(axis.cells for axis in levels)]),
         **{name: getattr(model._model, name) for name in _VALUES},
     )
     if isinstance(model, AdditiveClassifier):
         write_classes(model.classes_, contents)
     else:
+        write_response(model._response, contents)
         contents.add(
             "targets", {"target_shape": [], "target": model._target, "transform": model._transform}
         )
 
 
 def _read_axes(archive: Archive, schema: Schema) -> list[Axis]:
-    knots, cells, axes = archive.floats("knots", None), archive.array("cells", np.int32, None), []
+    knots, cells = archive.floats("knots", None), archive.array("cells", np.int32, None)
+    axes: list[Axis] = []
     for column, size, n_knots in archive.array("axes", np.int64, None, 3).tolist():
         require(
             0 <= column < len(schema.kinds) and 0 < size <= MAX_COEFFICIENTS, "an axis is wrong"
@@ -50,12 +51,12 @@ def _read_axes(archive: Archive, schema: Schema) -> list[Axis]:
             own, cells = np.split(cells, [count := len(schema.levels[column]) + 1])
             used = set(own.tolist()) - {-1} == set(range(size))
             require(len(own) == count and used and not n_knots, "a level's cell is wrong")
-            axes.append(Axis(column, size, cells=own))
+            axes.append(Levels(column, size, own))
         else:
             require(0 < n_knots <= len(knots) and size - n_knots in (0, 1), "a curve is wrong")
             own, knots = np.split(knots, [n_knots])
             require((own[:-1] < own[1:]).all(), "a curve's knots do not ascend")
-            axes.append(Axis(column, size, own))
+            axes.append(Curve(column, size, own))
     require(not len(knots) and not len(cells), "there are knots or cells to spare")
     return axes
 
@@ -74,8 +75,7 @@ def read_additive(archive: Archive, schema: Schema, model: Any) -> None:
     if classes is not None:
         model._adopt(Additive(layout, *values), classes)
     else:
-        model._adopt(Additive(layout, *values))
-        model._transform = check_choice(
-            "transform", archive.manifest["state"]["transform"], TRANSFORMS
-        )
+        transform = check_choice("transform", archive.manifest["state"]["transform"], TRANSFORMS)
+        state = {"_response": read_response(archive, schema), "_transform": transform}
+        model._adopt(Additive(layout, *values), **state, _target_shape=())
         model._name_target(archive.manifest["state"]["target"])

@@ -10,10 +10,12 @@ from fastml.data._arguments import check_flag, check_integer, check_number
 from fastml.data._schema import Schema
 from fastml.io.model_files._archive import Archive, Contents, require
 from fastml.io.model_files._classes import read_classes, write_classes
+from fastml.io.model_files._response import read_response, write_response
 from fastml.linear._model import LinearModel
 from fastml.linear.fitted._equation import Equation
 from fastml.linear.fitted._summary import Uncertainty
 from fastml.linear.glm._logistic import LogisticRegression
+from fastml.linear.glm._regressor import GeneralizedLinearRegressor
 from fastml.linear.terms._features import Features
 
 _OUTPUTS = ("weights", "height", "intercept")
@@ -26,10 +28,11 @@ def write_linear(model: LinearModel, contents: Contents) -> None:
     if features.known_spread:
         contents.add("spread", {}, **features.known_spread._asdict())
     if (uncertainty := model._portable_uncertainty()) is not None:
-        errors, noise, freedom, penalised, root = uncertainty
+        errors, noise, freedom, penalised, root, guessed_counts = uncertainty
         state = {
             "freedom": float(freedom) if math.isfinite(freedom) else None,
             "penalised": penalised,
+            "guessed_counts": guessed_counts,
         }
         contents.add("uncertainty", state, errors=errors, noise=noise)
         if root is not None:
@@ -53,7 +56,9 @@ def _read_uncertainty(archive: Archive, features: Features, n_outputs: int) -> U
     if archive.has("root"):
         centre = archive.floats("root_centre", len(features.centre))
         root = _read_outputs(archive, replace(features, centre=centre), "root_", None)
-    return Uncertainty(errors, noise, freedom, check_flag("penalised", state["penalised"]), root)
+    penalised = check_flag("penalised", state["penalised"])
+    guessed_counts = check_flag("guessed_counts", state.get("guessed_counts", False))
+    return Uncertainty(errors, noise, freedom, penalised, root, guessed_counts)
 
 
 def read_linear(archive: Archive, schema: Schema, n_outputs: int) -> tuple[Equation, Any]:
@@ -80,4 +85,19 @@ def read_logistic(archive: Archive, schema: Schema, model: LogisticRegression) -
     classes, n_iter = read_classes(archive), archive.manifest["state"]["n_iter"]
     require(len(classes) > 1, "there is just one class")
     equation, uncertainty = read_linear(archive, schema, 1 if len(classes) == 2 else len(classes))
-    model._adopt(equation, classes, check_integer("n_iter", n_iter, 1), uncertainty)
+    model._adopt(equation, check_integer("n_iter", n_iter, 1), uncertainty, classes_=classes)
+
+
+def write_generalized(model: GeneralizedLinearRegressor, contents: Contents) -> None:
+    write_linear(model, contents)
+    write_response(model._response, contents)
+    contents.add("newton", {"n_iter": model.n_iter_})
+
+
+def read_generalized(archive: Archive, schema: Schema, model: GeneralizedLinearRegressor) -> None:
+    equation, uncertainty = read_linear(archive, schema, 1)
+    n_iter = check_integer("n_iter", archive.manifest["state"]["n_iter"], 1)
+    response = read_response(archive, schema)
+    model._adopt(
+        equation, n_iter, uncertainty, _response=response, _target_shape=(), _transform=None
+    )

@@ -7,7 +7,12 @@ from fastml.data._schema import Schema
 from fastml.forest._estimators import ForestClassifier, ForestRegressor
 from fastml.io.model_files._additive_files import read_additive, write_additive
 from fastml.io.model_files._archive import Archive, Contents
-from fastml.io.model_files._linear_files import read_logistic, write_logistic
+from fastml.io.model_files._linear_files import (
+    read_generalized,
+    read_logistic,
+    write_generalized,
+    write_logistic,
+)
 from fastml.io.model_files._ridge_files import read_ridge, write_ridge
 from fastml.io.model_files._tree_files import (
     read_forest,
@@ -18,6 +23,7 @@ from fastml.io.model_files._tree_files import (
 )
 from fastml.linear.additive._estimators import AdditiveClassifier, AdditiveRegressor
 from fastml.linear.glm._logistic import LogisticRegression
+from fastml.linear.glm._regressor import GeneralizedLinearRegressor
 from fastml.linear.ridge._ridge import Ridge
 from fastml.linear.ridge._ridge_cv import RidgeCV
 from fastml.tree._classifier import TreeClassifier
@@ -52,7 +58,13 @@ KINDS = {
         Kind(Ridge, write_ridge, read_ridge, f"{_LINEAR} targets gram"),
         Kind(RidgeCV, write_ridge, read_ridge, f"{_LINEAR} targets search"),
         Kind(LogisticRegression, write_logistic, read_logistic, f"{_LINEAR} classes logistic"),
-        Kind(AdditiveRegressor, write_additive, read_additive, "terms targets"),
+        Kind(
+            GeneralizedLinearRegressor,
+            write_generalized,
+            read_generalized,
+            f"{_LINEAR} family newton",
+        ),
+        Kind(AdditiveRegressor, write_additive, read_additive, "terms targets family"),
         Kind(AdditiveClassifier, write_additive, read_additive, "terms classes"),
     )
 }

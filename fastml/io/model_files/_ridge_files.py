@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from fastml.data._arguments import check_choice, check_flag, check_integer, check_number
-from fastml.data._regressing import TRANSFORMS
+from fastml.data._links import TRANSFORMS
 from fastml.data._schema import Schema
 from fastml.io.model_files._archive import Archive, Contents, require
 from fastml.io.model_files._linear_files import read_linear, write_linear

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastml.data._arguments import check_choice, check_number
 from fastml.data._costs import cost_matrix
-from fastml.data._regressing import TRANSFORMS
+from fastml.data._links import TRANSFORMS
 from fastml.data._schema import Schema
 from fastml.forest._base import BaseForest, out_of_bag_record
 from fastml.io.model_files._archive import Archive, Contents, require
