@@ -21,6 +21,7 @@ from fastml.linear.additive._estimators import AdditiveClassifier, AdditiveRegre
 from fastml.linear.additive._view import Term
 from fastml.linear.fitted._summary import Summary
 from fastml.linear.glm._logistic import LogisticRegression
+from fastml.linear.glm._regressor import GeneralizedLinearRegressor
 from fastml.linear.ridge._ridge import Ridge, solve_ridge
 from fastml.linear.ridge._ridge_cv import RidgeCV
 from fastml.portable._explain import explain
@@ -51,6 +52,7 @@ __all__ = [
     "FastmlWarning",
     "ForestClassifier",
     "ForestRegressor",
+    "GeneralizedLinearRegressor",
     "LogisticRegression",
     "OneVsRestTreeClassifier",
     "PruningCurve",

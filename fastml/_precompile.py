@@ -108,6 +108,7 @@ def _linear_models() -> None:
         np.broadcast_to(wide[0], (40_000, 300)),
     ):
         fastml.Ridge().fit(rows, random.normal(size=rows.shape[0])).predict(rows)
+    fastml.GeneralizedLinearRegressor(family="tweedie", exposure="c").fit(X, y * X["c"]).summary()
     for labels in y, y == 0:
         fastml.LogisticRegression().fit(X, labels).summary()
         fastml.cross_validate(fastml.LogisticRegression(), thin[:200, :50], labels, cv=2)

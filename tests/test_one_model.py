@@ -30,6 +30,7 @@ MODELS = {
     "ridge --no-fit-intercept --fill-missing 1": Ridge(fit_intercept=False, fill_missing=1.0),
     "ridge --standardize": Ridge(standardize=True),
     "logistic": fastml.LogisticRegression(),
+    "glm": fastml.GeneralizedLinearRegressor(),
     "additive --task regress": fastml.AdditiveRegressor(),
     "additive --task classify": fastml.AdditiveClassifier(),
     "leave-one-out": RidgeCV([0.1, 1, 10]),

@@ -34,7 +34,10 @@ def not_for_draws(estimator):
         RidgeCV(),
         Ridge(standardize=True),
         fastml.LogisticRegression(),
+        fastml.GeneralizedLinearRegressor(),
+        fastml.GeneralizedLinearRegressor(family="poisson"),
         fastml.AdditiveRegressor(),
+        fastml.AdditiveRegressor(family="tweedie", pairs=0),
         fastml.AdditiveClassifier(pairs=0),  # The regressor searches for pairs, by the same code.
         fastml.TreeRegressor(),
         fastml.ForestClassifier(5),
@@ -44,6 +47,7 @@ def not_for_draws(estimator):
     expected_failed_checks=not_for_draws,
 )
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:sample_weight holds whole numbers")
 def test_estimator_checks(estimator, check):
     check(estimator)
 

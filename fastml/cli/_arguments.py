@@ -10,6 +10,8 @@ from typing import Any, NoReturn
 
 import fastml
 from fastml.io.data_files._dialect import Dialect
+from fastml.linear._weighting import WEIGHTINGS
+from fastml.linear.families._amounts import FAMILIES
 from fastml.portable.sql._export import DIALECTS
 from fastml.selection import _beta_search, _measures
 from fastml.selection._pruning_curve import RULES
@@ -25,6 +27,7 @@ MODELS: dict[str, dict[str, Any]] = {
     "forest": {CLASSIFY: fastml.ForestClassifier, REGRESS: fastml.ForestRegressor},
     "ridge": {REGRESS: fastml.Ridge},
     "logistic": {CLASSIFY: fastml.LogisticRegression},
+    "glm": {REGRESS: fastml.GeneralizedLinearRegressor},
     "additive": {CLASSIFY: fastml.AdditiveClassifier, REGRESS: fastml.AdditiveRegressor},
 }
 _TIME_COLUMN = "--time-column"
@@ -88,6 +91,10 @@ def features(text: str) -> str | float:
     )
 
 
+def knots(text: str) -> int | str:
+    return text if text == "auto" else int(text)
+
+
 def pairs(text: str) -> Any:
     if text == "auto" or text.isdecimal():
         return text if text == "auto" else int(text)
@@ -132,14 +139,18 @@ _MODEL_FLAGS: dict[str, dict[str, Any]] = {
     "max_samples": {"type": amount, "help": "forest: a tree's draws, as a count or a share"},
     "resolver": {"choices": RESOLVERS, "help": "one-vs-rest"},
     "prototype_size": {"type": int, "help": "one-vs-rest"},
-    "alpha": {"type": float, "help": "ridge, logistic: the penalty λ"},
-    "standardize": {**_SWITCH, "help": "ridge, logistic: penalise numbers at unit variance"},
-    "max_iter": {"type": int, "help": "logistic: the most Newton steps"},
-    "fit_intercept": {**_SWITCH, "help": "ridge, logistic"},
+    "alpha": {"type": float, "help": "ridge, logistic, glm: the penalty λ"},
+    "standardize": {**_SWITCH, "help": "ridge, logistic, glm: penalise numbers at unit variance"},
+    "max_iter": {"type": int, "help": "logistic, glm: the most Newton steps"},
+    "fit_intercept": {**_SWITCH, "help": "ridge, logistic, glm"},
     "penalize_intercept": {**_SWITCH, "help": "ridge"},
-    "fill_missing": {"type": fill, "help": "ridge, logistic: mean, or a number"},
+    "fill_missing": {"type": fill, "help": "ridge, logistic, glm: mean, or a number"},
+    "family": {"choices": FAMILIES, "help": "glm, additive: what kind of amount the target is"},
+    "power": {"type": float, "help": "glm, additive: of the tweedie family, from 1 to 2"},
+    "exposure": {"metavar": "COL", "help": "glm, additive: the target is this times a rate"},
+    "weighting": {"choices": WEIGHTINGS, "help": "linear, additive: what --weight means"},
     "pairs": {"type": pairs, "help": "additive: auto, the most to find, or a list as A:B,A:C"},
-    "max_knots": {"type": int, "help": "additive: for each curve"},
+    "max_knots": {"type": knots, "help": "additive: for each curve, or auto"},
     "max_categories": {"type": int, "help": "levels kept for each column"},
     "n_jobs": {"type": int, "help": "threads; by default all cores"},
 }

@@ -9,9 +9,10 @@ import numpy as np
 import fastml
 from fastml._results import format_table, printable, scale_note, sections_as_text
 from fastml.forest._base import BaseForest
-from fastml.linear._model import LinearModel, NoUncertaintyError
+from fastml.linear._model import LinearModel
 from fastml.linear.additive._estimators import BaseAdditive
-from fastml.linear.fitted._summary import INTERCEPT
+from fastml.linear.families._regressor import FamilyRegressor
+from fastml.linear.fitted._summary import INTERCEPT, NoUncertaintyError
 from fastml.selection._alpha_search import AlphaSearch
 
 _JSON_FIELDS: dict[type, str] = {
@@ -19,7 +20,9 @@ _JSON_FIELDS: dict[type, str] = {
         "accuracy classes confusion_matrix precision recall f_score fold_scores "
         "balanced_accuracy roc_auc log_loss brier cost baseline baselines"
     ),
-    fastml.RegressionReport: "rmse r2 target_transform fold_scores mae baseline baselines",
+    fastml.RegressionReport: (
+        "rmse r2 target_transform fold_scores mae baseline baselines deviance actual_over_expected"
+    ),
     fastml.BetaSearch: "scoring best_beta best_score held_out_score betas scores",
     fastml.PruningCurve: "risk alphas n_leaves train_error cv_error cv_standard_error scoring",
     AlphaSearch: "best_alpha alphas log_loss",
@@ -60,6 +63,8 @@ def describe(model: Any) -> str:
     """One line on a fitted model."""
     facts = [f"{len(model.classes_):,} classes"] if hasattr(model, "classes_") else []
     scale = scale_note(getattr(model, "_transform", None))
+    if isinstance(model, FamilyRegressor) and model._response.family.name != "normal":
+        facts.append(f"{model._response.family.name} family")
     if isinstance(model, LinearModel):
         alpha = model.alpha_ if isinstance(model, fastml.RidgeCV) else model.alpha
         facts += [f"{model.coef_.size:,} weights{scale}", f"alpha {alpha:.3g}"]

@@ -72,6 +72,8 @@ def _task(args: argparse.Namespace) -> str:
     tasks = list(MODELS[args.model])
     if args.task or len(tasks) == 1:
         return args.task or tasks[0]
+    if args.family or args.exposure:
+        return REGRESS
     if (
         args.log_target
         or args.class_weight
@@ -116,15 +118,11 @@ def _without_last_column(table: Table) -> Table:
     return Table(schema, table.numbers[:, : len(schema.number_columns)], categories)
 
 
-def _numbers_of(table: Table, column: int) -> Array:
-    return table.numbers[:, np.searchsorted(table.schema.number_columns, column)]
-
-
 def _warn_about_disorder(table: Table) -> None:
     """Any one date that runs forward will do, since others may be dates of birth."""
     steps = {}
     for column in (at for at, kind in enumerate(table.schema.kinds) if kind == DATE):
-        days = _numbers_of(table, column)
+        days = table.column(column)
         steps[table.schema.name(column)] = np.diff(days[~np.isnan(days)])
     if not any(own.any() and (own >= 0).all() for own in steps.values()):
         for name in [name for name, own in steps.items() if own.any()][:1]:
@@ -145,6 +143,8 @@ class Training:
         model, schema = self.model, first.table.schema
         if self.files.categorical:
             model.categorical_features = [schema.name(at) for at in schema.category_columns]
+        if getattr(model, "exposure", None) is not None:
+            model.exposure = self.files.column_name(model.exposure, "--exposure")
         label: Any = (tidy_text if self.files.tidy else str) if first.y.dtype == object else _number
         for name in "class_weight", "costs":
             if isinstance(given := getattr(model, name, None), dict):
@@ -164,7 +164,7 @@ class Training:
             raise ValueError(
                 f"{flag} holds text; it needs dates or numbers, as --date-format reads"
             )
-        if np.isnan(times := _numbers_of(table, column)).any():
+        if np.isnan(times := table.column(column)).any():
             raise ValueError(f"{flag} has gaps; give every row a time")
         if self.files.time_column < 0:
             batch = batch._replace(table=_without_last_column(table))
