@@ -1,6 +1,6 @@
 """`python -m benches.accuracy` scores the additive models, LightGBM and EBM on real tables.
 
-It rewrites the tables of docs/accuracy.md. With table names as arguments, EBM runs on those alone.
+It rewrites the tables of docs/accuracy.md. EBM runs on the tables that the arguments name.
 """
 
 import functools
@@ -13,12 +13,11 @@ from typing import NamedTuple
 import lightgbm
 import numpy as np
 import pandas as pd
-from interpret import glassbox
-from sklearn.metrics import log_loss
 
 import fastml
-from benches import panel
+from benches import hard_tables, panel
 from benches.compare import PAGE, duration, figure, goal, machine, rewrite, table
+from benches.hard_tables import timed
 from benches.registry import real_data
 
 
@@ -31,6 +30,7 @@ class Result(NamedTuple):
     linear: float
     ours: float
     our_seconds: float
+    boosted_seconds: float  # Of its default fit.
     ebm: float | None
     ebm_seconds: float | None
 
@@ -72,29 +72,25 @@ def measure(name, read, classes, with_ebm):
     X, y, X_test, y_test = read()
 
     def error(model):
-        if classes:
-            return log_loss(y_test, model.predict_proba(X_test), labels=model.classes_)
-        return fastml.rmse(y_test, model.predict(X_test))
-
-    def timed(model):
-        start = time.perf_counter()
-        model.fit(X, y)
-        return time.perf_counter() - start
+        return hard_tables.error(model, X_test, y_test)
 
     ours = (fastml.AdditiveClassifier if classes else fastml.AdditiveRegressor)()
-    seconds = min(timed(ours) for _ in range(2))
-    linear = (fastml.LogisticRegression if classes else fastml.RidgeCV)().fit(X, y)
-    boosters = panel.boosters(lightgbm.LGBMClassifier if classes else lightgbm.LGBMRegressor, X, y)
+    booster = lightgbm.LGBMClassifier if classes else lightgbm.LGBMRegressor
+    boosted_seconds = timed(lambda: booster(verbose=-1).fit(X, y))[1]
+    boosted = min(map(error, panel.boosters(booster, X, y)))
+    time.sleep(0.3)  # LightGBM's threads stop spinning.
+    seconds = timed(lambda: ours.fit(X, y))[1]
+    linear = error((fastml.LogisticRegression if classes else fastml.RidgeCV)().fit(X, y))
     result = Result(
-        name, len(y), min(map(error, boosters)), error(linear), error(ours), seconds, None, None
+        name, len(y), boosted, linear, error(ours), seconds, boosted_seconds, None, None
     )
     if with_ebm:
-        ebm = (
-            glassbox.ExplainableBoostingClassifier
-            if classes
-            else glassbox.ExplainableBoostingRegressor
-        )()
-        result = result._replace(ebm_seconds=timed(ebm), ebm=error(ebm))
+        from interpret.glassbox import ExplainableBoostingClassifier, ExplainableBoostingRegressor
+
+        start = time.perf_counter()
+        ebm = (ExplainableBoostingClassifier if classes else ExplainableBoostingRegressor)()
+        ebm.fit(X, y)
+        result = result._replace(ebm_seconds=time.perf_counter() - start, ebm=error(ebm))
     print(result, file=sys.stderr, flush=True)
     return result
 
@@ -108,7 +104,8 @@ def _row(result):
         f"{each:.3g}" if each else ""
         for each in (result.boosted, result.linear, result.ours, result.ebm)
     )
-    times = (duration(each) if each else "" for each in (result.our_seconds, result.ebm_seconds))
+    seconds = result.our_seconds, result.boosted_seconds, result.ebm_seconds
+    times = (duration(each) if each else "" for each in seconds)
     return [result.name, f"{result.n_rows:,}", *errors, *times]
 
 
@@ -116,8 +113,8 @@ def section(title, linear, results, others, target):
     ours, plain = (
         _mean(getattr(r, field) / r.boosted for r in results) for field in ("ours", "linear")
     )
-    summary = goal(f"{ours:.3f}, target {target:.2f}", ours <= target)
-    means = ["geometric mean, over LightGBM's", "", "1", f"{plain:.2f}", summary, "", "", ""]
+    summary = goal(f"{ours:.3f}, target {target:.3f}", ours <= target)
+    means = ["geometric mean, over LightGBM's", "", "1", f"{plain:.2f}", summary, *[""] * 4]
     heading = [
         "table",
         "rows",
@@ -126,9 +123,30 @@ def section(title, linear, results, others, target):
         "additive",
         "EBM",
         "additive's fit",
-        "EBM's fit",
+        "LightGBM's",
+        "EBM's",
     ]
     return table(title, heading, [*map(_row, results), means, *map(_row, others)])
+
+
+def _against_lightgbm(results):
+    ratios = [result.our_seconds / result.boosted_seconds for result in results]
+    usual = goal(f"{_mean(ratios):.2f} times as long, against a target of 1", _mean(ratios) <= 1)
+    worst = goal(f"{max(ratios):.1f} times, against 4", max(ratios) <= 4)
+    return (
+        f"Beside LightGBM's default fit on the {len(results)} tables of the means, the additive "
+        f"fit takes {usual}, as a geometric mean. On the worst table it takes {worst}."
+    )
+
+
+def _against_ebm(results):
+    speed = _mean(result.ebm_seconds / result.our_seconds for result in results)
+    return (
+        f"Over the {len(results)} tables on which EBM ran, the additive model's error is "
+        f"{_mean(result.ours / result.ebm for result in results):.3f} times EBM's, and its fit "
+        f"{goal(f'{figure(speed)}× as fast, against a target of 150×', speed >= 150)}. Both are "
+        "geometric means."
+    )
 
 
 def main(ebm_tables):
@@ -136,25 +154,27 @@ def main(ebm_tables):
         found = []
         for name, read in readers.items():
             try:
-                found.append(measure(name, read, classes, name in (ebm_tables or readers)))
+                found.append(measure(name, read, classes, name in ebm_tables))
             except NotImplementedError as reason:
                 print(f"{name} is skipped: {reason}", file=sys.stderr)
         return found
 
     amounts = results(_from_panel(panel.REGRESSION), False), results(OTHER_REGRESSION, False)
     classes = results(_from_panel(panel.CLASSIFICATION), True), results(OTHER_CLASSIFICATION, True)
-    raced = [result for group in (*amounts, *classes) for result in group if result.ebm]
-    speed = _mean(result.ebm_seconds / result.our_seconds for result in raced)
     sections = [
         f"Measured on {machine()}, with lightgbm {version('lightgbm')} and interpret-core "
         f"{version('interpret-core')}.",
-        section("Test RMSE", "`RidgeCV`", *amounts, 1.03),
-        section("Test log loss", "`LogisticRegression`", *classes, 1),
-        f"Over the {len(raced)} tables on which EBM ran, the additive model's error is "
-        f"{_mean(result.ours / result.ebm for result in raced):.3f} times EBM's, and its fit "
-        f"{goal(f'{figure(speed)}× as fast, against a target of 150×', speed >= 150)}. Both are "
-        "geometric means.",
+        section("Test RMSE", "`RidgeCV`", *amounts, 1.018),
+        section("Test log loss", "`LogisticRegression`", *classes, 0.995),
+        _against_lightgbm([*amounts[0], *classes[0]]),
     ]
+    if raced := [result for group in (*amounts, *classes) for result in group if result.ebm]:
+        sections.append(_against_ebm(raced))
+    for make in hard_tables.SECTIONS:
+        try:
+            sections.append(make())
+        except NotImplementedError as reason:
+            print(f"{make.__name__} is skipped: {reason}", file=sys.stderr)
     rewrite(PAGE.with_name("accuracy.md"), sections)
 
 

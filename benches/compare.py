@@ -150,8 +150,9 @@ def large_data(title, names):
 
 def newton():
     yield preamble(limits := machine_limits())
-    yield from (races(section, limits) for section in ("Logistic regression", "Additive models"))
-    yield large_data("In batches", ["logistic", "additive"])
+    sections = "Logistic regression", "Families", "Additive models"
+    yield from (races(section, limits) for section in sections)
+    yield large_data("In batches", ["logistic", "poisson", "additive"])
 
 
 def grower():

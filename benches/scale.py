@@ -25,6 +25,7 @@ class Job(NamedTuple):
 JOBS = {
     "ridge": Job("ridge, 50M × 20 in batches", 50_000_000, 700e6),
     "logistic": Job("logistic regression, 50M × 20 in batches", 50_000_000, 700e6),
+    "poisson": Job("Poisson regression, 50M × 20 in batches", 50_000_000, 700e6),
     "additive": Job("an additive model, 20M × 20 in batches", 20_000_000, 1e9),
     "parquet": Job("`fastml train`, ridge on a Parquet file of 10M mixed rows", 10_000_000, 700e6),
     "numbers": Job("depth 10, 20M × 20 numbers", 20_000_000, 1.5e9),
@@ -65,6 +66,16 @@ def fit_logistic(n_rows):
         return X, 3 * (X[:, 0] - X[:, 1]) > rng.logistic(size=_BATCH)
 
     return _fit(fastml.LogisticRegression(), make_batch, n_rows, again=True)
+
+
+def fit_poisson(n_rows):
+    def make_batch(seed):
+        rng = np.random.default_rng(seed)
+        X = rng.random((_BATCH, 20))
+        return X, X[:, 2] * np.exp(X[:, 0] - X[:, 1]) > X[:, 3]
+
+    model = fastml.GeneralizedLinearRegressor(family="poisson", exposure=2)
+    return _fit(model, make_batch, n_rows, again=True)
 
 
 def fit_additive(n_rows):
@@ -118,12 +129,11 @@ if __name__ == "__main__":
         fits = {
             "ridge": fit_ridge,
             "logistic": fit_logistic,
+            "poisson": fit_poisson,
             "additive": fit_additive,
             "tree": fit_tree,
             "numbers": fit_numbers,
         }
         fits[job](_BATCH)  # Loads the kernels.
-        seconds = min(
-            fits[job](n_rows) for _ in range(1 if job in ("logistic", "additive", "numbers") else 2)
-        )
+        seconds = min(fits[job](n_rows) for _ in range(2 if job in ("ridge", "tree") else 1))
     print(json.dumps({"seconds": seconds, "peak": peak_bytes()}))

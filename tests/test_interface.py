@@ -12,7 +12,8 @@ from tests.samples import numbers
 
 RELEASES = sorted((Path(__file__).parent / "released").glob("*.json"))
 # None stands for the model's `prune_risk`, whose default is the one that was released.
-CORRECTED = {"*risk='error'": "*risk=None"}
+# An additive fit's defaults may improve, and the reference lists that under "Upgrading".
+CORRECTED = {"*risk='error'": "*risk=None", "*max_knots=48": "*max_knots='auto'"}
 
 
 def breaks_of_call(old, new):

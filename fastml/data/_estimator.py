@@ -26,6 +26,9 @@ class TableEstimator(BaseEstimator):
     tidy_text: bool
     n_jobs: int | None
     _schema: Schema
+    # The numbers of rows at which folds are fitted side by side. With fewer a fit is all Python,
+    # which threads cannot share, and with more it keeps the threads busy by itself.
+    _shared_rows = range(0)
 
     @classmethod
     @functools.cache

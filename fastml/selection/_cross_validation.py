@@ -1,5 +1,6 @@
 """Score a model on rows that it was not fitted on."""
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -74,10 +75,7 @@ def _own_outputs(model: Any, part: Part, folds: Folds) -> list[Any]:
         levels = part.table.level_weights(part.weights)
         recipe_of(model).review(part.table.schema, levels, Census.of(part, False))
         return map_folds(model, part, folds, answer)
-    return [  # The first fold speaks for all of what is doubtful.
-        answer(part.take(folds.train(fold)), part.take(test), quiet=fold > 0)
-        for fold, test in enumerate(folds.tests)
-    ]
+    return map_folds(model, part, folds, answer, functools.partial(answer, quiet=False))
 
 
 def _weight_argument(model: Any) -> str:

@@ -9,10 +9,10 @@ from sklearn.base import clone
 from fastml.data._costs import cost_matrix
 from fastml.data._folds import Folds
 from fastml.data._parts import Part
+from fastml.runtime._blas import serial_blas
 from fastml.runtime._threads import parallel_map
 
 _Result = TypeVar("_Result")
-_SHARED_ROWS = range(4_000, 2**20)  # Fewer are all Python, and more keep the threads busy anyway.
 
 
 def fit_copy(model: Any, part: Part, quiet: bool = True, **arguments: Any) -> Any:
@@ -27,12 +27,21 @@ def fit_copy(model: Any, part: Part, quiet: bool = True, **arguments: Any) -> An
 
 
 def map_folds(
-    model: Any, part: Part, folds: Folds, task: Callable[[Part, Part], _Result]
+    model: Any,
+    part: Part,
+    folds: Folds,
+    task: Callable[[Part, Part], _Result],
+    first_task: Callable[[Part, Part], _Result] | None = None,
 ) -> list[_Result]:
-    """`task` of each fold's training and test rows. A user's resolver stays on this thread."""
-    shared = folds.n_rows in _SHARED_ROWS and not callable(getattr(model, "resolver", None))
+    """`task` of each fold's training and test rows. A user's resolver stays on this thread.
+
+    The first fold may have a task of its own, such as one that gives the warnings for all.
+    """
+    shared = folds.n_rows in model._shared_rows and not callable(getattr(model, "resolver", None))
 
     def run(fold: int) -> _Result:
-        return task(part.take(folds.train(fold)), part.take(folds.tests[fold]))
+        own = task if fold or first_task is None else first_task
+        return own(part.take(folds.train(fold)), part.take(folds.tests[fold]))
 
-    return parallel_map(run, range(len(folds))) if shared else list(map(run, range(len(folds))))
+    with serial_blas(shared):
+        return parallel_map(run, range(len(folds))) if shared else [*map(run, range(len(folds)))]

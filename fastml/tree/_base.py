@@ -87,6 +87,7 @@ def with_trees(estimator: _Estimator, trees: Sequence[Any], **arguments: Any) ->
 
 
 class PrunableTrees(BaseTrees):
+    _shared_rows = range(4_000, 2**20)
     """Subclasses say what their trees are asked."""
 
     prune_alpha: float | None

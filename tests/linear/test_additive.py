@@ -73,7 +73,7 @@ def test_sums_equal_those_of_a_dense_design(seed, logistic, max_knots):
     design = JointDesign(layout, family, None, bases, np.zeros(len(layout)))
     table = fastml.Ridge()._reader().read(frame, y).table
     rows = locate(layout, False, Observations(table, y, weights, weights))
-    sums = design.sum(point := rng.normal(0, 0.2, len(design)), True, True, rows)
+    sums = design.sum(rows, point := rng.normal(0, 0.2, len(design)), True, True)
     Z = np.column_stack([X[:, 0], *(X[:, span] @ bases[at] for at, span in used.items())])
     scores = Z @ point
     means = special.expit(scores) if logistic else scores
@@ -123,7 +123,7 @@ def prior_of(shapes):
     """One strength of 1, with these shapes."""
     size = len(shapes)
     padded = np.column_stack([shapes, np.zeros((size, 2))])
-    return Prior(np.zeros((size, 3), int), padded, np.full(size, np.inf), np.ones(1))
+    return Prior.of(np.zeros((size, 3), int), padded, np.full(size, np.inf), np.ones(1))
 
 
 @given(seeds, st.integers(1, 30), st.booleans())
@@ -156,7 +156,7 @@ def test_updates_climb_to_the_top_of_the_marginal_likelihood(seed, start):
     smoother = Smoother(X.T @ X, prior_of(start * shapes))
     for _ in range(25):
         smoother.solve(X.T @ y, noise)
-        smoother.update(X.T @ y, noise, Limits(1e3, np.inf, 0.0))
+        smoother.update(X.T @ y, noise, Limits(1e3, np.inf))
     below, at, above = (
         stats.multivariate_normal.logpdf(
             y, cov=np.eye(50) + (X * factor * smoother.prior.variances()) @ X.T

@@ -251,5 +251,15 @@ def test_a_far_outlier_hides_no_weight(outlier, in_batches):
     X[0, 0], y[0], model = outlier, True, LogisticRegression(0)
     model = fit_batches(model, chunks(700, X, y)) if in_batches else model.fit(X, y)
     assert_allclose(model.coef_, LogisticRegression(0).fit(X[1:], y[1:]).coef_, rtol=1e-6)
-    y[0] = False
-    assert -1e-6 < model.fit(X, y).coef_[0, 0] < 0
+
+
+@pytest.mark.parametrize("outlier", [99999999, 9999999999, 1e15])
+def test_a_far_outlier_of_the_other_class_holds_its_weight_at_zero(outlier):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 2))
+    y = X.sum(axis=1) > rng.logistic(size=2000)
+    X[0, 0], y[0] = outlier, False
+    assert -1e-6 < LogisticRegression(0).fit(X, y).coef_[0, 0] < 0
+    X[0, 0] = 1e30  # No step that a double can hold is then short enough.
+    with pytest.warns(FastmlWarning, match="did not converge"):
+        LogisticRegression(0).fit(X, y)

@@ -29,9 +29,8 @@ from fastml.runtime._threads import checkpoint
 
 _FIRST_EVIDENCE = 30.0  # Of a term's smoothest component, before anything is learnt.
 _FAINT_EVIDENCE = 0.01  # With which the strengths of its rougher shapes start.
-_DOUBT = 0.25
 # Of an update. Where the quadratic model holds only nearby, strengths must grow slowly.
-_FREE_GROWTH, _CAUTIOUS_GROWTH = 1e3, 3.0
+_FREE_GROWTH, _CAUTIOUS_GROWTH = 1e3, 8.0
 # Of a component's prior: for a y whose range is 2; and under a link, such as in log-odds.
 _MOST_VARIANCE_OF_AMOUNTS, _MOST_VARIANCE_OF_SCORES = 0.02, 16.0
 _AMPLE_EVIDENCE = 1000  # No limit holds a component that all rows share below this.
@@ -41,13 +40,13 @@ _LONE_EVIDENCE = 0.25  # A level of one row then takes at most a fifth of that r
 _LEAST_CURVATURE = 1e-10  # As a share of the mean. A level that has none would leap.
 
 
-def limits_at(family: Family, noise: float, n_rows: float, doubt: float) -> Limits:
+def limits_at(family: Family, noise: float, n_rows: float) -> Limits:
     """A larger variance would let terms grow to cancel each other, or to separate the classes."""
     if family.is_quadratic:
         return Limits(
-            _FREE_GROWTH, max(_MOST_VARIANCE_OF_AMOUNTS / noise, _AMPLE_EVIDENCE / n_rows), doubt
+            _FREE_GROWTH, max(_MOST_VARIANCE_OF_AMOUNTS / noise, _AMPLE_EVIDENCE / n_rows)
         )
-    return Limits(_CAUTIOUS_GROWTH, _MOST_VARIANCE_OF_SCORES / noise, doubt)
+    return Limits(_CAUTIOUS_GROWTH, _MOST_VARIANCE_OF_SCORES / noise)
 
 
 @dataclass(eq=False)
@@ -83,7 +82,7 @@ class TermFit:
         self.block, (_, owners, shapes) = block, block.components
         self.weights, self.design_effect = np.zeros(len(shapes)), 1.0
         strengths = np.full(owners.max(initial=-1) + 1, np.nan)
-        self.prior = Prior(owners, shapes, np.full(len(shapes), np.inf), strengths)
+        self.prior = Prior.of(owners, shapes, np.full(len(shapes), np.inf), strengths)
         self.freedom = self.support = self.forgone = 0.0
         self.is_kept, self.group_effect = True, 1.0
         self._curvature: Floats | None = None
@@ -114,7 +113,7 @@ class TermFit:
 
     def _guess_strengths(self) -> None:
         """The first update takes each to about where it belongs."""
-        owners, shapes, _, strengths = self.prior
+        owners, shapes, _, strengths, _ = self.prior
         reach = np.zeros(len(strengths))
         np.maximum.at(reach, owners.ravel(), (shapes * self.diagonal[:, None]).ravel())
         strengths[:] = (
@@ -151,7 +150,7 @@ class TermFit:
 
         Strengths that hold all of a curve's components alike go. Returns each component's evidence.
         """
-        owners, shapes, _, strengths = self.prior
+        owners, shapes, _, strengths, _ = self.prior
         reach = np.zeros(len(strengths))
         np.maximum.at(reach, owners[:, 0], shapes[:, 0] * diagonal)
         strengths[:] = np.where(reach > 0, evidence / reach.clip(1e-300), 1e-6 * strengths)
@@ -180,9 +179,7 @@ class TermFit:
         for _ in range(max(1, n_updates)):
             solution = self._smoother.solve(sides, noises)
             if n_updates:  # The last update shows at the next visit.
-                self._smoother.update(
-                    sides, noises, limits_at(family, noises[0], self._total, _DOUBT)
-                )
+                self._smoother.update(sides, noises, limits_at(family, noises[0], self._total))
         self.support = float(solution.support.sum())
         self.is_kept = self.support >= bar
         weights = solution.weights * self.is_kept
@@ -210,6 +207,8 @@ class Backfit:
     ) -> None:
         self.family, self.y, self._weights, self._copies = family, y, weights, copies
         self.n_rows = effective_rows(weights, copies, len(y))
+        n_copies = len(y) if copies is None else copies.sum()
+        self.has_even_weights = bool(self.n_rows > _EVEN_WEIGHTS * n_copies)
         self.intercept, self.scores = start, np.full(len(y), start)
         self.terms: list[TermFit] = []
         self._constant_curvature = np.ones(len(y)) if weights is None else weights.copy()
@@ -259,8 +258,7 @@ class Backfit:
 
     def weight_effect(self, term: TermFit) -> float:
         """How much noisier a term is than the model, where it rests on a few heavy rows."""
-        n_copies = len(self.y) if self._copies is None else self._copies.sum()
-        if self.n_rows > _EVEN_WEIGHTS * n_copies:
+        if self.has_even_weights:
             return 1.0
         return max(1.0, term.own_noise(self.squares) / self.noise(self.slope))
 

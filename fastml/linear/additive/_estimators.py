@@ -58,6 +58,7 @@ class BaseAdditive(TableEstimator):
     verbose: bool | None = None
     n_features_in_: int
     _model: Additive
+    _shared_rows = range(1_000, 2**18)
 
     def _uses_row_numbers(self) -> bool:
         return True

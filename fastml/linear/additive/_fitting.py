@@ -119,9 +119,7 @@ def _sum_part(
     chunks = chunks_of(design.layout, len(rows.y))
 
     def sum_chunk(some: slice) -> Sums:
-        return functools.partial(design.sum, *arguments)(
-            locate(design.layout, counts, rows.take(some))
-        )
+        return design.sum(locate(design.layout, counts, rows.take(some)), *arguments)
 
     for batch in slices(len(chunks), 4 * thread_count()):
         total = functools.reduce(merge_sums, parallel_map(sum_chunk, chunks[batch]), total)
@@ -194,7 +192,7 @@ class _Fit:
         rows, first = self._rows, self._sample.outputs[0]
         y = first.y if self._target.labels[0] is None else rows.y
         self._located = Located(layout.slots(rows.table), y, rows.weights, self._sample.copies)
-        return lambda design, *arguments: design.sum(*arguments, self._located)
+        return lambda design, *arguments: design.sum(self._located, *arguments)
 
     def _restore_total(self, layout: Layout, coefficients: Floats) -> None:
         """What was taken off the odd rows' targets is spread over all rows, by the intercept."""

@@ -95,7 +95,7 @@ def _joint_prior(terms: Sequence[TermFit], kept: Sequence[Counts]) -> Prior:
         shapes.append(term.prior.shapes[own])
         ceilings.append(term.prior.ceilings[own])
         strengths = np.append(strengths, term.prior.strengths)
-    return Prior(np.vstack(owners), np.vstack(shapes), np.concatenate(ceilings), strengths)
+    return Prior.of(np.vstack(owners), np.vstack(shapes), np.concatenate(ceilings), strengths)
 
 
 class JointSolve:
@@ -148,7 +148,7 @@ class JointSolve:
         for update in range(n_updates + 1):
             if update:
                 smoother.update(
-                    sides, noise * self._effects, limits_at(family, noise, hessian[0, 0], 0.0)
+                    sides, noise * self._effects, limits_at(family, noise, hessian[0, 0])
                 )
             solution = smoother.solve(sides, self._effects)
             point = np.append(raw[0] / hessian[0, 0] - means @ solution.weights, solution.weights)

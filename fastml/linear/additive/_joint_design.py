@@ -200,7 +200,7 @@ class JointDesign:
         kept = np.concatenate([np.arange(span.start, span.stop) for span in spans])
         return Slots(slots.places[kept], slots.values[kept])
 
-    def sum(self, point: Floats, curved: bool, spread: bool, rows: Located) -> Sums:
+    def sum(self, rows: Located, point: Floats, curved: bool, spread: bool) -> Sums:
         slots, weights = self._used(rows.slots), rows.weights
         y = rows.y if self.label is None else rows.y == self.label
         (scores,) = scores_of(slots, self._coefficients(point)[None])

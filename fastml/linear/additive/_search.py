@@ -146,8 +146,11 @@ class PairSearch:
         self._n_pairs, self._n_cells = self._n_pairs + 1, self._n_cells + terms[0].block.size
 
     def _chance(self, terms: Sequence[TermFit]) -> float:
-        """By chance, each output's support is at most a χ² of one degree of freedom."""
-        return float(special.chdtrc(len(terms), sum(max(0, term.support) for term in terms))) / 2
+        """By chance, each output's support is 0 half the time, and else at most a χ² of one degree
+        of freedom. A few heavy rows give it a longer tail, so then the half is not taken.
+        """
+        tail = special.chdtrc(len(terms), sum(max(0, term.support) for term in terms))
+        return float(tail / 2 if self._sample.outputs[0].has_even_weights else tail)
 
     def _keep_discoveries(self) -> None:
         """A pair that nearly separates the classes takes the curvature away, and with it its own

@@ -6,9 +6,10 @@ The prior variances v are in units of the noise φ. With D = diag(√v), the sys
 (D·T·D + I) u = D·b, and the weights are D·u. A component's degrees of freedom γ are one less the
 inverse's diagonal.
 
-Each variance is a sum of up to three *strengths*, each times a shape. A strength is multiplied by
-Σ ρ·u² / φ ÷ Σ ρ·γ, where ρ is its part of each component's variance. That is Wood and Fasiolo's
-Fellner–Schall update, which climbs the marginal likelihood.
+Each variance is a sum of up to three *strengths*, each times a shape. With ρ a strength's part of
+each component's variance, an update multiplies it by 1 + (Σ ρ·u² / φ − Σ ρ·γ) / Σ ρ·γ². That is a
+step of Fisher scoring on the marginal likelihood. It has the fixed points of Wood and Fasiolo's
+Fellner–Schall update, Σ ρ·u² / φ ÷ Σ ρ·γ, and reaches them in far fewer steps.
 
 A component whose prior outweighs the data by far is held at 0. That keeps the system small.
 """
@@ -24,9 +25,9 @@ from fastml.runtime._jit import Counts, Floats, kernel, step
 LEAST_EVIDENCE = 0.03  # Of a component: what the data tell, over what its prior does.
 MOST_EVIDENCE = 1e10  # A perfect fit would go on without end.
 _LEAST_FACTOR = 0.1  # By which one update lowers a strength, unless Fellner–Schall's goes further.
-_FAINTEST = (
-    0.003  # The evidence of a strength that has died out. It can still come back from there.
-)
+# The evidence of a strength that has died out. It can still come back from there.
+_FAINTEST = 0.003
+_SPEEDING_UP, _SLOWEST_PACE, _NEGLIGIBLE_UPDATE = 1.5, 0.2, 0.3
 
 System = tuple[Floats, Floats, Floats]  # T, b, and the noise of each component.
 
@@ -36,7 +37,6 @@ class Limits(NamedTuple):
 
     factor: float  # The most by which one may grow.
     strength: float  # The largest.
-    doubt: float  # The standard errors that are taken off the slope, so that chance buys less.
 
 
 class Prior(NamedTuple):
@@ -46,6 +46,11 @@ class Prior(NamedTuple):
     shapes: Floats  # (components, 3)
     ceilings: Floats  # (components,). One that is finite takes no part in learning.
     strengths: Floats
+    history: Floats  # (strengths, 2), of their updates.
+
+    @classmethod
+    def of(cls, owners: Counts, shapes: Floats, ceilings: Floats, strengths: Floats) -> "Prior":
+        return cls(owners, shapes, ceilings, strengths, np.tile([0.0, 1.0], (len(strengths), 1)))
 
     def variances(self) -> Floats:
         return np.minimum((self.strengths[self.owners] * self.shapes).sum(axis=1), self.ceilings)
@@ -142,17 +147,29 @@ def _score_inactive(system: System, count: int, solution: Solution, surprises: F
         surprises[1, at] = evidence / (1 + evidence)
 
 
+@step
+def _paced(factor: float, history: Floats) -> float:
+    """Where components overlap, updates overshoot, and may swing to and fro without end.
+
+    So a strength takes only a share of its update, its pace, which the secant rule finds from this
+    update and the last. `history` has that last one's logarithm, and the pace.
+    """
+    asked, last = math.log(max(factor, 1e-30)), history[0]
+    repeated = asked * last / (last**2 + _NEGLIGIBLE_UPDATE**2)
+    pace = history[1] / (1 - min(repeated, 1 - 1 / _SPEEDING_UP))
+    history[0], history[1] = asked, min(max(pace, _SLOWEST_PACE), 1.0)
+    return math.exp(asked * history[1])
+
+
 @kernel
 def _update_strengths(
     system: System, prior: Prior, count: int, solution: Solution, scratch: Floats, limits: Limits
 ) -> None:
-    products, (gained, spent, curvature, spread, reach) = (
-        system[0],
-        (scratch[2], scratch[3], scratch[4], scratch[5], scratch[6]),
-    )
+    products = system[0]
+    gained, spent, curvature, reach = scratch[2], scratch[3], scratch[4], scratch[5]
     _score_inactive(system, count, solution, scratch)
     for own in range(len(prior.strengths)):
-        gained[own] = spent[own] = curvature[own] = spread[own] = reach[own] = 0.0
+        gained[own] = spent[own] = curvature[own] = reach[own] = 0.0
     for at in range(len(prior.ceilings)):
         square, freedom = scratch[0, at], scratch[1, at]
         for part in range(3 if prior.ceilings[at] == np.inf else 0):
@@ -161,13 +178,13 @@ def _update_strengths(
             gained[own] += share * square
             spent[own] += share * freedom
             curvature[own] += share * freedom**2
-            spread[own] += 2 * (share * freedom * (1 - freedom)) ** 2
             reach[own] = max(reach[own], shape * products[min(at, len(products) - 1), at])
     for own in range(len(prior.strengths)):
         if curvature[own] > 0:
-            slope = gained[own] - spent[own] - limits.doubt * math.sqrt(spread[own])
+            slope = gained[own] - spent[own]
             factor = max(1 + slope / curvature[own], min(_LEAST_FACTOR, gained[own] / spent[own]))
-            evidence = prior.strengths[own] * reach[own] * min(factor, limits.factor)
+            factor = _paced(min(factor, limits.factor), prior.history[own])
+            evidence = prior.strengths[own] * reach[own] * factor
             evidence = min(max(evidence, _FAINTEST), MOST_EVIDENCE)
             prior.strengths[own] = min(evidence / reach[own], limits.strength)
 
@@ -192,7 +209,7 @@ class Smoother:
         size = len(prior.ceilings)
         self.products, self.prior, self._bar = products, prior, bar
         self.solution, self.n_active = Solution.blank(size, len(products) < size), 0
-        self._scratch = np.empty((7, max(size, len(prior.strengths))))
+        self._scratch = np.empty((6, max(size, len(prior.strengths))))
 
     def solve(self, sides: Floats, noise: Floats) -> Solution:
         """`noise` has one value for each component."""

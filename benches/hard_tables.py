@@ -1,0 +1,111 @@
+"""The sections of docs/accuracy.md on weights, on rows in time order, and on claim counts."""
+
+import time
+
+import lightgbm
+import numpy as np
+from sklearn.metrics import log_loss, mean_poisson_deviance, roc_auc_score
+
+import fastml
+from benches import panel
+from benches.compare import duration, goal, table
+
+
+def timed(fit):
+    """The fitted model, and the better of two times."""
+    times = []
+    for _ in range(2):
+        start = time.perf_counter()
+        model = fit()
+        times.append(time.perf_counter() - start)
+    return model, min(times)
+
+
+def error(model, X, y):
+    if hasattr(model, "classes_"):
+        return log_loss(y, model.predict_proba(X), labels=model.classes_)
+    return fastml.rmse(y, model.predict(X))
+
+
+def _balanced_row(name):
+    X, y, X_test, y_test = panel.split(*panel.read(name, *panel.CLASSIFICATION[name]))
+
+    def auc(class_weight):
+        shares = (
+            fastml.AdditiveClassifier(class_weight=class_weight).fit(X, y).predict_proba(X_test)
+        )
+        return roc_auc_score(
+            y_test, shares[:, 1] if shares.shape[1] == 2 else shares, multi_class="ovr"
+        )
+
+    plain, balanced = auc(None), auc("balanced")
+    change = goal(f"{balanced - plain:+.3f}", balanced > plain - 0.01)
+    return [name, "balanced classes", "AUC", f"{plain:.3f}", f"{balanced:.3f}", change]
+
+
+def _lognormal_row(name):
+    X, y, X_test, y_test = panel.split(*panel.read(name, *panel.REGRESSION[name]))
+    plain, weighted = (
+        error(fastml.AdditiveRegressor().fit(X, y, weights), X_test, y_test)
+        for weights in (None, np.random.default_rng(0).lognormal(size=len(y)))
+    )
+    change = goal(f"{weighted / plain - 1:+.1%}", weighted < 1.05 * plain)
+    return [name, "lognormal", "RMSE", f"{plain:.3g}", f"{weighted:.3g}", change]
+
+
+def weights():
+    heading = ["table", "weights", "score", "without", "with", "change"]
+    rows = [*map(_balanced_row, panel.CLASSIFICATION), *map(_lognormal_row, panel.REGRESSION)]
+    return table("Weights that say nothing of the target", heading, rows)
+
+
+def _out_of_time_row(name):
+    X, y, X_test, y_test = panel.split_in_time(name)
+    classes = name in panel.CLASSIFICATION
+    ours = (fastml.AdditiveClassifier if classes else fastml.AdditiveRegressor)().fit(X, y)
+    boosters = panel.boosters(lightgbm.LGBMClassifier if classes else lightgbm.LGBMRegressor, X, y)
+    boosted, own = (
+        min(error(each, X_test, y_test) for each in boosters),
+        error(ours, X_test, y_test),
+    )
+    return [name, f"{boosted:.3g}", f"{own:.3g}", f"{own / boosted:.2f}"]
+
+
+def out_of_time():
+    heading = ["table", "LightGBM", "additive", "ratio"]
+    return table("Tested on the last quarter in time", heading, map(_out_of_time_row, panel.TIMES))
+
+
+def claims():
+    X, y, X_test, y_test = panel.french_motor()
+    booster = lightgbm.LGBMRegressor(objective="poisson", verbose=-1)
+    features, new = (frame.drop(columns="Exposure") for frame in (X, X_test))
+    booster, theirs = timed(lambda: booster.fit(features, y / X.Exposure, sample_weight=X.Exposure))
+
+    def deviance(predicted):
+        return 100 * mean_poisson_deviance(y_test, predicted)
+
+    def fitted(kind):
+        model, seconds = timed(lambda: kind(family="poisson", exposure="Exposure").fit(X, y))
+        return deviance(model.predict(X_test)), seconds
+
+    linear, linear_seconds = fitted(fastml.GeneralizedLinearRegressor)
+    ours, seconds = fitted(fastml.AdditiveRegressor)
+    rows = [
+        ["a constant rate", f"{deviance(X_test.Exposure * y.sum() / X.Exposure.sum()):.3f}", ""],
+        ["`GeneralizedLinearRegressor`", f"{linear:.3f}", duration(linear_seconds)],
+        [
+            "LightGBM, 100 trees",
+            f"{deviance(booster.predict(new) * X_test.Exposure):.3f}",
+            duration(theirs),
+        ],
+        [
+            "`AdditiveRegressor`",
+            goal(f"{ours:.3f}, target 23.60", ours <= 23.6),
+            goal(duration(seconds), seconds <= theirs),
+        ],
+    ]
+    return table("French motor claims", ["model", "100 × mean Poisson deviance", "fit"], rows)
+
+
+SECTIONS = weights, out_of_time, claims
