@@ -166,6 +166,8 @@ def use_if_valid(path):
         return None
     kinds = {"c": ["oslo", "?", None], "d": ["2020-01-01"] * 3}
     columns = [kinds.get(kind, [0, 50.5, None]) for kind in model._schema.kinds]
+    if (exposure := getattr(getattr(model, "_response", None), "exposure", None)) is not None:
+        columns[exposure] = [0, 50.5, 1]
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* was 0 or 1 in training")
         predicted = model.predict(np.array(columns, object).T)

@@ -12,6 +12,7 @@ from sklearn.model_selection import KFold, cross_val_predict
 import fastml
 import fastml.distributed
 from fastml import AdditiveClassifier, AdditiveRegressor, FastmlWarning, fit_batches
+from fastml.linear.additive._backfitting import Backfit, Block, TermFit
 from fastml.linear.additive._joint import JointSolve
 from fastml.linear.additive._joint_design import JointDesign, locate
 from fastml.linear.additive._pairs import score_pairs
@@ -19,7 +20,9 @@ from fastml.linear.design._slots import Slots, add_residual_sides
 from fastml.linear.families._amounts import Normal
 from fastml.linear.families._classes import Binomial
 from fastml.linear.families._observations import Observations
+from fastml.linear.solvers._newton import Stopping
 from fastml.linear.solvers._smoothing import Limits, Prior, Smoother
+from fastml.linear.terms._axes import Curve, Levels
 from tests import reference
 from tests.samples import bits, chunks, houses, partitioned, seeds
 
@@ -123,7 +126,7 @@ def prior_of(shapes):
     """One strength of 1, with these shapes."""
     size = len(shapes)
     padded = np.column_stack([shapes, np.zeros((size, 2))])
-    return Prior.of(np.zeros((size, 3), int), padded, np.full(size, np.inf), np.ones(1))
+    return Prior.of(np.zeros((size, 3), int), padded, np.full(size, np.inf), np.ones(1), np.ones(1))
 
 
 @given(seeds, st.integers(1, 30), st.booleans())
@@ -401,3 +404,25 @@ def test_every_kind_of_term_is_drawn_with_the_users_names(pyplot, y):
     assert (np.diff([bar.get_width() for bar in model.plot("city").patches[:4]]) >= 0).all()
     with pytest.raises(ValueError, match="one of the model's terms_"):
         model.plot("price")
+
+
+@pytest.mark.parametrize("levels", [0, 5, 100])
+def test_a_sweep_of_one_term_is_its_penalised_least_squares_fit(levels):
+    rng = np.random.default_rng(levels)
+    x, weights = rng.uniform(size=900), rng.lognormal(size=900)
+    y, cells = np.sin(6 * x) + rng.normal(size=900), (x * levels).astype(int)
+    knots = np.linspace(0, 1, 11)
+    axis = Levels(0, levels, np.arange(levels + 1)) if levels else Curve.of(0, knots, False)
+    hats = np.column_stack([np.interp(x, knots, line) for line in np.eye(11)])
+    X, places = (np.eye(levels)[cells], cells) if levels else (hats, (x * 10).astype(int))
+    far = np.zeros(900) if levels else x * 10 - places
+    slots = Slots(places[None].astype(np.int32), np.column_stack([1 - far, far])[None])
+    output, term = Backfit(Normal(), y, weights, None, 0.0), TermFit(Block.of((axis,), slots, None))
+    output.sweep([term], Stopping(1, 0), 0)
+    basis = term.block.components.some_of_basis(np.flatnonzero(term.weights))
+    Z, penalties = X @ basis, np.diag(1 / term.variances[term.weights != 0])
+    centred = Z - np.average(Z, 0, weights)
+    held = Z if levels > 64 else centred  # So many levels are solved as if they left the mean.
+    sides = centred.T @ (weights * y)
+    expected = centred @ np.linalg.solve(held.T * weights @ held + penalties, sides)
+    assert_allclose(output.scores, np.average(y, 0, weights) + expected, atol=1e-8)

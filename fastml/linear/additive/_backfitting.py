@@ -5,6 +5,7 @@ held, on the loss's quadratic model. That is one step of the Newton loop, whose 
 rows' scores, the intercept, and the weights of the terms' components.
 """
 
+import functools
 import itertools
 import math
 from dataclasses import dataclass
@@ -19,20 +20,21 @@ from fastml.linear.additive._prior import (
     components_of,
     with_lone_cells,
 )
-from fastml.linear.design._slots import Slots, add_residual_sides, add_scores, term_gram, term_sums
+from fastml.linear.additive._visit import Equations, Visit, visit_term
+from fastml.linear.design._slots import Slots, add_scores, term_gram, term_sums
 from fastml.linear.families._family import Family
 from fastml.linear.solvers._newton import Objective, Slope, Step, Stopping, minimise
 from fastml.linear.solvers._smoothing import Limits, Prior, Smoother
 from fastml.linear.terms._axes import Axis
-from fastml.runtime._jit import Array, Floats
+from fastml.runtime._jit import Array, Floats, frozen
 from fastml.runtime._threads import checkpoint
 
 _FIRST_EVIDENCE = 30.0  # Of a term's smoothest component, before anything is learnt.
 _FAINT_EVIDENCE = 0.01  # With which the strengths of its rougher shapes start.
 # Of an update. Where the quadratic model holds only nearby, strengths must grow slowly.
 _FREE_GROWTH, _CAUTIOUS_GROWTH = 1e3, 8.0
-# Of a component's prior: for a y whose range is 2; and under a link, such as in log-odds.
-_MOST_VARIANCE_OF_AMOUNTS, _MOST_VARIANCE_OF_SCORES = 0.02, 16.0
+# Of the prior: a component's, for a y whose range is 2; and under a link, that of a term's values.
+_MOST_VARIANCE_OF_AMOUNTS, _MOST_VARIANCE_OF_SCORES = 0.02, 9.0
 _AMPLE_EVIDENCE = 1000  # No limit holds a component that all rows share below this.
 _EVEN_WEIGHTS = 0.6  # Weights that leave this share of the rows' worth have no heavy tail.
 _STALE = 0.15  # The change in the curvature, as a share of it, at which terms are measured again.
@@ -46,7 +48,7 @@ def limits_at(family: Family, noise: float, n_rows: float) -> Limits:
         return Limits(
             _FREE_GROWTH, max(_MOST_VARIANCE_OF_AMOUNTS / noise, _AMPLE_EVIDENCE / n_rows)
         )
-    return Limits(_CAUTIOUS_GROWTH, _MOST_VARIANCE_OF_SCORES / noise)
+    return Limits(_CAUTIOUS_GROWTH, _MOST_VARIANCE_OF_SCORES / noise, True)
 
 
 @dataclass(eq=False)
@@ -67,7 +69,7 @@ class Block:
             components, lone = with_lone_cells(components, axes[0], rows)
         return cls(axes, slots, components, lone)
 
-    @property
+    @functools.cached_property
     def size(self) -> int:
         return math.prod(axis.size for axis in self.axes)
 
@@ -82,7 +84,9 @@ class TermFit:
         self.block, (_, owners, shapes) = block, block.components
         self.weights, self.design_effect = np.zeros(len(shapes)), 1.0
         strengths = np.full(owners.max(initial=-1) + 1, np.nan)
-        self.prior = Prior.of(owners, shapes, np.full(len(shapes), np.inf), strengths)
+        self.prior = Prior.of(
+            owners, shapes, np.full(len(shapes), np.inf), strengths, block.components.breadths()
+        )
         self.freedom = self.support = self.forgone = 0.0
         self.is_kept, self.group_effect = True, 1.0
         self._curvature: Floats | None = None
@@ -99,21 +103,24 @@ class TermFit:
             gram = term_gram(block.slots, curvature, block.size)
             masses = components.to_components(gram.sum(axis=0))
             products = components.basis.T @ gram @ components.basis
-        self._curvature, self._masses, self._total = curvature, masses, float(curvature.sum())
+        self._curvature, total = curvature, float(curvature.sum())
         if products is None:
             products = masses[None]
         else:
-            products -= np.outer(masses, masses / self._total)
+            products -= masses[:, None] * (masses / total)
             self.diagonal = products.diagonal()
-        self.diagonal = self.diagonal.clip(1e-12 * self._total)
+        self.diagonal = np.maximum(self.diagonal, 1e-12 * total)
         self.prior.ceilings[block.lone] = _LONE_EVIDENCE / self.diagonal[block.lone]
         if np.isnan(self.prior.strengths[0]):
             self._guess_strengths()
         self._smoother = Smoother(products, self.prior)
+        basis = frozen(np.empty((0, 0)) if components.basis is None else components.basis)
+        room = np.empty(block.size + 1), np.empty((3, len(masses)))
+        self._equations = Equations(basis, products, masses, total, *room)
 
     def _guess_strengths(self) -> None:
         """The first update takes each to about where it belongs."""
-        owners, shapes, _, strengths, _ = self.prior
+        owners, shapes, _, strengths = self.prior[:4]
         reach = np.zeros(len(strengths))
         np.maximum.at(reach, owners.ravel(), (shapes * self.diagonal[:, None]).ravel())
         strengths[:] = (
@@ -150,53 +157,26 @@ class TermFit:
 
         Strengths that hold all of a curve's components alike go. Returns each component's evidence.
         """
-        owners, shapes, _, strengths, _ = self.prior
+        owners, shapes, _, strengths = self.prior[:4]
         reach = np.zeros(len(strengths))
         np.maximum.at(reach, owners[:, 0], shapes[:, 0] * diagonal)
         strengths[:] = np.where(reach > 0, evidence / reach.clip(1e-300), 1e-6 * strengths)
         return self.prior.variances() * diagonal
 
-    def update(
-        self,
-        family: Family,
-        model: tuple[Floats, Floats, Floats],
-        noise: float,
-        n_updates: int,
-        bar: float,
-    ) -> float:
-        """Solve for this term, and move the model's scores. Returns the intercept's move.
-
-        Unless its support passes the `bar`, the term is held at 0.
-        """
-        block, products = self.block, self._smoother.products
-        sums = np.zeros(block.size + 1)
-        shift = add_residual_sides(block.slots, model, sums) / self._total
-        sides = block.components.to_components(sums[:-1]) - shift * self._masses
-        sides += (
-            products @ self.weights if len(products) == len(sides) else products[0] * self.weights
+    def update(self, model: tuple[Floats, Floats, Floats], visit: Visit) -> float:
+        """Solve for this term, and move the model's scores. Returns the intercept's move."""
+        smoother = self.prior, self._smoother.solution, self._smoother.scratch
+        shift, self.support, freedom, fall = visit_term(
+            self.block.slots, model, self._equations, smoother, self.weights, visit
         )
-        noises = np.full(len(sides), noise * self.design_effect)
-        for _ in range(max(1, n_updates)):
-            solution = self._smoother.solve(sides, noises)
-            if n_updates:  # The last update shows at the next visit.
-                self._smoother.update(sides, noises, limits_at(family, noises[0], self._total))
-        self.support = float(solution.support.sum())
-        self.is_kept = self.support >= bar
-        weights = solution.weights * self.is_kept
-        self.forgone = 0.0 if self.is_kept else float(solution.weights @ sides)
-        self.freedom = float(solution.freedom.sum()) * self.is_kept
-        change, self.weights = weights - self.weights, weights
-        if not change.any():
-            return 0.0
-        shift -= self._masses @ change / self._total
-        sums[:-1], sums[-1] = block.components.to_coefficients(change) + shift, 0
-        add_scores(block.slots, sums, model[2])
+        self.is_kept = self.support >= visit.bar
+        self.freedom, self.forgone = (freedom, 0.0) if self.is_kept else (0.0, fall)
         return shift
 
-    def penalty(self, weights: Floats) -> float:
-        if not weights.any():
-            return 0.0
-        return float(weights @ (weights / self._smoother.solution.variances)) / 2
+    @property
+    def variances(self) -> Floats:
+        """Those of the last solve."""
+        return self._smoother.solution.variances
 
 
 class Backfit:
@@ -212,6 +192,7 @@ class Backfit:
         self.intercept, self.scores = start, np.full(len(y), start)
         self.terms: list[TermFit] = []
         self._constant_curvature = np.ones(len(y)) if weights is None else weights.copy()
+        self._total_weight = float(self._constant_curvature.sum())
         self._curvature = np.zeros(len(y))  # That of the last sweep.
         self._swept: list[TermFit] = []
         self._n_updates, self._bars = 0, dict[TermFit, float]()
@@ -237,6 +218,10 @@ class Backfit:
         self._slope = self._slope or self.slope_at(self.scores)
         return self._slope
 
+    def _visit(self, term: TermFit, noise: float, n_updates: int, bar: float) -> Visit:
+        own = float(noise * term.design_effect)
+        return Visit(own, n_updates, limits_at(self.family, own, self._total_weight), float(bar))
+
     def try_out(self, block: Block, design_effect: float, n_updates: int) -> TermFit:
         """A term that is fitted to the present residuals, to see its support, and not yet added."""
         term, slope = TermFit(block), self.slope
@@ -244,10 +229,11 @@ class Backfit:
         if len(term.weights):
             term.measure(slope.hessian)
             model = slope.gradient, slope.hessian, np.zeros(len(self.y))
-            term.update(self.family, model, self.noise(slope), n_updates, np.inf)
+            noise = self.noise(slope)
+            term.update(model, self._visit(term, noise, n_updates, np.inf))
             if (effect := self.weight_effect(term)) > 1:
                 term.design_effect *= effect
-                term.update(self.family, model, self.noise(slope), 2, np.inf)
+                term.update(model, self._visit(term, noise, 2, np.inf))
         return term
 
     @property
@@ -283,17 +269,21 @@ class Backfit:
         return [point[span] for span in self._spans]
 
     def penalty(self, point: Floats) -> float:
-        return sum(map(TermFit.penalty, self._swept, self._split(point)[2:]))
+        """At the smoothing of the last sweep."""
+        weights = point[len(self.y) + 1 :]
+        return float(weights @ (weights / self._variances)) / 2
 
-    def _stretch(self, point: Floats, slope: Slope, moves: Floats) -> tuple[float, float]:
+    def _stretch(
+        self, scores: Floats, weights: Floats, slope: Slope, moves: Floats
+    ) -> tuple[float, float]:
         """Scale all terms together, about a centre, and add that to the `moves`. Returns both.
 
         Under a link the terms must grow together, which one at a time would take many sweeps.
         """
-        scores, curvature = point[: len(self.y)] + moves, slope.hessian
+        scores, curvature = scores + moves, slope.hessian
         centre = float(curvature @ scores / curvature.sum())
         scores -= centre
-        penalty = 2 * sum(term.penalty(term.weights) for term in self._swept)
+        penalty = weights @ (weights / self._variances)
         gain = -(slope.gradient + curvature * moves) @ scores - penalty
         stretch = float(np.clip(ratio(gain, curvature @ scores**2 + penalty), -0.5, 1))
         moves += stretch * scores
@@ -302,28 +292,22 @@ class Backfit:
     def step(self, point: Floats, slope: Slope) -> Step:
         """One sweep."""
         checkpoint()
-        moves, shift, before = np.zeros(len(self.y)), 0.0, self._split(point)[2:]
+        n_rows, after = len(self.y), point.copy()
+        moves, shift, weights = np.zeros(n_rows), 0.0, after[n_rows + 1 :]
         self._noise, self._curvature = self.noise(slope), slope.hessian
-        for term, weights in zip(self._swept, before):
-            term.weights = weights
+        for term, own in zip(self._swept, self._split(after)[2:]):
+            term.weights = own
             term.measure(slope.hessian)
-            bar = self._bars.get(term, -np.inf)
-            shift += term.update(
-                self.family,
-                (slope.gradient, slope.hessian, moves),
-                self._noise,
-                self._n_updates,
-                bar,
-            )
+            visit = self._visit(term, self._noise, self._n_updates, self._bars.get(term, -np.inf))
+            shift += term.update((slope.gradient, slope.hessian, moves), visit)
+        self._variances = np.concatenate([np.empty(0), *(term.variances for term in self._swept)])
         stretch = 0.0
         if len(self._swept) > 1 and not self.family.is_quadratic:
-            stretch, centre = self._stretch(point, slope, moves)
-            shift += stretch * (point[len(self.y)] + shift - centre)
-        changes = (
-            (1 + stretch) * term.weights - weights for term, weights in zip(self._swept, before)
-        )
+            stretch, centre = self._stretch(point[:n_rows], weights, slope, moves)
+            shift += stretch * (point[n_rows] + shift - centre)
+        changes = (1 + stretch) * weights - point[n_rows + 1 :]
         slack = sum(self._noise + term.forgone for term in self._swept)
-        return Step(np.concatenate([moves, [shift], *changes]), slack=slack)
+        return Step(np.concatenate([moves, [shift], changes]), slack=slack)
 
     def _size_of(self, move: Floats) -> float:
         """The mean square of the scores' move, over the noise of a row."""

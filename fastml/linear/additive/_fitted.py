@@ -94,7 +94,7 @@ class Presenter:
                 means = spread.masses @ matrix / self._total
                 matrix, coefficients[0] = matrix - means, coefficients[0] + means @ point[unknowns]
             coefficients[span] = matrix @ point[unknowns]
-            own = covariance[unknowns][:, unknowns]
+            own = covariance[np.ix_(unknowns, unknowns)]
             variances[span] += np.einsum("ij,ij->i", matrix @ own, matrix).clip(0)
             deviations[at] = np.sqrt(spread.squares(coefficients[span]) / self._total)
         return Shown(coefficients, np.sqrt(variances), deviations)

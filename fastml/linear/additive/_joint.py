@@ -12,6 +12,7 @@ import numpy as np
 
 from fastml.linear.additive._backfitting import Backfit, TermFit, limits_at
 from fastml.linear.additive._joint_design import JointDesign, Spread, Sums
+from fastml.linear.additive._prior import MOST_DENSE_LEVELS
 from fastml.linear.solvers._direct import Direct
 from fastml.linear.solvers._newton import CONVERGED, Objective, Slope, Stopping, minimise
 from fastml.linear.solvers._smoothing import Prior, Smoother
@@ -20,7 +21,7 @@ from fastml.runtime._jit import Counts, Floats
 from fastml.runtime._limits import check_memory
 
 _LEAST_EVIDENCE = 0.1
-_MOST_SOLVED, _MOST_SOLVED_BEYOND_THE_SAMPLE = 600, 3000  # Components. The cost is their cube.
+_MOST_SOLVED, _MOST_SOLVED_EVER = 600, 3000  # Components. The cost is their cube.
 _UPDATES, _UPDATES_BEYOND_THE_SAMPLE = 2, 4
 # Of the scores' root mean square. The last step is taken too, and the next would be far shorter.
 _STOPPING = Stopping(50, 1e-3, exact=False)
@@ -76,7 +77,13 @@ def surviving(output: Backfit, share: int, keeps_all_columns: bool) -> dict[int,
             if share == 1:  # There is nothing more to learn of it.
                 term.prior.ceilings[:] = term.prior.variances()
         evidence[at] = own
-    most = _MOST_SOLVED if share == 1 else _MOST_SOLVED_BEYOND_THE_SAMPLE
+    # Many levels overlap with every column that they determine, as a car's model does its make.
+    n_levels = sum(
+        np.count_nonzero(own > _LEAST_EVIDENCE)
+        for at, own in evidence.items()
+        if output.terms[at].block.components.basis is None and len(own) > MOST_DENSE_LEVELS
+    )
+    most = _MOST_SOLVED_EVER if share > 1 else min(_MOST_SOLVED + n_levels, _MOST_SOLVED_EVER)
     ranked = -np.sort(-np.concatenate([np.zeros(most + 1), *evidence.values()]))
     bar = max(ranked[most], _LEAST_EVIDENCE) * (1 + 1e-6)  # So that rounding breaks no tie.
     choices = {}
@@ -95,7 +102,10 @@ def _joint_prior(terms: Sequence[TermFit], kept: Sequence[Counts]) -> Prior:
         shapes.append(term.prior.shapes[own])
         ceilings.append(term.prior.ceilings[own])
         strengths = np.append(strengths, term.prior.strengths)
-    return Prior.of(np.vstack(owners), np.vstack(shapes), np.concatenate(ceilings), strengths)
+    breadths = np.concatenate([np.empty(0), *(term.prior.breadths for term in terms)])
+    return Prior.of(
+        np.vstack(owners), np.vstack(shapes), np.concatenate(ceilings), strengths, breadths
+    )
 
 
 class JointSolve:

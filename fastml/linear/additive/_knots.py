@@ -1,7 +1,6 @@
 """Choose each column's axis from a sample of the rows, and each pair's from its columns'."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -46,6 +45,10 @@ def _steps_of(values: Floats) -> Floats:
     gaps = np.diff(values / 2)
     with np.errstate(all="ignore"):
         return gaps / gaps.min(initial=np.inf)
+
+
+def _are_few_and_even(knots: Floats) -> bool:
+    return bool(len(knots) <= PAIR_LEVELS and _steps_of(knots).max(initial=1) < 1.001)
 
 
 class Knots:
@@ -127,31 +130,26 @@ def first_axes(
     return axes
 
 
-class Margin(NamedTuple):
-    """A column of a pair: its own axis, and the rows' weight at each of that axis's cells."""
+class Margin:
+    """A column of a pair: its own axis, and the rows' weight at each of that axis's cells.
 
-    axis: Axis
-    masses: Floats
-    has_rows_between_knots: bool
+    It `is_discrete` if its cells are things of their own, as hours are, which no line should join.
+    """
 
-    @classmethod
-    def of(cls, axis: Axis, slots: Slots, weights: Floats) -> "Margin":
-        """Knots with rows between them were already placed by the rows, so each counts once."""
+    def __init__(self, axis: Axis, slots: Slots, weights: Floats) -> None:
+        self.axis, self._coarse = axis, dict[int, Axis]()
         if slots.values[0, :, 1].any():
-            return cls(axis, np.ones(axis.size), True)
-        return cls(axis, term_sums(slots, weights, axis.size), False)
-
-    @property
-    def is_discrete(self) -> bool:
-        """Whether its cells are things of their own, as hours are, which no line should join."""
-        if not isinstance(self.axis, Curve):
-            return True
-        knots = self.axis.knots
-        is_even = _steps_of(knots).max(initial=1) < 1.001
-        return bool(len(knots) <= PAIR_LEVELS and is_even and not self.has_rows_between_knots)
+            # Knots with rows between them were already placed by the rows, so each counts once.
+            self.masses, self.is_discrete = np.ones(axis.size), False
+        else:
+            self.masses = term_sums(slots, weights, axis.size)
+            self.is_discrete = not isinstance(axis, Curve) or _are_few_and_even(axis.knots)
 
     def coarse(self, n_knots: int) -> Axis:
-        return self.axis.coarser(self.masses, PAIR_LEVELS if self.is_discrete else n_knots)
+        size = PAIR_LEVELS if self.is_discrete else n_knots
+        if size not in self._coarse:
+            self._coarse[size] = self.axis.coarser(self.masses, size)
+        return self._coarse[size]
 
 
 def pair_axes(*margins: Margin) -> Pair:

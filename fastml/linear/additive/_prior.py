@@ -42,6 +42,13 @@ class Components(NamedTuple):
                 n_strengths += 1
         return cls(basis, owners, shapes)
 
+    def breadths(self) -> Floats:
+        """The mean variance of the coefficients that each strength gives at 1."""
+        if self.basis is None:
+            return np.ones(1)
+        squares = np.einsum("ij,ij->j", self.basis, self.basis) / len(self.basis)
+        return np.bincount(self.owners.ravel(), (self.shapes * squares[:, None]).ravel()) + 0.0
+
     def to_coefficients(self, weights: Floats) -> Floats:
         return weights if self.basis is None else self.basis @ weights
 

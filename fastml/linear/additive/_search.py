@@ -54,7 +54,7 @@ class PairSearch:
     def _margin(self, at: int) -> Margin:
         if at not in self._margins:
             block = self._columns[at]
-            self._margins[at] = Margin.of(block.axes[0], block.slots, self._weights)
+            self._margins[at] = Margin(block.axes[0], block.slots, self._weights)
         return self._margins[at]
 
     def _screen_cells(self, at: int) -> Array:

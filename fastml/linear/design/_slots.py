@@ -60,15 +60,16 @@ def fill_slots(plan: SlotPlan, cells: Codes, fractions: Floats, slots: Slots, fi
 
 @kernel
 def add_scores(slots: Slots, coefficients: Floats, scores: Floats) -> None:
-    """`coefficients` has one to spare at its end."""
+    """`coefficients` has one to spare at its end. No rounding makes a flat stretch wobble."""
     for slot in range(len(slots.places)):
         places, values = slots.places[slot], slots.values[slot]
         for row in range(len(scores)):
             place = np.uint32(places[row])
-            scores[row] += (
-                values[row, 0] * coefficients[place]
-                + values[row, 1] * coefficients[place + np.uint32(1)]
+            near, rise = (
+                coefficients[place],
+                coefficients[place + np.uint32(1)] - coefficients[place],
             )
+            scores[row] += (values[row, 0] + values[row, 1]) * near + values[row, 1] * rise
 
 
 @kernel

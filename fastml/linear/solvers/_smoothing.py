@@ -37,6 +37,7 @@ class Limits(NamedTuple):
 
     factor: float  # The most by which one may grow.
     strength: float  # The largest.
+    is_of_term: bool = False  # Whether that bounds a strength times its breadth.
 
 
 class Prior(NamedTuple):
@@ -46,11 +47,15 @@ class Prior(NamedTuple):
     shapes: Floats  # (components, 3)
     ceilings: Floats  # (components,). One that is finite takes no part in learning.
     strengths: Floats
+    breadths: Floats  # (strengths,), the variance of the term's values that each gives at 1.
     history: Floats  # (strengths, 2), of their updates.
 
     @classmethod
-    def of(cls, owners: Counts, shapes: Floats, ceilings: Floats, strengths: Floats) -> "Prior":
-        return cls(owners, shapes, ceilings, strengths, np.tile([0.0, 1.0], (len(strengths), 1)))
+    def of(
+        cls, owners: Counts, shapes: Floats, ceilings: Floats, strengths: Floats, breadths: Floats
+    ) -> "Prior":
+        history = np.tile([0.0, 1.0], (len(strengths), 1))
+        return cls(owners, shapes, ceilings, strengths, breadths, history)
 
     def variances(self) -> Floats:
         return np.minimum((self.strengths[self.owners] * self.shapes).sum(axis=1), self.ceilings)
@@ -162,7 +167,7 @@ def _paced(factor: float, history: Floats) -> float:
 
 
 @kernel
-def _update_strengths(
+def update_strengths(
     system: System, prior: Prior, count: int, solution: Solution, scratch: Floats, limits: Limits
 ) -> None:
     products = system[0]
@@ -186,11 +191,14 @@ def _update_strengths(
             factor = _paced(min(factor, limits.factor), prior.history[own])
             evidence = prior.strengths[own] * reach[own] * factor
             evidence = min(max(evidence, _FAINTEST), MOST_EVIDENCE)
-            prior.strengths[own] = min(evidence / reach[own], limits.strength)
+            most = limits.strength / (prior.breadths[own] if limits.is_of_term else 1.0)
+            prior.strengths[own] = min(evidence / reach[own], most)
 
 
 @kernel
-def _solve(system: System, prior: Prior, bar: float, solution: Solution, scratch: Floats) -> int:
+def solve_system(
+    system: System, prior: Prior, bar: float, solution: Solution, scratch: Floats
+) -> int:
     products, sides, noise = system
     count = _choose_active(products, prior, bar, solution)
     if len(products) < len(sides):
@@ -209,18 +217,18 @@ class Smoother:
         size = len(prior.ceilings)
         self.products, self.prior, self._bar = products, prior, bar
         self.solution, self.n_active = Solution.blank(size, len(products) < size), 0
-        self._scratch = np.empty((6, max(size, len(prior.strengths))))
+        self.scratch = np.empty((6, max(size, len(prior.strengths))))
 
     def solve(self, sides: Floats, noise: Floats) -> Solution:
         """`noise` has one value for each component."""
         system = self.products, sides, noise
-        self.n_active = _solve(system, self.prior, self._bar, self.solution, self._scratch)
+        self.n_active = solve_system(system, self.prior, self._bar, self.solution, self.scratch)
         return self.solution
 
     def update(self, sides: Floats, noise: Floats, limits: Limits) -> None:
         """Move the strengths, from the last solution."""
         system = self.products, sides, noise
-        _update_strengths(system, self.prior, self.n_active, self.solution, self._scratch, limits)
+        update_strengths(system, self.prior, self.n_active, self.solution, self.scratch, limits)
 
     def root(self) -> Floats:
         """(components, active), whose columns' outer products add up to the covariance over φ."""
