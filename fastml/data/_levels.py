@@ -98,6 +98,12 @@ class Ordered(list[Level]):
             ) from None
 
 
+def merge_orders(ours: dict[int, Ordered], theirs: dict[int, Ordered]) -> dict[int, Ordered]:
+    """Of two batches, by column."""
+    both = {column: ours[column].merge(theirs[column]) for column in ours.keys() & theirs.keys()}
+    return ours | theirs | both
+
+
 class Category(NamedTuple):
     """Row i holds `levels[codes[i]]`. Levels are distinct; some may be unused."""
 

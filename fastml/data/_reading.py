@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -15,6 +16,7 @@ from fastml.data._column_block import ColumnBlock
 from fastml.data._columns import read_column
 from fastml.data._schema import CATEGORY, DATE, NUMBER, Schema, tidy_text
 from fastml.data._table import Table
+from fastml.data._zones import zone_of
 from fastml.runtime._limits import MAX_COLUMNS, MAX_ROWS, check_count
 
 
@@ -147,12 +149,15 @@ def _read(
 ) -> Table:
     """Read column by column. `kinds` holds None where the cells are to decide."""
     keep_block = sparse.issparse(source.block)
-    found, numbers, categories = [], [], {}
+    found, numbers, categories, zones = [], [], {}, {}
     for column, kind in enumerate(kinds):
         if keep_block and kind != CATEGORY:
             found.append(kind or NUMBER)
             continue
-        kind, cells = read_column(schema.name(column), source.column(column), kind, schema.tidy)
+        series = source.column(column)
+        kind, cells = read_column(schema.name(column), series, kind, schema.tidy)
+        if kind == DATE and (zone := zone_of(series)):
+            zones[column] = zone
         found.append(kind)
         if kind == CATEGORY:
             categories[column] = cells
@@ -160,6 +165,8 @@ def _read(
             numbers.append(cells)
     if schema.kinds != "".join(found):
         schema = Schema(schema.names, "".join(found), schema.tidy)
+    if schema.zones != zones:
+        schema = replace(schema, zones=zones)
     if keep_block:
         return Table(schema, source.block[:, schema.number_columns], categories)
     if lazy and not categories and source.shape[0] > max(2**15, 4 * source.shape[1]):

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fastml.data._zones import joined_zones
 from fastml.runtime._jit import Counts
 from fastml.runtime._limits import MAX_TRACKED_LEVELS
 
@@ -30,12 +31,16 @@ def tidy_text(text: str) -> str:
 
 @dataclass(frozen=True)
 class Schema:
-    """`names` is None for an array. `levels` is empty until they have been learnt."""
+    """`names` is None for an array. `levels` is empty until they have been learnt.
+
+    `zones` has the time zone of each column of dates that names one.
+    """
 
     names: tuple[str, ...] | None
     kinds: str
     tidy: bool = False
     levels: Mapping[int, tuple[Level, ...]] = field(default_factory=dict)
+    zones: Mapping[int, str] = field(default_factory=dict, compare=False)
 
     @cached_property
     def number_columns(self) -> Counts:
@@ -79,8 +84,12 @@ class Schema:
 
     def merge(self, other: "Schema") -> "Schema":
         """The schema that suits two batches of the same columns."""
-        if self.kinds == other.kinds:
+        if self.kinds == other.kinds and self.zones == other.zones:
             return self
+        zones = {
+            column: str(joined_zones([self.zones.get(column), other.zones.get(column)]))
+            for column in {*self.zones, *other.zones}
+        }
         kinds = []
         for column, (ours, theirs) in enumerate(zip(self.kinds, other.kinds, strict=True)):
             if ours != theirs and EMPTY not in (ours, theirs):
@@ -90,7 +99,7 @@ class Schema:
                     "categorical_features"
                 )
             kinds.append(theirs if ours == EMPTY else ours)
-        return replace(self, kinds="".join(kinds))
+        return replace(self, kinds="".join(kinds), zones=zones)
 
     def with_levels(self, weights: LevelWeights, cap: int) -> "Schema":
         """Keep the `cap` heaviest levels of each category, sorted, and then its gap if any."""

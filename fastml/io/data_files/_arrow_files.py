@@ -11,8 +11,9 @@ import numpy as np
 from fastml.data._cells import as_cells
 from fastml.data._columns import read_column
 from fastml.data._levels import Category, Ordered
-from fastml.data._schema import CATEGORY, EMPTY, NUMBER, Schema
+from fastml.data._schema import CATEGORY, DATE, EMPTY, NUMBER, Schema
 from fastml.data._table import Table
+from fastml.data._zones import zone_of
 from fastml.io.data_files._dialect import Dialect
 from fastml.io.data_files._formats import ARFF, FEATHER, TEXT
 from fastml.io.data_files._names import Names
@@ -124,6 +125,7 @@ class ArrowFile:
             return NUMBER, as_cells(cells)
         known = None if column.kind == EMPTY and not column.fitted else column.kind
         column.kind, read = read_column(column.name, pa.chunked_array([cells]), known, column.tidy)
+        column.zone = zone_of(cells) if column.kind == DATE else None
         return column.kind, read
 
 
@@ -170,7 +172,9 @@ def _joined(batches: list[Any]) -> list[Any]:
 
 def as_table(columns: Sequence[FileColumn], cells: Sequence[Cells]) -> Table:
     kinds, read = zip(*cells)
-    schema = Schema(tuple(column.name for column in columns), "".join(kinds), columns[0].tidy)
+    names = tuple(column.name for column in columns)
+    zones = {at: column.zone for at, column in enumerate(columns) if column.zone}
+    schema = Schema(names, "".join(kinds), columns[0].tidy, zones=zones)
     numbers = [read[at] for at in schema.number_columns]
     categories = {at: read[at] for at in schema.category_columns}
     n_rows = len(numbers[0] if numbers else read[0].codes)

@@ -15,6 +15,7 @@ from fastml.data._cells import Coded
 from fastml.data._columns import read_column
 from fastml.data._levels import Category, as_category
 from fastml.data._schema import CATEGORY, DATE, EMPTY, NUMBER, Level, tidy_text
+from fastml.data._zones import zone_of
 from fastml.io.data_files import _numbers as numbers
 from fastml.io.data_files._dates import DATE_LIKE, DateOrder, DateReader, parse_as
 from fastml.io.data_files._dialect import Dialect
@@ -44,6 +45,7 @@ class FileColumn:
     role: str = FEATURE
     fitted: bool = False
     levels: Mapping[str, str] = field(default_factory=dict)  # By their own text, and trimmed.
+    zone: str | None = None  # Of the dates that were read last.
     _spellings: Spellings | None = None
 
     def read_declared(self, raw: Any) -> tuple[str, Floats | Category] | None:
@@ -201,4 +203,5 @@ class FileColumn:
             return found
 
         dates = np.array([text and date(text) for text in texts.to_pylist()], object)
+        self.zone = zone_of(dates)
         return read_column(self.name, dates, DATE, self.tidy)[1]

@@ -130,7 +130,8 @@ class PredictionFiles:
         places += [file.names.find(name, "--keep") for name in self.kept]
         passed = [FileColumn(name, dialect, False, role=KEPT) for name in self.kept]
         for cells in file.read(columns + passed, places):
-            table = replace(as_table(columns, cells[: len(columns)]), schema=schema)
+            table = as_table(columns, cells[: len(columns)])
+            table.schema = replace(schema, zones=table.schema.zones)
             yield Rows(table, [texts for _, texts in cells[len(columns) :]])
         if file.text and file.text.n_blank_rows:
             warn(

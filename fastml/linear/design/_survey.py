@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from fastml._metrics import ratio
+from fastml.data._levels import Ordered, merge_orders
 from fastml.data._schema import LevelWeights, Schema, merge_level_weights
 from fastml.data._table import as_floats, take_rows
 from fastml.data._targets import are_whole
@@ -146,6 +147,7 @@ class Survey(NamedTuple):
     numbers: Moments  # For each column, also if it is a category.
     targets: Moments  # For y alone.
     seen_levels: LevelWeights
+    orders: dict[int, Ordered]  # Of the categories that declare one.
 
     @classmethod
     def of(cls, rows: Observations) -> "Survey":
@@ -161,6 +163,7 @@ class Survey(NamedTuple):
             numbers.spread_over(schema.number_columns, len(schema.kinds)),
             Moments.of(y[:, None], weights),
             table.level_weights(weights),
+            table.level_orders(),
         )
 
     def merge(self, other: "Survey") -> "Survey":
@@ -172,6 +175,7 @@ class Survey(NamedTuple):
             self.numbers.merge(other.numbers),
             self.targets.merge(other.targets),
             merge_level_weights(self.seen_levels, other.seen_levels),
+            merge_orders(self.orders, other.orders),
         )
 
     @property

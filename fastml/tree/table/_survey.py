@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from fastml.data._bits import BitMatrix
-from fastml.data._levels import Ordered
+from fastml.data._levels import Ordered, merge_orders
 from fastml.data._parts import Part
 from fastml.data._schema import LevelWeights, Schema, merge_level_weights
 from fastml.data._sketch import Run, Sketch, exact_run, sketch_block, sketch_size
@@ -141,10 +141,7 @@ class Survey:
         for column in schema.category_columns:
             if gappy[column]:  # Some part had only gaps here, and took them for numbers.
                 levels[column].setdefault(None, 1.0)
-        orders = self.orders | {
-            column: self.orders.get(column, order).merge(order)
-            for column, order in other.orders.items()
-        }
+        orders = merge_orders(self.orders, other.orders)
         census, sketch = self.census.merge(other.census), self.sketch.merge(other.sketch)
         any_sparse = self.any_sparse or other.any_sparse
         return Survey(schema, census, levels, orders, sketch, gappy, any_sparse)
