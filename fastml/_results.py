@@ -2,6 +2,7 @@
 frames.
 """
 
+import datetime
 import html
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -11,6 +12,8 @@ import numpy as np
 from fastml.runtime._jit import frozen
 
 MISSING = "(missing)"
+WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+_MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split()
 
 
 class Result:
@@ -58,11 +61,22 @@ def printable(text: str) -> str:
     return text if text.isprintable() else repr(text)
 
 
-def label_of(point: Any) -> str:
+def name_of_part(name: str, part: str | None) -> str:
+    """Of a column, or of a part of its dates, such as "time (day of week)"."""
+    return name if part is None else f"{name} ({part.replace('_', ' ')})"
+
+
+def label_of(point: Any, part: str | None = None) -> str:
+    """A value as users read it. It may be a position in some `part` of a date."""
     if isinstance(point, str):
         return point
     if np.isnan(point):
         return MISSING
+    if part == "time_of_day":
+        return "{:02}:{:02}".format(*divmod(round(60 * point), 60))
+    if part == "day_of_year":
+        date = datetime.date(2000, 1, 1) + datetime.timedelta(round(point))
+        return f"{date.day} {_MONTHS[date.month - 1]}"
     if isinstance(point, np.datetime64):
         return str(np.datetime_as_string(point.astype("M8[s]"), "auto"))
     return f"{point:.0f}" if 1000 <= abs(point) < 1e9 else f"{point:.4g}"

@@ -8,8 +8,8 @@ A row lies at a `cell`, and some `fraction` of the way to the next one:
 The cell -1 is a gap or a level for which training gave no coefficient. It adds nothing.
 """
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -20,11 +20,33 @@ from fastml.runtime._jit import Array, Codes, Floats
 _SHARE_OF_ROWS = 0.5
 OTHERS = "(others)"
 
+Key = tuple[int, str | None]  # A column, and the part of a date that is read from it, if any.
+
 
 @dataclass(frozen=True, eq=False)
 class Axis:
     column: int
     size: int
+    part: ClassVar[str | None] = None
+
+    @property
+    def key(self) -> Key:
+        """It is the same for an axis and its coarser forms."""
+        return self.column, self.part
+
+    @property
+    def n_ordered(self) -> int:
+        """So many cells, from the first, lie in an order."""
+        return 0
+
+    def ties(self) -> Floats:
+        """(size, values): which of the axis's distinct values each cell has."""
+        return np.eye(self.size)
+
+    @property
+    def shown(self) -> Any:
+        """The cells that users see."""
+        return slice(None)
 
     @property
     def n_slots(self) -> int:
@@ -35,7 +57,7 @@ class Axis:
         """What each cell stands for, as users see it."""
         raise NotImplementedError
 
-    def coarser(self, masses: Floats, size: int) -> Self:
+    def coarser(self, masses: Floats, size: int) -> "Axis":
         """With about so many cells, for a pair. `masses` is the rows' weight at each cell."""
         raise NotImplementedError
 
@@ -57,6 +79,13 @@ class Curve(Axis):
     @property
     def n_slots(self) -> int:
         return 2
+
+    def with_knots(self, knots: Floats) -> Self:
+        return replace(self, size=len(knots) + (self.gap_cell >= 0), knots=knots)
+
+    @property
+    def n_ordered(self) -> int:
+        return len(self.knots)
 
     @property
     def gap_cell(self) -> int:
@@ -84,7 +113,7 @@ class Curve(Axis):
             np.minimum(np.maximum.accumulate(np.rint(places + 1e-6) - steps), count - size) + steps
         )
         kept = kept.astype(int) if size < count else np.arange(count)
-        return self.of(self.column, self.knots[kept], self.gap_cell >= 0)
+        return self.with_knots(self.knots[kept])
 
     def within(self, fine: Self) -> Floats:
         basis = np.zeros((fine.size, self.size))
@@ -118,15 +147,29 @@ class Levels(Axis):
             names[cell] = OTHERS if members[cell] > 1 else MISSING if level is None else level
         return names
 
-    def coarser(self, masses: Floats, size: int) -> Self:
+    def coarser(self, masses: Floats, size: int) -> "Levels":
         """The heaviest levels, and one cell for the rest."""
         shares = (masses / masses.sum()).round(9)  # So that rounding breaks no tie.
         heaviest = np.sort(np.argsort(-shares, kind="stable")[:size])
         groups = np.full(self.size + 1, len(heaviest), np.int32)
         groups[heaviest], groups[-1] = np.arange(len(heaviest)), -1
-        return type(self)(self.column, min(self.size, size + 1), groups[self.cells])
+        return Levels(self.column, min(self.size, size + 1), groups[self.cells])
 
     def within(self, fine: Self) -> Floats:
         basis = np.zeros((fine.size, self.size))
         basis[fine.cells[fine.cells >= 0], self.cells[fine.cells >= 0]] = 1
         return basis
+
+
+@dataclass(frozen=True, eq=False)
+class Ranks(Levels):
+    """Levels whose cells are in an order. One more cell, if any, is the gap's."""
+
+    n_ranks: int
+
+    @property
+    def n_ordered(self) -> int:
+        return self.n_ranks
+
+    def coarser(self, masses: Floats, size: int) -> Levels:
+        return replace(self) if self.size <= size else super().coarser(masses, size)

@@ -1,6 +1,6 @@
 """The terms of an additive model and their coefficients, end to end.
 
-    | intercept | column 0 | column 1 | … | pair 0 | pair 1 | … |
+    | intercept | column 0 | column 1 | … | parts of dates | pair 0 | pair 1 | … |
 
 A pair's coefficients are a table of its first axis × its second, row by row.
 """
@@ -16,7 +16,7 @@ import numpy as np
 from fastml.data._schema import Schema
 from fastml.data._table import Table
 from fastml.linear.design._slots import NONE, SlotPlan, Slots, add_scores, fill_slots
-from fastml.linear.terms._axes import Axis
+from fastml.linear.terms._axes import Axis, Key
 from fastml.linear.terms._locating import Locator, Positions
 from fastml.runtime._jit import Floats
 from fastml.runtime._threads import parallel_map, slices
@@ -74,9 +74,13 @@ class Layout:
             slots += [(span.start, number[inner], *own, onward, *ends) for onward in range(count)]
         return SlotPlan(*np.array(slots, np.int64).T.copy())
 
+    @cached_property
+    def _places(self) -> dict[Key, int]:
+        return {axis.key: at for at, axis in enumerate(self.columns)}
+
     def place_of(self, axis: Axis) -> int:
         """The term of one axis that a pair's axis is a coarser form of."""
-        return axis.column
+        return self._places[axis.key]
 
     def locate(self, table: Table) -> Positions:
         return self._locator(table)

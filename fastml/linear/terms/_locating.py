@@ -9,6 +9,7 @@ from scipy import sparse
 from fastml.data._schema import Schema
 from fastml.data._table import Table, as_floats
 from fastml.linear.terms._axes import Axis, Curve, Levels
+from fastml.linear.terms._cycles import Cycle, OnArrays
 from fastml.runtime._jit import Codes, Counts, Floats, kernel
 from fastml.runtime._vectors import lanes_below, load, lowest_bit
 
@@ -67,9 +68,13 @@ class Locator:
         self._levels = {at: axis for at, axis in enumerate(axes) if isinstance(axis, Levels)}
         curves = {at: axis for at, axis in enumerate(axes) if isinstance(axis, Curve)}
         runs = [_run(axis.knots) for axis in curves.values()]
+        # Positions on cycles are worked out first, and follow the table's own numbers.
+        self._cycles = {axis.key: axis for axis in curves.values() if isinstance(axis, Cycle)}
+        keys = [*((column, None) for column in schema.number_columns.tolist()), *self._cycles]
+        place_of = {key: place for place, key in enumerate(keys)}
         self._curves = _Curves(
             np.array(list(curves), np.int64),
-            np.searchsorted(schema.number_columns, [axis.column for axis in curves.values()]),
+            np.array([place_of[axis.key] for axis in curves.values()], np.int64),
             np.array([axis.gap_cell for axis in curves.values()], np.int64),
             np.cumsum([0, *(run.shape[1] for run in runs)]),
             *np.hstack([np.empty((3, 0)), *runs]),
@@ -80,6 +85,13 @@ class Locator:
         shape, block = (self._n_axes, len(table)), table.numbers
         positions = Positions(np.empty(shape, np.int32), np.zeros(shape))
         values = as_floats(block.toarray() if sparse.issparse(block) else block)
+        if self._cycles:
+            table.find_gaps()
+            own = (
+                axis.position(table.column(axis.column), OnArrays())
+                for axis in self._cycles.values()
+            )
+            values = as_floats(np.column_stack([values, *own]))
         if not _locate(values, self._curves, *positions):
             table.find_gaps()
         places = {
