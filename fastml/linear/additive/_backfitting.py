@@ -8,25 +8,30 @@ rows' scores, the intercept, and the weights of the terms' components.
 import functools
 import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from fastml._metrics import ratio
+from fastml.data._schema import Schema
 from fastml.linear.additive._evidence import Residuals, effective_rows
+from fastml.linear.additive._imposing import fixed_values, gap_cell
 from fastml.linear.additive._prior import (
     MOST_DENSE_LEVELS,
     Components,
     components_of,
+    components_of_cells,
     with_lone_cells,
+    with_neutral_gap,
 )
+from fastml.linear.additive._shapes import Shape
 from fastml.linear.additive._visit import Equations, Visit, visit_term
 from fastml.linear.design._slots import Slots, add_scores, term_gram, term_sums
 from fastml.linear.families._family import Family
 from fastml.linear.solvers._newton import Objective, Slope, Step, Stopping, minimise
 from fastml.linear.solvers._smoothing import Limits, Prior, Smoother
 from fastml.linear.terms._axes import Axis
-from fastml.runtime._jit import Array, Floats, frozen
+from fastml.runtime._jit import Array, Codes, Floats, frozen
 from fastml.runtime._threads import checkpoint
 
 _FIRST_EVIDENCE = 30.0  # Of a term's smoothest component, before anything is learnt.
@@ -59,6 +64,8 @@ class Block:
     slots: Slots
     components: Components
     lone: Array  # (components,), those that just one row has.
+    shape: Shape = field(default_factory=Shape)
+    fixed: Floats | None = None  # (coefficients,), what the user has set by hand.
 
     @classmethod
     def of(cls, axes: tuple[Axis, ...], slots: Slots, copies: Floats | None) -> "Block":
@@ -68,6 +75,30 @@ class Block:
             rows = np.bincount(slots.places[0], copies, axes[0].size)
             components, lone = with_lone_cells(components, axes[0], rows)
         return cls(axes, slots, components, lone)
+
+    def shaped(self, shape: Shape, schema: Schema, weights: Floats) -> "Block":
+        (axis, *_), block = self.axes, replace(self, shape=shape)
+        if shape.values is not None:
+            fixed = fixed_values(axis, shape, schema)
+            components = components_of_cells(np.isnan(fixed))
+            lone = np.zeros(len(components.shapes), bool)
+            return replace(block, components=components, lone=lone, fixed=np.nan_to_num(fixed))
+        if shape.has_neutral_gap and (gap := gap_cell(axis, schema)) >= 0:
+            masses = term_sums(self.slots, weights, axis.size)
+            return replace(block, components=with_neutral_gap(self.components, gap, masses))
+        return block
+
+    def variances_by_row(self, squares: Floats) -> Floats:
+        """Of each component's gradient, if the rows, with these `squares`, are independent."""
+        if (basis := self.components.basis) is None:
+            return term_sums(self.slots, squares, self.size)
+        return np.einsum("ij,ij->j", term_gram(self.slots, squares, self.size) @ basis, basis)
+
+    def variances_by_period(self, gradient: Floats, periods: Codes) -> Floats:
+        """The same, if only the rows of different `periods` are."""
+        count, (places, values) = int(periods.max()) + 1, self.slots
+        sums = term_sums(Slots(places + periods * self.size, values), gradient, count * self.size)
+        return np.square(self.components.to_components(sums.reshape(count, -1).T)).sum(axis=1)
 
     @functools.cached_property
     def size(self) -> int:
@@ -132,25 +163,13 @@ class TermFit:
 
     def fine_support(self) -> float:
         """Of a curve: that of the shorter half of its waves, beside the longer half."""
-        count = len(getattr(self.block.axes[0], "knots", ())) - 1
+        count = self.block.axes[0].n_ordered - 1
         return float(self._smoother.solution.support[count // 2 : count].sum()) * self.is_kept
 
-    def own_noise(self, squares: Floats) -> float:
-        """The noise of the gradient along the components in use, from the rows' `squares` of it."""
-        block, basis, freedom = (
-            self.block,
-            self.block.components.basis,
-            self._smoother.solution.freedom,
-        )
-        if basis is None:
-            variances = term_sums(block.slots, squares, block.size)
-        else:
-            variances = np.einsum(
-                "ij,ij->j", term_gram(block.slots, squares, block.size) @ basis, basis
-            )
-        return (
-            float(freedom @ (variances / self.diagonal) / freedom.sum()) if freedom.any() else 0.0
-        )
+    def own_noise(self, variances: Floats) -> float:
+        """The noise along the components in use, from the `variances` of their gradients."""
+        freedom = self._smoother.solution.freedom
+        return float(ratio(freedom @ (variances / self.diagonal), freedom.sum()))
 
     def keep_faint(self, diagonal: Floats, evidence: float) -> Floats:
         """Leave a term that seems to be noise just enough for bands, and for a second look.
@@ -191,12 +210,23 @@ class Backfit:
         self.has_even_weights = bool(self.n_rows > _EVEN_WEIGHTS * n_copies)
         self.intercept, self.scores = start, np.full(len(y), start)
         self.terms: list[TermFit] = []
+        self.periods: Codes | None = None  # Of each row, where rows near in time share an error.
+        self._fixed = np.zeros(len(y))
         self._constant_curvature = np.ones(len(y)) if weights is None else weights.copy()
         self._total_weight = float(self._constant_curvature.sum())
         self._curvature = np.zeros(len(y))  # That of the last sweep.
         self._swept: list[TermFit] = []
         self._n_updates, self._bars = 0, dict[TermFit, float]()
         self._slope: Slope | None = None
+
+    def start_with(self, blocks: list[Block]) -> None:
+        """The values that are fixed enter the scores now, and the intercept takes up their mean."""
+        self.terms = [*map(TermFit, blocks)]
+        for block in blocks:
+            if block.fixed is not None:
+                add_scores(block.slots, np.append(block.fixed, 0), self._fixed)
+        self.intercept -= float(np.average(self._fixed, weights=self._weights))
+        self.scores, self._slope = self.intercept + self._fixed, None
 
     def slope_at(self, point: Floats, _: bool = True) -> Slope:
         """By the rows' scores. The Hessian is then a diagonal."""
@@ -231,8 +261,10 @@ class Backfit:
             model = slope.gradient, slope.hessian, np.zeros(len(self.y))
             noise = self.noise(slope)
             term.update(model, self._visit(term, noise, n_updates, np.inf))
-            if (effect := self.weight_effect(term)) > 1:
-                term.design_effect *= effect
+            # Periods are groups too, and their sums have the weights in them.
+            effect = max(design_effect * self.weight_effect(term), self.period_effect(term))
+            if effect > design_effect:
+                term.design_effect = effect
                 term.update(model, self._visit(term, noise, 2, np.inf))
         return term
 
@@ -246,7 +278,15 @@ class Backfit:
         """How much noisier a term is than the model, where it rests on a few heavy rows."""
         if self.has_even_weights:
             return 1.0
-        return max(1.0, term.own_noise(self.squares) / self.noise(self.slope))
+        own = term.own_noise(term.block.variances_by_row(self.squares))
+        return max(1.0, own / self.noise(self.slope))
+
+    def period_effect(self, term: TermFit) -> float:
+        """The same, where rows that are near in time share an error."""
+        if self.periods is None:
+            return 1.0
+        own = term.own_noise(term.block.variances_by_period(self.slope.gradient, self.periods))
+        return max(1.0, own / self.noise(self.slope))
 
     def remove(self, term: TermFit) -> None:
         """Take its values out of the scores."""
@@ -280,7 +320,7 @@ class Backfit:
 
         Under a link the terms must grow together, which one at a time would take many sweeps.
         """
-        scores, curvature = scores + moves, slope.hessian
+        scores, curvature = scores + moves - self._fixed, slope.hessian
         centre = float(curvature @ scores / curvature.sum())
         scores -= centre
         penalty = weights @ (weights / self._variances)

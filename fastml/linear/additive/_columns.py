@@ -1,7 +1,8 @@
 """The first stage of the search: a term for each column, as fine as its evidence calls for."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,9 @@ import numpy as np
 from fastml.data._table import Table
 from fastml.linear.additive._backfitting import Backfit, Block, TermFit
 from fastml.linear.additive._evidence import design_effect, odd_rows
-from fastml.linear.additive._knots import MANY_COLUMNS, MOST_KNOTS, Knots
+from fastml.linear.additive._first_axes import FirstAxes
+from fastml.linear.additive._knots import MANY_COLUMNS, MOST_KNOTS
+from fastml.linear.additive._shapes import Shape
 from fastml.linear.design._slots import Slots
 from fastml.linear.families._classes import Binomial
 from fastml.linear.solvers._newton import Stopping
@@ -27,13 +30,20 @@ _GROUPS_A_CELL = 8
 _NOTABLE_CHANGE = 1.25  # Of a design effect.
 
 
+@dataclass(frozen=True)
 class Sample:
-    """The rows, and a fit to them for each output."""
+    """The rows, and a fit to them for each output. Fixed values are in the units of that fit."""
 
-    def __init__(
-        self, table: Table, weights: Floats, copies: Floats | None, outputs: Sequence[Backfit]
-    ) -> None:
-        self.table, self.weights, self.copies, self.outputs = table, weights, copies, outputs
+    table: Table
+    weights: Floats
+    copies: Floats | None
+    outputs: Sequence[Backfit]
+    shapes: Mapping[int, Shape]
+
+    def shape_of(self, axes: tuple[Axis, ...]) -> Shape:
+        """A column's shape is that of its own term, and of none of its parts or pairs."""
+        is_own = len(axes) == 1 and axes[0].part is None
+        return self.shapes.get(axes[0].column, Shape()) if is_own else Shape()
 
     def for_each_output(self, task: Callable[[Backfit], Any]) -> list[Any]:
         return parallel_map(task, self.outputs)
@@ -45,7 +55,8 @@ class Sample:
         for axes, span, own in zip(terms, layout.spans, layout.slot_spans):
             places, values = slots.some(own)
             places -= span.start
-            blocks.append(Block.of(axes, Slots(places, values), self.copies))
+            block = Block.of(axes, Slots(places, values), self.copies)
+            blocks.append(block.shaped(self.shape_of(axes), self.table.schema, self.weights))
         return blocks
 
 
@@ -88,52 +99,51 @@ def _cap_odd_rows(sample: Sample, output: Backfit) -> bool:
     return bool(len(rows))
 
 
-def _group_effect(knots: Knots, output: Backfit, term: TermFit) -> float:
+def _group_effect(first: FirstAxes, output: Backfit, term: TermFit) -> float:
     """Rows are grouped by their place along a curve, more finely than its knots can follow."""
     axis = term.block.axes[0]
-    if not isinstance(axis, Curve) or len(axis.knots) >= knots.n_values(axis.column):
+    if not isinstance(axis, Curve) or len(axis.knots) >= first.choices[axis.key].n_values:
         return 1.0
     (places,), (values,) = term.block.slots
     groups = places * _GROUPS_A_CELL + (values[:, 1] * _GROUPS_A_CELL).astype(np.int32)
     return design_effect(groups, output.slope.gradient, output.squares, term.freedom)
 
 
-def _measure_design_effects(knots: Knots, output: Backfit) -> bool:
+def _measure_design_effects(first: FirstAxes, output: Backfit) -> bool:
     """Returns whether any has changed notably."""
     has_changed = False
     for term in filter(lambda term: term.weights.any(), output.terms):
-        term.group_effect = _group_effect(knots, output, term)
-        before, term.design_effect = (
-            term.design_effect,
-            term.group_effect * output.weight_effect(term),
-        )
+        term.group_effect = _group_effect(first, output, term)
+        before = term.design_effect
+        term.design_effect = term.group_effect * output.weight_effect(term)
         has_changed |= not 1 / _NOTABLE_CHANGE < term.design_effect / before < _NOTABLE_CHANGE
     return has_changed
 
 
-def _finer_curve(sample: Sample, knots: Knots, at: int) -> Curve | None:
+def _finer_curve(sample: Sample, first: FirstAxes, at: int) -> Curve | None:
     terms = [output.terms[at] for output in sample.outputs]
     (axis,) = terms[0].block.axes
-    if not isinstance(axis, Curve) or not 1 < len(axis.knots) < knots.n_values(axis.column):
+    choice = first.refinable.get(axis.key)
+    if not isinstance(axis, Curve) or not choice or not 1 < len(axis.knots) < choice.n_values:
         return None
     is_busy = max(term.fine_support() for term in terms) > _CLEAR_SUPPORT
     most = min(MOST_KNOTS, int(sample.outputs[0].n_rows / _ROWS_A_KNOT))
     n_knots = min(most, _REFINEMENT * len(axis.knots))
-    if knots.is_counted(axis.column) or knots.is_continuous(axis.column):
+    if choice.is_counted or choice.is_continuous:
         # What neighbouring rows share is then the column's effect, and no error of a group.
         is_busy |= max(term.group_effect for term in terms) > _NOTABLE_CHANGE
-    if knots.is_counted(axis.column) and knots.n_values(axis.column) <= most:
+    if choice.is_counted and choice.n_values <= most:
         n_knots = most
     if not is_busy or n_knots <= len(axis.knots):
         return None
-    finer = knots.curve(axis.column, n_knots)
-    is_complete = len(finer.knots) == knots.n_values(axis.column)
+    finer = choice.curve(n_knots)
+    is_complete = len(finer.knots) == choice.n_values
     return finer if is_complete or len(finer.knots) > 1.5 * len(axis.knots) else None
 
 
-def _refine(sample: Sample, knots: Knots) -> bool:
+def _refine(sample: Sample, first: FirstAxes) -> bool:
     """Give more knots to the curves that use those they have. Returns whether there were any."""
-    found = ((at, _finer_curve(sample, knots, at)) for at in range(len(sample.outputs[0].terms)))
+    found = ((at, _finer_curve(sample, first, at)) for at in range(len(sample.outputs[0].terms)))
     if not (curves := {at: curve for at, curve in found if curve is not None}):
         return False
     blocks = dict(zip(curves, sample.blocks([(curve,) for curve in curves.values()])))
@@ -142,7 +152,7 @@ def _refine(sample: Sample, knots: Knots) -> bool:
         for at, block in blocks.items():
             output.remove(coarse := output.terms[at])
             output.terms[at] = fine = TermFit(block)
-            if block.size < knots.n_values(block.axes[0].column):
+            if block.size < first.choices[block.axes[0].key].n_values:
                 fine.design_effect = coarse.design_effect
             output.sweep([fine], Stopping(2, SETTLED.tolerance), 2)
 
@@ -150,11 +160,11 @@ def _refine(sample: Sample, knots: Knots) -> bool:
     return True
 
 
-def fit_columns(sample: Sample, knots: Knots, axes: Sequence[Axis]) -> None:
-    blocks, n_columns = sample.blocks([(axis,) for axis in axes]), len(axes)
+def fit_columns(sample: Sample, first: FirstAxes) -> None:
+    blocks, n_columns = sample.blocks([(axis,) for axis in first.axes]), len(first.axes)
 
     def start(output: Backfit) -> None:
-        output.terms = [*map(TermFit, blocks)]
+        output.start_with(blocks)
         bars = selection_bars(output, n_columns) if n_columns > MANY_COLUMNS else None
         output.sweep(output.terms, Stopping(2, 0), 2, bars)
         settle(output, n_columns)
@@ -165,12 +175,12 @@ def fit_columns(sample: Sample, knots: Knots, axes: Sequence[Axis]) -> None:
 
     def weigh(output: Backfit) -> None:
         for _ in range(3):  # Less wiggle leaves more of the shared error to be seen.
-            if not _measure_design_effects(knots, output):
+            if not _measure_design_effects(first, output):
                 return
             settle(output, n_columns)
 
     sample.for_each_output(start)
     sample.for_each_output(weigh)
-    while knots.most is None and _refine(sample, knots):
+    while _refine(sample, first):
         sample.for_each_output(lambda output: settle(output, n_columns))
         sample.for_each_output(weigh)

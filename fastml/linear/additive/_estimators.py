@@ -1,8 +1,8 @@
 """The two additive estimators."""
 
 import functools
-import numbers
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -22,13 +22,22 @@ from fastml.data._estimator import TableEstimator
 from fastml.data._level_review import warn_about_levels
 from fastml.data._links import TRANSFORMS
 from fastml.data._parts import InMemory, Part, Parts, mapped, need_second_pass
-from fastml.data._schema import Schema
+from fastml.data._schema import DATE
 from fastml.data._table import Table
 from fastml.data._targets import merge_class_totals, refuse_weightless, warn_about_classes
 from fastml.linear._weighting import WEIGHTINGS, Weighting, warn_about_counts
+from fastml.linear.additive._calendar import check_calendar, warn_about_clocks
+from fastml.linear.additive._first_axes import AxisRequest
 from fastml.linear.additive._fitted import Additive
 from fastml.linear.additive._fitting import Request, Target, fit_additive
 from fastml.linear.additive._knots import check_width
+from fastml.linear.additive._listed_pairs import check_pairs, read_pairs
+from fastml.linear.additive._shapes import (
+    check_shapes,
+    read_shapes,
+    refuse_for_many_classes,
+    warn_about_absent_levels,
+)
 from fastml.linear.additive._view import Term, terms_of
 from fastml.linear.design._survey import Survey
 from fastml.linear.families._classes import Binomial
@@ -54,6 +63,8 @@ def _merge_surveys(ours: Any, theirs: Any) -> tuple[Survey, tuple[Array, Floats]
 class BaseAdditive(TableEstimator):
     pairs: Any
     max_knots: int | str
+    shapes: Any = None
+    calendar: Any = "auto"
     weighting: str = "auto"
     verbose: bool | None = None
     n_features_in_: int
@@ -68,34 +79,32 @@ class BaseAdditive(TableEstimator):
             check_integer("max_knots", self.max_knots, 2)
         check_choice("weighting", self.weighting, WEIGHTINGS)
         self._level_cap()
-        if isinstance(self.pairs, numbers.Number):
-            check_integer("pairs", self.pairs, 0)
-        elif not (isinstance(self.pairs, str) and self.pairs == "auto"):
-            listed = isinstance(self.pairs, Iterable) and not isinstance(self.pairs, str)
-            if not listed or any(
-                not isinstance(pair, tuple | list | np.ndarray) or len(pair) != 2
-                for pair in self.pairs
-            ):
-                raise ValueError(
-                    "pairs must be 'auto', a number or a list of (column, column), got "
-                    + repr(self.pairs)
-                )
+        check_pairs(self.pairs)
+        check_shapes(self.shapes)
+        check_calendar(self.calendar)
 
-    def _pairs(self, schema: Schema, exposure: int | None) -> int | list[Any] | None:
-        if isinstance(self.pairs, str | numbers.Number):
-            most: Any = self.pairs
-            return None if most == "auto" else int(most)
-        pairs: dict[Any, None] = {}
-        for pair in self.pairs:
-            if len(columns := schema.find("pairs", pair)) != 2:
-                raise ValueError(f"pairs holds {pair!r}, which is not two different columns")
-            if exposure in columns:
-                raise ValueError(f"pairs holds {pair!r}, and the exposure is no feature")
-            pairs[tuple(columns)] = None
-        return list(pairs)
+    def _axis_request(self, survey: Survey, exposure: int | None, quiet: bool) -> AxisRequest:
+        shapes = read_shapes(self.shapes, survey, self._level_cap())
+        if exposure in shapes:
+            name = survey.schema.name(exposure)
+            raise ValueError(f"shapes holds {name!r}, and the exposure is no feature")
+        if not quiet:
+            warn_about_absent_levels(shapes, survey)
+        return AxisRequest(
+            None if isinstance(self.max_knots, str) else int(self.max_knots),
+            shapes,
+            check_calendar(self.calendar),
+            not isinstance(self.calendar, str | bool),
+            exposure,
+            quiet,
+        )
 
-    def _fit_terms(self, parts: Parts, survey: Survey, target: Target, quiet: bool) -> Additive:
+    def _fit_terms(
+        self, parts: Parts, survey: Survey, target: Target, exposure: int | None, quiet: bool
+    ) -> Additive:
         check_width(survey.schema)
+        axes = self._axis_request(survey, exposure, quiet)
+        pairs = read_pairs(self.pairs, survey.schema, axes)
         weighting = Weighting.of(
             self.weighting, survey.are_whole, survey.given_total, survey.n_rows
         )
@@ -105,14 +114,14 @@ class BaseAdditive(TableEstimator):
             )
             if weighting.is_guess:
                 warn_about_counts()
-        request = Request(
-            None if isinstance(self.max_knots, str) else int(self.max_knots),
-            self._level_cap(),
-            self._pairs(survey.schema, target.exposure),
-            weighting.counts,
-            self.verbose,
-        )
+        request = Request(axes, self._level_cap(), pairs, weighting.counts, self.verbose)
         return fit_additive(parts, survey, target, request)
+
+    def _read(self, X: Any) -> Table:
+        table = super()._read(X)
+        if DATE in self._schema.kinds:
+            warn_about_clocks(self._model.layout, table)
+        return table
 
     def _scale(self, class_names: Any = None) -> Scale:
         raise NotImplementedError
@@ -136,7 +145,7 @@ class BaseAdditive(TableEstimator):
         self._check_fitted()
         totals, layout = np.zeros(self.n_features_in_), self._model.layout
         for axes, importance in zip(layout.terms, np.hypot.reduce(self._model.deviations, axis=0)):
-            totals[[axis.column for axis in axes]] += importance / len(axes)
+            np.add.at(totals, [axis.column for axis in axes], importance / len(axes))
         return ratio(totals, totals.sum())
 
     def plot(self, term: Any = None, *, top: int = 11, ax: Any = None) -> Any:
@@ -156,10 +165,25 @@ class AdditiveRegressor(BaseAdditive, FamilyRegressor):
     ----------
     pairs : "auto", int, or list of (column, column)
         The pairs that stand out from noise; at most so many of those, with 0 for none; or just
-        these, by name or position.
+        these, by name or position. A part of a date is named as in "time (day of week)".
     max_knots : "auto", or int of at least 2
         The most points of a curve. It is linear between them, and flat beyond the ends. By default
         a curve gets as many as its evidence calls for, up to 256.
+    shapes : dict, optional
+        What to impose on a column's term, by its name or position: "up" or "down", or a dict.
+
+        - "direction": "up" or "down". It holds exactly, whatever the other columns are.
+        - "clip": (lowest, highest), beyond which the curve is flat. Either may be None.
+        - "knots": the most points of the curve, or a list of them.
+        - "gap": "neutral", so that a missing value adds 0, which is the training mean.
+        - "order": the levels from first to last. An ordered categorical has its own.
+        - "cycle": the period after which the curve repeats, such as 360.
+        - "values": a dict from points or levels to what they add. Other levels are fitted.
+        - "zone": the time zone of a date's calendar, where the column's type does not name it.
+
+        A column with a direction, values or a neutral gap stays out of pairs.
+    calendar : "auto", False, or list of "time_of_day", "day_of_week" and "day_of_year"
+        The cycles that a date gets beside its trend, where the dates are long and fine enough.
     family, power, exposure : as in `GeneralizedLinearRegressor`
         With a log link the terms multiply, and are shown as relativities.
     target_transform : {None, "log1p"}
@@ -192,6 +216,8 @@ class AdditiveRegressor(BaseAdditive, FamilyRegressor):
         *,
         pairs: Any = "auto",
         max_knots: int | str = "auto",
+        shapes: Any = None,
+        calendar: Any = "auto",
         family: str = "normal",
         power: float = 1.5,
         exposure: Any = None,
@@ -238,10 +264,9 @@ class AdditiveRegressor(BaseAdditive, FamilyRegressor):
         refuse_weightless(survey.n_rows)
         survey.check_targets(response.family)
         exposure, means = response.exposure_column(survey.schema), survey.targets.means.tolist()
-        target = Target(response.family, response.observe, [None], means, survey.total, exposure)
-        return self._adopt(
-            self._fit_terms(parts, survey, target, quiet), **self._target_state(survey.schema)
-        )
+        target = Target(response.family, response.observe, [None], means, survey.total)
+        model = self._fit_terms(parts, survey, target, exposure, quiet)
+        return self._adopt(model, **self._target_state(survey.schema))
 
     def _adopt(self, model: Additive, **state: Any) -> Self:
         self._become(model.layout.schema, _model=model, _target="y", **state)
@@ -270,7 +295,8 @@ class AdditiveClassifier(BaseAdditive, ScoringClassifier):
 
     Parameters
     ----------
-    pairs, max_knots, weighting, verbose : as in `AdditiveRegressor`
+    pairs, max_knots, shapes, calendar, weighting, verbose : as in `AdditiveRegressor`
+        A direction and fixed values are of the log-odds of the second class, and need two classes.
     class_weight : dict or "balanced", optional
         Multiplies the weights of each class's rows. It adds no evidence.
     costs : dict or matrix, optional
@@ -296,6 +322,8 @@ class AdditiveClassifier(BaseAdditive, ScoringClassifier):
         *,
         pairs: Any = "auto",
         max_knots: int | str = "auto",
+        shapes: Any = None,
+        calendar: Any = "auto",
         class_weight: Any = None,
         costs: Any = None,
         weighting: str = "auto",
@@ -317,13 +345,15 @@ class AdditiveClassifier(BaseAdditive, ScoringClassifier):
             functools.partial(_survey_classes, self.class_weight), _merge_surveys
         )
         classes, totals, factors = resolve_class_weight(classes, totals, self.class_weight)
+        if len(classes) > 2:
+            refuse_for_many_classes(self.shapes, len(classes))
         if not quiet:
             warn_about_classes(classes, survey.n_rows)
         observe = functools.partial(observe_classes, classes[totals > 0], factors)
         shares = (totals[totals > 0] / totals.sum()).tolist()
         labels = range(len(shares) == 2, len(shares))
         target = Target(Binomial(), observe, labels, shares[labels.start :], totals.sum())
-        model = self._fit_terms(parts, survey, target, quiet)
+        model = self._fit_terms(parts, survey, target, None, quiet)
         return self._adopt(model if totals.all() else _with_absent(model, totals > 0), classes)
 
     def _adopt(self, model: Additive, classes: Array) -> Self:
@@ -360,6 +390,5 @@ def _with_absent(model: Additive, present: Array) -> Additive:
 
     coefficients = spread(model.coefficients, -1)
     coefficients[~present, 0] = NEVER
-    return Additive(
-        model.layout, coefficients, spread(model.errors), model.shares, spread(model.deviations)
-    )
+    errors, deviations = spread(model.errors), spread(model.deviations)
+    return replace(model, coefficients=coefficients, errors=errors, deviations=deviations)

@@ -16,9 +16,10 @@ import numpy as np
 
 from fastml.linear.families._classes import Binomial
 from fastml.linear.families._family import Family
-from fastml.runtime._jit import Array, Counts, Floats
+from fastml.runtime._jit import Array, Codes, Counts, Floats
 
 _LEAST_NOISE = 1e-22  # For targets of variance 1. Much less, and rounding would steer the updates.
+_SHARED_ERROR = 1.5  # A design effect.
 _MOST_ODD_ROWS = 5
 _ODD_SHARE, _ODD_SIZE = 0.05, 8  # Of the others' squared residuals; in their standard deviations.
 
@@ -93,3 +94,9 @@ def odd_rows(squares: Floats, copies: Floats | None) -> tuple[Counts, float]:
         if counts[top[:count]].sum() <= _MOST_ODD_ROWS and squares[top[count - 1]] > bar > 0:
             return top[:count], float(squares[top[count]])
     return np.empty(0, np.int64), 0.0
+
+
+def shared_periods(choices: list[Codes], gradient: Floats, squares: Floats) -> Codes | None:
+    """Of some ways to group the rows by time, the one in which they clearly share an error."""
+    effects = [design_effect(periods, gradient, squares, 0) for periods in choices]
+    return choices[np.argmax(effects)] if max(effects, default=0) > _SHARED_ERROR else None

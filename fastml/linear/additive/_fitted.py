@@ -1,11 +1,11 @@
 """A fitted additive model, in the form in which it is shown.
 
 Each pair's one-column share is moved into the columns' terms, and every term is centred on the
-training rows. No prediction of a training row changes.
+training rows, unless the user has fixed its values. No prediction of a training row changes.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,8 +15,16 @@ from fastml.linear.additive._joint import Posterior
 from fastml.linear.additive._joint_design import Spread
 from fastml.linear.additive._margins import Margins
 from fastml.linear.fitted._formula import Formula, Grids
+from fastml.linear.terms._axes import Axis
+from fastml.linear.terms._cycles import CALENDAR
 from fastml.linear.terms._layout import Layout
 from fastml.runtime._jit import Counts, Floats
+
+
+def in_shown_order(axes: tuple[Axis, ...]) -> tuple[Axis, ...]:
+    """As the table has its columns, and a date its parts."""
+    parts = [None, *CALENDAR]
+    return tuple(sorted(axes, key=lambda axis: (axis.column, parts.index(axis.part))))
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,17 +34,13 @@ class Additive:
     errors: Floats  # (outputs, coefficients), their posterior standard deviations.
     shares: Floats  # (coefficients,), of the training rows' weight.
     deviations: Floats  # (outputs, terms), over the training rows.
+    imposed: Mapping[int, str] = field(default_factory=dict)  # Each column's shape, in words.
 
     @cached_property
     def formula(self) -> Formula:
-        columns = (sorted(axis.column for axis in pair) for pair in self.layout.pairs)
-        pairs = [(first, second) for first, second in columns]
-        return Formula(
-            self.layout.schema,
-            self.coefficients[:, 0],
-            [Grids(self.layout, self.coefficients)],
-            pairs,
-        )
+        pairs = [in_shown_order(pair) for pair in self.layout.pairs]
+        groups = [Grids(self.layout, self.coefficients)]
+        return Formula(self.layout.schema, self.coefficients[:, 0], groups, pairs)
 
     def __getstate__(self) -> dict[str, object]:
         return vars(replace(self))
@@ -53,8 +57,9 @@ class Shown(NamedTuple):
 class Presenter:
     """From each term's components to the coefficients that are shown. It is a linear map."""
 
-    def __init__(self, layout: Layout, spreads: Sequence[Spread]) -> None:
-        self._layout, self._spreads = layout, spreads
+    def __init__(self, layout: Layout, spreads: Sequence[Spread], fixed: Collection[int]) -> None:
+        """`fixed` has the terms that keep their level."""
+        self._layout, self._spreads, self._fixed = layout, spreads, fixed
         self._total = float(spreads[0].masses.sum())
         self.shares = np.concatenate(
             [[1], *(spread.masses / self._total for spread in spreads)]
@@ -90,11 +95,12 @@ class Presenter:
                 continue
             span, spread = layout.spans[at], self._spreads[at]
             unknowns, matrix = (np.hstack(each) for each in zip(*pieces))
-            if at not in self._margins:
+            if at not in self._margins and at not in self._fixed:
                 means = spread.masses @ matrix / self._total
                 matrix, coefficients[0] = matrix - means, coefficients[0] + means @ point[unknowns]
             coefficients[span] = matrix @ point[unknowns]
             own = covariance[np.ix_(unknowns, unknowns)]
             variances[span] += np.einsum("ij,ij->i", matrix @ own, matrix).clip(0)
-            deviations[at] = np.sqrt(spread.squares(coefficients[span]) / self._total)
+            centred = coefficients[span] - spread.masses @ coefficients[span] / self._total
+            deviations[at] = np.sqrt(spread.squares(centred) / self._total)
         return Shown(coefficients, np.sqrt(variances), deviations)

@@ -4,7 +4,8 @@ survey  →  sample  →  a term at a time: columns, then pairs  →  all terms,
 """
 
 import functools
-from collections.abc import Sequence
+import itertools
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -15,7 +16,9 @@ from fastml.data._parts import Part, Parts
 from fastml.data._schema import LevelWeights
 from fastml.linear.additive._backfitting import Backfit
 from fastml.linear.additive._columns import Sample, fit_columns
+from fastml.linear.additive._first_axes import AxisRequest, first_axes
 from fastml.linear.additive._fitted import Additive, Presenter, Shown
+from fastml.linear.additive._imposing import without_rounding
 from fastml.linear.additive._joint import JointSolve, Pass, Posterior, surviving
 from fastml.linear.additive._joint_design import (
     JointDesign,
@@ -25,14 +28,15 @@ from fastml.linear.additive._joint_design import (
     locate,
     merge_sums,
 )
-from fastml.linear.additive._knots import MANY_COLUMNS, Knots, first_axes, without_ids
+from fastml.linear.additive._knots import MANY_COLUMNS, without_ids
 from fastml.linear.additive._sample import Observe, draw_sample, sampled_share
 from fastml.linear.additive._search import MOST_ROUNDS, PairSearch
+from fastml.linear.additive._shapes import Shape
 from fastml.linear.design._survey import Survey
 from fastml.linear.families._family import Family
 from fastml.linear.families._observations import Observations
 from fastml.linear.solvers._newton import NotConvergedWarning
-from fastml.linear.terms._axes import Curve
+from fastml.linear.terms._axes import Curve, Key
 from fastml.linear.terms._layout import Layout, scores_of
 from fastml.runtime._blas import serial_blas
 from fastml.runtime._jit import Floats
@@ -44,9 +48,9 @@ from fastml.runtime._threads import parallel_map, slices, thread_count
 class Request(NamedTuple):
     """What the user asks of the terms."""
 
-    max_knots: int | None  # None leaves it to the evidence.
+    axes: AxisRequest
     max_levels: int
-    pairs: int | Sequence[tuple[int, int]] | None  # Those to take, or the most to find, if limited.
+    pairs: int | Sequence[tuple[Key, Key]] | None  # Those to take, or the most to find, if limited.
     counts: bool  # Whether the given weights count rows.
     verbose: bool | None
 
@@ -59,7 +63,6 @@ class Target(NamedTuple):
     labels: Sequence[int | None]
     means: Sequence[float]  # Of each output.
     total: float  # The weight of all rows.
-    exposure: int | None = None
 
 
 @dataclass(frozen=True)
@@ -110,6 +113,19 @@ def _rows_by_level(
     }
 
 
+def _with_listed(levels: LevelWeights, shapes: Mapping[int, Shape]) -> LevelWeights:
+    """A level that a shape names is always kept, also if no row has it."""
+    return {
+        column: seen | dict.fromkeys(shapes.get(column, Shape()).listed_levels, np.inf)
+        for column, seen in levels.items()
+    }
+
+
+def _in_units(shape: Shape, unit: float) -> Shape:
+    values = shape.values and {point: value / unit for point, value in shape.values.items()}
+    return replace(shape, values=values)
+
+
 def _sum_part(
     design: JointDesign, counts: bool, observe: Observe, arguments: Any, part: Part
 ) -> Sums | None:
@@ -129,35 +145,30 @@ def _sum_part(
 class _Fit:
     def __init__(self, parts: Parts, survey: Survey, target: Target, request: Request) -> None:
         self._parts, self._survey, self._target, self._request = parts, survey, target, request
-        self._scaled, self._share = (
-            _scaled(target, survey),
-            sampled_share(survey.n_rows, len(survey.schema.kinds)),
-        )
-        capped = survey.schema.with_levels(survey.levels, request.max_levels)
+        self._scaled = _scaled(target, survey)
+        self._share = sampled_share(survey.n_rows, len(survey.schema.kinds))
+        shapes = request.axes.shapes
+        self._levels = _with_listed(survey.levels, shapes)
+        capped = survey.schema.with_levels(self._levels, request.max_levels)
         rows = draw_sample(parts, self._share, capped, self._scaled)
         copies = rows.given if request.counts else None
         levels = without_ids(survey.levels, _rows_by_level(survey, rows, copies, self._share))
-        schema = survey.schema.with_levels(levels, request.max_levels)
+        schema = survey.schema.with_levels(_with_listed(levels, shapes), request.max_levels)
         self._rows = rows = rows._replace(table=replace(rows.table, schema=schema).recoded(schema))
         outputs = []
         for label, mean in zip(target.labels, target.means):
             start = target.family.link.to_scores((mean - self._scaled.centre) / self._scaled.unit)
             y = rows.y if label is None else rows.y == label
             outputs.append(Backfit(target.family, y, rows.weights, copies, float(start)))
-        self._sample = Sample(
-            rows.table,
-            np.ones(len(rows.y)) if rows.weights is None else rows.weights,
-            copies,
-            outputs,
-        )
+        unit = self._scaled.unit if target.family.link == IDENTITY else 1.0
+        weights = np.ones(len(rows.y)) if rows.weights is None else rows.weights
+        scaled = {column: _in_units(shape, unit) for column, shape in shapes.items()}
+        self._sample = Sample(rows.table, weights, copies, outputs, scaled)
 
     def choose_terms(self, progress: Progress) -> None:
-        sample, request, rows = self._sample, self._request, self._rows
-        knots = Knots(rows.table, sample.copies, self._survey.numbers, request.max_knots)
+        sample, request, numbers = self._sample, self._request, self._survey.numbers
         fit_columns(
-            sample,
-            knots,
-            first_axes(rows.table.schema, knots, self._survey.levels, self._target.exposure),
+            sample, first_axes(sample.table, sample.copies, numbers, self._levels, request.axes)
         )
         progress.advance()
         search = PairSearch(sample)
@@ -218,8 +229,9 @@ class _Fit:
             return presenter.show(posterior), posterior.has_converged
 
         first, spreads = solve(0)
-        presenter, results = Presenter(layout, spreads), []
-        results.append(show(first))
+        shapes = self._request.axes.shapes
+        presenter = Presenter(layout, spreads, [at for at in shapes if shapes[at].values])
+        results = [show(first)]
         results += parallel_map(lambda at: show(solve(at)[0]), range(1, len(outputs)), share == 1)
         if not all(has_converged for _, has_converged in results):
             warn(
@@ -234,11 +246,15 @@ class _Fit:
             and (outputs[0].y is not self._rows.y or not target.family.has_dispersion)
         ):
             self._restore_total(layout, coefficients[0])
-        return self._in_users_units(
-            Additive(layout, coefficients, errors, presenter.shares, deviations)
-        )
+        imposed = {column: shape.imposed for column, shape in shapes.items() if shape.imposed}
+        model = Additive(layout, coefficients, errors, presenter.shares, deviations, imposed)
+        self._in_users_units(model)
+        for line, at in itertools.product(coefficients, shapes):
+            span = layout.spans[at]
+            line[span] = without_rounding(layout.columns[at], shapes[at], layout.schema, line[span])
+        return model
 
-    def _in_users_units(self, model: Additive) -> Additive:
+    def _in_users_units(self, model: Additive) -> None:
         centre, unit = self._scaled.centre, self._scaled.unit
         if self._target.family.link == IDENTITY:
             for values in model.coefficients, model.errors, model.deviations:
@@ -246,7 +262,6 @@ class _Fit:
             model.coefficients[:, 0] += centre
         else:
             model.coefficients[:, 0] += np.log(unit)
-        return model
 
 
 def fit_additive(parts: Parts, survey: Survey, target: Target, request: Request) -> Additive:

@@ -11,16 +11,18 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml.linear.additive._backfitting import Backfit, TermFit, limits_at
+from fastml.linear.additive._imposing import steps_of
 from fastml.linear.additive._joint_design import JointDesign, Spread, Sums
 from fastml.linear.additive._prior import MOST_DENSE_LEVELS
+from fastml.linear.solvers._bounded import Bounded
 from fastml.linear.solvers._direct import Direct
-from fastml.linear.solvers._newton import CONVERGED, Objective, Slope, Stopping, minimise
+from fastml.linear.solvers._newton import CONVERGED, Objective, Slope, Solver, Stopping, minimise
 from fastml.linear.solvers._smoothing import Prior, Smoother
 from fastml.linear.terms._layout import Layout
 from fastml.runtime._jit import Counts, Floats
 from fastml.runtime._limits import check_memory
 
-_LEAST_EVIDENCE = 0.1
+_LEAST_EVIDENCE, _LEAST_DIRECTED_EVIDENCE = 0.1, 0.01
 _MOST_SOLVED, _MOST_SOLVED_EVER = 600, 3000  # Components. The cost is their cube.
 _UPDATES, _UPDATES_BEYOND_THE_SAMPLE = 2, 4
 # Of the scores' root mean square. The last step is taken too, and the next would be far shorter.
@@ -66,7 +68,8 @@ def _evidence(term: TermFit, output: Backfit, share: int) -> tuple[Floats, Float
 
 def surviving(output: Backfit, share: int, keeps_all_columns: bool) -> dict[int, Choice]:
     """The components of each term that are worth the joint solve."""
-    evidence = {}
+    nothing, evidence = Choice(np.empty(0, np.int64), np.empty(0, np.int64)), {}
+    choices = {at: nothing for at, term in enumerate(output.terms) if term.block.fixed is not None}
     for at, term in enumerate(output.terms):
         is_column = len(term.block.axes) == 1
         if not len(term.weights) or not (term.is_kept or keeps_all_columns or share > 1):
@@ -76,7 +79,10 @@ def surviving(output: Backfit, share: int, keeps_all_columns: bool) -> dict[int,
             own = term.keep_faint(diagonal, 1.5 * _LEAST_EVIDENCE)
             if share == 1:  # There is nothing more to learn of it.
                 term.prior.ceilings[:] = term.prior.variances()
-        evidence[at] = own
+        if term.block.shape.direction:  # A curve that is flat in places needs all its waves.
+            choices[at] = Choice(np.arange(len(own)), np.empty(0, np.int64))
+        else:
+            evidence[at] = own
     # Many levels overlap with every column that they determine, as a car's model does its make.
     n_levels = sum(
         np.count_nonzero(own > _LEAST_EVIDENCE)
@@ -86,12 +92,11 @@ def surviving(output: Backfit, share: int, keeps_all_columns: bool) -> dict[int,
     most = _MOST_SOLVED_EVER if share > 1 else min(_MOST_SOLVED + n_levels, _MOST_SOLVED_EVER)
     ranked = -np.sort(-np.concatenate([np.zeros(most + 1), *evidence.values()]))
     bar = max(ranked[most], _LEAST_EVIDENCE) * (1 + 1e-6)  # So that rounding breaks no tie.
-    choices = {}
     for at, own in evidence.items():
         is_held = (own <= bar) & (own > _LEAST_EVIDENCE) & (output.terms[at].weights != 0)
         if (own > bar).any() or is_held.any():
             choices[at] = Choice(np.flatnonzero(own > bar), np.flatnonzero(is_held))
-    return choices
+    return dict(sorted(choices.items()))
 
 
 def _joint_prior(terms: Sequence[TermFit], kept: Sequence[Counts]) -> Prior:
@@ -112,20 +117,19 @@ class JointSolve:
     def __init__(
         self, output: Backfit, layout: Layout, label: int | None, choices: dict[int, Choice]
     ) -> None:
-        offset, self._held_variances, self._held_freedom = (
-            np.zeros(len(layout)),
-            np.zeros(len(layout)),
-            0.0,
-        )
+        offset, self._held_variances = np.zeros((2, len(layout)))
+        self._held_freedom = 0.0
         for at, (_, held) in choices.items():
+            term = output.terms[at]
+            if term.block.fixed is not None:
+                offset[layout.spans[at]] = term.block.fixed
             if len(held):
-                term = output.terms[at]
                 basis, variances = (
                     term.block.components.some_of_basis(held),
                     term.prior.variances()[held],
                 )
                 evidence = variances * term.diagonal[held]
-                offset[layout.spans[at]] = basis @ term.weights[held]
+                offset[layout.spans[at]] += basis @ term.weights[held]
                 self._held_variances[layout.spans[at]] = basis**2 @ (
                     term.design_effect * variances / (1 + evidence)
                 )
@@ -141,6 +145,11 @@ class JointSolve:
         self._effects = np.repeat(
             [term.design_effect for term in terms], [*map(len, kept.values())]
         )
+        self._constraints = [
+            (self._design.spans[at], steps_of(term.block.axes[0], bases[at], sign))
+            for at, term in zip(kept, terms)
+            if (sign := term.block.shape.direction) and term.block.axes[0].n_ordered > 1
+        ]
         size = len(self._design)
         check_memory(
             8 * size * (5 * size + len(layout)),
@@ -153,8 +162,7 @@ class JointSolve:
         (_, gradient, hessian), family = sums.slope, self._design.family
         means, raw = hessian[0, 1:] / hessian[0, 0], hessian @ self._start - gradient
         smoother = Smoother(hessian[1:, 1:] - np.outer(hessian[0, 1:], means), self._prior, 0.0)
-        sides, n_rows = raw[1:] - means * raw[0], total**2 / sums.weight_squares
-        noise = 1.0
+        sides, noise = raw[1:] - means * raw[0], 1.0
         for update in range(n_updates + 1):
             if update:
                 smoother.update(
@@ -162,13 +170,28 @@ class JointSolve:
                 )
             solution = smoother.solve(sides, self._effects)
             point = np.append(raw[0] / hessian[0, 0] - means @ solution.weights, solution.weights)
-            residuals = sums.residuals
-            if family.is_quadratic and residuals.plain_squares:
-                move = point - self._start
-                left = 1 + move @ (2 * gradient + hessian @ move) / residuals.plain_squares
-                residuals = residuals._replace(squares=residuals.squares * max(left, 0))
-            noise = residuals.noise(family, n_rows, solution.freedom.sum() + self._held_freedom)
+            noise = self._noise_at(point, sums, total, solution.freedom.sum())
         return point, noise, smoother
+
+    def _noise_at(self, point: Floats, sums: Sums, total: float, freedom: float) -> float:
+        """The `sums` are those at the start. Only a quadratic loss tells of other points."""
+        (_, gradient, hessian), residuals = sums.slope, sums.residuals
+        if self._design.family.is_quadratic and residuals.plain_squares:
+            move = point - self._start
+            left = 1 + move @ (2 * gradient + hessian @ move) / residuals.plain_squares
+            residuals = residuals._replace(squares=residuals.squares * max(left, 0))
+        n_rows = total**2 / sums.weight_squares
+        return residuals.noise(self._design.family, n_rows, freedom + self._held_freedom)
+
+    def _solver(self, variances: Floats, hessian: Floats) -> Solver:
+        """A directed curve must be able to turn flat, so none of its waves is quite stiff."""
+        ridge = np.append(0, 1 / variances)
+        if not self._constraints:
+            return Direct(ridge, np.ones(len(ridge), bool))
+        for span, _ in self._constraints:
+            most = hessian.diagonal()[span].clip(1e-9 * hessian[0, 0]) / _LEAST_DIRECTED_EVIDENCE
+            ridge[span] = np.minimum(ridge[span], most)
+        return Bounded(ridge, self._constraints)
 
     def run(
         self, measure: Pass, total: float, share: int, spread: bool
@@ -178,12 +201,16 @@ class JointSolve:
         point, noise, smoother = self._smooth(
             first, total, _UPDATES if share == 1 else _UPDATES_BEYOND_THE_SAMPLE
         )
+        hessian, solution = first.slope.hessian, smoother.solution
+        solver = self._solver(solution.variances, hessian)
+        if design.family.is_quadratic and self._constraints:
+            point = self._start + solver.step(self._start, first.slope).move
+            noise = self._noise_at(point, first, total, solution.freedom.sum())
         root = np.vstack(
             [np.zeros(smoother.n_active), smoother.root() * np.sqrt(noise * self._effects)[:, None]]
         )
         if design.family.is_quadratic:
             return Posterior(design, point, root, noise * self._held_variances, True), first.spreads
-        hessian = first.slope.hessian
 
         def slope_at(point: Floats, curved: bool) -> Slope:
             return measure(design, point, curved, False).slope
@@ -191,7 +218,6 @@ class JointSolve:
         def size_of(move: Floats) -> float:
             return float(np.sqrt(max(0, move @ hessian @ move) / hessian[0, 0]))
 
-        solver = Direct(np.append(0, 1 / smoother.solution.variances), np.ones(len(point), bool))
         objective = Objective(slope_at, solver, size_of, 0.0)
         stopping = _STOPPING if share == 1 else _STOPPING_BEYOND_THE_SAMPLE
         optimum = minimise(objective, self._start, stopping, hessian, first.slope)

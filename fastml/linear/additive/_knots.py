@@ -1,19 +1,17 @@
-"""Choose each column's axis from a sample of the rows, and each pair's from its columns'."""
+"""Place a curve's knots among a sample's values, and choose a pair's axes from its columns'."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from fastml.data._schema import DATE, LevelWeights, Schema
-from fastml.data._table import Table
+from fastml.data._schema import LevelWeights, Schema
 from fastml.data._thresholds import Tally, spread_values, tally_block
 from fastml.linear.design._slots import Slots, term_sums
-from fastml.linear.design._survey import Moments
-from fastml.linear.terms._axes import Axis, Curve, Levels
+from fastml.linear.terms._axes import Axis, Curve
 from fastml.linear.terms._layout import Pair
 from fastml.runtime._jit import Floats
 from fastml.runtime._limits import check_count
-from fastml.runtime._threads import parallel_map
 
 MOST_COLUMNS = 2000
 MANY_COLUMNS = 100  # Past this, most are taken to be noise.
@@ -51,83 +49,53 @@ def _are_few_and_even(knots: Floats) -> bool:
     return bool(len(knots) <= PAIR_LEVELS and _steps_of(knots).max(initial=1) < 1.001)
 
 
-class Knots:
-    """The values of a sample's number columns. `numbers` describes all rows, and not just those.
+class KnotChoice(NamedTuple):
+    """The values at which a curve may have knots. `blank` is that curve, with any knots."""
 
-    `most` is the user's `max_knots`, or None to let each curve start coarse and be refined.
-    """
+    blank: Curve
+    tally: Tally
+    is_time: bool  # Rows that are near in time share errors, which must buy no knots.
 
-    def __init__(
-        self, sample: Table, copies: Floats | None, numbers: Moments, most: int | None
-    ) -> None:
-        self._schema, self._numbers, self.most = sample.schema, numbers, most
-        columns = sample.schema.number_columns.tolist()
+    @classmethod
+    def of(
+        cls, blank: Curve, values: Floats, copies: Floats | None, ends: Floats, is_time: bool
+    ) -> "KnotChoice":
+        """The `ends` are always among them, though the sample may lack them."""
+        _, found, weights, _ = tally = tally_block(values[:, None], copies)
+        lacking = np.array(sorted({*ends.tolist()} - {*found[:1].tolist(), *found[-1:].tolist()}))
+        if len(lacking):
+            places = np.searchsorted(found, lacking)
+            found, weights = np.insert(found, places, lacking), np.insert(weights, places, 1)
+            tally = Tally(np.array([0, len(found)]), found, weights, np.ones(len(found)))
+        return cls(blank, tally, is_time)
 
-        def tally(place: int) -> Tally:
-            found = tally_block(sample.numbers[:, place : place + 1], copies)
-            return self._with_rare_values(columns[place], found)
+    @property
+    def n_values(self) -> int:
+        return len(self.tally.values)
 
-        self._tallies = dict(
-            zip(columns, parallel_map(tally, range(len(columns)), sample.numbers.size > 2**16))
-        )
-
-    def _with_rare_values(self, column: int, tally: Tally) -> Tally:
-        """The ends of the column, which a sample may lack."""
-        ends = [self._numbers.lowest[column], self._numbers.highest[column]]
-        if not np.isfinite(ends[0]) or ends == [*tally.values[:1], *tally.values[-1:]]:
-            return tally
-        below = ends[:1] if not len(tally.values) or ends[0] < tally.values[0] else []
-        above = ends[1:] if ends[1] > np.append(below, tally.values[-1:])[-1] else []
-        values = np.concatenate([below, tally.values, above])
-        weights = np.concatenate([np.ones(len(below)), tally.weights, np.ones(len(above))])
-        return Tally(np.array([0, len(values)]), values, weights, np.ones(len(values)))
-
-    def n_values(self, column: int) -> int:
-        return len(self._tallies[column].values)
-
-    def is_counted(self, column: int) -> bool:
-        """Whether it holds whole numbers of some unit, most of them next to one another."""
-        values = self._tallies[column].values
-        if self._schema.kinds[column] == DATE:
+    @property
+    def is_counted(self) -> bool:
+        """Whether they are whole numbers of some unit, most of them next to one another."""
+        if self.is_time:
             return False
-        steps = _steps_of(values)
+        steps = _steps_of(self.tally.values)
         is_dense = 2 * np.count_nonzero(steps < 1.5) >= len(steps)
         return bool(is_dense and np.abs(steps - np.rint(steps)).max(initial=0) < 1e-3)
 
-    def is_continuous(self, column: int) -> bool:
-        """Whether it is a measure that few rows share."""
-        tally = self._tallies[column]
-        return self._schema.kinds[column] != DATE and 2 * len(tally.values) > tally.weights.sum()
+    @property
+    def is_continuous(self) -> bool:
+        """Whether they are a measure that few rows share."""
+        return not self.is_time and 2 * self.n_values > self.tally.weights.sum()
 
-    def curve(self, column: int, n_knots: int) -> Curve:
-        tally = self._tallies[column]
-        knots = spread_values(tally, n_knots) if len(tally.values) else np.zeros(1)
-        return Curve.of(column, knots, bool(self._numbers.missing[column]))
+    def curve(self, n_knots: int) -> Curve:
+        knots = spread_values(self.tally, n_knots) if self.n_values else np.zeros(1)
+        return self.blank.with_knots(knots)
 
-    def first_curve(self, column: int) -> Curve:
-        if self.most is not None:
-            return self.curve(column, self.most)
-        if len(self._schema.kinds) > MANY_COLUMNS:
-            return self.curve(column, _FIRST_KNOTS_OF_MANY)
-        is_few = self.n_values(column) <= _FEW_VALUES and self.is_counted(column)
-        return self.curve(column, _FEW_VALUES if is_few else _FIRST_KNOTS)
-
-
-def first_axes(
-    schema: Schema, knots: Knots, levels: LevelWeights, unused: int | None
-) -> list[Axis]:
-    """`levels` are those of all rows. The `unused` column, an exposure, gets a constant."""
-    axes: list[Axis] = []
-    for column in range(len(schema.kinds)):
-        if column == unused:
-            axes.append(Curve.of(column, np.zeros(1), False))
-        elif (kept := schema.levels.get(column)) is None:
-            axes.append(knots.first_curve(column))
-        else:
-            has_others = len(kept) < len(levels[column]) or not kept
-            cells = np.append(np.arange(len(kept)), len(kept) if has_others else -1)
-            axes.append(Levels(column, len(kept) + has_others, cells.astype(np.int32)))
-    return axes
+    def first_curve(self, is_one_of_many: bool) -> Curve:
+        if is_one_of_many:
+            return self.curve(_FIRST_KNOTS_OF_MANY)
+        is_few = self.n_values <= _FEW_VALUES and self.is_counted
+        return self.curve(_FEW_VALUES if is_few else _FIRST_KNOTS)
 
 
 class Margin:

@@ -1,6 +1,7 @@
 """Split a pair's values into what each of its columns can say alone, and the rest."""
 
 import numpy as np
+from scipy import linalg
 
 from fastml.linear.terms._axes import Axis
 from fastml.runtime._jit import Floats
@@ -16,10 +17,11 @@ class Margins:
         cube = products.reshape(down, across, -1)
         weighted = np.vstack([cube.sum(axis=1), cube.sum(axis=0)])
         cube = weighted.reshape(-1, down, across)
-        normal = np.hstack([cube.sum(axis=2), cube.sum(axis=1)])
+        ties = linalg.block_diag(*(axis.ties() for axis in axes))  # A cycle's ends stay joined.
+        normal = ties.T @ np.hstack([cube.sum(axis=2), cube.sum(axis=1)]) @ ties
         diagonal = normal.diagonal()
         normal += np.diag(_DAMPING * np.where(diagonal > 0, diagonal, 1))
-        self._fit = np.linalg.solve(normal, weighted)
+        self._fit = ties @ np.linalg.solve(normal, ties.T @ weighted)
 
     def split(self, values: Floats) -> tuple[Floats, Floats, Floats]:
         """From (cells, any) to the rest, the first column's part, and the second's."""

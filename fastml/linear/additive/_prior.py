@@ -7,7 +7,8 @@ differences into diagonals. The variance of the one with m half waves is
 
 and beside them stand a straight line in the column's own units, and its gap. A category's
 components are its levels. A pair's are the products of its axes' components, of variance rough /
-(m₁·m₂)² + white. Each of the named factors is a *strength*, learnt for each term.
+(m₁·m₂)² + white. Ordered levels are a curve over their ranks. A cycle has sines and cosines of
+whole waves, and no line. Each of the named factors is a *strength*, learnt for each term.
 """
 
 import functools
@@ -16,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml.linear.terms._axes import Axis, Curve
+from fastml.linear.terms._cycles import Cycle
 from fastml.runtime._jit import Array, Counts, Floats, frozen
 
 MOST_DENSE_LEVELS = 64  # With more, the levels hardly move their mean, and are solved one by one.
@@ -82,23 +84,52 @@ def _contrasts(count: int) -> tuple[Floats, Floats]:
     return frozen(basis / np.sqrt(steps * (steps + 1))), frozen(np.zeros(count - 1))
 
 
+@functools.lru_cache(64)
+def _whole_waves(count: int, has_gap: bool) -> tuple[Floats, Floats]:
+    """Over so many knots, of which the last repeats the first."""
+    steps = np.arange(count - 2)
+    waves, basis = steps // 2 + 1.0, np.zeros((count + has_gap, count - 2 + has_gap))
+    turns = np.outer(np.arange(count) % (count - 1), waves) / (count - 1) - steps % 2 / 4
+    basis[:count, : count - 2] = np.sqrt(2) * np.cos(2 * np.pi * turns)
+    if has_gap:
+        basis[-1, -1] = 1
+    return frozen(basis), frozen(np.append(2 * waves, [0] * has_gap))
+
+
 def _waves(axis: Axis) -> tuple[Floats, Floats]:
     """An axis's components, (size, components), and their half waves: 0 for a level or a gap."""
-    if isinstance(axis, Curve):
-        return _cosines(len(axis.knots), axis.gap_cell >= 0)
-    return _contrasts(axis.size)
+    if not axis.n_ordered:
+        return _contrasts(axis.size)
+    along = _whole_waves if isinstance(axis, Cycle) else _cosines
+    return along(axis.n_ordered, axis.size > axis.n_ordered)
 
 
-def _of_curve(axis: Curve) -> Components:
+def _of_curve(axis: Axis) -> Components:
     basis, waves = _waves(axis)
-    n_waves = len(axis.knots) - 1
-    if n_waves >= 2:
-        line = axis.knots / np.abs(axis.knots).max()
+    n_waves = np.count_nonzero(waves)
+    if n_waves >= 2 and not isinstance(axis, Cycle):
+        points = axis.knots if isinstance(axis, Curve) else np.arange(axis.n_ordered)
+        line = points / np.abs(points).max()
         line = np.append((line - line.mean()) / line.std(), 0)[: axis.size]
         basis, waves = np.column_stack([basis, line]), np.append(waves, -1)
-    curved = [waves[:n_waves] ** -power for power in ((4, 2, 0) if n_waves > 2 else (4,))]
+    counts = waves[:n_waves] / waves[:1]  # So that the longest wave has the variance 1.
+    curved = [counts**-power for power in ((4, 2, 0) if n_waves > 2 else (4,))]
     one = [np.ones(1)]
     return Components.of_shapes(basis, [(waves > 0, curved), (waves == 0, one), (waves < 0, one)])
+
+
+def components_of_cells(is_free: Array) -> Components:
+    """Each cell that is marked is a component, and the others stay at 0."""
+    every = np.ones(np.count_nonzero(is_free), bool)
+    return Components.of_shapes(np.eye(len(is_free))[:, is_free], [(every, [np.ones(1)])])
+
+
+def with_neutral_gap(components: Components, gap: int, masses: Floats) -> Components:
+    """The gap's cell takes the mean of the others over the rows, whose `masses` these are."""
+    basis = components.some_of_basis(np.arange(len(components.shapes)))
+    others = np.delete(masses, gap)
+    basis[gap] = others @ np.delete(basis, gap, axis=0) / (others.sum() or 1)
+    return components._replace(basis=basis)
 
 
 def components_of(axes: tuple[Axis, ...]) -> Components:
@@ -111,7 +142,7 @@ def components_of(axes: tuple[Axis, ...]) -> Components:
         )
         shapes = [waves**-power for power in ((2, 0) if waves.max(initial=1) > 2 else (2,))]
         return Components.of_shapes(basis, [(waves > 0, shapes)])
-    if isinstance(axes[0], Curve):
+    if axes[0].n_ordered:
         return _of_curve(axes[0])
     size = axes[0].size if axes[0].size > 1 else 0
     return Components.of_shapes(
@@ -126,15 +157,13 @@ def with_lone_cells(components: Components, axis: Axis, rows: Array) -> tuple[Co
     all move away from it together.
     """
     is_lone = rows < 1.5
-    if isinstance(axis, Curve):
-        count, lone = len(axis.knots), np.zeros(len(components.shapes), bool)
-        if count == 2:
-            lone[0] = (rows[:2] == 1).any()
-        if axis.gap_cell >= 0:
-            lone[count - 1] = rows[-1] == 1
-        return components, lone
     if components.basis is not None:
-        return components, np.zeros(0, bool)
+        lone, waves = np.zeros(len(components.shapes), bool), _waves(axis)[1]
+        if axis.n_ordered == 2 and not isinstance(axis, Cycle):
+            lone[0] = (rows[:2] == 1).any()
+        if 0 < axis.n_ordered < axis.size:
+            lone[len(waves) - 1] = rows[-1] == 1
+        return components, lone
     if is_lone.any() and not is_lone.all() and axis.size <= MOST_DENSE_LEVELS:
         basis = np.eye(axis.size) + np.outer(is_lone, rows * ~is_lone / rows[~is_lone].sum())
         components = components._replace(basis=basis)

@@ -15,13 +15,17 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from fastml._results import name_of_part
 from fastml.linear.additive._backfitting import Backfit, Block, TermFit
+from fastml.linear.additive._calendar import periods_of
 from fastml.linear.additive._columns import SETTLED, Sample, settle
+from fastml.linear.additive._evidence import shared_periods
 from fastml.linear.additive._knots import PAIR_LEVELS, Margin, pair_axes
 from fastml.linear.additive._pairs import rank_pairs, without_twins
 from fastml.linear.families._classes import Binomial
 from fastml.linear.solvers._newton import Stopping
-from fastml.linear.terms._axes import Curve
+from fastml.linear.terms._axes import Curve, Key
+from fastml.linear.terms._cycles import DayOfYear
 from fastml.linear.terms._layout import MAX_COEFFICIENTS, Pair
 from fastml.runtime._jit import Array, Counts
 from fastml.runtime._limits import check_count
@@ -50,12 +54,23 @@ class PairSearch:
         self._margins: dict[int, Margin] = {}
         self._chances = np.empty(0)  # Of each pair that was found.
         self._n_pairs = self._n_cells = 0
+        periods = [*periods_of(sample.table)]
+        for output in sample.outputs if periods else ():
+            output.periods = shared_periods(periods, output.slope.gradient, output.squares)
 
     def _margin(self, at: int) -> Margin:
         if at not in self._margins:
             block = self._columns[at]
             self._margins[at] = Margin(block.axes[0], block.slots, self._weights)
         return self._margins[at]
+
+    def _may_pair(self, at: int) -> bool:
+        return self._columns[at].size > 1 and not self._columns[at].shape.lone_key
+
+    def _are_year_and_season(self, pair: tuple[int, int]) -> bool:
+        """Such a pair would be a free trend, of which nothing holds in the next year."""
+        first, second = (self._columns[at].axes[0] for at in pair)
+        return first.key == (second.column, None) and isinstance(second, DayOfYear)
 
     def _screen_cells(self, at: int) -> Array:
         """For each screen, the coarse cell of each row."""
@@ -84,9 +99,7 @@ class PairSearch:
             ],
             axis=0,
         )
-        varying = [
-            at for at in np.argsort(-support.round(3), kind="stable") if self._columns[at].size > 1
-        ]
+        varying = [at for at in np.argsort(-support.round(3), kind="stable") if self._may_pair(at)]
         count = int(np.clip(math.sqrt(2 * _SEARCHED_CELLS / outputs[0].n_rows), *_SEARCHED_COLUMNS))
         columns = np.sort(varying[:count]).astype(int)
         grids = np.empty((len(_SCREEN_CELLS), len(columns), len(self._weights)), "u1")
@@ -99,7 +112,8 @@ class PairSearch:
         """The untried pairs, best first, with the screen's p-values. Only the best stay open."""
         (columns, grids), outputs = self._grids, self._sample.outputs
         if self._open is None:
-            self._open = list(itertools.combinations(columns.tolist(), 2))
+            every = itertools.combinations(columns.tolist(), 2)
+            self._open = [pair for pair in every if not self._are_year_and_season(pair)]
         if not (untried := [pair for pair in self._open if pair not in self._tried]):
             return {}
         sums = np.zeros((len(outputs), len(self._weights), 4))
@@ -173,7 +187,12 @@ class PairSearch:
     def _settle(self, stopping: Stopping) -> None:
         self._sample.for_each_output(lambda output: settle(output, len(self._columns), stopping))
 
-    def add_given(self, pairs: Sequence[tuple[int, int]]) -> None:
+    def add_given(self, keys: Sequence[tuple[Key, Key]]) -> None:
+        places = {block.axes[0].key: at for at, block in enumerate(self._columns)}
+        for column, part in (key for pair in keys for key in pair if key not in places):
+            name = name_of_part(self._sample.table.schema.name(column), part)
+            raise ValueError(f"pairs holds {name!r}, but that column has no such calendar term")
+        pairs = [(places[first], places[second]) for first, second in keys]
         axes = [*map(self._axes, pairs)]
         size = sum(first.size * second.size for first, second in axes)
         check_count(size, MAX_COEFFICIENTS, "coefficients in pairs", "list fewer pairs")

@@ -13,7 +13,8 @@ from fastml.linear.additive._view import Term
 def _extreme(term: Term, values: Any, sign: int) -> str:
     """Among the points that have rows."""
     at = np.unravel_index(np.where(term.share > 0, sign * values, -np.inf).argmax(), values.shape)
-    place = ", ".join(label_of(points[index]) for points, index in zip(term.points, at))
+    points = (own[index] for own, index in zip(term.points, at))
+    place = ", ".join(map(label_of, points, term.parts))
     value = (
         f"{values[at] + 0.0:+.3g}" if term.relativity is None else as_factor(term.relativity[at])
     )
@@ -44,4 +45,6 @@ def terms_as_text(model: BaseAdditive, feature_names: Any, class_names: Any) -> 
         sections.append(
             f"{heading}\n{format_table(['term', 'importance', 'lowest', 'highest'], rows)}\n"
         )
+    if imposed := [f"  {printable(term.name)}: {term.imposed}\n" for term in terms if term.imposed]:
+        sections.append("imposed:\n" + "".join(imposed))
     return "\n".join(sections)

@@ -164,7 +164,7 @@ class Formula:
     schema: Schema
     height: Floats  # (outputs,)
     groups: Sequence[TermGroup]
-    pairs: Sequence[tuple[int, int]] = ()  # The columns of each pair.
+    pairs: Sequence[tuple[Axis, ...]] = ()
 
     def chunks(self, table: Table) -> list[slice]:
         width = len(self.height) + sum(group.cells_a_row(table) for group in self.groups)
