@@ -101,6 +101,22 @@ def pairs(text: str) -> Any:
     return [tuple(map(str.strip, pair.split(":"))) for pair in text.split(",")]
 
 
+def shapes(text: str) -> dict[str, Any]:
+    try:
+        given = json.loads(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(f"it is not JSON: {error}") from None
+    if not isinstance(given, dict):
+        raise argparse.ArgumentTypeError('it must be a JSON object, such as {"income": "down"}')
+    return given
+
+
+def calendar(text: str) -> Any:
+    if text in ("auto", "none"):
+        return text == "auto" and text
+    return [part.strip().replace("-", "_") for part in text.split(",")]
+
+
 def encoding(text: str) -> str:
     try:
         "".encode(text)
@@ -151,6 +167,8 @@ _MODEL_FLAGS: dict[str, dict[str, Any]] = {
     "weighting": {"choices": WEIGHTINGS, "help": "linear, additive: what --weight means"},
     "pairs": {"type": pairs, "help": "additive: auto, the most to find, or a list as A:B,A:C"},
     "max_knots": {"type": knots, "help": "additive: for each curve, or auto"},
+    "shapes": {"type": shapes, "help": 'additive: JSON such as {"income": "down"}'},
+    "calendar": {"type": calendar, "help": "additive: auto, none, or time_of_day,day_of_week,..."},
     "max_categories": {"type": int, "help": "levels kept for each column"},
     "n_jobs": {"type": int, "help": "threads; by default all cores"},
 }

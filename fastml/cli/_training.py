@@ -145,6 +145,11 @@ class Training:
             model.categorical_features = [schema.name(at) for at in schema.category_columns]
         if getattr(model, "exposure", None) is not None:
             model.exposure = self.files.column_name(model.exposure, "--exposure")
+        if shapes := getattr(model, "shapes", None):
+            named = {self.files.column_name(name, "--shapes"): own for name, own in shapes.items()}
+            if len(named) < len(shapes):
+                raise ValueError("--shapes names a column twice")
+            model.shapes = named
         label: Any = (tidy_text if self.files.tidy else str) if first.y.dtype == object else _number
         for name in "class_weight", "costs":
             if isinstance(given := getattr(model, name, None), dict):

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fastml._results import name_of_part
 from fastml.data._cells import as_list
 from fastml.data._table import Table
 from fastml.linear._model import LinearModel
@@ -81,7 +82,8 @@ def _explain_terms(model: Any, description: Description, table: Table, values: F
 def _names(description: Description) -> list[str]:
     name, pairs = description.schema.name, getattr(description.body, "pairs", ())
     columns = map(name, range(len(description.schema.kinds)))
-    return [*columns, *(" × ".join(map(name, pair)) for pair in pairs)]
+    parts = ([name_of_part(name(axis.column), axis.part) for axis in pair] for pair in pairs)
+    return [*columns, *map(" × ".join, parts)]
 
 
 def _outputs(description: Description) -> Any:

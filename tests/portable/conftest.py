@@ -47,10 +47,13 @@ def postgres():
 
     def run(query, frame):
         types = {"b": "boolean", "i": "bigint", "f": "double precision", "M": "timestamp"}
-        columns = (
-            f"{quoted(name)} {'real' if kind == 'float32' else types.get(kind.kind, 'text')}"
-            for name, kind in frame.dtypes.items()
-        )
+
+        def type_of(kind):
+            if isinstance(kind, pd.DatetimeTZDtype):
+                return "timestamptz"
+            return "real" if kind == "float32" else types.get(kind.kind, "text")
+
+        columns = (f"{quoted(name)} {type_of(kind)}" for name, kind in frame.dtypes.items())
         with database.transaction(force_rollback=True), database.cursor() as cursor:
             cursor.execute(f"CREATE TEMPORARY TABLE data ({', '.join(columns)})")
             with cursor.copy("COPY data FROM STDIN") as copy:

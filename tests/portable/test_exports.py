@@ -1,5 +1,6 @@
 """Exports run in real engines, and give the model's own predictions."""
 
+import functools
 import unicodedata
 
 import numpy as np
@@ -127,7 +128,7 @@ def check_sql(engine, model, rows):
 
 def feed(cells):
     if cells.dtype.kind == "M":
-        return ((cells - pd.Timestamp(0)) / pd.Timedelta(days=1)).to_numpy(float)
+        return ((cells - pd.Timestamp(0, tz=cells.dt.tz)) / pd.Timedelta(days=1)).to_numpy(float)
     if cells.name == "code" or cells.dtype.kind == "O":
         return np.array(["" if pd.isna(cell) else str(cell) for cell in cells], object)
     return cells.to_numpy(float)
@@ -375,3 +376,42 @@ def test_the_exposure_is_part_of_the_query(engine, kind, family):
     check_sql(engine, model, frame.assign(area=frame.area - 10))
     query = export_sql(model, dialect=engine[0])
     assert engine[1](query, frame[:2].assign(area=[-1, np.nan])).prediction.isna().all()
+
+
+@functools.cache
+def shaped(zone):
+    """A model with every kind of axis, and rows around its clock's changes."""
+    rng = np.random.default_rng(0)
+
+    def rows(first, last, n_rows):
+        seconds = pd.Series(rng.integers(first // 900, last // 900, n_rows) * 900)
+        times = pd.to_datetime(seconds.mask(rng.random(n_rows) < 0.02), unit="s", utc=bool(zone))
+        return pd.DataFrame(
+            {
+                "time": times.dt.tz_convert(zone) if zone else times,
+                "angle": rng.uniform(-720, 720, n_rows).round(),
+                "size": rng.choice(["s", "m", "l", None], n_rows),
+                "x": rng.normal(size=n_rows),
+            }
+        )
+
+    frame = rows(1.6e9, 1.65e9, 1500)
+    y = frame.time.dt.hour.fillna(0) * (frame.time.dt.weekday > 4) + frame.time.dt.month.fillna(0)
+    shapes = {"angle": {"cycle": 360}, "size": {"order": ["s", "m", "l"]}, "x": "up"}
+    pairs = [("time (time of day)", "time (day of week)"), ("angle", "time (day of year)")]
+    model = fastml.AdditiveRegressor(shapes=shapes, pairs=[*pairs, ("size", "angle")])
+    return model.fit(frame, y + frame.x**2 + np.sin(frame.angle / 57)), rows(-1e9, 4.2e9, 400)
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/Paris"])
+def test_cycles_and_shapes_in_sql(engine, zone):
+    check_sql(engine, *shaped(zone))
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/Paris"])
+def test_cycles_and_shapes_in_onnx_and_in_a_file(zone, tmp_path):
+    model, rows = shaped(zone)
+    check_onnx(model, rows)
+    fastml.save(model, tmp_path / "m")
+    assert fastml.export_sql(fastml.load(tmp_path / "m")) == fastml.export_sql(model)
+    assert fastml.export_text(fastml.load(tmp_path / "m")) == fastml.export_text(model)

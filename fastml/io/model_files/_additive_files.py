@@ -1,5 +1,6 @@
 """An additive model's state in a model file. Kernels trust the axes, so all of them are checked."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from fastml.data._schema import Schema
 from fastml.io.model_files._archive import Archive, Contents, require
 from fastml.io.model_files._classes import read_classes, write_classes
 from fastml.io.model_files._response import read_response, write_response
+from fastml.io.model_files._shape_files import read_shapes, write_shapes
 from fastml.linear.additive._estimators import AdditiveClassifier, AdditiveRegressor
 from fastml.linear.additive._fitted import Additive
 from fastml.linear.terms._axes import Axis, Curve, Levels
@@ -31,6 +33,7 @@ def write_additive(model: AdditiveRegressor | AdditiveClassifier, contents: Cont
         cells=np.concatenate([np.empty(0, np.int32), *(axis.cells for axis in levels)]),
         **{name: getattr(model._model, name) for name in _VALUES},
     )
+    write_shapes(axes, model._model.imposed, contents)
     if isinstance(model, AdditiveClassifier):
         write_classes(model.classes_, contents)
     else:
@@ -61,21 +64,30 @@ def _read_axes(archive: Archive, schema: Schema) -> list[Axis]:
     return axes
 
 
+def _as_layout(schema: Schema, axes: list[Axis], n_terms: int) -> Layout:
+    """The columns come first, in order, then the parts of dates, and then two axes a pair."""
+    n_single, width = 2 * n_terms - len(axes), len(schema.kinds)
+    keys = [axis.key for axis in axes[:n_single]]
+    in_order = keys[:width] == [(column, None) for column in range(width)]
+    is_whole = len(set(keys)) == n_single <= len(axes) and {axis.key for axis in axes} == {*keys}
+    require(in_order and is_whole, "the axes do not make terms")
+    return Layout(schema, axes[:n_single], [*zip(axes[n_single::2], axes[n_single + 1 :: 2])])
+
+
 def read_additive(archive: Archive, schema: Schema, model: Any) -> None:
-    axes, width = _read_axes(archive, schema), len(schema.kinds)
-    in_order = [axis.column for axis in axes[:width]] == [*range(width)]
-    require(in_order and not (len(axes) - width) % 2, "the axes do not make terms")
-    layout = Layout(schema, axes[:width], [*zip(axes[width::2], axes[width + 1 :: 2])])
+    axes, imposed = read_shapes(archive, schema, _read_axes(archive, schema))
+    layout = _as_layout(schema, axes, archive.floats("deviations", None, None).shape[1])
     classes = read_classes(archive) if isinstance(model, AdditiveClassifier) else None
     require(classes is None or len(classes) > 1, "there is just one class")
     n_outputs, size = len(classes) if classes is not None and len(classes) > 2 else 1, len(layout)
     shapes = (n_outputs, size), (n_outputs, size), (size,), (n_outputs, len(layout.terms))
     values = [archive.floats(name, *shape) for name, shape in zip(_VALUES, shapes)]
     require(all(each.min() >= 0 for each in values[1:]), "an error or a share is negative")
+    fitted = replace(Additive(layout, *values), imposed=imposed)  # type: ignore[arg-type]
     if classes is not None:
-        model._adopt(Additive(layout, *values), classes)
+        model._adopt(fitted, classes)
     else:
         transform = check_choice("transform", archive.manifest["state"]["transform"], TRANSFORMS)
         state = {"_response": read_response(archive, schema), "_transform": transform}
-        model._adopt(Additive(layout, *values), **state, _target_shape=())
+        model._adopt(fitted, **state, _target_shape=())
         model._name_target(archive.manifest["state"]["target"])

@@ -64,7 +64,7 @@ KINDS = {
             read_generalized,
             f"{_LINEAR} family newton",
         ),
-        Kind(AdditiveRegressor, write_additive, read_additive, "terms targets family"),
-        Kind(AdditiveClassifier, write_additive, read_additive, "terms classes"),
+        Kind(AdditiveRegressor, write_additive, read_additive, "terms shapes targets family"),
+        Kind(AdditiveClassifier, write_additive, read_additive, "terms shapes classes"),
     )
 }

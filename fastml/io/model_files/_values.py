@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from fastml.data._cells import as_list
+
 _AS_TEXT: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
     "datetime": (datetime.datetime, datetime.datetime.isoformat, datetime.datetime.fromisoformat),
     "date": (datetime.date, datetime.date.isoformat, datetime.date.fromisoformat),
@@ -26,7 +28,7 @@ def _splitter_type(name: str) -> Any:
 def encode(value: Any) -> Any:
     """Raises TypeError for what has no form in a model file."""
     if isinstance(value, np.generic):
-        value = value.item()
+        (value,) = as_list(np.array([value]))
     if value is None or type(value) in (bool, int, float, str):
         return value
     for tag, (kind, write, _) in _AS_TEXT.items():

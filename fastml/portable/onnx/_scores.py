@@ -10,7 +10,9 @@ import numpy as np
 
 from fastml.linear.fitted._formula import Formula, Grid
 from fastml.linear.terms._axes import Axis, Curve, Levels
+from fastml.linear.terms._cycles import Cycle
 from fastml.portable._description import Ensemble
+from fastml.portable.onnx._arithmetic import InGraph
 from fastml.portable.onnx._graph import BOOL, DOUBLE, INT64, ROWS, Graph
 from fastml.runtime._jit import Array
 from fastml.runtime._limits import check_count
@@ -104,32 +106,42 @@ def tree_scores(graph: Graph, ensemble: Ensemble, values: dict[int, str], n_rows
     return graph("Div", graph("Gather", running, len(trees) - 1, axis=1), float(len(trees)))
 
 
-def _basis(graph: Graph, axis: Axis, cells: str) -> str:
-    """Rows × the axis's cells: the share that each has in a row."""
-    if isinstance(axis, Levels):
-        return graph("Gather", np.eye(axis.size + 1, axis.size)[axis.cell_of_code], cells)
-    assert isinstance(axis, Curve)
-    cells, count = graph.column(cells), len(axis.knots)
-    gaps = graph.is_gap(cells)
+def _ramps(graph: Graph, axis: Curve, cells: str) -> str:
+    """Rows × the axis's cells: how far a row has come toward each knot, and then if it is a gap."""
+    if isinstance(axis, Cycle):
+        arithmetic = InGraph(graph)
+        cells = axis.position(arithmetic.symbol(cells), arithmetic).text
+    gaps = graph.is_gap(cells := graph.column(cells))
     starts, widths = np.append(-np.inf, axis.knots[:-1]), np.append(1, np.diff(axis.knots))
     passed = graph("Div", graph.plus(graph("Where", gaps, 0.0, cells), -starts), widths)
     passed = graph("Where", gaps, 0.0, graph("Min", graph("Max", passed, 0.0), 1.0))
-    hats = graph("MatMul", passed, np.eye(count) - np.eye(count, k=-1))
-    return (
-        hats if axis.gap_cell < 0 else graph("Concat", hats, graph("Cast", gaps, to=DOUBLE), axis=1)
-    )
+    if axis.gap_cell < 0:
+        return passed
+    return graph("Concat", passed, graph("Cast", gaps, to=DOUBLE), axis=1)
+
+
+def _read_off(graph: Graph, axis: Axis, cells: str, table: Array) -> str:
+    """From a `table` with a line for each cell, to each row's line.
+
+    A curve adds up its steps, so that no rounding turns a flat stretch against its direction.
+    """
+    if isinstance(axis, Levels):
+        return graph(
+            "Gather", np.vstack([table, np.zeros(table.shape[1])])[axis.cell_of_code], cells
+        )
+    assert isinstance(axis, Curve)
+    steps, count = table.copy(), len(axis.knots)
+    steps[1:count] = np.diff(table[:count], axis=0)
+    return graph("MatMul", _ramps(graph, axis, cells), steps)
 
 
 def _grid_scores(graph: Graph, grid: Grid, values: dict[int, str]) -> str:
     first, table = grid.axes[0], grid.values.reshape(len(grid.values), -1)
-    if isinstance(first, Levels):
-        table = np.vstack([table, np.zeros(table.shape[1])])[first.cell_of_code]
-        scores = graph("Gather", table, values[first.column])
-    else:
-        scores = graph("MatMul", _basis(graph, first, values[first.column]), table)
+    scores = _read_off(graph, first, values[first.column], table)
     for second in grid.axes[1:]:
-        shares = graph("Unsqueeze", _basis(graph, second, values[second.column]), [2])
-        scores = graph("Mul", graph("Reshape", scores, [0, *grid.values.shape[1:]]), shares)
+        shares = _read_off(graph, second, values[second.column], np.eye(second.size))
+        scores = graph("Reshape", scores, [0, *grid.values.shape[1:]])
+        scores = graph("Mul", scores, graph("Unsqueeze", shares, [2]))
         scores = graph("ReduceSum", scores, [1], keepdims=0)
     return scores
 

@@ -60,6 +60,10 @@ class Dialect:
         """For an expression that may hold only literals."""
         return expression
 
+    def floor(self, expression: str) -> str:
+        """Of a double, as a double."""
+        return f"FLOOR({expression})"
+
     def label(self, label: Any) -> str:
         if isinstance(label, bool | np.bool_):
             return "TRUE" if label else "FALSE"

@@ -46,7 +46,7 @@ def line_expression(inputs: Inputs, line: Line, score: int) -> str:
 
 def _along(inputs: Inputs, axis: Axis, values: Floats, inner: Callable[[Floats], str]) -> str:
     """`inner` makes an expression of the `values` at one cell."""
-    name, dialect, nothing = inputs.names[axis.column], inputs.dialect, inputs.dialect.number(0)
+    name, dialect, nothing = inputs.along(axis), inputs.dialect, inputs.dialect.number(0)
     at = [*map(inner, values), nothing]
     if isinstance(axis, Levels):
         cells = axis.cell_of_code

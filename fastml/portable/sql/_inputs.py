@@ -7,8 +7,11 @@ import numpy as np
 
 from fastml.data._levels import TRUTH_LEVELS
 from fastml.data._schema import CATEGORY, DATE
+from fastml.linear.terms._axes import Axis
+from fastml.linear.terms._cycles import Cycle
 from fastml.portable._description import Description, Test
 from fastml.portable._spellings import spellings
+from fastml.portable.sql._arithmetic import InQuery
 from fastml.portable.sql._dialects import HOLE, Template
 from fastml.portable.sql._layout import case
 from fastml.portable.sql._levels import LevelReader
@@ -27,7 +30,7 @@ class Inputs:
         self.description, self._query = description, query
         self.dialect, schema = query.dialect, description.schema
         self.names = {at: self._name(at) for at in description.used_columns()}
-        self._unreadable = query.own("unreadable")
+        self._unreadable, self._arithmetic = query.own("unreadable"), InQuery(query)
         self._texts = {
             at: spellings(
                 schema.levels[at], TRUTH_LEVELS - ({"True", "False"} if schema.tidy else set())
@@ -81,9 +84,17 @@ class Inputs:
             tests = (f"{mark} IN ({', '.join(cells)})" for mark, cells in cells_by_mark.items())
             self._query.stage({self._unreadable: " OR ".join(tests)})
 
+    def along(self, axis: Axis) -> str:
+        """The name of a row's value on an axis. That on a cycle may take more stages."""
+        name, arithmetic = self.names[axis.column], self._arithmetic
+        if not isinstance(axis, Cycle):
+            return name
+        return arithmetic.kept(axis.position(arithmetic.symbol(name), arithmetic)).text
+
     def only_for_scores(self) -> list[str]:
         """The names that later stages can do without."""
-        return [name for at, name in self.names.items() if at != self.description.exposure]
+        read = (name for at, name in self.names.items() if at != self.description.exposure)
+        return [*read, *self._arithmetic.names.values()]
 
     def if_readable(self, output: str) -> str:
         return case([(self._unreadable, "NULL")], output) if self.names else output
