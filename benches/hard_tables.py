@@ -9,6 +9,7 @@ from sklearn.metrics import log_loss, mean_poisson_deviance, roc_auc_score
 import fastml
 from benches import panel
 from benches.compare import duration, goal, table
+from benches.forecasts import forecasts
 
 
 def timed(fit):
@@ -108,4 +109,29 @@ def claims():
     return table("French motor claims", ["model", "100 × mean Poisson deviance", "fit"], rows)
 
 
-SECTIONS = weights, out_of_time, claims
+def directions():
+    frame, bad, shapes = panel.heloc()
+    X, y, X_test, y_test = panel.split(frame, bad)
+    signs = [{"up": 1, "down": -1, None: 0}[shapes.get(name)] for name in X]
+    booster = lightgbm.LGBMClassifier(monotone_constraints=signs, verbose=-1)
+    (boosted, boosted_seconds), (free, free_seconds), (loss, seconds) = (
+        (error(model, X_test, y_test), seconds)
+        for model, seconds in (
+            timed(lambda: booster.fit(X.to_numpy(), y)),
+            timed(lambda: fastml.AdditiveClassifier().fit(X, y)),
+            timed(lambda: fastml.AdditiveClassifier(shapes=shapes).fit(X, y)),
+        )
+    )
+    rows = [
+        ["LightGBM, with the directions", f"{boosted:.4f}", duration(boosted_seconds)],
+        ["additive, free", f"{free:.4f}", duration(free_seconds)],
+        [
+            "additive, with the directions",
+            goal(f"{loss:.4f}, target 0.542", loss <= 0.542),
+            goal(duration(seconds), seconds <= 2 * free_seconds),
+        ],
+    ]
+    return table("Credit lines with 16 directions", ["model", "log loss", "fit"], rows)
+
+
+SECTIONS = weights, out_of_time, claims, directions, forecasts
