@@ -1,4 +1,4 @@
-"""The log loss. y holds the classes' codes. Class 0 is the reference, and always scores 0."""
+"""The log loss. y holds the classes' codes."""
 
 import itertools
 from collections.abc import Iterator
@@ -26,18 +26,17 @@ class Binomial(Family):
         return Derivatives(losses, signs * wrong, odds * likelier**2)
 
 
-class Multinomial(Binomial):
-    """K classes, with K − 1 scores. Its `curvature` holds the probabilities of all K."""
+class Softmax(Binomial):
+    """K classes, with a score each. Its `curvature` holds their probabilities."""
 
     name = "multinomial"
 
     def __init__(self, n_classes: int) -> None:
-        self.n_scores = n_classes - 1
+        self.n_scores = n_classes
 
     def derivatives(self, y: Array, scores: Floats) -> Derivatives:
         own = y * np.int64(len(y)) + np.arange(len(y))  # In the flat array of all classes.
-        shares = np.vstack([np.zeros(len(y)), scores])
-        shares -= shares.max(axis=0)
+        shares = scores - scores.max(axis=0)
         losses = -shares.take(own)
         np.exp(shares, out=shares)
         gradient = shares.copy()
@@ -46,13 +45,51 @@ class Multinomial(Binomial):
         gradient.put(own, -others)
         totals = others + shares.take(own)
         losses += np.log1p(np.where(losses > 0, totals - 1, others))
-        return Derivatives(losses, gradient[1:] / totals, shares / totals)
+        gradient /= totals
+        shares /= totals
+        return Derivatives(losses, gradient, shares)
+
+    def pair_curvatures(self, curvature: Floats) -> Iterator[Floats | None]:
+        return itertools.chain([None] * self.n_scores, _products_of_pairs(curvature))
+
+    def own_curvature(self, curvature: Floats) -> Floats:
+        return curvature * (1 - curvature)
+
+    def times_curvature(self, curvature: Floats, moves: Floats) -> Floats:
+        moves -= np.einsum("ij,ij->j", curvature, moves)
+        moves *= curvature
+        return moves
+
+    def start(self, means: Floats) -> Floats:
+        return np.log(means) - np.log(means).mean()
+
+
+class Multinomial(Binomial):
+    """The same with K − 1 scores, against class 0. Then no two sets of scores are one model."""
+
+    name = "multinomial"
+
+    def __init__(self, n_classes: int) -> None:
+        self.n_scores, self._softmax = n_classes - 1, Softmax(n_classes)
+
+    def derivatives(self, y: Array, scores: Floats) -> Derivatives:
+        losses, gradient, shares = self._softmax.derivatives(
+            y, np.vstack([np.zeros(len(y)), scores])
+        )
+        return Derivatives(losses, gradient[1:], shares)
 
     def pair_curvatures(self, curvature: Floats) -> Iterator[Floats]:
-        return (first * second for first, second in itertools.combinations(curvature, 2))
+        return _products_of_pairs(curvature)
+
+    def with_every_score(self) -> Family:
+        return self._softmax
 
     def start(self, means: Floats) -> Floats:
         return np.log(means[1:] / means[0])
+
+
+def _products_of_pairs(shares: Floats) -> Iterator[Floats]:
+    return (first * second for first, second in itertools.combinations(shares, 2))
 
 
 def family_of_classes(n_classes: int) -> Family:

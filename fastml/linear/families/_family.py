@@ -39,12 +39,26 @@ class Family:
         """The curvature that is expected at these scores, whatever y turns out to be."""
         return self.derivatives(y, scores).curvature
 
-    def pair_curvatures(self, curvature: Floats) -> Iterable[Floats]:
+    def pair_curvatures(self, curvature: Floats) -> Iterable[Floats | None]:
         """The rows' curvature for each pair of scores, in the order of `itertools.combinations`.
 
         The first score is a reference, which is always 0. So most families have just one pair.
+        None stands for zeros.
         """
         return curvature
+
+    def own_curvature(self, curvature: Floats) -> Floats:
+        """The diagonal of each row's Hessian by its scores."""
+        return curvature
+
+    def times_curvature(self, curvature: Floats, moves: Floats) -> Floats:
+        """Each row's Hessian times its `moves`, which may be overwritten."""
+        moves *= curvature
+        return moves
+
+    def with_every_score(self) -> "Family":
+        """The same loss with no score as a reference, so that a penalty treats all alike."""
+        return self
 
     def start(self, means: Floats) -> Floats:
         """The best constant scores, from the mean of y or the share of each class."""

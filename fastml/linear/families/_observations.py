@@ -109,3 +109,13 @@ class Response(NamedTuple):
             if exposures is None:
                 return rates
             return np.where(exposures[:, None] > 0, rates, 0) * exposures[:, None]
+
+    def deviances(self, scores: Floats, part: Part) -> Floats:
+        """Each row's is that of its rate, times its exposure."""
+        exposures = self.exposures(part.table)
+        with np.errstate(all="ignore"):
+            rates = self.family.link.to_means(scores[:, 0])
+            if exposures is None:
+                return self.family.deviance(part.y, rates)
+            own = exposures * self.family.deviance(part.y / exposures, rates)
+        return np.where(exposures > 0, own, 0)
