@@ -120,12 +120,16 @@ class Design(NamedTuple):
         places = np.roll(np.delete(places_of_features(gram.terms, features), -2), 1)
         return feature_moments(gram.terms, moments, places, features.fills - features.centre)
 
-    def _blocks(self, table: Table, by_pair: Iterable[Floats], weights: Floats | None) -> Floats:
+    def _blocks(
+        self, table: Table, by_pair: Iterable[Floats | None], weights: Floats | None
+    ) -> Floats:
         """Σ over pairs of scores (j, k) of (e_j − e_k)(e_j − e_k)ᵀ ⊗ their Gram matrix."""
         n_scores, size = self.family.n_scores, 1 + len(self.features)
         blocks = np.zeros((n_scores, size, n_scores, size))
         for (first, second), own in zip(itertools.combinations(range(-1, n_scores), 2), by_pair):
             checkpoint()
+            if own is None:
+                continue
             products = self._gram(table, own if weights is None else own * weights)
             blocks[second, :, second] += products
             if first >= 0:

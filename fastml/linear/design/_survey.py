@@ -40,6 +40,26 @@ def _add_moments(cells: Floats, weights: Floats, shift: Floats, sums: Floats) ->
             highest[at] = values[at] if values[at] > highest[at] else highest[at]
 
 
+@kernel
+def _add_entry_moments(
+    entries: tuple[Array, Array, Floats], weights: Floats, shift: Floats, sums: Floats
+) -> None:
+    """Of a CSR block. For each column, `sums` has those five, and its entries' weight and count."""
+    starts, columns, values = entries
+    for row in range(len(starts) - 1):
+        weight = weights[row] if len(weights) else 1.0
+        for at in range(starts[row], starts[row + 1]):
+            value, own = values[at], sums[columns[at]]
+            shifted = value - shift[columns[at]] if value == value else 0.0
+            own[0] += weight if value != value else 0.0
+            own[1] += weight * shifted
+            own[2] += weight * shifted * shifted
+            own[3] = value if value < own[3] else own[3]
+            own[4] = value if value > own[4] else own[4]
+            own[5] += weight
+            own[6] += 1
+
+
 class Moments(NamedTuple):
     """Of some columns, each field with one value for each. Gaps are left out."""
 
@@ -52,13 +72,7 @@ class Moments(NamedTuple):
     middles: Floats  # One of the column's values near its median, which no outlier moves.
 
     @classmethod
-    def _of_chunk(cls, block: Any, weights: Floats | None, shift: Floats) -> "Moments":
-        sums = np.zeros((5, len(shift)))
-        sums[3], sums[4] = np.inf, -np.inf
-        total = block.shape[0] if weights is None else weights.sum()
-        _add_moments(
-            as_floats(block), as_floats(np.empty(0) if weights is None else weights), shift, sums
-        )
+    def _of_sums(cls, sums: Floats, total: float, shift: Floats) -> "Moments":
         missing, shifted, squares, lowest, highest = sums
         observed = np.where(lowest <= highest, total - missing, 0)
         with np.errstate(all="ignore"):
@@ -68,32 +82,34 @@ class Moments(NamedTuple):
         return cls(observed, missing, shift + offsets, squares, lowest, highest, shift)
 
     @classmethod
-    def _of_sparse(cls, block: Any, weights: Floats | None, shift: Floats) -> "Moments":
-        (n_rows, width), columns, gaps = block.shape, block.indices, np.isnan(block.data)
-        total = n_rows if weights is None else weights.sum()
-        stored = np.ones(block.nnz) if weights is None else weights.repeat(np.diff(block.indptr))
-        has_zeros = np.bincount(columns, minlength=width) < n_rows
-        zeros = has_zeros * (total - np.bincount(columns, stored, width))
-        missing = np.bincount(columns[gaps], stored[gaps], width)
-        columns, values, stored = columns[~gaps], block.data[~gaps], stored[~gaps]
-        lowest, highest = np.where(has_zeros, 0, np.inf), np.where(has_zeros, 0, -np.inf)
-        np.minimum.at(lowest, columns, values)
-        np.maximum.at(highest, columns, values)
-        observed = np.where(lowest <= highest, total - missing, 0)
-        with np.errstate(all="ignore"):
-            shifted = (
-                np.bincount(columns, stored * (values - shift[columns]), width) - zeros * shift
-            )
-            means = shift + ratio(shifted, observed)
-            squares = np.bincount(columns, stored * (values - means[columns]) ** 2, width)
-            return cls(observed, missing, means, squares + zeros * means**2, lowest, highest, shift)
+    def _of_chunk(cls, block: Any, weights: Floats | None, shift: Floats) -> "Moments":
+        total = block.shape[0] if weights is None else weights.sum()
+        weights = as_floats(np.empty(0) if weights is None else weights)
+        sums = np.zeros((len(shift), 8)).T if sparse.issparse(block) else np.zeros((5, len(shift)))
+        sums[3], sums[4] = np.inf, -np.inf
+        if not sparse.issparse(block):
+            _add_moments(as_floats(block), weights, shift, sums)
+            return cls._of_sums(sums, total, shift)
+        entries = (
+            block.indptr.astype(np.uint64),
+            block.indices.astype(np.uint32),
+            as_floats(block.data),
+        )
+        _add_entry_moments(entries, weights, shift, sums.T)
+        has_zeros = sums[6] < block.shape[0]
+        sums[1:3] += has_zeros * (total - sums[5]) * np.array([-shift, shift**2])
+        sums[3, has_zeros], sums[4, has_zeros] = (
+            sums[3, has_zeros].clip(max=0),
+            sums[4, has_zeros].clip(0),
+        )
+        return cls._of_sums(sums[:5], total, shift)
 
     @classmethod
     def of(cls, block: Any, weights: Floats | None) -> "Moments":
         """Of a table's block of numbers. Chunks depend on the data alone, and merge in order."""
         shift = sample_shift(block)[0]
         if sparse.issparse(block):
-            return cls._of_sparse(block, weights, shift)
+            return cls._of_chunk(block, weights, shift)
 
         def of_chunk(rows: slice) -> Moments:
             return cls._of_chunk(

@@ -1,0 +1,158 @@
+"""A family's loss over rows that are written out as a matrix, for solvers that form no Hessian.
+
+The matrix is X = (1, features − centre). It is sparse unless the table is all dense numbers, so
+its memory follows the entries. A point is (scores, 1 + features), flattened.
+"""
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from fastml.data._parts import Parts
+from fastml.data._table import Table, take_rows
+from fastml.linear.families._family import Family
+from fastml.linear.families._observations import Observations
+from fastml.linear.solvers._columnwise import RowCurvature
+from fastml.linear.solvers._newton import Slope
+from fastml.linear.terms._features import Features
+from fastml.runtime._jit import Array, Counts, Floats
+from fastml.runtime._limits import check_memory
+from fastml.runtime._threads import parallel_map, slices
+
+_STRIPE_WORK = 2**18  # Entries times scores. Stripes depend on the data alone, not on the threads.
+
+
+def _sparse_matrix(features: Features, table: Table) -> Any:
+    numbers, n_rows = sparse.csr_array(features.filled(table)), len(table)
+    shape = n_rows, 1 + len(features)
+    places = (1 + features.of_numbers).astype(numbers.indices.dtype)
+    matrix = sparse.csr_array((numbers.data, places.take(numbers.indices), numbers.indptr), shape)
+    # Every row has the intercept's 1, each centre that is not 0, and a level of each category.
+    centred, levels = np.flatnonzero(features.centre), features.of_levels(table)
+    columns = np.empty((n_rows, 1 + len(centred) + len(levels)), places.dtype)
+    values = np.empty(columns.shape)
+    columns[:, : 1 + len(centred)] = np.append(0, places[centred])
+    values[:, : 1 + len(centred)] = np.append(1, -features.centre[centred])
+    for at, own in enumerate(levels, 1 + len(centred)):
+        columns[:, at], values[:, at] = 1 + own, own >= 0
+    starts = np.arange(0, columns.size + 1, columns.shape[1])
+    starts = starts.astype(np.result_type(places.dtype, np.min_scalar_type(-columns.size - 1)))
+    return matrix + sparse.csr_array((values.ravel(), columns.ravel(), starts), shape)
+
+
+class _Stripe(NamedTuple):
+    matrix: Any
+    y: Array
+    weights: Floats | float
+
+
+class MatrixRows:
+    """Some rows, which remember their curvature at the last point."""
+
+    def __init__(self, features: Features, family: Family, rows: Observations) -> None:
+        table, self._family, self._size = rows.table, family, 1 + len(features)
+        is_sparse = sparse.issparse(table.numbers)
+        n_entries = table.numbers.nnz if is_sparse else len(table) * table.numbers.shape[1]
+        n_entries += len(table) * (1 + len(table.categories))
+        n_bytes = 40 * n_entries + 48 * len(table) * family.n_scores
+        check_memory(n_bytes, f"a matrix of {n_entries:,} entries", "use fit_batches")
+        if is_sparse or table.categories:
+            self._matrix = _sparse_matrix(features, table)
+        else:
+            self._matrix = np.column_stack(
+                [np.ones(len(table)), features.filled(table) - features.centre]
+            )
+        # Each stripe also costs as much as a gradient is long.
+        n_stripes = max(1, n_entries // (_STRIPE_WORK // family.n_scores + 4 * self._size))
+        n_stripes = 1 << n_stripes.bit_length() - 1
+        self._stripes = [
+            _Stripe(
+                take_rows(self._matrix, some),
+                rows.y[some],
+                1.0 if rows.weights is None else rows.weights[some],
+            )
+            for some in slices(len(table), -(-len(table) // n_stripes))
+        ]
+        self._point: Floats | None = None
+        self._curvatures: list[Floats] = []
+
+    @staticmethod
+    def _scores(stripe: _Stripe, point: Floats) -> Floats:
+        lines = point.reshape(-1, stripe.matrix.shape[1])
+        return np.ascontiguousarray(lines @ stripe.matrix.T)
+
+    def slope(self, point: Floats) -> Slope:
+        def of_stripe(stripe: _Stripe) -> tuple[float, Floats, Floats]:
+            scores = self._scores(stripe, point)
+            losses, gradient, curvature = self._family.derivatives(stripe.y, scores)
+            summed = (gradient * stripe.weights) @ stripe.matrix
+            return (losses * stripe.weights).sum(), summed, curvature
+
+        losses, gradients, curvatures = zip(*parallel_map(of_stripe, self._stripes))
+        self._point, self._curvatures = point, list(curvatures)
+        return Slope(sum(losses), np.sum(gradients, axis=0).ravel(), None)
+
+    def _map(self, point: Floats, task: Callable[[_Stripe, Floats], Any]) -> list[Any]:
+        """Of each stripe, with its rows' curvature at the `point`."""
+        if self._point is not point:
+            self.slope(point)
+        return parallel_map(lambda both: task(*both), [*zip(self._stripes, self._curvatures)])
+
+    def product(self, point: Floats, vector: Floats) -> Floats:
+        def of_stripe(stripe: _Stripe, curvature: Floats) -> Floats:
+            changes = self._family.times_curvature(curvature, self._scores(stripe, vector))
+            changes *= stripe.weights
+            return changes @ stripe.matrix
+
+        return functools.reduce(operator.add, self._map(point, of_stripe)).ravel()
+
+    def moments(self, point: Floats) -> Floats:
+        def of_stripe(stripe: _Stripe, curvature: Floats) -> Floats:
+            own, matrix = self._family.own_curvature(curvature) * stripe.weights, stripe.matrix
+            return np.array([own @ matrix, own @ matrix**2])
+
+        return functools.reduce(operator.add, self._map(point, of_stripe))
+
+    @functools.cached_property
+    def _by_column(self) -> Any:
+        return sparse.csc_array(self._matrix)
+
+    def columns(self, point: Floats, chosen: Counts) -> list[tuple[Any, RowCurvature]]:
+        def of_stripe(stripe: _Stripe, curvature: Floats) -> tuple[Floats, Floats]:
+            shared = curvature * np.sqrt(stripe.weights) if len(curvature) > 1 else curvature[:, :0]
+            return curvature * stripe.weights, shared
+
+        own, shared = map(np.hstack, zip(*self._map(point, of_stripe)))
+        return [(self._by_column[:, chosen], RowCurvature(own, shared))]
+
+
+class ImplicitHessian(NamedTuple):
+    """That of the `parts`, which are `MatrixRows`, at a `point`. Each use is a pass."""
+
+    parts: Parts
+    point: Floats
+
+    def _reduce(self, name: str, *arguments: Any) -> Any:
+        return self.parts.reduce(operator.methodcaller(name, self.point, *arguments), operator.add)
+
+    def __matmul__(self, vector: Floats) -> Floats:
+        return self._reduce("product", vector)
+
+    def moments(self) -> tuple[Floats, Floats]:
+        sums, squares = self._reduce("moments")
+        return sums, squares
+
+    def columns(self, chosen: Counts) -> tuple[Any, RowCurvature]:
+        matrices, curvatures = zip(*self._reduce("columns", chosen))
+        if len(matrices) == 1:
+            return matrices[0], curvatures[0]
+        return sparse.vstack(matrices, "csc"), RowCurvature(*map(np.hstack, zip(*curvatures)))
+
+
+def implicit_slope(parts: Parts, point: Floats, _: bool) -> Slope:
+    slope = parts.reduce(operator.methodcaller("slope", point), Slope.merge)
+    return slope._replace(hessian=ImplicitHessian(parts, point))
