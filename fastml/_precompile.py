@@ -109,6 +109,8 @@ def _linear_models() -> None:
     ):
         fastml.Ridge().fit(rows, random.normal(size=rows.shape[0])).predict(rows)
     fastml.GeneralizedLinearRegressor(family="tweedie", exposure="c").fit(X, y * X["c"]).summary()
+    for table in X, thin[:200]:
+        fastml.LogisticRegression(l1_ratio=1).fit(table, y)
     for labels in y, y == 0:
         fastml.LogisticRegression().fit(X, labels).summary()
         fastml.cross_validate(fastml.LogisticRegression(), thin[:200, :50], labels, cv=2)

@@ -31,6 +31,7 @@ MODELS = {
     "ridge --standardize": Ridge(standardize=True),
     "logistic": fastml.LogisticRegression(),
     "glm": fastml.GeneralizedLinearRegressor(),
+    "glm --l1-ratio 0.5 --alpha 5": fastml.GeneralizedLinearRegressor(5.0, l1_ratio=0.5),
     "additive --task regress": fastml.AdditiveRegressor(),
     "additive --task classify": fastml.AdditiveClassifier(),
     "leave-one-out": RidgeCV([0.1, 1, 10]),

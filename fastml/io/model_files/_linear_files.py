@@ -14,6 +14,7 @@ from fastml.io.model_files._response import read_response, write_response
 from fastml.linear._model import LinearModel
 from fastml.linear.fitted._equation import Equation
 from fastml.linear.fitted._summary import Uncertainty
+from fastml.linear.glm._base import BaseGeneralized
 from fastml.linear.glm._logistic import LogisticRegression
 from fastml.linear.glm._regressor import GeneralizedLinearRegressor
 from fastml.linear.terms._features import Features
@@ -28,7 +29,7 @@ def write_linear(model: LinearModel, contents: Contents) -> None:
     if features.known_spread:
         contents.add("spread", {}, **features.known_spread._asdict())
     if (uncertainty := model._portable_uncertainty()) is not None:
-        errors, noise, freedom, penalised, root, guessed_counts = uncertainty
+        errors, noise, freedom, penalised, root, guessed_counts, _ = uncertainty
         state = {
             "freedom": float(freedom) if math.isfinite(freedom) else None,
             "penalised": penalised,
@@ -75,9 +76,15 @@ def read_linear(archive: Archive, schema: Schema, n_outputs: int) -> tuple[Equat
     return equation, _read_uncertainty(archive, features, n_outputs) if known else None
 
 
+def _write_selection(model: BaseGeneralized, contents: Contents) -> None:
+    if model._is_selection:
+        contents.add("selection", {})
+
+
 def write_logistic(model: LogisticRegression, contents: Contents) -> None:
     write_linear(model, contents)
     write_classes(model.classes_, contents)
+    _write_selection(model, contents)
     contents.add("logistic", {"n_iter": model.n_iter_})
 
 
@@ -85,19 +92,19 @@ def read_logistic(archive: Archive, schema: Schema, model: LogisticRegression) -
     classes, n_iter = read_classes(archive), archive.manifest["state"]["n_iter"]
     require(len(classes) > 1, "there is just one class")
     equation, uncertainty = read_linear(archive, schema, 1 if len(classes) == 2 else len(classes))
-    model._adopt(equation, check_integer("n_iter", n_iter, 1), uncertainty, classes_=classes)
+    n_iter = check_integer("n_iter", n_iter, 1)
+    model._adopt(equation, n_iter, uncertainty, archive.has("selection"), classes_=classes)
 
 
 def write_generalized(model: GeneralizedLinearRegressor, contents: Contents) -> None:
     write_linear(model, contents)
     write_response(model._response, contents)
+    _write_selection(model, contents)
     contents.add("newton", {"n_iter": model.n_iter_})
 
 
 def read_generalized(archive: Archive, schema: Schema, model: GeneralizedLinearRegressor) -> None:
     equation, uncertainty = read_linear(archive, schema, 1)
     n_iter = check_integer("n_iter", archive.manifest["state"]["n_iter"], 1)
-    response = read_response(archive, schema)
-    model._adopt(
-        equation, n_iter, uncertainty, _response=response, _target_shape=(), _transform=None
-    )
+    state = {"_response": read_response(archive, schema), "_target_shape": (), "_transform": None}
+    model._adopt(equation, n_iter, uncertainty, archive.has("selection"), **state)

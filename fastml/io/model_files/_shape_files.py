@@ -26,7 +26,7 @@ def write_shapes(axes: Sequence[Axis], imposed: Mapping[int, str], contents: Con
     if not imposed and not any(kinds):
         return
     clocks = {axis.column: axis.clock for axis in axes if isinstance(axis, CalendarCycle)}
-    arrays = {}
+    arrays: dict[str, Any] = {}
     for column, clock in clocks.items():
         arrays |= {f"changes_{column}": clock.changes, f"offsets_{column}": clock.offsets}
     zones = {str(column): clock.zone for column, clock in clocks.items()}

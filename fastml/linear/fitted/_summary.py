@@ -49,6 +49,13 @@ class Uncertainty(NamedTuple):
     penalised: bool
     root: Equation | None = None
     guessed_counts: bool = False  # Whether whole weights were taken for counts, unasked.
+    is_selection: bool = False
+
+    @classmethod
+    def of_selection(cls, equation: Equation) -> "Uncertainty":
+        n_outputs, n_features = equation.weights.shape
+        errors = np.full((n_outputs, 1 + n_features), np.nan)
+        return cls(errors, np.ones(n_outputs), np.inf, True, is_selection=True)
 
     def uncertainty(self) -> "Uncertainty":
         return self
@@ -77,7 +84,8 @@ class Summary(Result):
     names : array of str
         "(intercept)", if there is one, and then the model's `coef_names_`.
     coef, standard_error, lower, upper : arrays, one value for each of `names`
-        With several targets or more than two classes, one line for each of `outputs`.
+        With several targets or more than two classes, one line for each of `outputs`. After the
+        lasso all but `coef` are NaN, and only the weights that are not 0 are printed.
     effect : array of the same shape
         The change for one standard deviation of the feature; 0 for the intercept.
     relativity : array of the same shape, or None without a log link
@@ -97,6 +105,7 @@ class Summary(Result):
     _scale: Scale
     _penalised: bool
     _deviations: Floats
+    _is_selection: bool = False
 
     @property
     def relativity(self) -> Floats | None:
@@ -119,21 +128,26 @@ class Summary(Result):
         return columns | {name: getattr(self, name).ravel() for name in names}
 
     def _tables(self, most_rows: int | None) -> Iterator[Any]:
-        arrays = self.coef, self.standard_error, self.lower, self.upper, self.effect
-        share = f"{100 * self.level:g}%"
-        heading = ["column", "weight", "standard error", f"{share} from", "to", "effect"]
-        heading += ["relativity"] * self._scale.multiplies
-        for at, values in enumerate(np.stack(np.atleast_2d(*arrays), axis=2)):
-            order = np.argsort(-np.abs(values[:, -1]), kind="stable")[:most_rows]
+        columns = {"weight": self.coef}
+        if not self._is_selection:
+            columns |= {"standard error": self.standard_error}
+            columns |= {f"{100 * self.level:g}% from": self.lower, "to": self.upper}
+        columns["effect"] = self.effect
+        heading = ["column", *columns, *["relativity"] * self._scale.multiplies]
+        for at, values in enumerate(np.stack(np.atleast_2d(*columns.values()), axis=2)):
+            order = np.argsort(-np.abs(values[:, -1]), kind="stable")
+            listed = order[values[order, 0] != 0] if self._is_selection else order
             rows = [
-                [printable(self.names[row]), *map("{:.4g}".format, values[row])] for row in order
+                [printable(self.names[row]), *map("{:.4g}".format, values[row])]
+                for row in listed[:most_rows]
             ]
             if (factors := self.relativity) is not None:
-                rows = [[*cells, as_factor(factors[row])] for cells, row in zip(rows, order)]
+                rows = [[*cells, as_factor(factors[row])] for cells, row in zip(rows, listed)]
             yield from [printable(self.outputs[at])] if self.outputs else ()
             yield [heading, *rows]
-            if len(order) < len(values):
-                yield f"({len(order)} of {len(values):,} weights)"
+            if len(rows) < len(values):
+                zeros = f"; {len(values) - len(listed):,} are 0" * (len(listed) < len(values))
+                yield f"({len(rows):,} of {len(values):,} weights{zeros})"
 
     def _sections(self, most_rows: int | None = _PRINTED_ROWS) -> list[Any]:
         note = f"An effect is the change in {self._scale.of_scores} for one standard deviation "
@@ -142,8 +156,14 @@ class Summary(Result):
             note += (
                 f"\nA relativity multiplies {self._scale.name}, for one more unit of the column."
             )
-        bias = "\nThe intervals ignore the bias of the penalty." * self._penalised
-        return [*self._tables(most_rows), note + bias]
+        if self._is_selection:
+            note += (
+                "\nThere are no standard errors: the lasso chose these columns by the same rows, "
+                "so intervals would be too narrow.\nFit them with l1_ratio=0 on other rows."
+            )
+        elif self._penalised:
+            note += "\nThe intervals ignore the bias of the penalty."
+        return [*self._tables(most_rows), note]
 
 
 def summarise(
@@ -151,7 +171,7 @@ def summarise(
 ) -> Summary:
     """`shown` marks the features to list."""
     features, multiple = equation.features, uncertainty.multiple(level)
-    has_intercept = not np.isnan(uncertainty.errors[:, 0]).all()
+    has_intercept = not np.isnan(uncertainty.errors[:, 0]).all() or equation.intercept.any()
     listed, outputs = np.append(has_intercept, shown), slice(None) if scale.outputs else 0
     names = np.array([INTERCEPT, *features.names()], object)[listed]
     deviations = np.sqrt(np.append(0, features.spread().variances))[listed]
@@ -169,4 +189,5 @@ def summarise(
         scale,
         uncertainty.penalised,
         deviations,
+        uncertainty.is_selection,
     )

@@ -5,20 +5,30 @@ from typing import Any, Self
 from fastml.data._arguments import check_integer, check_number
 from fastml.data._parts import Parts
 from fastml.linear._model import SMALL_GRAM, LinearModel
+from fastml.linear._settings import Settings
 from fastml.linear.fitted._equation import Equation
-from fastml.linear.fitted._summary import Evidence
+from fastml.linear.fitted._summary import Evidence, Uncertainty
+from fastml.linear.glm._evidence import KeptRows, evidence_of
 from fastml.linear.glm._problem import Problem
+from fastml.linear.glm._solving import Fit, solve
 
 
 class BaseGeneralized(LinearModel):
+    """`_is_selection` says whether the lasso chose the weights."""
+
     alpha: float
+    l1_ratio: float = 0.0
     max_iter: int
     n_iter_: int
+    _is_selection: bool
 
     def _check_arguments(self) -> None:
         check_number("alpha", self.alpha)
         check_integer("max_iter", self.max_iter, 1)
         self._settings()
+
+    def _settings(self) -> Settings:
+        return super()._settings()._replace(l1_ratio=check_number("l1_ratio", self.l1_ratio, 0, 1))
 
     def _problem(self, parts: Parts, quiet: bool) -> Problem:
         raise NotImplementedError
@@ -28,22 +38,42 @@ class BaseGeneralized(LinearModel):
         raise NotImplementedError
 
     def _fit_parts(self, parts: Parts, quiet: bool = False) -> Self:
-        problem = self._problem(parts, quiet)
-        fit = problem.solve(float(self.alpha), int(self.max_iter))
+        problem, alpha = self._problem(parts, quiet), float(self.alpha)
+        return self._adopt_fit(problem, solve(problem, alpha, int(self.max_iter)))
+
+    def _adopt_fit(self, problem: Problem, fit: Fit) -> Self:
+        """Of this model's own `alpha`."""
+        evidence, is_selection = (
+            evidence_of(problem, fit, self.alpha),
+            bool(self.alpha * self.l1_ratio),
+        )
         state = self._state_of(problem)
-        return self._adopt(fit.equation(), fit.optimum.n_steps, problem.covariance(fit), **state)
+        return self._adopt(fit.equation(), fit.optimum.n_steps, evidence, is_selection, **state)
 
     def _adopt(
-        self, equation: Equation, n_iter: int, evidence: Evidence | None, **state: Any
+        self,
+        equation: Equation,
+        n_iter: int,
+        evidence: Evidence | None,
+        is_selection: bool,
+        **state: Any,
     ) -> Self:
-        self._become(
-            equation.features.schema,
-            _equation=equation,
-            _evidence=evidence,
-            n_iter_=n_iter,
-            **state,
-        )
+        state |= {"_equation": equation, "_evidence": evidence, "_is_selection": is_selection}
+        self._become(equation.features.schema, n_iter_=n_iter, **state)
         return self
 
+    def _uncertainty(self) -> Uncertainty:
+        self._check_fitted()
+        return (
+            Uncertainty.of_selection(self._equation)
+            if self._is_selection
+            else super()._uncertainty()
+        )
+
+    def _portable_uncertainty(self) -> Uncertainty | None:
+        return None if self._is_selection else super()._portable_uncertainty()
+
     def _is_large(self) -> bool:
-        return self.__sklearn_is_fitted__() and self._equation.weights.size > SMALL_GRAM
+        return self.__sklearn_is_fitted__() and (
+            self._equation.weights.size > SMALL_GRAM or isinstance(self._evidence, KeptRows)
+        )

@@ -1,7 +1,8 @@
 """From Newton's optimum to the weights that users see, and their standard errors.
 
-Many classes are fitted as K − 1 scores against class 0. The weights that users see are those less
-their mean over the K classes, and it is their squares that the penalty adds up.
+With a Hessian and a ridge penalty, many classes are fitted as K − 1 scores against class 0. The
+weights that users see are those less their mean over the K classes, and it is their squares that
+the penalty adds up. The other solvers fit all K.
 """
 
 from dataclasses import dataclass
@@ -44,6 +45,10 @@ class Presentation:
         if len(self.present) == 2:
             return scores
         shown = np.zeros((*scores.shape[:-2], len(self.present), scores.shape[-1]))
+        if scores.shape[-2] == self.present.sum():
+            shown[..., self.present, :] = scores
+            shown[..., self.present, 0] -= self.intercepts(scores).mean(axis=-1, keepdims=True)
+            return shown
         shown[..., np.flatnonzero(self.present)[1:], :] = scores
         shown[..., self.present, :] -= scores.sum(axis=-2, keepdims=True) / self.present.sum()
         return shown

@@ -24,6 +24,9 @@ class LogisticRegression(ScoringClassifier, BaseGeneralized):
     ----------
     alpha : float, at least 0
         scikit-learn's `1 / C`. At 0, separated classes get a warning.
+    l1_ratio : float from 0 to 1
+        Above 0 the penalty is `alpha·(l1_ratio·‖w‖₁ + (1 − l1_ratio)·‖w‖²/2)`, which sets some
+        weights to exactly 0. At 1 it is the lasso. `tune_alpha` chooses `alpha`.
     standardize : bool
         Penalise number columns as if they had unit variance. `coef_` stays in their own units.
     fit_intercept : bool
@@ -55,6 +58,7 @@ class LogisticRegression(ScoringClassifier, BaseGeneralized):
         self,
         alpha: float = 1.0,
         *,
+        l1_ratio: float = 0.0,
         standardize: bool = True,
         fit_intercept: bool = True,
         class_weight: Any = None,

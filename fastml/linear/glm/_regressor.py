@@ -27,6 +27,9 @@ class GeneralizedLinearRegressor(BaseGeneralized, FamilyRegressor):
     exposure : name or position of a column of X, optional
         Such as the years insured. y and `predict` are then totals: the exposure times a rate. The
         column gets no weight of its own.
+    l1_ratio : float from 0 to 1
+        Above 0 the penalty is `alpha·(l1_ratio·‖w‖₁ + (1 − l1_ratio)·‖w‖²/2)`, which sets some
+        weights to exactly 0. At 1 it is the lasso. `tune_alpha` chooses `alpha`.
     standardize : bool
         Penalise number columns as if they had unit variance. `coef_` stays in their own units.
     max_iter : int
@@ -56,6 +59,7 @@ class GeneralizedLinearRegressor(BaseGeneralized, FamilyRegressor):
         family: str = "normal",
         power: float = 1.5,
         exposure: Any = None,
+        l1_ratio: float = 0.0,
         standardize: bool = True,
         fit_intercept: bool = True,
         max_iter: int = 100,

@@ -54,7 +54,11 @@ def _addends(inputs: Inputs, body: Ensemble | Formula) -> list[list[str]]:
         return [
             [
                 dialect.as_double(dialect.number(intercept)),
-                *(line_expression(inputs, line, score) for line in body.lines),
+                *(
+                    line_expression(inputs, line, score)
+                    for line in body.lines
+                    if line.weights[score]
+                ),
                 *(grid_expression(inputs, grid, score) for grid in body.grids),
             ]
             for score, intercept in enumerate(body.height)
@@ -70,7 +74,7 @@ def _addends(inputs: Inputs, body: Ensemble | Formula) -> list[list[str]]:
 def _add_scores(query: Query, inputs: Inputs, body: Ensemble | Formula) -> list[str]:
     addends = _addends(inputs, body)
     names = [query.own(f"score_{at}") for at in range(len(addends))]
-    for run in (runs := slices(len(addends[0]), _ADDENDS_A_STAGE)):
+    for run in (runs := slices(max(map(len, addends)), _ADDENDS_A_STAGE)):
         sums = {
             n: lines("", "+ ").join([n] * bool(run.start) + own[run])
             for n, own in zip(names, addends)

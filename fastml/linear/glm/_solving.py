@@ -1,0 +1,265 @@
+"""Choose the inner solver that suits a problem and its penalty, and take Newton steps with it.
+
+             a Hessian       no Hessian
+ridge        Direct          Conjugate
+lasso        Coordinate      Columnwise
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from fastml.data._folds import hashed_folds
+from fastml.data._parts import InMemory, Parts
+from fastml.linear.design._features_design import Design
+from fastml.linear.design._matrix_design import implicit_slope
+from fastml.linear.families._family import Family
+from fastml.linear.fitted._equation import Equation
+from fastml.linear.glm._fit import Presentation
+from fastml.linear.glm._problem import Problem
+from fastml.linear.solvers._columnwise import Columnwise
+from fastml.linear.solvers._conjugate import Conjugate
+from fastml.linear.solvers._coordinate import Coordinate, ElasticNet
+from fastml.linear.solvers._direct import Direct
+from fastml.linear.solvers._newton import (
+    CONVERGED,
+    UNBOUNDED,
+    UNFINISHED,
+    NotConvergedWarning,
+    Optimum,
+    Slope,
+    Solver,
+    Stopping,
+    minimise,
+)
+from fastml.linear.terms._features import warn_about_dependent
+from fastml.runtime._blas import serial_blas
+from fastml.runtime._jit import Array, Floats
+from fastml.runtime._limits import TooLargeError, check_memory, warn
+
+# Of the last step. The weights' error is about half its square, and the Hessian's about its size.
+_TOLERANCE, _LARGE_TOLERANCE, _PENALISED_TOLERANCE = 1e-8, 1e-5, 5e-4
+_IMPLICIT_TOLERANCE = 2e-5  # That last step leaves a hundredth of itself.
+_ROUGH_START = Stopping(12, 0.03)
+_SAMPLED_SHARE, _SAMPLED_ROWS_AN_UNKNOWN, _LEAST_SAMPLED_ROWS = 16, 64, 2**13
+_MANY_CLASSES, _MANY_UNKNOWNS = 8, 1500
+_MOST_KEPT_ENTRIES = 2**24  # A fit without a Hessian keeps its rows, in case `summary` needs one.
+_PRODUCTS_BEFORE_GIVING_UP, _MOST_PRODUCTS = 300, 5000  # In one step.
+
+
+class Fit(NamedTuple):
+    """`method` is the solver's class."""
+
+    presentation: Presentation
+    method: type
+    optimum: Optimum
+
+    def equation(self) -> Equation:
+        return self.presentation.equation(self.optimum.point)
+
+    def point_for(self, family: Family) -> Floats:
+        """With a score for every class, or for all but the first, as the family has them."""
+        lines = self.optimum.point.reshape(-1, 1 + len(self.presentation.features))
+        if len(lines) < family.n_scores:
+            lines = np.vstack([np.zeros(lines.shape[1]), lines])
+            return (lines - lines.mean(axis=0)).ravel()
+        return (lines[1:] - lines[0] if len(lines) > family.n_scores else lines).ravel()
+
+
+def check_hessian(problem: Problem) -> None:
+    n_scores, n_features = problem.design.family.n_scores, len(problem.features)
+    classes = f"{n_scores + 1:,} classes × " * hasattr(problem, "classes")
+    check_memory(
+        56 * (n_scores * (1 + n_features)) ** 2,
+        f"the Hessian of {classes}{n_features:,} features",
+        "use fewer classes or columns, or lower max_categories; at alpha above 0 a fit needs none",
+    )
+
+
+def _can_hold_hessian(problem: Problem) -> bool:
+    try:
+        check_hessian(problem)
+    except TooLargeError:
+        return False
+    return True
+
+
+def can_keep_rows(problem: Problem) -> bool:
+    if not isinstance(problem.parts, InMemory):
+        return False
+    table = problem.parts.part.table
+    n_numbers = (
+        table.numbers.nnz if sparse.issparse(table.numbers) else np.prod(table.numbers.shape)
+    )
+    return bool(n_numbers + len(table) * len(table.categories) <= _MOST_KEPT_ENTRIES)
+
+
+def _wants_hessian(problem: Problem) -> bool:
+    """Out of memory each product with a Hessian is a pass, so there it pays if it fits at all."""
+    n_scores = problem.design.family.n_scores
+    is_large = n_scores + 1 >= _MANY_CLASSES or n_scores * len(problem.features) > _MANY_UNKNOWNS
+    return not (is_large and can_keep_rows(problem)) and _can_hold_hessian(problem)
+
+
+def slope_of(design: Design, parts: Parts) -> Callable[[Floats, bool], Slope]:
+    def slope_at(point: Floats, curved: bool) -> Slope:
+        return parts.reduce(functools.partial(design.slope, point, curved), Slope.merge)
+
+    return slope_at
+
+
+def direct_solver(problem: Problem, penalties: Floats, held: Array) -> Direct:
+    """The penalty is on the weights less their mean over the classes."""
+    family, ridge = problem.design.family, np.append(0, penalties)
+    if family.n_scores > 1:
+        ridge = np.kron(np.eye(family.n_scores) - 1 / (family.n_scores + 1), np.diag(ridge))
+    return Direct(ridge, problem.free(family, held).ravel())
+
+
+def _on_every_score(penalty: ElasticNet, family: Family) -> ElasticNet:
+    return ElasticNet(*(np.tile(np.append(0, each), family.n_scores) for each in penalty))
+
+
+class _Solving:
+    """One penalty. A fit that is `near` gives the start."""
+
+    def __init__(self, problem: Problem, alpha: float, max_iter: int, near: Fit | None) -> None:
+        self._problem, self._alpha, self._max_iter, self._near = problem, alpha, max_iter, near
+        self.penalty = problem.settings.elastic_net(problem.features).times(alpha)
+        self._held, self._null = problem.unused, np.empty((0, 1 + len(problem.features)))
+
+    def _start(self, family: Family) -> Floats:
+        if self._near is None:
+            return self._problem.constant(family)
+        return self._near.point_for(family) * self._problem.free(family, self._held).ravel()
+
+    def _fit(self, solver: Any, optimum: Optimum) -> Fit:
+        problem = self._problem
+        if getattr(solver, "fell_short", False):
+            optimum = optimum._replace(status=UNFINISHED)
+        metric = problem.settings.metric(problem.features)
+        return Fit(
+            Presentation(problem.features, problem.present, self._null, metric),
+            type(solver),
+            optimum,
+        )
+
+    def _from_sample(
+        self, design: Design, solver_of: Callable[[ElasticNet], Solver]
+    ) -> tuple[Floats, Floats | None]:
+        """A start near the optimum and a rough Hessian, from a share of many rows in memory."""
+        problem, start = self._problem, self._start(design.family)
+        least = max(_LEAST_SAMPLED_ROWS, _SAMPLED_ROWS_AN_UNKNOWN * len(start))
+        share = min(_SAMPLED_SHARE, problem.survey.n_rows // least)
+        if not isinstance(problem.parts, InMemory) or share < 4 or self._near is not None:
+            return start, None
+        chosen = np.flatnonzero(hashed_folds(0, share, problem.survey.n_rows) == 0)
+        slope_at = slope_of(design, InMemory(problem.parts.part.take(chosen)))
+        brake = problem.row_curvature * problem.units[1:] ** 2  # One more row, for rare levels.
+        ridge, lasso = self.penalty.times(1 / share)
+        objective = problem.objective(slope_at, solver_of(ElasticNet(ridge + brake, lasso)))
+        rough = minimise(objective, start, _ROUGH_START)
+        if rough.status != CONVERGED:  # The sample may have none of a rare event.
+            return start, None
+        brakes = np.diag(np.tile(np.append(0, brake), design.family.n_scores))
+        return rough.point, share * (rough.hessian + brakes)
+
+    def _with_hessian(self, design: Design, solver_of: Callable[[ElasticNet], Solver]) -> Fit:
+        problem, solver = self._problem, solver_of(self.penalty)
+        objective = problem.objective(slope_of(design, problem.parts), solver)
+        if design.family.is_quadratic:  # Its first Hessian is its last.
+            first = objective.slope_at(start := self._start(design.family), True)
+            stopping = Stopping(self._max_iter, _TOLERANCE, exact=False)
+            return self._fit(solver, minimise(objective, start, stopping, first.hessian, first))
+        start, rough = self._from_sample(design, solver_of)
+        loose = _PENALISED_TOLERANCE if self._alpha else _LARGE_TOLERANCE
+        stopping = Stopping(self._max_iter, _TOLERANCE if rough is None else loose)
+        return self._fit(solver, minimise(objective, start, stopping, rough))
+
+    def _without_hessian(self, solver: Solver) -> Fit:
+        problem = self._problem
+        objective = problem.objective(functools.partial(implicit_slope, problem.as_matrix), solver)
+        start = self._start(problem.design.family.with_every_score())
+        with serial_blas():
+            optimum = minimise(objective, start, Stopping(self._max_iter, _IMPLICIT_TOLERANCE))
+        return self._fit(solver, optimum._replace(hessian=None))
+
+    def directly(self) -> Fit:
+        problem = self._problem
+        check_hessian(problem)
+        if self._alpha == 0:
+            self._held, self._null = problem.dependence
+        fit = self._with_hessian(
+            problem.design, lambda penalty: direct_solver(problem, penalty.ridge, self._held)
+        )
+        if not problem.quiet:
+            dependent = self._held & ~problem.features.is_level & ~problem.unused
+            warn_about_dependent(problem.features, np.flatnonzero(dependent))
+        return fit
+
+    def by_conjugate_gradients(self) -> Fit:
+        """Where they converge badly, a Hessian is used after all if there is room."""
+        problem, family = self._problem, self._problem.design.family.with_every_score()
+        free, has_way_out = problem.free(family, self._held), _can_hold_hessian(problem)
+        ridge = _on_every_score(self.penalty, family).ridge.reshape(free.shape)
+        most = _PRODUCTS_BEFORE_GIVING_UP if has_way_out else _MOST_PRODUCTS
+        fit = self._without_hessian(solver := Conjugate(ridge, free, most, has_way_out))
+        return self.directly() if solver.fell_short and has_way_out else fit
+
+    def by_coordinates(self) -> Fit:
+        family = self._problem.design.family.with_every_score()
+        free = self._problem.free(family, self._held)
+        intercepts = np.arange(free.size) % free.shape[1] == 0
+        return self._with_hessian(
+            self._problem.design._replace(family=family),
+            lambda penalty: Coordinate(_on_every_score(penalty, family), free.ravel(), intercepts),
+        )
+
+    def by_columns(self) -> Fit:
+        family = self._problem.design.family.with_every_score()
+        free = self._problem.free(family, self._held)
+        return self._without_hessian(Columnwise(_on_every_score(self.penalty, family), free))
+
+
+def _warn_about_end(problem: Problem, fit: Fit) -> None:
+    family = problem.design.family
+    if fit.optimum.status == UNBOUNDED:
+        steps = np.abs(fit.presentation(fit.optimum.last_step)).max(axis=0)
+        sizes, names = (steps * problem.units)[1:], problem.features.names()
+        moving = [names[at] for at in np.argsort(-sizes)[:3] if sizes[at] > 0.6 * sizes.max()]
+        warn(
+            f"{family.separation}, chiefly by the column {', '.join(map(repr, moving))}, "
+            "so the weights grow without end; set alpha above 0, or drop the column",
+            NotConvergedWarning,
+        )
+    elif fit.optimum.status != CONVERGED:
+        warn(
+            f"{'logistic' if hasattr(problem, 'classes') else family.name} regression did not "
+            f"converge in {fit.optimum.n_steps} steps; raise max_iter or alpha, or drop nearly "
+            "dependent columns",
+            NotConvergedWarning,
+        )
+
+
+def solve(problem: Problem, alpha: float, max_iter: int, near: Fit | None = None) -> Fit:
+    solving = _Solving(problem, alpha, max_iter, near)
+    if alpha > 0 and problem.settings.l1_ratio > 0:
+        fit = solving.by_coordinates() if _wants_hessian(problem) else solving.by_columns()
+    elif alpha > 0 and not _wants_hessian(problem):
+        fit = solving.by_conjugate_gradients()
+    else:
+        fit = solving.directly()
+    _warn_about_end(problem, fit)
+    return fit
+
+
+def least_zeroing_alpha(problem: Problem) -> float:
+    """The least λ at which the lasso leaves no weight."""
+    family = problem.design.family.with_every_score()
+    slope_at = slope_of(problem.design._replace(family=family), problem.parts)
+    gradient = slope_at(problem.constant(family), False).gradient.reshape(family.n_scores, -1)
+    lasso = problem.settings.elastic_net(problem.features).lasso
+    return float((np.abs(gradient[:, 1:]) / lasso)[:, ~problem.unused].max(initial=0))
