@@ -29,6 +29,7 @@ from fastml.portable._explanation import Explanation
 from fastml.portable._onnx import export_onnx
 from fastml.portable.sql._export import export_sql
 from fastml.runtime._limits import FastmlWarning
+from fastml.selection._alpha_search import AlphaSearch, tune_alpha
 from fastml.selection._beta_search import BetaSearch, tune_beta
 from fastml.selection._cross_validation import cross_validate
 from fastml.selection._pruning_curve import PruningCurve, pruning_curve
@@ -45,6 +46,7 @@ __version__ = "0.2.0"
 __all__ = [
     "AdditiveClassifier",
     "AdditiveRegressor",
+    "AlphaSearch",
     "BetaSearch",
     "BitMatrix",
     "ClassificationReport",
@@ -84,6 +86,7 @@ __all__ = [
     "solve_ridge",
     "split",
     "tidy",
+    "tune_alpha",
     "tune_beta",
 ]
 

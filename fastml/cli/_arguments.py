@@ -156,6 +156,7 @@ _MODEL_FLAGS: dict[str, dict[str, Any]] = {
     "resolver": {"choices": RESOLVERS, "help": "one-vs-rest"},
     "prototype_size": {"type": int, "help": "one-vs-rest"},
     "alpha": {"type": float, "help": "ridge, logistic, glm: the penalty λ"},
+    "l1_ratio": {"type": float, "help": "logistic, glm: the lasso's share of the penalty"},
     "standardize": {**_SWITCH, "help": "ridge, logistic, glm: penalise numbers at unit variance"},
     "max_iter": {"type": int, "help": "logistic, glm: the most Newton steps"},
     "fit_intercept": {**_SWITCH, "help": "ridge, logistic, glm"},
@@ -251,7 +252,7 @@ def _add_search_flags(parser: argparse.ArgumentParser) -> None:
         help="beta: the first two; pruning: the rest",
     )
     add("--outer-cv", type=int, metavar="FOLDS", help="beta: also score the search itself")
-    add("--rule", choices=RULES, help="pruning: by default 1se")
+    add("--rule", choices=RULES, help="pruning: by default 1se; alpha: by default min")
     add("--alphas", type=numbers, help="alpha: the candidates, with commas")
 
 

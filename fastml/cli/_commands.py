@@ -20,7 +20,7 @@ from fastml.io._atomic import replacing
 from fastml.io.data_files._csv_output import write_columns
 from fastml.io.data_files._dialect import Reading
 from fastml.io.data_files._prediction_files import PredictionFiles
-from fastml.selection._alpha_search import tune_alpha
+from fastml.selection._alpha_paths import suits_one_pass
 
 _SEARCHES = {  # The default first.
     "tree": ("pruning", "beta"),
@@ -28,11 +28,12 @@ _SEARCHES = {  # The default first.
     "one-vs-rest": ("beta", "pruning"),
     "ridge": ("alpha",),
     "logistic": ("alpha",),
+    "glm": ("alpha",),
 }
 _SEARCH_FLAGS = {
     "beta": ("betas", "per_class", "scoring", "outer_cv"),
     "pruning": ("rule", "scoring"),
-    "alpha": ("alphas",),
+    "alpha": ("alphas", "rule"),
 }
 _SEARCHED = {"beta": "beta", "pruning": "prune_alpha", "alpha": "alpha"}
 
@@ -100,6 +101,8 @@ def tune(args: Namespace) -> None:
     result: Any
     chosen = {}
     if args.model == "ridge":
+        if "rule" in options:
+            raise ValueError("--rule does not apply to --model ridge; --model glm has it")
         shared = {name: value for name, value in model.get_params().items() if name != "alpha"}
         training.model = fastml.RidgeCV(
             cv=args.cv, random_state=args.random_state, **options, **shared
@@ -110,12 +113,16 @@ def tune(args: Namespace) -> None:
             result = best = training.model.fit(X, y, folds["sample_weight"], groups=folds["groups"])
         else:
             result = best = training.fit()
+    elif suits_one_pass(model) and model.l1_ratio and not (args.groups or args.time_ordered):
+        folds = {"cv": 10 if args.cv is None else args.cv, "random_state": args.random_state}
+        result = fastml.tune_alpha(model, training.batches(), **folds, **options)
+        best = result.best_estimator
     else:
         X, y, common = _read_folds(args, training)
         if args.time_ordered and "outer_cv" in options:
             options["outer_cv"] = type(common["cv"])(options["outer_cv"])
         if search != "pruning":
-            tuner: Any = fastml.tune_beta if search == "beta" else tune_alpha
+            tuner: Any = fastml.tune_beta if search == "beta" else fastml.tune_alpha
             result = tuner(model, X, y, **common, **options)
             best = result.best_estimator
         else:

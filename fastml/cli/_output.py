@@ -25,7 +25,7 @@ _JSON_FIELDS: dict[type, str] = {
     ),
     fastml.BetaSearch: "scoring best_beta best_score held_out_score betas scores",
     fastml.PruningCurve: "risk alphas n_leaves train_error cv_error cv_standard_error scoring",
-    AlphaSearch: "best_alpha alphas log_loss",
+    AlphaSearch: "best_alpha alphas scoring scores standard_errors n_weights rule",
     fastml.RidgeCV: "alpha_ target_transform alphas_ cv_rmse_",
 }
 _PICTURE_NAMES: dict[type, str] = {
@@ -46,6 +46,8 @@ def as_json(result: Any, **more: Any) -> str:
     values |= {
         name: None for name, value in values.items() if isinstance(value, float) and value != value
     }
+    if values.get("scoring") == "log loss":  # The name that release 0.2 gave them.
+        values["log_loss"] = values["scores"]
     return json.dumps(more | values, default=lambda value: value.tolist())
 
 
@@ -67,7 +69,8 @@ def describe(model: Any) -> str:
         facts.append(f"{model._response.family.name} family")
     if isinstance(model, LinearModel):
         alpha = model.alpha_ if isinstance(model, fastml.RidgeCV) else model.alpha
-        facts += [f"{model.coef_.size:,} weights{scale}", f"alpha {alpha:.3g}"]
+        kept = f"{np.count_nonzero(model.coef_):,} of " * getattr(model, "_is_selection", False)
+        facts += [f"{kept}{model.coef_.size:,} weights{scale}", f"alpha {alpha:.3g}"]
     elif isinstance(model, BaseAdditive):
         facts += [
             f"{len(model.terms_):,} terms{scale}",
@@ -129,6 +132,8 @@ class Pictures:
     def of_result(self, result: Any, **options: Any) -> None:
         if self.folder is not None:
             self._write(self.folder, _PICTURE_NAMES[type(result)], result.plot(**options))
+            if isinstance(result, AlphaSearch):
+                self._write(self.folder, "paths", result.plot(kind="path"))
 
     def of_report(self, report: Any) -> None:
         self.of_result(report)

@@ -4,7 +4,7 @@ import argparse
 import itertools
 import shlex
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -189,6 +189,10 @@ class Training:
             _warn_about_disorder(batch.table)
         self._adapt(batch)
         return batch, groups
+
+    def batches(self) -> Callable[[], Iterator[Batch]]:
+        self._adapt(_peek(iter(self.files), 1)[0])
+        return lambda: with_progress(self.files)
 
     def fit(self) -> Any:
         """In memory if the files hold just one batch, and else a batch at a time."""

@@ -5,5 +5,6 @@ from fastml.runtime._extras import needs
 with needs("dask[array,dataframe,distributed]", "training on a cluster"):
     from fastml.distributed._fitting import fit
     from fastml.distributed._prediction import predict
+    from fastml.distributed._tuning import tune_alpha
 
-__all__ = ["fit", "predict"]
+__all__ = ["fit", "predict", "tune_alpha"]

@@ -108,6 +108,16 @@ def fit_partitions(
     return model
 
 
+def on_partitions(X: Any, y: Any, weights: Any, client: Any, work: Callable[..., Any]) -> Any:
+    """`work` takes the client, the batches, and a function that counts their rows."""
+    X = whole_rows(X)
+    with connected(client) as client:
+        collections = Collections(X, y, weights, client)
+        with contextlib.suppress(MisalignedError):  # Counting costs a pass, and is rarely needed.
+            return work(client, collections.batches(trusting=True), collections.lengths)
+        return work(client, collections.batches(trusting=False), collections.lengths)
+
+
 def fit(
     model: Any,
     X: Any,
@@ -144,11 +154,10 @@ def fit(
     model._check_arguments()
     if max_local_rows is not None:
         check_integer("max_local_rows", max_local_rows, 1)
-    X = whole_rows(X)
-    with connected(client) as client:
-        collections = Collections(X, y, sample_weight, client)
-        with contextlib.suppress(MisalignedError):  # Counting costs a pass, and is rarely needed.
-            batches = collections.batches(trusting=True)
-            return fit_partitions(model, client, batches, collections.lengths, max_local_rows)
-        batches = collections.batches(trusting=False)
-        return fit_partitions(model, client, batches, collections.lengths, max_local_rows)
+    return on_partitions(
+        X,
+        y,
+        sample_weight,
+        client,
+        functools.partial(fit_partitions, model, max_local_rows=max_local_rows),
+    )

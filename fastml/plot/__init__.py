@@ -11,6 +11,7 @@ with needs("matplotlib", "plotting"):
         error_curve,
         histogram,
         predictions,
+        weight_paths,
     )
     from fastml.plot._decisions import (
         calibration_curve,
@@ -45,4 +46,5 @@ __all__ = [
     "terms",
     "tree",
     "trees",
+    "weight_paths",
 ]

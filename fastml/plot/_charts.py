@@ -13,7 +13,7 @@ from fastml.runtime._jit import Floats
 
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 CHOSEN = {"color": "C3", "marker": "o", "markersize": 9, "fillstyle": "none", "linestyle": ""}
-_MOST_LABELS = 25
+_MOST_LABELS, _MOST_PATHS = 25, 200
 
 
 def axes(ax: Any, size: tuple[float, float] = (6.4, 4.2)) -> Any:
@@ -92,24 +92,56 @@ def beta_curve(search: Any, *, ax: Any = None) -> Any:
     return ax
 
 
-def penalty_curve(alphas: Floats, scores: Floats, best: float, measure: str, ax: Any) -> Any:
-    ax, order = axes(ax), np.argsort(alphas)
+def _penalty_axes(alphas: Floats, ax: Any) -> Any:
+    ax = axes(ax)
     if alphas.all():
         ax.set_xscale("log")
     else:
         ax.set_xscale("symlog", linthresh=alphas[alphas > 0].min(initial=1))
-    ax.plot(alphas[order], scores[order], marker=".")
-    ax.plot(best, scores.min(), **CHOSEN, label=f"chosen: {best:.3g}")
-    ax.set(xlabel="λ", ylabel=f"cross-validated {measure}")
-    ax.legend()
+    ax.set_xlabel("λ")
     return ax
 
 
 def alpha_curve(model: Any, *, ax: Any = None) -> Any:
-    """A fitted `RidgeCV`'s RMSE against λ."""
-    model._check_fitted()
-    measure = "RMSE" + scale_note(model._transform)
-    return penalty_curve(model.alphas_, model.cv_rmse_, model.alpha_, measure, ax)
+    """The cross-validated score against λ, of a fitted `RidgeCV` or the result of `tune_alpha`."""
+    if hasattr(model, "best_alpha"):
+        alphas, scores, best, measure = model.alphas, model.scores, model.best_alpha, model.scoring
+    else:
+        model._check_fitted()
+        alphas, scores, best = model.alphas_, model.cv_rmse_, model.alpha_
+        measure = "RMSE" + scale_note(model._transform)
+    ax, order = _penalty_axes(alphas, ax), np.argsort(alphas)
+    ax.plot(alphas[order], scores[order], marker=".")
+    ax.plot(best, scores[alphas == best][0], **CHOSEN, label=f"chosen: {best:.3g}")
+    if (errors := getattr(model, "standard_errors", None)) is not None:
+        band = (scores - errors)[order], (scores + errors)[order]
+        ax.fill_between(alphas[order], *band, alpha=0.2, label="± 1 standard error")
+    ax.set_ylabel(f"cross-validated {measure}")
+    ax.legend()
+    return ax
+
+
+def weight_paths(search: Any, *, top: int = 10, ax: Any = None) -> Any:
+    """Each weight of the result of `tune_alpha` against λ. The `top` at the chosen λ are named."""
+    model, order = search.best_estimator, np.argsort(search.alphas)
+    ax, scale = _penalty_axes(search.alphas, axes(ax, (7.5, 4.4))), model._scale()
+    paths = (search.coefs * search._deviations).reshape(len(order), -1)
+    ranked = np.lexsort((-np.abs(paths).max(axis=0), -np.abs(paths[search._best])))
+    named, others = np.split(ranked[paths[:, ranked].any(axis=0)], [check_integer("top", top, 0)])
+    ax.plot(search.alphas[order], paths[order][:, others[:_MOST_PATHS]], color="0.8", linewidth=0.7)
+    names, lines, labels = model.coef_names_, [], []
+    for output, at in zip(*np.divmod(named, len(names))):
+        lines += ax.plot(search.alphas[order], paths[order, output * len(names) + at])
+        labels.append(
+            shortened(names[at], 24) + (f", {scale.outputs[output]}" if scale.outputs else "")
+        )
+    lines.append(ax.axvline(search.best_alpha, color="0.2", linestyle="--", linewidth=1))
+    labels.append(f"chosen: {search.best_alpha:.3g}")
+    legend(
+        ax, handles=lines, labels=labels, loc="upper left", bbox_to_anchor=(1, 1), fontsize="small"
+    )
+    label_effects(ax.yaxis, scale, "\nfor one standard deviation")
+    return ax
 
 
 def effects(summary: Any, *, top: int | None = 20, ax: Any = None) -> Any:
@@ -117,7 +149,8 @@ def effects(summary: Any, *, top: int | None = 20, ax: Any = None) -> Any:
     lines = np.atleast_2d(summary.effect)
     margins = np.atleast_2d((summary.upper - summary.coef) * summary._deviations)
     ranked = np.argsort(-np.abs(lines).max(axis=0), kind="stable")
-    shown = ranked[summary._deviations[ranked] > 0][: top and check_integer("top", top, 1)]
+    is_shown = lines.any(axis=0) if summary._is_selection else summary._deviations > 0
+    shown = ranked[is_shown[ranked]][: top and check_integer("top", top, 1)]
     ax = axes(ax, (7, 1.4 + len(shown) * (0.2 + 0.08 * len(lines))))
     ax.axvline(0, color="0.6", linewidth=0.8)
     for at, label in enumerate(summary.outputs or [None]):
@@ -126,7 +159,8 @@ def effects(summary: Any, *, top: int | None = 20, ax: Any = None) -> Any:
     ax.set_yticks(range(len(shown)), [shortened(name) for name in summary.names[shown]], **LITERAL)
     ax.set_ylim(max(len(shown), 1) - 0.5, -0.5)
     label_effects(ax.xaxis, summary._scale, " for one standard deviation")
-    ax.set_title(f"effects, with {100 * summary.level:g}% intervals")
+    intervals = f"effects, with {100 * summary.level:g}% intervals"
+    ax.set_title("effects that the lasso kept" if summary._is_selection else intervals)
     if summary.outputs:
         legend(ax)
     return ax

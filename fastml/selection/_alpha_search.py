@@ -1,81 +1,210 @@
-"""Choose logistic regression's λ by cross-validated log loss."""
+"""Choose the λ of a logistic or generalised linear model by cross-validation."""
 
+import functools
+import numbers
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
+from fastml._metrics import ratio
 from fastml._results import Result
-from fastml.data._arguments import check_numbers
-from fastml.data._cells import as_list
-from fastml.data._folds import make_folds
-from fastml.data._parts import InMemory, Part
-from fastml.data._targets import class_positions
-from fastml.linear.glm._logistic import LogisticRegression
-from fastml.runtime._jit import Floats
+from fastml.data._arguments import check_choice, check_integer, check_numbers
+from fastml.data._folds import check_fold_count, hashed_folds, make_folds
+from fastml.data._hashing import draw_seed
+from fastml.data._parts import InMemory, Part, Parts, Stream, mapped
+from fastml.data._targets import refuse_weightless
+from fastml.linear.design._gathering import Dealer
+from fastml.linear.glm._base import BaseGeneralized
+from fastml.linear.ridge._k_fold import dealer_of, suits_fold_grams
+from fastml.runtime._jit import Array, Codes, Floats
 from fastml.runtime._limits import warn
 from fastml.runtime._threads import use_threads
+from fastml.selection._alpha_paths import Paths, paths_by_newton, paths_in_one_pass, suits_one_pass
+from fastml.selection._pruning_curve import RULES
 
-_DEFAULT_ALPHAS = 10.0 ** (np.arange(-6, 9) / 2)
-_LEAST_SHARE = 1e-15  # What a class that a fold never saw is charged as.
+_PRINTED_ALPHAS = 20
+_NOTABLE_FALL = 1.001
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class AlphaSearch(Result):
+    """The result of `tune_alpha`.
+
+    Attributes
+    ----------
+    alphas : array
+    scores, standard_errors : arrays, one value for each of `alphas`
+        The loss over all test rows, and its standard error from the spread of the folds.
+    scoring : {"log loss", "mean deviance"}
+        The deviance of the normal family is the squared error.
+    coefs : array of alphas × weights; with more than two classes, alphas × classes × weights
+        Fitted on all rows. They belong to the `coef_names_` of `best_estimator`.
+    rule : {"min", "1se"}
+    best_alpha : float
+    best_estimator : the model at `best_alpha`, fitted on all rows
+    """
+
     alphas: Floats
-    log_loss: Floats
+    scores: Floats
+    standard_errors: Floats
+    scoring: str
+    coefs: Floats
+    rule: str
     best_alpha: float
-    best_estimator: LogisticRegression
+    best_estimator: Any
+    _deviations: Floats
 
-    def plot(self, ax: Any = None) -> Any:
-        from fastml.plot._charts import penalty_curve
+    @property
+    def _best(self) -> int:
+        return int(np.flatnonzero(self.alphas == self.best_alpha)[0])
 
-        return penalty_curve(self.alphas, self.log_loss, self.best_alpha, "log loss", ax)
+    @property
+    def n_weights(self) -> Array:
+        """For each of `alphas`, how many weights are not 0."""
+        return np.count_nonzero(self.coefs.reshape(len(self.alphas), -1), axis=1)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Columns with a row for each λ."""
+        names = "alpha", "score", "standard_error", "n_weights"
+        return dict(zip(names, (self.alphas, self.scores, self.standard_errors, self.n_weights)))
+
+    def plot(self, ax: Any = None, *, kind: str = "score") -> Any:
+        """Draw the "score" against λ, or the "path" of each weight. Returns the matplotlib axes."""
+        from fastml import plot
+
+        is_path = check_choice("kind", kind, ("score", "path")) == "path"
+        return (plot.weight_paths if is_path else plot.alpha_curve)(self, ax=ax)
 
     def _sections(self) -> list[Any]:
-        rows = ([f"{a:.3g}", f"{loss:.6g}"] for a, loss in zip(self.alphas, self.log_loss))
-        heading = f"best alpha {self.best_alpha:.3g}: log loss {self.log_loss.min():.6g}"
-        return [heading, [["alpha", "log loss"], *rows]]
+        every = np.arange(len(self.alphas))
+        shown = np.union1d(every[:: -(-len(every) // _PRINTED_ALPHAS)], [self._best, every[-1]])
+        rows = (
+            [f"{alpha:.3g}", f"{score:.6g}", f"{error:.2g}", count]
+            for alpha, score, error, count in zip(*(own[shown] for own in self.to_dict().values()))
+        )
+        heading = f"best alpha {self.best_alpha:.3g}: {self.scoring} {self.scores[self._best]:.6g}"
+        rule = ", within one standard error of the least" * (self.rule == "1se")
+        return [heading + rule, [["alpha", self.scoring, "standard error", "weights"], *rows]]
 
 
-def _losses(model: LogisticRegression, alphas: Floats, train: Part, test: Part) -> Floats:
-    """From the largest λ down, each fit starting where the last one ended."""
-    rows = InMemory(train._replace(y=train.y.without_unused()))
-    problem = model._problem(rows, quiet=True)
-    own = class_positions(as_list(test.y.classes), as_list(problem.classes))[test.y.codes]
-    weights = np.ones(len(own)) if test.weights is None else test.weights
-    losses, fit = np.empty(len(alphas)), None
-    for at in np.argsort(-alphas):
-        fit = problem.solve(float(alphas[at]), model.max_iter, fit)
-        logs = model._log_probabilities(fit.equation().formula.scores(test.table))
-        right = np.where(own < 0, -np.inf, logs[np.arange(len(own)), own])
-        losses[at] = -weights @ right.clip(np.log(_LEAST_SHARE))
-    return losses
+def _conclude(paths: Paths, rule: str) -> AlphaSearch:
+    alphas, losses, totals, weights, model_at = paths
+    refuse_weightless(totals.sum())
+    scores = losses.sum(axis=0) / totals.sum()
+    spreads = totals @ (ratio(losses, totals[:, None]) - scores) ** 2 / totals.sum()
+    errors = np.sqrt(spreads / max(1, np.count_nonzero(totals) - 1))
+    least = int(np.nanargmin(scores))
+    near = np.flatnonzero(scores <= scores[least] + errors[least] * (rule == "1se"))
+    best = int(near[alphas[near].argmax()]) if len(near) else least
+    is_end = alphas[best] == alphas.min() or (alphas[best] == alphas.max() and weights[best].any())
+    if is_end and alphas[best] and np.sort(scores)[:2][-1] > _NOTABLE_FALL * scores[least]:
+        warn(
+            f"the best alpha, {alphas[best]:g}, is at an end of the alphas, and the loss is still "
+            "falling there; try more beyond it"
+        )
+    model = model_at(best)
+    shown = model._shown_features()
+    coefs = weights[:, :, shown] if weights.shape[1] > 1 else weights[:, 0, shown]
+    scoring = "log loss" if hasattr(model, "classes_") else "mean deviance"
+    deviations = np.sqrt(model._equation.features.spread().variances[shown])
+    return AlphaSearch(
+        alphas, scores, errors, scoring, coefs, rule, float(alphas[best]), model, deviations
+    )
+
+
+def _deal(seed: int, n_folds: int, part: Part) -> Codes:
+    return hashed_folds(seed, n_folds, len(part.table), part.first_row)
+
+
+def _rows_of(dealer: Dealer, fold: int, is_test: bool, part: Part) -> Part:
+    return part.take(np.flatnonzero((dealer.deal(part) == fold) == is_test))
+
+
+def check_search(model: Any, alphas: Any, rule: Any) -> Floats | None:
+    """Returns the `alphas`, if any are given."""
+    if not isinstance(model, BaseGeneralized) or model._is_customised():
+        raise ValueError(
+            "tune_alpha takes a LogisticRegression or a GeneralizedLinearRegressor, got "
+            f"{type(model).__name__}; RidgeCV tunes ridge"
+        )
+    check_choice("rule", rule, RULES)
+    return None if alphas is None else check_numbers("alphas", alphas)
+
+
+def search_parts(
+    model: Any, parts: Parts, alphas: Floats | None, cv: Any, rule: str, random_state: Any
+) -> AlphaSearch:
+    """Folds go by the rows' positions, so that no part needs to know of another."""
+    if not isinstance(cv, numbers.Number):
+        raise ValueError(f"on batches or a cluster, cv must be a number of folds, got {cv!r}")
+    n_folds = check_integer("cv", cv, 2)
+    dealer = Dealer(n_folds, functools.partial(_deal, draw_seed(random_state), n_folds))
+    if suits_one_pass(model):
+        return _conclude(paths_in_one_pass(model, parts, dealer, alphas), rule)
+
+    def sides(fold: int) -> tuple[Parts, Parts]:
+        train, test = (functools.partial(_rows_of, dealer, fold, side) for side in (False, True))
+        return mapped(parts, train), mapped(parts, test)
+
+    folds = [functools.partial(sides, fold) for fold in range(n_folds)]
+    return _conclude(paths_by_newton(model, parts, folds, alphas), rule)
 
 
 def tune_alpha(
-    model: LogisticRegression,
+    model: Any,
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
     alphas: Any = None,
     cv: Any = 10,
+    rule: str = "min",
     random_state: Any = 0,
     groups: Any = None,
     sample_weight: Any = None,
 ) -> AlphaSearch:
-    grid = check_numbers("alphas", _DEFAULT_ALPHAS if alphas is None else alphas)
+    """Cross-validate a model at many values of `alpha`, each fit starting from the last.
+
+    For the normal family, one pass over the rows serves all folds and all values.
+
+    Parameters
+    ----------
+    model : LogisticRegression or GeneralizedLinearRegressor
+    X, y : as for the model's `fit`
+        Without y, X is batches, as `fit_batches` takes them. `distributed.tune_alpha` takes Dask's.
+    alphas : numbers, optional
+        With an `l1_ratio`, by default 100, down from the least at which all weights are 0. Without
+        one, 1e-3 to 1e4 by half decades.
+    rule : {"min", "1se"}
+        Choose the least loss, or the largest `alpha` within one standard error of it.
+    cv, random_state, groups, sample_weight : as in `cross_validate`
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from fastml import GeneralizedLinearRegressor
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> model = tune_alpha(GeneralizedLinearRegressor(l1_ratio=1), X, y, rule="1se").best_estimator
+    >>> model.coef_names_[model.coef_ != 0].tolist()
+    ['bmi', 'bp', 's3', 's5']
+    """
+    given = check_search(model, alphas, rule)
     with use_threads(model.n_jobs):
-        part = model._reader().read_all(X, y, sample_weight)
+        if y is None:
+            if groups is not None or sample_weight is not None or hasattr(X, "shape"):
+                raise ValueError("tune_alpha needs y, unless X is batches that bring their weights")
+            return search_parts(model, Stream(X, model._reader()), given, cv, rule, random_state)
+        part, settings = model._reader().read_all(X, y, sample_weight), model._settings()
+        is_plain = isinstance(cv, numbers.Integral) and groups is None
+        if is_plain and suits_one_pass(model) and suits_fold_grams(part, cv, settings):
+            check_fold_count(cv, len(part.table))
+            return search_parts(model, InMemory(part), given, cv, rule, random_state)
         folds = make_folds(cv, part.y, groups, random_state)
-        each = (
-            _losses(model, grid, part.take(folds.train(fold)), part.take(rows))
-            for fold, rows in enumerate(folds.tests)
-        )
-        losses = np.sum(list(each), axis=0) / folds.test_weight(part.weights)
-        best = float(grid[losses.argmin()])
-        ranked = np.sort(losses)
-        if best in (grid.min(), grid.max()) and best and ranked[:2][-1] > 1.001 * ranked[0]:
-            warn(f"the best alpha, {best:g}, ends --alphas, and the loss is still falling there")
-        return AlphaSearch(grid, losses, best, clone(model).set_params(alpha=best)._fit_part(part))
+        if suits_one_pass(model) and (dealer := dealer_of(part, folds, settings)):
+            return _conclude(paths_in_one_pass(model, InMemory(part), dealer, given), rule)
+
+        def sides(fold: int) -> tuple[Parts, Parts]:
+            return InMemory(part.take(folds.train(fold))), InMemory(part.take(folds.tests[fold]))
+
+        each = [functools.partial(sides, fold) for fold in range(len(folds))]
+        return _conclude(paths_by_newton(model, InMemory(part), each, given), rule)

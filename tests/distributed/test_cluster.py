@@ -271,3 +271,28 @@ def test_objects_that_dask_makes_text(client, cells):
         table = dd.from_pandas(frame, 2)
     whole = Ridge().fit(frame[["k"]], frame.y)
     assert_allclose(fit(Ridge(), table[["k"]], table.y, client).coef_, whole.coef_, atol=1e-12)
+
+
+@pytest.mark.parametrize("family", ["normal", "poisson"])
+@pytest.mark.filterwarnings("ignore:the best alpha")
+def test_the_lasso_is_tuned_as_in_memory(client, family):
+    frame, price, _ = houses()
+    table = partitioned(frame.assign(y=price), [0, 4, 4, 130, 300])
+    model = fastml.GeneralizedLinearRegressor(l1_ratio=1, family=family)
+    options = {"alphas": [3, 300], "cv": 2}
+    ours = fastml.distributed.tune_alpha(model, table[list(frame)], table.y, client, **options)
+    expected = fastml.tune_alpha(model, frame, price, **options)
+    assert_allclose(ours.scores, expected.scores, 1e-6)
+    assert_allclose(
+        ours.best_estimator.predict(frame), expected.best_estimator.predict(frame), 1e-6
+    )
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_a_fit_without_a_hessian(client, l1_ratio, monkeypatch):
+    X, y = numbers(0, 200, 4)
+    model = fastml.LogisticRegression(l1_ratio=l1_ratio)
+    expected = clone(model).fit(X, y > np.median(y)).coef_
+    monkeypatch.setattr("fastml.linear.glm._solving._can_hold_hessian", lambda _: False)
+    fit(model, da.from_array(X, (100, 4)), da.from_array(y > np.median(y), 100), client)
+    assert_allclose(model.coef_, expected, atol=1e-5)

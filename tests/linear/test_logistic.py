@@ -177,7 +177,7 @@ def test_other_trouble_is_named():
     with pytest.raises(ValueError, match="only one class with weight, 1"):
         LogisticRegression().fit(X, y, y)
     with pytest.raises(ValueError, match="Hessian of 2,000 classes × 300 features would need"):
-        LogisticRegression().fit(numbers(0, 4000, 300)[0], np.arange(4000) % 2000)
+        LogisticRegression(0).fit(numbers(0, 4000, 300)[0], np.arange(4000) % 2000)
 
 
 def test_extreme_scores_keep_their_logarithms():
@@ -197,8 +197,8 @@ def test_cross_validation_and_tuning_equal_refitting():
         for a in alphas
     )
     search = tune_alpha(LogisticRegression(), FRAME, NOISY, alphas=alphas, cv=4)
-    assert_allclose(search.log_loss, [log_loss(NOISY, each) for each in shares])
-    assert search.best_estimator.alpha == alphas[search.log_loss.argmin()]
+    assert_allclose(search.scores, [log_loss(NOISY, each) for each in shares])
+    assert search.best_estimator.alpha == alphas[search.scores.argmin()]
 
 
 def test_churn_straight_from_the_file(data, tmp_path, capsys):

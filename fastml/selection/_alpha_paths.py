@@ -1,0 +1,144 @@
+"""Fit a generalised linear model at every λ, on all rows and in each fold."""
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+
+from fastml._metrics import LEAST_PROBABILITY
+from fastml.data._cells import as_list
+from fastml.data._parts import InMemory, Part, Parts
+from fastml.data._targets import Labels, class_positions
+from fastml.linear.design._gathering import Dealer, Gatherer, warn_about_gram
+from fastml.linear.fitted._equation import Equation
+from fastml.linear.glm._gram_path import GramPath
+from fastml.linear.glm._problem import Problem
+from fastml.linear.glm._solving import Fit, least_zeroing_alpha, solve
+from fastml.linear.solvers._primal import squared_residuals
+from fastml.runtime._jit import Array, Floats
+
+_RIDGE_ALPHAS = 10.0 ** (np.arange(-6, 9) / 2)
+_PATH_LENGTH = 100
+# The least λ of a lasso's path, as a share of the greatest. Wide data are fitted exactly by then.
+_PATH_END, _WIDE_PATH_END = 1e-3, 1e-2
+
+
+class Paths(NamedTuple):
+    """`model_at` makes the fitted model of one of the `alphas`, by its place."""
+
+    alphas: Floats
+    losses: Floats  # (folds, alphas), the weighted sums over the test rows.
+    totals: Floats  # (folds,), the weight of those rows.
+    weights: Floats  # (alphas, outputs, features), of the fits to all rows.
+    model_at: Callable[[int], Any]
+
+
+def _default_alphas(model: Any, greatest: Callable[[], float], is_wide: bool) -> Floats:
+    if not model.l1_ratio:
+        return _RIDGE_ALPHAS
+    return (greatest() or 1.0) * np.geomspace(
+        1, _WIDE_PATH_END if is_wide else _PATH_END, _PATH_LENGTH
+    )
+
+
+def _at(model: Any, alpha: float) -> Any:
+    return clone(model).set_params(alpha=float(alpha))
+
+
+def suits_one_pass(model: Any) -> bool:
+    return getattr(model, "family", None) == "normal" and model.exposure is None
+
+
+def paths_in_one_pass(model: Any, parts: Parts, dealer: Dealer, given: Floats | None) -> Paths:
+    """A fold's squared error is a quadratic form in its own Gram matrix."""
+    settings = model._settings()
+    gram, levels = Gatherer(settings.cap, dealer).gather(parts)
+    warn_about_gram(gram, levels, settings)
+    whole = GramPath(gram.pooled(), settings)
+    is_wide = len(whole.features) > gram.n_rows
+    alphas = _default_alphas(model, whole.least_zeroing_alpha, is_wide) if given is None else given
+    order = np.argsort(-alphas, kind="stable")
+    places = np.argsort(order)
+    losses = [
+        squared_residuals(test, GramPath(train, settings).equations(alphas[order]))[0][places]
+        for train, test in zip(gram.leaving_each_out(), gram.folds())
+    ]
+    path = whole.equations(alphas[order])
+
+    def model_at(place: int) -> Any:
+        """Standard errors take more passes, and the lasso has none."""
+        fitted, own = _at(model, alphas[place]), [places[place]]
+        is_selection = bool(alphas[place] * model.l1_ratio)
+        if parts.restartable and not is_selection:
+            return fitted._fit_parts(parts, quiet=True)
+        equation = Equation(path.features, path.weights[own], path.height[own], path.intercept[own])
+        state = fitted._target_state(path.features.schema)
+        return fitted._adopt(equation, 1, None, is_selection, **state)
+
+    totals = np.array([fold.total for fold in gram.folds()])
+    return Paths(alphas, np.clip(losses, 0, None), totals, path.weights[places, None], model_at)
+
+
+def _row_losses(model: Any, classes: Array | None, equation: Equation, part: Part) -> Floats:
+    scores = equation.formula.scores(part.table)
+    if classes is None:
+        return model._asked_response().deviances(scores, part)
+    own = class_positions(as_list(part.y.classes), as_list(classes))[part.y.codes]
+    logs = model._log_probabilities(scores)[np.arange(len(own)), own]
+    return -np.where(own < 0, -np.inf, logs).clip(np.log(LEAST_PROBABILITY))
+
+
+def _test(model: Any, classes: Array | None, equations: Sequence[Equation], part: Part) -> Floats:
+    """The rows' weight, and then each equation's loss."""
+    part = part.without_weightless()
+    weights = np.ones(len(part.table)) if part.weights is None else part.weights
+    if not len(weights):
+        return np.zeros(1 + len(equations))
+    losses = (weights @ _row_losses(model, classes, equation, part) for equation in equations)
+    return np.array([weights.sum(), *losses])
+
+
+def _fits(problem: Problem, alphas: Floats, max_iter: int) -> list[Fit]:
+    """From the largest λ down, each starting where the last one ended. They keep no Hessian."""
+    fits, last = {}, None
+    for place in np.argsort(-alphas, kind="stable").tolist():
+        last = solve(problem, float(alphas[place]), max_iter, last)
+        fits[place] = last._replace(optimum=last.optimum._replace(hessian=None))
+    return [fits[place] for place in range(len(alphas))]
+
+
+def _with_used_classes(parts: Parts) -> Parts:
+    if isinstance(parts, InMemory) and isinstance(parts.part.y, Labels):
+        return InMemory(parts.part._replace(y=parts.part.y.without_unused()))
+    return parts
+
+
+def paths_by_newton(
+    model: Any,
+    parts: Parts,
+    folds: Sequence[Callable[[], tuple[Parts, Parts]]],
+    given: Floats | None,
+) -> Paths:
+    """Each of the `folds` makes its training rows and its test rows."""
+    whole = model._problem(_with_used_classes(parts), quiet=False)
+    is_wide = len(whole.features) > whole.survey.n_rows
+    greatest = functools.partial(least_zeroing_alpha, whole)
+    alphas = _default_alphas(model, greatest, is_wide) if given is None else given
+
+    def score(train: Parts, test: Parts) -> Floats:
+        problem = model._problem(_with_used_classes(train), quiet=True)
+        equations = [fit.equation() for fit in _fits(problem, alphas, model.max_iter)]
+        classes = getattr(problem, "classes", None)
+        return test.reduce(functools.partial(_test, clone(model), classes, equations), operator.add)
+
+    sums = np.array([score(*fold()) for fold in folds])
+    fits = _fits(whole, alphas, model.max_iter)
+
+    def model_at(place: int) -> Any:
+        return _at(model, alphas[place])._adopt_fit(whole, fits[place])
+
+    weights = np.array([fit.equation().weights for fit in fits])
+    return Paths(alphas, sums[:, 1:], sums[:, 0], weights, model_at)
