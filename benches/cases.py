@@ -7,7 +7,7 @@ import sys
 from benches.registry import CASES
 from benches.timing import race
 
-for family in ["tree", "ridge", "grower", "forest", "logistic", "family", "additive"]:
+for family in ["tree", "ridge", "grower", "forest", "logistic", "family", "lasso", "additive"]:
     importlib.import_module(f"benches.{family}_cases")
 
 if __name__ == "__main__":

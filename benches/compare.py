@@ -23,9 +23,8 @@ from benches.timing import machine_limits
 
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
 _HASWELL = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma,+bmi,+bmi2,+popcnt"}
-_LIBRARIES = (
-    "numba numpy scipy scikit-learn scikit-learn-intelex lightgbm xgboost-cpu ydf shap glum dask"
-)
+_LIBRARIES = """numba numpy scipy scikit-learn scikit-learn-intelex lightgbm xgboost-cpu ydf shap
+    glum skglm dask"""
 
 
 def run(module, *arguments, **environment):
@@ -150,7 +149,8 @@ def large_data(title, names):
 
 def newton():
     yield preamble(limits := machine_limits())
-    sections = "Logistic regression", "Families", "Additive models"
+    sections = "Logistic regression", "Families", "The lasso, and wide logistic regression"
+    sections += ("Additive models",)
     yield from (races(section, limits) for section in sections)
     yield large_data("In batches", ["logistic", "poisson", "additive"])
 

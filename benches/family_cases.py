@@ -14,13 +14,18 @@ from benches.registry import Contest, add
 from fastml import GeneralizedLinearRegressor
 
 
-def motor(power, alpha=1.0):
+def motor(power, alpha=1.0, l1_ratio=0.0):
     """The peers fit the rate, weighted by the exposure, and their loss is a mean."""
     X, y, _, _ = panel.french_motor("ClaimNb" if power == 1 else "ClaimTotal")
     features, exposures = X.drop(columns="Exposure"), X.Exposure.to_numpy()
     rates, total = y / exposures, exposures.sum()
     ours = GeneralizedLinearRegressor(
-        alpha, family="tweedie", power=power, exposure="Exposure", standardize=False
+        alpha,
+        family="tweedie",
+        power=power,
+        exposure="Exposure",
+        l1_ratio=l1_ratio,
+        standardize=False,
     )
 
     def by_glum(**options):
@@ -28,7 +33,7 @@ def motor(power, alpha=1.0):
 
         family = glum.TweedieDistribution(power)
         model = glum.GeneralizedLinearRegressor(
-            family=family, alpha=alpha / total, l1_ratio=0, **options
+            family=family, alpha=alpha / total, l1_ratio=l1_ratio, **options
         )
         return model.fit(features, rates, sample_weight=exposures)
 
@@ -45,13 +50,15 @@ def motor(power, alpha=1.0):
         predicted = model.predict(X) / exposures if model is ours else model.predict(features)
         weights = model[-1].coef_ if hasattr(model, "steps") else model.coef_
         deviance = mean_tweedie_deviance(rates, predicted, sample_weight=exposures, power=power)
-        return total * deviance / 2 + alpha * np.square(weights).sum() / 2
+        penalty = l1_ratio * np.abs(weights).sum() + (1 - l1_ratio) * np.square(weights).sum() / 2
+        return total * deviance / 2 + alpha * penalty
 
     peers = {
         "glum": by_glum,
         "glum, `gradient_tol=1e-6`": lambda: by_glum(gradient_tol=1e-6),
-        "scikit-learn, Newton": lambda: by_scikit_learn("newton-cholesky"),
     }
+    if not l1_ratio:
+        peers["scikit-learn, Newton"] = lambda: by_scikit_learn("newton-cholesky")
     return Contest(
         lambda: ours.fit(X, y),
         peers,
