@@ -7,9 +7,6 @@ private, and may change in any release.
 import importlib
 from typing import Any
 
-from fastml._export import export_text
-from fastml._metrics import rmse
-from fastml._precompile import precompile
 from fastml.data._bits import BitMatrix
 from fastml.data._folds import split
 from fastml.data._reading import pack_bits
@@ -27,7 +24,9 @@ from fastml.linear.ridge._ridge_cv import RidgeCV
 from fastml.portable._explain import explain
 from fastml.portable._explanation import Explanation
 from fastml.portable._onnx import export_onnx
+from fastml.portable._text import export_text
 from fastml.portable.sql._export import export_sql
+from fastml.results._metrics import rmse
 from fastml.runtime._limits import FastmlWarning
 from fastml.selection._alpha_search import AlphaSearch, tune_alpha
 from fastml.selection._beta_search import BetaSearch, tune_beta
@@ -41,6 +40,7 @@ from fastml.tree._regressor import TreeRegressor
 from fastml.tree.fitted._view import TreeView
 from fastml.tree.fitted._votes import Votes
 from fastml.tree.text._export import export_dot, export_rules
+from fastml.warmup._precompile import precompile
 
 __version__ = "0.2.0"
 __all__ = [

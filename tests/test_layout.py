@@ -8,14 +8,12 @@ from tests.samples import ROOT, finish, start_python
 LAYERS = [
     "runtime",
     "data",
-    "_metrics",
-    "_scores",
-    "_results",
+    "results",
+    "estimator",
     "tree",
     "plot",
     "forest",
     "linear",
-    "_export",
     "portable",
     "selection",
     "io",
@@ -38,7 +36,7 @@ def imports(path):
 
 @pytest.mark.parametrize("layer", LAYERS[:-1])
 def test_a_layer_imports_only_those_before_it(layer):
-    paths = [*(ROOT / "fastml").glob(f"{layer}/**/*.py"), *(ROOT / "fastml").glob(f"{layer}.py")]
+    paths = [*(ROOT / "fastml").glob(f"{layer}/**/*.py")]
     used = {name for path in paths for name in imports(path) if name.startswith("fastml")}
     assert paths
     assert {name.partition(".")[2].split(".")[0] for name in used} <= {

@@ -10,8 +10,8 @@ from typing import Any
 from numba.core import event
 
 import fastml
-from fastml._results import format_table, sections_as_text
 from fastml.cli._output import Pictures
+from fastml.results._result import format_table, sections_as_text
 
 
 class _CompileNotice(event.Listener):

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 import fastml
-from fastml._results import format_table, printable, scale_note, sections_as_text
 from fastml.forest._base import BaseForest
 from fastml.linear._model import LinearModel
 from fastml.linear.additive._estimators import BaseAdditive
 from fastml.linear.families._regressor import FamilyRegressor
 from fastml.linear.fitted._summary import INTERCEPT, NoUncertaintyError
+from fastml.results._result import format_table, printable, scale_note, sections_as_text
 from fastml.selection._alpha_search import AlphaSearch
 
 _JSON_FIELDS: dict[type, str] = {

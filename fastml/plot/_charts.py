@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from matplotlib import pyplot, ticker
 
-from fastml._metrics import ratio
-from fastml._results import as_factor, scale_note
 from fastml.data._arguments import check_integer
 from fastml.data._targets import read_targets
+from fastml.results._metrics import ratio
+from fastml.results._result import as_factor, scale_note
 from fastml.runtime._jit import Floats
 
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}

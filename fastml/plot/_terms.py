@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from matplotlib import dates, pyplot
 
-from fastml._results import MISSING, label_of
 from fastml.data._arguments import check_integer
 from fastml.plot._charts import LITERAL, axes, label_effects, shortened
+from fastml.results._result import MISSING, label_of
 from fastml.runtime._jit import Array, Floats
 
 Term = Any  # One of an additive model's `terms_`.

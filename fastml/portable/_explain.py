@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from fastml._results import name_of_part
 from fastml.data._cells import as_list
 from fastml.data._table import Table
 from fastml.linear._model import LinearModel
 from fastml.portable._description import Description, Ensemble, Link, describe
 from fastml.portable._explanation import Explanation, column_names
 from fastml.portable._tree_shap import RUN, Walk, add_shapley_values, gauss_rule
+from fastml.results._result import name_of_part
 from fastml.runtime._jit import Floats, frozen
 from fastml.runtime._limits import check_memory
 from fastml.runtime._threads import checkpoint, parallel_map, slices, thread_count, use_threads

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from fastml._results import Result, printable
 from fastml.data._cells import as_list
 from fastml.data._table import Table
+from fastml.results._result import Result, printable
 from fastml.runtime._jit import Array, Floats
 
 _PRINTED_NAMES = 20

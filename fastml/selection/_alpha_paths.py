@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from fastml._metrics import LEAST_PROBABILITY
 from fastml.data._cells import as_list
 from fastml.data._parts import InMemory, Part, Parts
 from fastml.data._targets import Labels, class_positions
@@ -18,6 +17,7 @@ from fastml.linear.glm._gram_path import GramPath
 from fastml.linear.glm._problem import Problem
 from fastml.linear.glm._solving import Fit, least_zeroing_alpha, solve
 from fastml.linear.solvers._primal import squared_residuals
+from fastml.results._metrics import LEAST_PROBABILITY
 from fastml.runtime._jit import Array, Floats
 
 _RIDGE_ALPHAS = 10.0 ** (np.arange(-6, 9) / 2)

@@ -7,8 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from fastml._metrics import ratio
-from fastml._results import Result
 from fastml.data._arguments import check_choice, check_integer, check_numbers
 from fastml.data._folds import check_fold_count, hashed_folds, make_folds
 from fastml.data._hashing import draw_seed
@@ -17,6 +15,8 @@ from fastml.data._targets import refuse_weightless
 from fastml.linear.design._gathering import Dealer
 from fastml.linear.glm._base import BaseGeneralized
 from fastml.linear.ridge._k_fold import dealer_of, suits_fold_grams
+from fastml.results._metrics import ratio
+from fastml.results._result import Result
 from fastml.runtime._jit import Array, Codes, Floats
 from fastml.runtime._limits import warn
 from fastml.runtime._threads import use_threads

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._metrics import f_score
-from fastml._results import Result
 from fastml.data._arguments import check_choice, check_flag
 from fastml.data._folds import Folds, make_folds, select_rows
 from fastml.data._parts import Part
+from fastml.results._metrics import f_score
+from fastml.results._result import Result
 from fastml.runtime._jit import Array, Counts, Floats
 from fastml.runtime._threads import parallel_map, use_threads
 from fastml.selection._fold_fits import fit_copy, map_folds

@@ -9,15 +9,12 @@ from sklearn import get_config
 from sklearn.base import clone, is_classifier
 
 from fastml.data._cells import as_list
-from fastml.data._classifying import TableClassifier
 from fastml.data._costs import cheapest, cost_matrix
-from fastml.data._estimator import TableEstimator
 from fastml.data._folds import Folds, count_rows, make_folds, select_rows
 from fastml.data._level_review import warn_about_levels
 from fastml.data._links import TRANSFORMS
 from fastml.data._parts import Part
 from fastml.data._reading import read_table
-from fastml.data._regressing import TableRegressor
 from fastml.data._table import Table
 from fastml.data._targets import (
     Labels,
@@ -27,6 +24,9 @@ from fastml.data._targets import (
     read_weights,
     warn_about_order,
 )
+from fastml.estimator._base import TableEstimator
+from fastml.estimator._classifier import TableClassifier
+from fastml.estimator._regressor import TableRegressor
 from fastml.linear.families._regressor import FamilyRegressor
 from fastml.linear.ridge._k_fold import fold_equations
 from fastml.linear.ridge._ridge import Ridge

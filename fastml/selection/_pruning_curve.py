@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from fastml._results import Result
 from fastml.data._arguments import check_choice
 from fastml.data._folds import make_folds
 from fastml.data._parts import Part
 from fastml.data._targets import refuse_weightless
+from fastml.results._result import Result
 from fastml.runtime._jit import Counts, Floats
 from fastml.runtime._threads import use_threads
 from fastml.selection._fold_fits import fit_copy, map_folds

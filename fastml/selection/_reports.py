@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from fastml._metrics import balanced_accuracy, f_score, ratio
-from fastml._results import Result, scale_note
-from fastml._scores import Scored
 from fastml.data._arguments import check_choice, check_number
+from fastml.results._metrics import balanced_accuracy, f_score, ratio
+from fastml.results._result import Result, scale_note
+from fastml.results._scores import Scored
 from fastml.runtime._jit import Array, Floats
 
 _WIDEST_PRINTED_MATRIX = 20

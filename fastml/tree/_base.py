@@ -8,10 +8,10 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from fastml.data._arguments import check_choice, check_integer, check_number
-from fastml.data._classifying import TableClassifier
-from fastml.data._estimator import TableEstimator
 from fastml.data._parts import InMemory, Part, Parts
 from fastml.data._table import Table
+from fastml.estimator._base import TableEstimator
+from fastml.estimator._classifier import TableClassifier
 from fastml.runtime._jit import Array, Floats
 from fastml.runtime._threads import use_threads
 from fastml.tree._grower import Finished, Grower, LocalGrower

@@ -12,7 +12,6 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from fastml._metrics import ratio
 from fastml.data._schema import Schema
 from fastml.linear.additive._evidence import Residuals, effective_rows
 from fastml.linear.additive._imposing import fixed_values, gap_cell
@@ -31,6 +30,7 @@ from fastml.linear.families._family import Family
 from fastml.linear.solvers._newton import Objective, Slope, Step, Stopping, minimise
 from fastml.linear.solvers._smoothing import Limits, Prior, Smoother
 from fastml.linear.terms._axes import Axis
+from fastml.results._metrics import ratio
 from fastml.runtime._jit import Array, Codes, Floats, frozen
 from fastml.runtime._threads import checkpoint
 

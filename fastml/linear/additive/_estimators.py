@@ -8,8 +8,6 @@ from typing import Any, Self
 import numpy as np
 from scipy import special
 
-from fastml._metrics import ratio
-from fastml._results import printable
 from fastml.data._arguments import check_choice, check_integer, check_names
 from fastml.data._class_weights import (
     check_class_weight,
@@ -17,14 +15,14 @@ from fastml.data._class_weights import (
     listed_factors,
     resolve_class_weight,
 )
-from fastml.data._classifying import NEVER, ScoringClassifier
-from fastml.data._estimator import TableEstimator
 from fastml.data._level_review import warn_about_levels
 from fastml.data._links import TRANSFORMS
 from fastml.data._parts import InMemory, Part, Parts, mapped, need_second_pass
 from fastml.data._schema import DATE
 from fastml.data._table import Table
 from fastml.data._targets import merge_class_totals, refuse_weightless, warn_about_classes
+from fastml.estimator._base import TableEstimator
+from fastml.estimator._classifier import NEVER, ScoringClassifier
 from fastml.linear._weighting import WEIGHTINGS, Weighting, warn_about_counts
 from fastml.linear.additive._calendar import check_calendar, warn_about_clocks
 from fastml.linear.additive._first_axes import AxisRequest
@@ -45,6 +43,8 @@ from fastml.linear.families._observations import Observations, observe_classes
 from fastml.linear.families._regressor import FamilyRegressor
 from fastml.linear.fitted._formula import Formula
 from fastml.linear.fitted._summary import Scale
+from fastml.results._metrics import ratio
+from fastml.results._result import printable
 from fastml.runtime._jit import Array, Floats, frozen
 
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from fastml._results import name_of_part
 from fastml.data._arguments import check_integer
 from fastml.data._schema import DATE, Schema
 from fastml.linear.additive._first_axes import AxisRequest
 from fastml.linear.terms._axes import Key
 from fastml.linear.terms._cycles import CALENDAR
+from fastml.results._result import name_of_part
 
 
 def check_pairs(pairs: Any) -> None:

@@ -15,7 +15,6 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from fastml._results import name_of_part
 from fastml.linear.additive._backfitting import Backfit, Block, TermFit
 from fastml.linear.additive._calendar import periods_of
 from fastml.linear.additive._columns import SETTLED, Sample, settle
@@ -27,6 +26,7 @@ from fastml.linear.solvers._newton import Stopping
 from fastml.linear.terms._axes import Curve, Key
 from fastml.linear.terms._cycles import DayOfYear
 from fastml.linear.terms._layout import MAX_COEFFICIENTS, Pair
+from fastml.results._result import name_of_part
 from fastml.runtime._jit import Array, Counts
 from fastml.runtime._limits import check_count
 

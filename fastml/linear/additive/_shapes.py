@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from fastml._results import label_of
 from fastml.data._arguments import check_choice, check_integer, check_number
 from fastml.data._columns import read_column
 from fastml.data._levels import Category, level_text
@@ -15,6 +14,7 @@ from fastml.data._schema import CATEGORY, DATE, EMPTY, KIND_NAMES, NUMBER, Level
 from fastml.data._zones import time_zone
 from fastml.linear.design._survey import Survey
 from fastml.linear.terms._axes import Curve
+from fastml.results._result import label_of
 from fastml.runtime._limits import check_count, warn
 
 MOST_POINTS = 256  # Knots, fixed points or ordered levels of one column.

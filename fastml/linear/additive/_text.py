@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from fastml._results import as_factor, format_table, label_of, printable
 from fastml.data._arguments import check_names
 from fastml.linear.additive._estimators import BaseAdditive
 from fastml.linear.additive._view import Term
+from fastml.results._result import as_factor, format_table, label_of, printable
 
 
 def _extreme(term: Term, values: Any, sign: int) -> str:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fastml._results import Result, label_of, name_of_part
 from fastml.linear.additive._fitted import Additive, in_shown_order
+from fastml.results._result import Result, label_of, name_of_part
 from fastml.runtime._jit import Array, Floats
 
 

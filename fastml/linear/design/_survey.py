@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastml._metrics import ratio
 from fastml.data._levels import Ordered, merge_orders
 from fastml.data._schema import LevelWeights, Schema, merge_level_weights
 from fastml.data._table import as_floats, take_rows
@@ -17,6 +16,7 @@ from fastml.linear.families._family import Family
 from fastml.linear.families._observations import Observations
 from fastml.linear.solvers._cholesky import VANISHING
 from fastml.linear.terms._features import Features
+from fastml.results._metrics import ratio
 from fastml.runtime._jit import Array, Floats, kernel
 from fastml.runtime._threads import parallel_map, slices
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from fastml.data._links import LOG
 from fastml.data._parts import PartReader
-from fastml.data._regressing import SingleTargetRegressor
 from fastml.data._schema import Schema
 from fastml.data._table import Table
+from fastml.estimator._regressor import SingleTargetRegressor
 from fastml.linear.families._amounts import family_of
 from fastml.linear.families._observations import Response
 from fastml.linear.fitted._formula import Formula

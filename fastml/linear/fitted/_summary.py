@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from scipy import special
 
-from fastml._results import Result, as_factor, printable
 from fastml.data._arguments import check_number
 from fastml.linear.fitted._equation import Equation
+from fastml.results._result import Result, as_factor, printable
 from fastml.runtime._jit import Array, Floats
 
 INTERCEPT = "(intercept)"

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fastml.data._classifying import NEVER
+from fastml.estimator._classifier import NEVER
 from fastml.linear._weighting import Weighting
 from fastml.linear.design._features_design import Scatter
 from fastml.linear.fitted._equation import Equation

@@ -6,9 +6,9 @@ from scipy import special
 
 from fastml.data._cells import as_list
 from fastml.data._class_weights import check_class_weight
-from fastml.data._classifying import ScoringClassifier
 from fastml.data._parts import Parts
 from fastml.data._table import Table
+from fastml.estimator._classifier import ScoringClassifier
 from fastml.linear.fitted._summary import Scale
 from fastml.linear.glm._base import BaseGeneralized
 from fastml.linear.glm._problem import Problem

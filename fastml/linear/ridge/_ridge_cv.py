@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastml._metrics import mean_squared_error
 from fastml.data._arguments import check_integer, check_numbers
 from fastml.data._folds import check_fold_count, hashed_folds, make_folds
 from fastml.data._hashing import draw_seed
@@ -23,6 +22,7 @@ from fastml.linear.ridge._fitting import (
 from fastml.linear.ridge._k_fold import dealer_of, score_folds, score_gram, suits_fold_grams
 from fastml.linear.ridge._leave_one_out import score_dual, score_primal
 from fastml.linear.ridge._uncertainty import Fit
+from fastml.results._metrics import mean_squared_error
 from fastml.runtime._jit import Floats
 from fastml.runtime._limits import warn
 from fastml.runtime._threads import use_threads

@@ -13,8 +13,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from fastml._results import MISSING
 from fastml.data._schema import DATE, Schema
+from fastml.results._result import MISSING
 from fastml.runtime._jit import Array, Codes, Floats
 
 _SHARE_OF_ROWS = 0.5

@@ -9,10 +9,10 @@ from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
-from fastml._results import MISSING, WEEKDAYS
 from fastml.data._schema import Schema
 from fastml.linear.terms._axes import Curve
 from fastml.linear.terms._clock import DAY, Clock
+from fastml.results._result import MISSING, WEEKDAYS
 from fastml.runtime._jit import Array, Floats
 
 _DAYS_TO_1970 = 719_468  # From 1 March of the year 0.

@@ -6,11 +6,11 @@ from typing import Any, Self
 from sklearn.base import RegressorMixin
 from sklearn.exceptions import DataConversionWarning
 
-from fastml.data._estimator import TableEstimator
 from fastml.data._links import TRANSFORMS
 from fastml.data._parts import Part, PartReader
 from fastml.data._table import Table
 from fastml.data._targets import read_targets, warn_about_order
+from fastml.estimator._base import TableEstimator
 from fastml.runtime._jit import Floats
 from fastml.runtime._limits import warn
 from fastml.runtime._threads import use_threads

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml._metrics import LEAST_PROBABILITY
+from fastml.results._metrics import LEAST_PROBABILITY
 from fastml.runtime._jit import Array, Codes, Floats
 
 

@@ -8,7 +8,6 @@ from sklearn.base import ClassifierMixin
 
 from fastml.data._cells import as_list
 from fastml.data._costs import cheapest, check_costs, cost_matrix
-from fastml.data._estimator import TableEstimator
 from fastml.data._levels import Category, level_text
 from fastml.data._parts import InMemory, Part, PartReader
 from fastml.data._schema import Schema
@@ -20,6 +19,7 @@ from fastml.data._targets import (
     refuse_weightless,
     warn_about_order,
 )
+from fastml.estimator._base import TableEstimator
 from fastml.runtime._jit import Array, Codes, Floats
 from fastml.runtime._limits import warn
 from fastml.runtime._threads import use_threads

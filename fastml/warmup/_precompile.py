@@ -19,7 +19,7 @@ from fastml.runtime._threads import parallel_map
 _WORKER = """
 import sys
 sys.path[:] = sys.argv[2:]
-from fastml._precompile import JOBS, run
+from fastml.warmup._precompile import JOBS, run
 run(JOBS[int(sys.argv[1])])
 """
 
