@@ -11,7 +11,7 @@ from sklearn.base import is_classifier
 
 import fastml
 from fastml.cli._arguments import dialect_of, flag
-from fastml.cli._output import Pictures, as_json, as_text, contents_of, describe
+from fastml.cli._output import Pictures, as_json, as_text
 from fastml.cli._predicting import Outputs
 from fastml.cli._training import Training, with_progress
 from fastml.data._arguments import check_integer
@@ -20,6 +20,7 @@ from fastml.io._atomic import replacing
 from fastml.io.data_files._csv_output import write_columns
 from fastml.io.data_files._dialect import Reading
 from fastml.io.data_files._prediction_files import PredictionFiles
+from fastml.portable._text import contents_of, one_line
 from fastml.selection._alpha_paths import suits_one_pass
 
 _SEARCHES = {  # The default first.
@@ -68,7 +69,7 @@ def train(args: Namespace) -> None:
     training = Training(args)
     model = training.fit_on_cluster(args.scheduler) if args.scheduler else training.fit()
     training.save(model, args.output)
-    print(describe(model))
+    print(one_line(model))
 
 
 def cv(args: Namespace) -> None:
@@ -133,7 +134,7 @@ def tune(args: Namespace) -> None:
             chosen = {"best_index": result.best_index(**options)}
     if args.output:
         training.save(best, args.output)
-    print(as_json(result, **chosen) if args.json else f"{as_text(result)}\n\n{describe(best)}")
+    print(as_json(result, **chosen) if args.json else f"{as_text(result)}\n\n{one_line(best)}")
     pictures.of_result(result, **options if search == "pruning" else {})
     if search != "alpha":
         pictures.of_model(best)
@@ -182,7 +183,7 @@ def show(args: Namespace) -> None:
     if args.tree is not None:
         if not isinstance(model, BaseForest) or not 0 <= args.tree < len(model.trees_):
             raise ValueError(
-                f"--tree {args.tree} is none of a forest's trees, in a {describe(model)}"
+                f"--tree {args.tree} is none of a forest's trees, in a {one_line(model)}"
             )
         shown = model.trees_[args.tree]
     elif isinstance(model, BaseForest) and args.format != "text":
@@ -194,6 +195,6 @@ def show(args: Namespace) -> None:
     elif args.format == "rules":
         text = fastml.export_rules(shown)
     else:
-        text = f"{describe(model)}\n\n{contents_of(shown, args.max_depth)}"
+        text = f"{one_line(model)}\n\n{contents_of(shown, args.max_depth)}"
     print(text, end="")
     Pictures(args.plots).of_model(shown)

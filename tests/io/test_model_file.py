@@ -16,9 +16,9 @@ from sklearn.model_selection import RepeatedKFold
 
 import fastml
 from fastml import OneVsRestTreeClassifier, Ridge, RidgeCV, TreeClassifier, load, save
-from fastml.cli._output import contents_of
 from fastml.io.model_files._model_file import VERSION
 from fastml.io.model_files._registry import KINDS
+from fastml.portable._text import contents_of
 from tests.samples import houses
 
 FRAME, PRICE, GRADE = houses(n_rows=60)
