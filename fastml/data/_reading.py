@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -217,6 +217,21 @@ def read_like(X: Any, schema: Schema, owner: str) -> Table:
     if source.block is not None and CATEGORY not in schema.kinds and DATE not in schema.kinds:
         return Table(schema, source.block)
     return _read(source, schema, schema.kinds)
+
+
+def read_one_column(
+    X: Any, wanted: Any, categorical: Collection[str], tidy: bool
+) -> tuple[str, str, Any]:
+    """The name, the kind and the cells of a column that is given by name or by position."""
+    if isinstance(X, Table):
+        (column,) = X.schema.find("column", [wanted])
+        cells = X.categories[column] if column in X.categories else X.column(column)
+        return X.schema.name(column), X.schema.kinds[column], cells
+    source = _open(X)
+    schema = Schema(source.names, NUMBER * source.shape[1], tidy)
+    (column,) = schema.find("column", [wanted])
+    kind = CATEGORY if schema.name(column) in categorical else None
+    return schema.name(column), *read_column(schema.name(column), source.column(column), kind, tidy)
 
 
 def pack_bits(X: Any) -> BitMatrix:

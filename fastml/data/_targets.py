@@ -156,6 +156,12 @@ def class_positions(some: Iterable[Any], classes: Iterable[Any]) -> Codes:
     return np.array([places.get(label, -1) for label in some], np.int32)
 
 
+def find_class(argument: str, label: Any, classes: list[Any]) -> int:
+    if (code := int(class_positions([label], classes)[0])) < 0:
+        raise ValueError(f"{argument} must be one of the classes {classes[:10]}, got {label!r}")
+    return code
+
+
 def merge_classes(ours: Array, theirs: Array) -> Array:
     if ours.dtype.kind == theirs.dtype.kind != "O":
         merged = np.union1d(ours, theirs)

@@ -61,6 +61,11 @@ def printable(text: str) -> str:
     return text if text.isprintable() else repr(text)
 
 
+def date_of(days: Any) -> Any:
+    """From days since 1970, as tables hold them, to NumPy's dates."""
+    return np.datetime64(0, "us") + np.rint(days * 86_400e6).astype("m8[us]")
+
+
 def name_of_part(name: str, part: str | None) -> str:
     """Of a column, or of a part of its dates, such as "time (day of week)"."""
     return name if part is None else f"{name} ({part.replace('_', ' ')})"

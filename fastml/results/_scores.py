@@ -21,6 +21,13 @@ class Counts(NamedTuple):
         total = self.hits[-1] * self.alarms[-1]
         return float(np.trapezoid(self.hits, self.alarms) / total) if total else np.nan
 
+    @property
+    def widest_gap(self) -> float:
+        """Kolmogorov and Smirnov's, between the two sides' distributions."""
+        if not self.hits[-1] * self.alarms[-1]:
+            return np.nan
+        return float(np.abs(self.hits / self.hits[-1] - self.alarms / self.alarms[-1]).max())
+
 
 class Scored(NamedTuple):
     """Rows with their class codes, their probabilities as rows × classes, and their weights."""
@@ -40,11 +47,11 @@ class Scored(NamedTuple):
         hits, alarms = (np.append(0, np.cumsum(weights * side)[ends]) for side in (is_own, ~is_own))
         return Counts(np.append(np.inf, shares[ends]), hits, alarms)
 
-    def areas(self) -> Floats:
-        """Each class's AUC against the rest."""
-        if self.shares.shape[1] == 2:
-            return np.full(2, self.counts(1).area)
-        return np.array([self.counts(code).area for code in range(self.shares.shape[1])])
+    def against_the_rest(self) -> Floats:
+        """(2, classes): each class's AUC, and its widest gap."""
+        n_classes = self.shares.shape[1]
+        counts = [self.counts(1)] * 2 if n_classes == 2 else map(self.counts, range(n_classes))
+        return np.array([(own.area, own.widest_gap) for own in counts]).T
 
     def _right(self) -> Floats:
         return self.shares[np.arange(len(self.actual)), self.actual]

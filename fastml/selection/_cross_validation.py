@@ -22,6 +22,7 @@ from fastml.data._targets import (
     read_labels,
     read_targets,
     read_weights,
+    refuse_rows,
     warn_about_order,
 )
 from fastml.estimator._base import TableEstimator
@@ -55,7 +56,7 @@ def _ridge_outputs(model: Ridge | RidgeCV, part: Part, folds: Folds, groups: Any
     ]
 
 
-def _wants_probabilities(model: Any, labels: Labels) -> bool:
+def wants_probabilities(model: Any, labels: Labels) -> bool:
     size = len(labels.codes) * len(labels.classes)
     return hasattr(model, "predict_proba") and size <= MOST_PROBABILITIES
 
@@ -65,7 +66,7 @@ def _own_outputs(model: Any, part: Part, folds: Folds) -> list[Any]:
         fitted = fit_copy(model, train, quiet)
         if not isinstance(fitted, TableClassifier):
             return fitted._scores(test.table)
-        if not _wants_probabilities(model, part.y):
+        if not wants_probabilities(model, part.y):
             return Answers(predict_codes(fitted, test))
         shares, codes = fitted._probabilities(test.table), class_codes(fitted, test)
         decided = codes.take(cheapest(shares, fitted._costs()))
@@ -107,25 +108,34 @@ def _foreign_answers(fitted: Any, X: Any, truth: Labels) -> Answers:
         return codes
 
     answers = Answers(codes_of(fitted.predict(X)))
-    if not _wants_probabilities(fitted, truth) or not hasattr(fitted, "classes_"):
+    if not wants_probabilities(fitted, truth) or not hasattr(fitted, "classes_"):
         return answers
     shares = spread_over(fitted.predict_proba(X), codes_of(fitted.classes_), len(truth.classes))
     return answers._replace(shares=shares)
 
 
-def _costs_of(model: Any, labels: Labels) -> Any:
+def costs_of(model: Any, labels: Labels) -> Any:
     """Those of one of fastml's classifiers, also at the end of a pipeline."""
     if steps := getattr(model, "steps", None):
-        return _costs_of(steps[-1][1], labels)
+        return costs_of(steps[-1][1], labels)
     return cost_matrix(model.costs, labels.classes) if isinstance(model, TableClassifier) else None
 
 
-def _with_family(pool: Pool, report: Any, model: Any, y: Array, table: Callable[[], Table]) -> Any:
+def with_family(pool: Pool, report: Any, model: Any, y: Array, table: Callable[[], Table]) -> Any:
     """Also of a pipeline's last step, unless its exposure is a column that only that step sees."""
     last = model.steps[-1][1] if getattr(model, "steps", None) else model
-    if not isinstance(last, FamilyRegressor) or (last.family == "normal" and last.exposure is None):
+    if not isinstance(last, FamilyRegressor):
         return report
-    response = last._asked_response()
+    response = last._asked_response() if pool.is_cross_validated else last._response
+    if response.family.is_quadratic and response.exposure is None:
+        return report
+    if not pool.is_cross_validated:  # A fit has checked its own.
+        needs = f"the {response.family.name} family needs y to be {response.family.targets}"
+        exposures = response.exposures(table()) if last is model else None
+        is_exposed = True if exposures is None else exposures > 0
+        refuse_rows(
+            f"{needs}, and it is not", response.family.is_impossible(y.ravel()) & is_exposed
+        )
     if response.exposure is None:
         return pool.with_family(report, response.family, y, None)
     return (
@@ -175,20 +185,20 @@ def cross_validate(
                 part = read_for_trees(model, X, y, sample_weight)
             else:
                 part = model._reader().read_all(X, y, sample_weight)
-            pool = Pool(make_folds(cv, part.y, groups, random_state), part.weights)
+            pool = Pool(model, X, make_folds(cv, part.y, groups, random_state), part.weights)
             if isinstance(model, Ridge | RidgeCV):
                 outputs = _ridge_outputs(model, part, pool.folds, groups)
             else:
                 outputs = _own_outputs(model, part, pool.folds)
             if isinstance(model, TableRegressor):
                 report = pool.regression(part.y, outputs, model.target_transform)
-                return _with_family(pool, report, model, part.y, lambda: part.table)
-            return pool.classification(part.y, outputs, _costs_of(model, part.y))  # type: ignore[arg-type]
+                return with_family(pool, report, model, part.y, lambda: part.table)
+            return pool.classification(part.y, outputs, costs_of(model, part.y))  # type: ignore[arg-type]
     if isinstance(model, type) or not hasattr(model, "predict"):
         raise ValueError(f"model must be an instance of a classifier or regressor, got {model!r}")
     truth = (read_labels if is_classifier(model) else read_targets)(y, count_rows(X))
     weights = read_weights(sample_weight, count_rows(X))
-    pool = Pool(make_folds(cv, truth, groups, random_state), weights)
+    pool = Pool(model, X, make_folds(cv, truth, groups, random_state), weights)
     warn_about_order(X, y=y, sample_weight=sample_weight)
     if not isinstance(truth, Labels):
         fits = _foreign_fits(model, X, truth, weights, pool.folds)
@@ -197,9 +207,9 @@ def cross_validate(
             scaled = TRANSFORMS[model.target_transform].to_scores
             return pool.regression(scaled(truth), [*map(scaled, outputs)], model.target_transform)
         report = pool.regression(truth, outputs, None)
-        return _with_family(
+        return with_family(
             pool, report, model, truth, lambda: read_table(X, "auto", model.tidy_text)
         )
     fits = _foreign_fits(model, X, truth.classes[truth.codes], weights, pool.folds)
     answers = [_foreign_answers(fitted, rows, truth) for fitted, rows in fits]
-    return pool.classification(truth, answers, _costs_of(model, truth))
+    return pool.classification(truth, answers, costs_of(model, truth))

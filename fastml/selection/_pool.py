@@ -9,6 +9,7 @@ import numpy as np
 from fastml.data._costs import cheapest
 from fastml.data._folds import Folds
 from fastml.data._links import TRANSFORMS
+from fastml.data._schema import tidy_text
 from fastml.data._targets import Labels
 from fastml.linear.families._family import Family
 from fastml.results._metrics import (
@@ -20,6 +21,7 @@ from fastml.results._metrics import (
 )
 from fastml.results._scores import Scored
 from fastml.runtime._jit import Array, Codes, Floats
+from fastml.selection._breakdown import Source
 from fastml.selection._reports import ClassificationReport, RegressionReport
 
 MOST_PROBABILITIES = 2**27
@@ -39,14 +41,36 @@ def spread_over(shares: Floats, codes: Codes, n_classes: int) -> Floats:
     return every
 
 
-class Pool:
-    """The test rows of all folds, one after another."""
+def _declared_names(model: Any) -> list[str]:
+    """The columns that a model was told are categories, where they were given by name."""
+    declared = getattr(model, "categorical_features", None)
+    listed = declared if isinstance(declared, list | tuple) else []
+    tidy = tidy_text if getattr(model, "tidy_text", False) else str
+    return [tidy(name) for name in listed if isinstance(name, str)]
 
-    def __init__(self, folds: Folds, weights: Floats | None) -> None:
+
+class Pool:
+    """The test rows of all folds, one after another. `model` and X are what is scored."""
+
+    def __init__(
+        self,
+        model: Any,
+        X: Any,
+        folds: Folds,
+        weights: Floats | None,
+        is_cross_validated: bool = True,
+    ) -> None:
         folds.test_weight(weights)
         self.folds, self.rows, self._all_weights = folds, np.concatenate(folds.tests), weights
         self.weights = None if weights is None else weights[self.rows]
-        self._sizes = [*map(len, folds.tests)]
+        self._sizes, self.is_cross_validated = [*map(len, folds.tests)], is_cross_validated
+        source = Source(
+            X, self.rows, _declared_names(model), getattr(model, "tidy_text", False) is True
+        )
+        self._origin: dict[str, Any] = {
+            "_source": source,
+            "_is_cross_validated": is_cross_validated,
+        }
 
     def _fold_sums(self, values: Array) -> Floats:
         weighted = values if self.weights is None else (values.T * self.weights).T
@@ -109,6 +133,7 @@ class Pool:
             self._class_baselines(labels, costs),
             scored,
             costs,
+            **self._origin,
         )
 
     def _medians(self, y: Floats) -> Floats:
@@ -168,13 +193,18 @@ class Pool:
             predicted,
             self._mae(actual, predicted),
             self._regression_baselines(y),
+            _weights=self.weights,
+            **self._origin,
         )
 
     def with_family(
         self, report: RegressionReport, family: Family, y: Floats, exposures: Floats | None
     ) -> RegressionReport:
         """Add the scores that suit a family, beside those of each fold's constant rate."""
-        exposures = np.ones(len(y)) if exposures is None else exposures
+        if exposures is None:
+            exposures = np.ones(len(y))
+        else:
+            report = replace(report, _exposures=exposures[self.rows])
         both = np.column_stack([y, exposures])
         trains, _ = self._fold_totals(
             lambda rows, w: both[rows].sum(axis=0) if w is None else w @ both[rows]

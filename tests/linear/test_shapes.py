@@ -161,6 +161,7 @@ def test_a_direction_beyond_the_sample(monkeypatch):
     model, frame, y = fitted("poisson", 0, shapes=shapes)
     values, predicted = term_of(model, "late").values, model.predict(frame)
     assert (np.diff(values[:-1]) >= 0).all() and values[-1] == 0
+    assert fitted("poisson", 0)[0].predict(frame).sum() == pytest.approx(y.sum(), 1e-10)
     assert_allclose(
         fastml.fit_batches(model, chunks(500, frame, y)).predict(frame), predicted, 1e-6
     )

@@ -69,7 +69,26 @@ class BaseAdditive(TableEstimator):
     verbose: bool | None = None
     n_features_in_: int
     _model: Additive
+    _target: str
     _shared_rows = range(1_000, 2**18)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from rows and their targets.
+
+        Parameters
+        ----------
+        X : array, frame, sparse matrix, list of rows or dict of columns
+        y : numbers or labels, one a row
+        sample_weight : non-negative numbers, one a row, optional
+            See `weighting` for what they mean.
+        """
+        super().fit(X, y, sample_weight)
+        self._name_target(getattr(y, "name", None))
+        return self
+
+    def _name_target(self, name: Any) -> None:
+        """For text and axes."""
+        self._target = name if isinstance(name, str) and name else "y"
 
     def _uses_row_numbers(self) -> bool:
         return True
@@ -148,11 +167,11 @@ class BaseAdditive(TableEstimator):
             np.add.at(totals, [axis.column for axis in axes], importance / len(axes))
         return ratio(totals, totals.sum())
 
-    def plot(self, term: Any = None, *, top: int = 11, ax: Any = None) -> Any:
+    def plot(self, term: Any = None, *, top: int = 11, label: Any = None, ax: Any = None) -> Any:
         """Draw the importances and the `top` terms, or just one `term`. See `fastml.plot.terms`."""
         from fastml.plot import terms
 
-        return terms(self, term, top=top, ax=ax)
+        return terms(self, term, top=top, label=label, ax=ax)
 
 
 class AdditiveRegressor(BaseAdditive, FamilyRegressor):
@@ -235,24 +254,6 @@ class AdditiveRegressor(BaseAdditive, FamilyRegressor):
         super()._check_arguments()
         check_choice("target_transform", self.target_transform, TRANSFORMS)
         self._asked_response()
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn from rows and their targets.
-
-        Parameters
-        ----------
-        X : array, frame, sparse matrix, list of rows or dict of columns
-        y : numbers, one a row
-        sample_weight : non-negative numbers, one a row, optional
-            See `weighting` for what they mean.
-        """
-        super().fit(X, y, sample_weight)
-        self._name_target(getattr(y, "name", None))
-        return self
-
-    def _name_target(self, name: Any) -> None:
-        """For text and axes."""
-        self._target = name if isinstance(name, str) and name else "y"
 
     def _fit_part(self, part: Part, quiet: bool = False) -> Self:
         return self._fit_parts(InMemory(part), quiet)
@@ -357,7 +358,7 @@ class AdditiveClassifier(BaseAdditive, ScoringClassifier):
         return self._adopt(model if totals.all() else _with_absent(model, totals > 0), classes)
 
     def _adopt(self, model: Additive, classes: Array) -> Self:
-        self._become(model.layout.schema, _model=model, classes_=classes)
+        self._become(model.layout.schema, _model=model, _target="y", classes_=classes)
         return self
 
     def _scale(self, class_names: Any = None) -> Scale:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastml.data._links import LOG
 from fastml.linear.additive._backfitting import Backfit, TermFit, limits_at
 from fastml.linear.additive._imposing import steps_of
 from fastml.linear.additive._joint_design import JointDesign, Spread, Sums
@@ -221,6 +222,9 @@ class JointSolve:
         objective = Objective(slope_at, solver, size_of, 0.0)
         stopping = _STOPPING if share == 1 else _STOPPING_BEYOND_THE_SAMPLE
         optimum = minimise(objective, self._start, stopping, hessian, first.slope)
+        if share > 1 and design.family.link == LOG and not design.family.has_dispersion:
+            # Counts add up to their total, whose mean is 1 here. The looser stop leaves them short.
+            optimum.point[0] -= np.log1p(slope_at(optimum.point, False).gradient[0] / total)
         return Posterior(
             design, optimum.point, root, noise * self._held_variances, optimum.status == CONVERGED
         ), first.spreads

@@ -18,6 +18,7 @@ from fastml.results._result import label_of
 from fastml.runtime._limits import check_count, warn
 
 MOST_POINTS = 256  # Knots, fixed points or ordered levels of one column.
+DIRECTIONS = {1: "never falls", -1: "never rises"}  # A shape's words start with these.
 _SIGNS = {"up": 1, "down": -1}
 _KINDS_OF_KEY = {  # The kinds of column that each key applies to.
     "direction": (NUMBER, DATE, CATEGORY),
@@ -172,7 +173,7 @@ def _in_words(shape: Shape, column: _Column, keys: Mapping[str, Any]) -> str:
     low, high = (column.label(end) if math.isfinite(end) else None for end in shape.clip)
     n_knots = len(shape.knots) if isinstance(shape.knots, tuple) else shape.knots
     words = [
-        shape.direction and ("never falls" if shape.direction > 0 else "never rises"),
+        DIRECTIONS.get(shape.direction),
         low and f"flat below {low}",
         high and f"flat above {high}",
         n_knots and f"{n_knots} knots",

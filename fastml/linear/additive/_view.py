@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastml.linear.additive._fitted import Additive, in_shown_order
+from fastml.linear.additive._shapes import DIRECTIONS
 from fastml.results._result import Result, label_of, name_of_part
 from fastml.runtime._jit import Array, Floats
 
@@ -58,6 +59,13 @@ class Term(Result):
     parts: tuple[str | None, ...] = (None, None)
     ordered: tuple[bool, ...] = (False, False)
     imposed: str = ""
+
+    @property
+    def direction(self) -> int:
+        """1 if the term was made to never fall, -1 to never rise, and else 0."""
+        return next(
+            (sign for sign, words in DIRECTIONS.items() if self.imposed.startswith(words)), 0
+        )
 
     @property
     def _axis_names(self) -> list[str]:

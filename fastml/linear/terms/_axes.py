@@ -14,7 +14,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from fastml.data._schema import DATE, Schema
-from fastml.results._result import MISSING
+from fastml.results._result import MISSING, date_of
 from fastml.runtime._jit import Array, Codes, Floats
 
 _SHARE_OF_ROWS = 0.5
@@ -93,9 +93,7 @@ class Curve(Axis):
 
     def points(self, schema: Schema) -> Array:
         points = np.append(self.knots, np.nan)[: self.size]
-        if schema.kinds[self.column] == DATE:
-            return np.datetime64(0, "us") + np.rint(points * 86_400e6).astype("m8[us]")
-        return points
+        return date_of(points) if schema.kinds[self.column] == DATE else points
 
     def ranks(self, masses: Floats) -> Floats:
         """Where each knot lies from 0 to 1, by a measure that is half rows and half knots."""

@@ -1,0 +1,110 @@
+"""Score a fitted model on other rows, with no new fit."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils.validation import check_is_fitted
+
+from fastml.data._cells import as_list
+from fastml.data._folds import Folds, count_rows
+from fastml.data._links import TRANSFORMS
+from fastml.data._targets import (
+    Labels,
+    class_positions,
+    read_labels,
+    read_targets,
+    read_weights,
+    warn_about_order,
+)
+from fastml.estimator._base import TableEstimator
+from fastml.estimator._classifier import TableClassifier
+from fastml.runtime._limits import warn
+from fastml.selection._cross_validation import costs_of, wants_probabilities, with_family
+from fastml.selection._pool import Answers, Pool, spread_over
+
+
+def _as_the_models(model: Any, given: Labels) -> Labels:
+    """With the model's classes, spelt as it spells them, and then any that it never saw."""
+    known, labels = np.asarray(model.classes_), as_list(given.classes)
+    if isinstance(model, TableClassifier):
+        codes = model._match_labels(labels)
+    else:
+        codes = class_positions(labels, as_list(known))
+    if (codes >= 0).all():
+        return Labels(classes=known, codes=codes[given.codes])
+    unseen = given.classes[codes < 0]
+    if (codes < 0).all():
+        raise ValueError(
+            f"no label of y is a class of this model: y holds {labels[0]!r} where the model knows "
+            f"{as_list(known)[0]!r}; spell them as in classes_"
+        )
+    warn(
+        f"y holds the class {as_list(unseen)[0]!r}, which the model never saw. Its "
+        f"{np.count_nonzero(codes[given.codes] < 0):,} rows of such classes count as mistakes"
+    )
+    classes = np.fromiter([*as_list(known), *as_list(unseen)], object)
+    codes[codes < 0] = len(known) + np.arange(len(unseen))
+    return Labels(classes=classes, codes=codes[given.codes])
+
+
+def _classification(model: Any, X: Any, y: Any, pool: Pool) -> Any:
+    truth, n_known = _as_the_models(model, read_labels(y, len(pool.rows))), len(model.classes_)
+    predicted = read_labels(model.predict(X))
+    codes = class_positions(as_list(predicted.classes), as_list(truth.classes))[predicted.codes]
+    shares = None
+    if wants_probabilities(model, truth):
+        shares = spread_over(model.predict_proba(X), np.arange(n_known), len(truth.classes))
+    if (costs := costs_of(model, truth._replace(classes=truth.classes[:n_known]))) is not None:
+        costs = np.pad(costs, (0, len(truth.classes) - n_known), constant_values=1)
+    return pool.classification(truth, [Answers(codes, shares)], costs)
+
+
+def _regression(model: Any, X: Any, y: Any, pool: Pool) -> Any:
+    truth, predicted = read_targets(y, len(pool.rows)), np.asarray(model.predict(X))
+    if truth.size != predicted.size:
+        raise ValueError(f"y has the shape {truth.shape}, and the predictions {predicted.shape}")
+    truth = truth.reshape(predicted.shape)
+    if transform := getattr(model, "_transform", None):
+        if truth.min() <= -1:
+            raise ValueError(f"the model's {transform} needs y above -1, but y holds {truth.min()}")
+        truth, predicted = map(TRANSFORMS[transform].to_scores, (truth, predicted))
+    report = pool.regression(truth, [predicted], transform)
+    return with_family(pool, report, model, truth, lambda: model._read(X))
+
+
+def evaluate(model: Any, X: Any, y: Any, *, sample_weight: Any = None) -> Any:
+    """The report of `cross_validate`, for a model as it was fitted, such as on a later period.
+
+    The baselines are those of the best constant answer for these very rows.
+
+    Parameters
+    ----------
+    model : one of fastml's fitted estimators, or any of scikit-learn's classifiers or regressors
+    X, y : as for the model's `score`
+        The report's `by` can also group by columns of X that the model does not use.
+    sample_weight : non-negative numbers, one a row, optional
+
+    Returns
+    -------
+    ClassificationReport or RegressionReport
+
+    Examples
+    --------
+    >>> from fastml import Ridge
+    >>> model = Ridge(0).fit({"age": [20, 30, 40]}, [2, 3, 4])
+    >>> later = {"age": [20, 40, 20, 40], "town": ["oslo", "oslo", "rome", "rome"]}
+    >>> evaluate(model, later, [2, 4, 3, 6]).by("town").actual_over_expected.round(2).tolist()
+    [1.0, 1.5]
+    """
+    if isinstance(model, type) or not hasattr(model, "predict"):
+        raise ValueError(f"model must be a fitted classifier or regressor, got {model!r}")
+    check_is_fitted(model)
+    is_own = isinstance(model, TableEstimator) and not model._is_customised()
+    rows = model._read(X) if is_own else X
+    if not (n_rows := count_rows(rows)):
+        raise ValueError("X is empty: it has no rows")
+    warn_about_order(X, y=y, sample_weight=sample_weight)
+    folds = Folds(n_rows, [np.arange(n_rows)], [np.arange(n_rows)])
+    pool = Pool(model, X, folds, read_weights(sample_weight, n_rows), is_cross_validated=False)
+    return (_classification if is_classifier(model) else _regression)(model, rows, y, pool)
