@@ -11,6 +11,7 @@ from enum import Enum, auto
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import special
 
 from fastml.data._cells import as_list
 from fastml.data._links import IDENTITY, LOG, LOG1P, TRANSFORMS
@@ -19,6 +20,7 @@ from fastml.linear._model import LinearModel
 from fastml.linear.additive._estimators import BaseAdditive
 from fastml.linear.families._regressor import FamilyRegressor
 from fastml.linear.fitted._formula import Formula
+from fastml.portable._reasons import Ranking
 from fastml.runtime._jit import Array, Floats
 from fastml.tree._base import BaseTrees, model_of
 from fastml.tree.fitted._conditions import Condition
@@ -37,6 +39,15 @@ class Link(Enum):
     SOFTMAX = auto()
     ODDS_AGAINST_THE_REST = auto()  # Each score's logistic, scaled to add up to 1.
     SHARES = auto()  # The scores, scaled to add up to 1.
+
+    def apply(self, scores: Floats) -> Floats:
+        """To an explanation's scores of one row. Those of SHARES are logarithms there."""
+        if self in (Link.SOFTMAX, Link.SHARES):
+            return special.softmax(scores)
+        if self == Link.ODDS_AGAINST_THE_REST:
+            return special.softmax(special.log_expit(scores))
+        others = {Link.EXP: np.exp, Link.EXPM1: np.expm1, Link.LOGISTIC: special.expit}
+        return others[self](scores) if self in others else scores
 
 
 _LINKS = {IDENTITY: Link.IDENTITY, LOG: Link.EXP, LOG1P: Link.EXPM1}
@@ -85,6 +96,13 @@ class Description:
     costs: Floats | None
     target_shape: tuple[int, ...]
     exposure: int | None = None
+    means: Floats | None = None  # Columns × outputs: what a line or a level adds on average.
+    size: float = 1.0  # About that of the largest term's values.
+
+    def ranking(self) -> Ranking:
+        names = [*map(self.schema.name, range(len(self.schema.kinds)))]
+        pairs = [(first.column, second.column) for first, second in getattr(self.body, "pairs", ())]
+        return Ranking(names, pairs, self.exposure, Ranking.unit_for(self.size))
 
     def used_columns(self) -> list[int]:
         if isinstance(self.body, Ensemble):
@@ -129,9 +147,20 @@ def describe(model: Any, purpose: str) -> Description:
             many = Link.SOFTMAX if isinstance(model, LinearModel) else Link.ODDS_AGAINST_THE_REST
             link = Link.LOGISTIC if len(body.height) == 1 else many
     costs = None if classes is None else model._costs()
+    means = model._equation.column_means() if isinstance(model, LinearModel) else None
+    shape = getattr(model, "_target_shape", ())
     return Description(
-        model._schema, body, link, classes, costs, getattr(model, "_target_shape", ()), exposure
+        model._schema, body, link, classes, costs, shape, exposure, means, _size_of(model, body)
     )
+
+
+def _size_of(model: Any, body: Ensemble | Formula) -> float:
+    if isinstance(body, Ensemble):
+        return float(np.ptp(body.values(body.model.trees[0])))
+    if isinstance(model, BaseAdditive):
+        return float(model._model.deviations.max())
+    weights, spread = model._equation.weights, model._equation.features.known_spread
+    return float(np.abs(weights * np.sqrt(spread.variances) if spread else weights).max(initial=0))
 
 
 def _path(ensemble: Ensemble, tree: Tree, node: int) -> Iterator[Condition]:

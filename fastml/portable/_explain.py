@@ -6,7 +6,6 @@ import numpy as np
 
 from fastml.data._cells import as_list
 from fastml.data._table import Table
-from fastml.linear._model import LinearModel
 from fastml.portable._description import Description, Ensemble, Link, describe
 from fastml.portable._explanation import Explanation, column_names
 from fastml.portable._tree_shap import RUN, Walk, add_shapley_values, gauss_rule
@@ -64,9 +63,9 @@ def _explain_trees(ensemble: Ensemble, table: Table, values: Floats) -> Floats:
 
 def _explain_terms(model: Any, description: Description, table: Table, values: Floats) -> Floats:
     """Fill in `values`, and return the base. The exposure gets what it does to the rate."""
-    formula, means = model._formula, None
+    formula, means = model._formula, description.means
     formula.contribute(table, values)
-    if isinstance(model, LinearModel) and (means := model._equation.column_means()) is not None:
+    if means is not None:
         values -= means
     base = formula.height if means is None else formula.height + means.sum(axis=0)
     if description.exposure is not None:
@@ -134,8 +133,15 @@ def explain(model: Any, X: Any) -> Explanation:
     scale = _SCALES.get(
         description.link, "the target" if description.classes is None else "the probability"
     )
-    if outputs is None:
-        return Explanation(
-            float(base[0]), values[:, :, 0], np.array(names, object), None, scale, table
-        )
-    return Explanation(base, values, np.array(names, object), outputs, scale, table)
+    shown: Any = (float(base[0]), values[:, :, 0]) if outputs is None else (base, values)
+    return Explanation(
+        shown[0],
+        shown[1],
+        np.array(names, object),
+        outputs,
+        scale,
+        table,
+        description.ranking(),
+        description.link,
+        description.classes is not None,
+    )

@@ -6,10 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from fastml.data._arguments import check_integer
 from fastml.data._cells import as_list
 from fastml.data._table import Table
+from fastml.portable._description import Link
+from fastml.portable._reasons import MOST_REASONS, Ranking, Reasons, aim
 from fastml.results._result import Result, printable
 from fastml.runtime._jit import Array, Floats
+from fastml.runtime._limits import check_count
 
 _PRINTED_NAMES = 20
 
@@ -43,6 +47,9 @@ class Explanation(Result):
     outputs: Array | None
     scale: str
     _table: Table
+    _ranking: Ranking
+    _link: Link
+    _has_classes: bool
 
     def to_dict(self) -> dict[str, Any]:
         """Columns with a row for each row: the base and the contributions, for each output."""
@@ -57,6 +64,28 @@ class Explanation(Result):
                 columns,
             )
         )
+
+    def reasons(self, top: int = 4, *, toward: Any = None) -> Reasons:
+        """Each row's `top` columns that push its prediction one way, the strongest first.
+
+        A pair's value is shared between its two columns. Of columns that tie, the earlier is first.
+
+        Parameters
+        ----------
+        toward : one of the classes; or for a regressor "high" or "low"
+            By default the second of two classes, or "high".
+        """
+        values = self.values.reshape(*self.values.shape[:2], np.size(self.base))
+        output, sign, toward = aim(
+            toward, self.outputs if self._has_classes else None, values.shape[2]
+        )
+        top = check_integer("top", top, 1)
+        check_count(top, MOST_REASONS, "reasons", "ask for fewer")
+        return self._ranking.top(sign * values[:, :, output], top, toward)
+
+    def _predictions(self, scores: Floats) -> Floats:
+        """From a score for each output to the probabilities, or to the scale of y."""
+        return self._link.apply(scores)
 
     def plot(
         self, ax: Any = None, *, row: int | None = None, label: Any = None, top: int = 12

@@ -25,7 +25,7 @@ def _cell(value: Any) -> str:
 def _cells(values: Array) -> Iterator[str]:
     items = as_list(values)
     if values.dtype.kind in "biuf":
-        return map(repr, items)
+        return ("" if item != item else repr(item) for item in items)
     return map({item: _cell(item) for item in set(items)}.__getitem__, items)
 
 

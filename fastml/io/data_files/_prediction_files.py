@@ -17,21 +17,33 @@ from fastml.runtime._limits import warn
 
 
 class Rows(NamedTuple):
-    """What the model reads, and the text of the columns that are passed on."""
+    """What the model reads, and the other columns: their text, or their kind and their cells."""
 
     table: Table
     kept: list[Any]
 
 
+class Beside(NamedTuple):
+    """How to read a column that the model does not, and the flag that named it."""
+
+    flag: str
+    role: str
+    kind: str = EMPTY
+
+
 @dataclass(frozen=True)
 class PredictionFiles:
-    """`flags` override the `trained` reading, which is blank for a model fitted from Python."""
+    """`flags` override the `trained` reading, which is blank for a model fitted from Python.
+
+    The `kept` columns come as they are written, unless `beside` says how to read each.
+    """
 
     schema: Schema
     trained: Reading
     flags: Dialect
     dropped: Sequence[str] = ()
     kept: Sequence[str] = ()
+    beside: Sequence[Beside] = ()
 
     @property
     def _wanted(self) -> Sequence[str]:
@@ -90,11 +102,11 @@ class PredictionFiles:
             f"those without the target, or the model's {len(self.schema.kinds)}"
         )
 
-    def _places(self, names: Names, has_header: bool) -> list[int]:
+    def _places(self, names: Names, has_header: bool, passed: list[int]) -> list[int]:
         """By name; or in order, if names are lacking and the file has just as many columns."""
         wanted, kept = self._wanted, names.kept(self.dropped)
         if (
-            len(others := names.kept([*self.dropped, *self.kept])) == len(wanted)
+            len(others := [at for at in kept if at not in passed]) == len(wanted)
             and not self.schema.names
         ):
             kept = others
@@ -126,13 +138,18 @@ class PredictionFiles:
             known = [level for level in schema.levels.get(at, ()) if level is not None]
             levels = {level.strip(): level for level in known} | {level: level for level in known}
             columns.append(FileColumn(name, dialect, schema.tidy, kind, fitted=True, levels=levels))
-        places = self._places(file.names, dialect.header is not False or file.text is None)
-        places += [file.names.find(name, "--keep") for name in self.kept]
-        passed = [FileColumn(name, dialect, False, role=KEPT) for name in self.kept]
+        beside = self.beside or [Beside("--keep", KEPT)] * len(self.kept)
+        others = [file.names.find(name, own.flag) for name, own in zip(self.kept, beside)]
+        has_header = dialect.header is not False or file.text is None
+        places = self._places(file.names, has_header, others) + others
+        passed = [
+            FileColumn(name, dialect, schema.tidy and own.role != KEPT, own.kind, own.role)
+            for name, own in zip(self.kept, beside)
+        ]
         for cells in file.read(columns + passed, places):
             table = as_table(columns, cells[: len(columns)])
             table.schema = replace(schema, zones=table.schema.zones)
-            yield Rows(table, [texts for _, texts in cells[len(columns) :]])
+            yield Rows(table, [own if self.beside else own[1] for own in cells[len(columns) :]])
         if file.text and file.text.n_blank_rows:
             warn(
                 f"{path}: {file.text.n_blank_rows:,} rows hold only separators, and get no "

@@ -36,6 +36,7 @@ def write_additive(model: AdditiveRegressor | AdditiveClassifier, contents: Cont
     write_shapes(axes, model._model.imposed, contents)
     if isinstance(model, AdditiveClassifier):
         write_classes(model.classes_, contents)
+        contents.state["target"] = model._target
     else:
         write_response(model._response, contents)
         contents.add(
@@ -90,4 +91,4 @@ def read_additive(archive: Archive, schema: Schema, model: Any) -> None:
         transform = check_choice("transform", archive.manifest["state"]["transform"], TRANSFORMS)
         state = {"_response": read_response(archive, schema), "_transform": transform}
         model._adopt(fitted, **state, _target_shape=())
-        model._name_target(archive.manifest["state"]["target"])
+    model._name_target(archive.manifest["state"].get("target"))

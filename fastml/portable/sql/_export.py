@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastml.data._arguments import check_choice
+from fastml.data._arguments import check_choice, check_integer
 from fastml.data._cells import as_list
 from fastml.data._costs import TIE, cheapest
 from fastml.linear.fitted._formula import Formula
@@ -17,6 +17,7 @@ from fastml.portable._description import (
     describe,
     refuse_hashed_ties,
 )
+from fastml.portable._reasons import MOST_REASONS
 from fastml.portable.sql._dialects import Dialect
 from fastml.portable.sql._duckdb import DuckDB
 from fastml.portable.sql._expressions import (
@@ -28,6 +29,7 @@ from fastml.portable.sql._inputs import Inputs
 from fastml.portable.sql._layout import case, lines
 from fastml.portable.sql._postgres import PostgreSQL
 from fastml.portable.sql._query import Query
+from fastml.portable.sql._reasons import add_reasons
 from fastml.portable.sql._sqlite import SQLite
 from fastml.runtime._limits import check_count
 from fastml.runtime._threads import slices
@@ -206,7 +208,15 @@ def _check_distinct(dialect: Dialect, names: Sequence[str]) -> None:
         raise ValueError(f"{dialect.name} would see two columns named {key.decode()!r}; rename one")
 
 
-def export_sql(model: Any, *, table: Any = "data", dialect: str = "duckdb", keep: Any = ()) -> str:
+def export_sql(
+    model: Any,
+    *,
+    table: Any = "data",
+    dialect: str = "duckdb",
+    keep: Any = (),
+    reasons: int = 0,
+    toward: Any = None,
+) -> str:
     """A SELECT that gives a fitted model's `prediction` for each row of a table of raw columns.
 
     A classifier also gives `probability_<label>` for each class, and ridge with several targets
@@ -220,6 +230,10 @@ def export_sql(model: Any, *, table: Any = "data", dialect: str = "duckdb", keep
     dialect : {"duckdb", "sqlite", "postgres"}
     keep : list of column names, optional
         Passed through in front, such as an id. SQL promises no order of rows.
+    reasons : int
+        For a linear or additive model, add so many columns `reason_1`, `reason_2` and so on.
+    toward : optional
+        They are those of `explain(model, X).reasons(reasons, toward=toward)`.
 
     Examples
     --------
@@ -236,6 +250,9 @@ def export_sql(model: Any, *, table: Any = "data", dialect: str = "duckdb", keep
     description = describe(model, "export_sql")
     parts = table.split(".") if isinstance(table, str) else table
     keep = [] if keep is None else keep
+    check_count(check_integer("reasons", reasons, 0), MOST_REASONS, "reasons", "ask for fewer")
+    if toward is not None and not reasons:
+        raise ValueError("toward says which way the reasons push; pass reasons=4 as well")
     for name, given in ("table", parts), ("keep", keep):
         if (
             isinstance(given, str)
@@ -244,7 +261,7 @@ def export_sql(model: Any, *, table: Any = "data", dialect: str = "duckdb", keep
         ):
             raise ValueError(f"{name} must list names, got {given!r}")
     check_count(
-        _count_cases(description.body),
+        _count_cases(description.body) * (2 if reasons else 1),
         engine.most_cases,
         f"cases in a query for {engine.name}",
         "use a smaller model, or ONNX",
@@ -256,6 +273,7 @@ def export_sql(model: Any, *, table: Any = "data", dialect: str = "duckdb", keep
         f"probability_{label}"
         for label in ([] if description.classes is None else as_list(description.classes))
     ]
+    names += [f"reason_{place + 1}" for place in range(reasons)]
     read = [*map(description.column_name, description.used_columns())]
     _check_distinct(engine, read)
     _check_distinct(engine, [*keep, *names])
@@ -263,6 +281,7 @@ def export_sql(model: Any, *, table: Any = "data", dialect: str = "duckdb", keep
     inputs = Inputs(description, query)
     kept = {query.own(f"kept_{at}"): engine.identifier(name) for at, name in enumerate(keep)}
     inputs.read({alias: f"t.{name}" for alias, name in kept.items()})
-    values = map(inputs.if_readable, _outputs(query, inputs, description))
+    picked = add_reasons(query, inputs, reasons, toward) if reasons else []
+    values = map(inputs.if_readable, [*_outputs(query, inputs, description), *picked])
     outputs = dict(zip(map(engine.identifier, names), values))
     return query.finish({name: alias for alias, name in kept.items()} | outputs)
