@@ -3,6 +3,7 @@
 from fastml.runtime._extras import needs
 
 with needs("matplotlib", "plotting"):
+    from fastml.plot._breakdowns import actual_against_expected, lift_curve
     from fastml.plot._charts import (
         alpha_curve,
         beta_curve,
@@ -27,6 +28,7 @@ with needs("matplotlib", "plotting"):
     from fastml.plot._terms import terms
 
 __all__ = [
+    "actual_against_expected",
     "alpha_curve",
     "beta_curve",
     "calibration_curve",
@@ -37,6 +39,7 @@ __all__ = [
     "explanation",
     "histogram",
     "importances",
+    "lift_curve",
     "oob_curve",
     "precision_recall_curve",
     "predicted_against_actual",

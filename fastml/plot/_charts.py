@@ -1,5 +1,6 @@
 """Curves, the confusion matrix and histograms."""
 
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from matplotlib import pyplot, ticker
 from fastml.data._arguments import check_integer
 from fastml.data._targets import read_targets
 from fastml.results._metrics import ratio
-from fastml.results._result import as_factor, scale_note
+from fastml.results._result import as_factor, printable, scale_note
 from fastml.runtime._jit import Floats
 
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
@@ -26,29 +27,31 @@ def legend(ax: Any, **options: Any) -> None:
 
 
 def shortened(text: str, most: int = 40) -> str:
-    text = " ".join(text.split())
+    text = printable(" ".join(text.split()))
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
 def label_effects(axis: Any, scale: Any, suffix: str = "") -> None:
     """Of an axis that shows what terms add to a score. Under a log link it reads as factors."""
     if scale.multiplies:
-        axis.set_major_locator(_FactorLocator())
+        axis.set_major_locator(FactorLocator())
         axis.set_major_formatter(lambda score, _: as_factor(np.exp(score)))
     what = f"factor on {scale.name}" if scale.multiplies else f"change in {scale.name}"
-    axis.set_label_text(what + suffix, **LITERAL)
+    axis.set_label_text(
+        textwrap.fill(what + suffix, 44 if axis.axis_name == "y" else 70), **LITERAL
+    )
 
 
-class _FactorLocator(ticker.Locator):
+class FactorLocator(ticker.Locator):
     """Ticks at round factors, on an axis of their logarithms."""
 
     def __call__(self) -> Any:
         low, high = np.clip(sorted(self.axis.get_view_interval()), -300, 300)  # type: ignore[union-attr]
         if high - low < 1.5:
-            locator = ticker.MaxNLocator(6, steps=[1, 2, 5, 10])
+            locator = ticker.MaxNLocator(5, steps=[1, 2, 5, 10])
             factors = np.array(locator.tick_values(np.exp(low), np.exp(high))).round(12)
         else:
-            steps = (1.0, 2.0, 5.0) if high - low < 6 else (1.0,)
+            steps = (1.0, 2.0, 5.0) if high - low < 5.5 else (1.0,)
             factors = np.array(
                 ticker.LogLocator(subs=steps, numticks=8).tick_values(np.exp(low), np.exp(high))
             )
@@ -140,7 +143,7 @@ def weight_paths(search: Any, *, top: int = 10, ax: Any = None) -> Any:
     legend(
         ax, handles=lines, labels=labels, loc="upper left", bbox_to_anchor=(1, 1), fontsize="small"
     )
-    label_effects(ax.yaxis, scale, "\nfor one standard deviation")
+    label_effects(ax.yaxis, scale, " for one standard deviation")
     return ax
 
 
@@ -149,7 +152,7 @@ def effects(summary: Any, *, top: int | None = 20, ax: Any = None) -> Any:
     lines = np.atleast_2d(summary.effect)
     margins = np.atleast_2d((summary.upper - summary.coef) * summary._deviations)
     ranked = np.argsort(-np.abs(lines).max(axis=0), kind="stable")
-    is_shown = lines.any(axis=0) if summary._is_selection else summary._deviations > 0
+    is_shown = (np.abs(lines).max(axis=0) if summary._is_selection else summary._deviations) > 0
     shown = ranked[is_shown[ranked]][: top and check_integer("top", top, 1)]
     ax = axes(ax, (7, 1.4 + len(shown) * (0.2 + 0.08 * len(lines))))
     ax.axvline(0, color="0.6", linewidth=0.8)

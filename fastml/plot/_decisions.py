@@ -1,4 +1,4 @@
-"""Draw a cross-validation report: curves of its probabilities, or its errors."""
+"""Draw a report: curves of its probabilities, or its errors."""
 
 from typing import Any
 
@@ -99,7 +99,7 @@ def cost_curve(report: Any, *, costs: Any = None, label: Any = None, ax: Any = N
     mean = (
         hit * hits + miss * (hits[-1] - hits) + alarm * alarms + rest * (alarms[-1] - alarms)
     ) / (hits[-1] + alarms[-1])
-    ax.step([1, *thresholds[1:], 0], [*mean, mean[-1]], where="post", label="cross-validated")
+    ax.step([1, *thresholds[1:], 0], [*mean, mean[-1]], where="post", label="the model")
     ax.axhline(
         min(mean[0], mean[-1]),
         **_REFERENCE,
@@ -139,7 +139,7 @@ def _dots(report: Any, ax: Any, as_residuals: bool) -> Any:
 
 
 def predicted_against_actual(report: Any, *, ax: Any = None) -> Any:
-    """A regressor's out-of-fold predictions against the targets."""
+    """A regressor's predictions against the targets."""
     ax, note = _dots(report, ax, False), scale_note(report.target_transform)
     ax.axline((report._actual.mean(),) * 2, slope=1, **_REFERENCE | {"color": "C3"})
     ax.set(xlabel="actual" + note, ylabel="predicted" + note)
@@ -147,7 +147,7 @@ def predicted_against_actual(report: Any, *, ax: Any = None) -> Any:
 
 
 def residuals(report: Any, *, ax: Any = None) -> Any:
-    """A regressor's out-of-fold errors against its predictions."""
+    """A regressor's errors against its predictions."""
     ax, note = _dots(report, ax, True), scale_note(report.target_transform)
     ax.axhline(0, **_REFERENCE | {"color": "C3"})
     ax.set(xlabel="predicted" + note, ylabel="actual − predicted")

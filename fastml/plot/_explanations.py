@@ -3,13 +3,15 @@
 from typing import Any
 
 import numpy as np
-from scipy import stats
+from matplotlib import ticker
+from scipy import special, stats
 
 from fastml.data._arguments import check_integer
 from fastml.data._cells import as_list
 from fastml.data._schema import DATE
 from fastml.data._table import Table
-from fastml.plot._charts import LITERAL, axes, shortened
+from fastml.plot._charts import LITERAL, FactorLocator, axes, shortened
+from fastml.results._result import as_factor
 from fastml.runtime._jit import Floats
 
 _MOST_DOTS = 2000
@@ -34,16 +36,44 @@ def _with_cell(name: str, row: Table, column: int) -> str:
     return f"{name} is missing" if cell is None else f"{shortened(name, 28)} = {cell}"
 
 
-def _waterfall(ax: Any, base: float, steps: Floats) -> None:
-    ends = base + np.cumsum(steps[::-1])[::-1]
-    bars = ax.barh(
-        range(len(steps)), steps, left=ends - steps, color=np.where(steps > 0, "C3", "C0")
+def _share_ticks(ax: Any) -> None:
+    """Probabilities, on an axis of log-odds. None comes too near the one before."""
+    low, high = ax.get_xlim()
+    shares = np.array(ticker.MaxNLocator(6).tick_values(*special.expit([low, high])))
+    if high - low > 2.5:
+        small = [10.0**-power for power in range(8, 1, -1)] + [0.03, 0.1, 0.25]
+        shares = np.array([*small, 0.5, *(1 - np.array(small[::-1]))])
+    ticks: list[float] = []
+    for tick in special.logit(shares[(shares > 0) & (shares < 1)]):
+        if low <= tick <= high and (not ticks or tick - ticks[-1] > (high - low) / 8):
+            ticks.append(tick)
+    ax.set_xticks(ticks, [f"{100 * share:.8g}%" for share in special.expit(ticks)])
+
+
+def _waterfall(ax: Any, reasons: Any, row: int, output: int, steps: Floats) -> None:
+    """Under a link the bars are factors, and the two ends are said as predictions."""
+    bases, link = np.atleast_1d(reasons.base), reasons._link.name
+    base, ends = bases[output], bases[output] + np.cumsum(steps[::-1])[::-1]
+    colours = np.where(steps > 0, "C3", "C0")
+    bars = ax.barh(range(len(steps)), steps, left=ends - steps, color=colours)
+    are_factors = link in ("LOGISTIC", "EXP")
+    labels = [as_factor(np.exp(step)) if are_factors else f"{step:+.3g}" for step in steps]
+    ax.bar_label(bars, labels, padding=3, size=9)
+    usual, own = (
+        reasons._predictions(scores)[output]
+        for scores in (bases, bases + reasons.values[row].sum(axis=0))
     )
-    ax.bar_label(bars, [f"{step:+.3g}" for step in steps], padding=3, size=9)
-    ax.axvline(base, color="0.55", linestyle="--", linewidth=1, label=f"base {base:.4g}")
-    ax.axvline(ends[0], color="0.2", linewidth=1, label=f"prediction {ends[0]:.4g}")
+    words = (lambda share: f"{100 * share:.3g}%") if reasons._has_classes else "{:.4g}".format
+    ax.axvline(base, color="0.55", linestyle="--", linewidth=1, label=f"base {words(usual)}")
+    ax.axvline(ends[0], color="0.2", linewidth=1, label=f"prediction {words(own)}")
     ax.use_sticky_edges = False
     ax.margins(x=0.2)
+    ax.xaxis.set_major_locator(ticker.MaxNLocator(5))
+    if link == "LOGISTIC":
+        _share_ticks(ax)
+    elif link == "EXP":
+        ax.xaxis.set_major_locator(FactorLocator())
+        ax.xaxis.set_major_formatter(lambda score, _: f"{np.exp(score):,.4g}")
     ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
 
 
@@ -89,18 +119,14 @@ def explanation(
     outputs = [] if reasons.outputs is None else as_list(reasons.outputs)
     if label is not None and label not in outputs:
         raise ValueError(f"label must be one of the outputs {outputs[:10]}, got {label!r}")
+    at, whose = 0, ""
     if outputs:
         totals = base + (values.mean(axis=0) if row is None else values[row]).sum(axis=0)
-        at = (
-            outputs.index(label)
-            if label is not None
-            else 1
-            if len(outputs) == 2
-            else totals.argmax()
-        )
+        usual = 1 if len(outputs) == 2 else int(totals.argmax())
+        at = usual if label is None else outputs.index(label)
         values = values[:, :, at]
-        base = base[at]
-        scale = f"{scale}, for {shortened(str(outputs[at]))}"
+        whose = f"{'class' if reasons._has_classes else 'target'} {shortened(str(outputs[at]))}"
+        scale = f"{scale}, for {whose}"
     ranked = np.argsort(
         -np.abs(values if row is None else values[[row]]).mean(axis=0), kind="stable"
     )
@@ -110,10 +136,15 @@ def explanation(
         _swarm(ax, values, reasons._table, shown)
     else:
         cells = reasons._table.take(np.array([row]))
-        names = [_with_cell(name, cells, at) for name, at in zip(names, shown)] + [
-            f"{len(rest)} others"
-        ] * bool(len(rest))
-        _waterfall(ax, base, np.append(values[row, shown], values[row, rest].sum())[: len(names)])
+        names = [_with_cell(name, cells, column) for name, column in zip(names, shown)]
+        names += [f"{len(rest)} other terms" if len(rest) > 1 else "1 other term"] * bool(len(rest))
+        steps = np.append(values[row, shown], values[row, rest].sum())[: len(names)]
+        _waterfall(ax, reasons, row, at, steps)
+        in_words = {
+            "LOGISTIC": f"probability of {whose}; each factor multiplies its odds",
+            "EXP": "prediction",
+        }
+        scale = in_words.get(reasons._link.name, scale)
     ax.set_yticks(range(len(names)), [shortened(name, 48) for name in names], **LITERAL)
     ax.set_ylim(len(names) - 0.5, -0.5)
     ax.set_xlabel(f"contribution to {scale}" if row is None else scale, **LITERAL)
