@@ -147,12 +147,24 @@ def large_data(title, names):
     return table(title, heading, map(scale_row, names))
 
 
+def page():
+    result = run("page")
+    seconds, size = result["seconds"], result["bytes"]
+    row = [
+        "`export_report`, an additive classifier on 100,000 × 30",
+        *(duration(seconds), goal("under 15 s", seconds < 15)),
+        *(f"{figure(size / 1e6)} MB", goal("under 3 MB", size < 3e6)),
+    ]
+    return table("A report", ["work", "time", "target", "size", "target"], [row])
+
+
 def newton():
     yield preamble(limits := machine_limits())
     sections = "Logistic regression", "Families", "The lasso, and wide logistic regression"
     sections += ("Additive models",)
     yield from (races(section, limits) for section in sections)
     yield large_data("In batches", ["logistic", "poisson", "additive"])
+    yield page()
 
 
 def grower():

@@ -21,16 +21,21 @@ from fastml.linear.glm._logistic import LogisticRegression
 from fastml.linear.glm._regressor import GeneralizedLinearRegressor
 from fastml.linear.ridge._ridge import Ridge, solve_ridge
 from fastml.linear.ridge._ridge_cv import RidgeCV
+from fastml.page._export import export_report
 from fastml.portable._explain import explain
 from fastml.portable._explanation import Explanation
+from fastml.portable._lookup_table import export_table
 from fastml.portable._onnx import export_onnx
+from fastml.portable._reasons import Reasons
 from fastml.portable._text import export_text
 from fastml.portable.sql._export import export_sql
 from fastml.results._metrics import rmse
 from fastml.runtime._limits import FastmlWarning
 from fastml.selection._alpha_search import AlphaSearch, tune_alpha
 from fastml.selection._beta_search import BetaSearch, tune_beta
+from fastml.selection._breakdown import Breakdown
 from fastml.selection._cross_validation import cross_validate
+from fastml.selection._evaluation import evaluate
 from fastml.selection._pruning_curve import PruningCurve, pruning_curve
 from fastml.selection._reports import ClassificationReport, RegressionReport
 from fastml.tree._classifier import TreeClassifier
@@ -49,6 +54,7 @@ __all__ = [
     "AlphaSearch",
     "BetaSearch",
     "BitMatrix",
+    "Breakdown",
     "ClassificationReport",
     "Explanation",
     "FastmlWarning",
@@ -58,6 +64,7 @@ __all__ = [
     "LogisticRegression",
     "OneVsRestTreeClassifier",
     "PruningCurve",
+    "Reasons",
     "RegressionReport",
     "Ridge",
     "RidgeCV",
@@ -69,11 +76,14 @@ __all__ = [
     "Votes",
     "cross_validate",
     "entropy",
+    "evaluate",
     "explain",
     "export_dot",
     "export_onnx",
+    "export_report",
     "export_rules",
     "export_sql",
+    "export_table",
     "export_text",
     "fit_batches",
     "information_gain",

@@ -16,6 +16,7 @@ LAYERS = [
     "linear",
     "portable",
     "selection",
+    "page",
     "io",
     "distributed",
     "cli",

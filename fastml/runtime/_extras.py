@@ -10,6 +10,5 @@ def needs(package: str, purpose: str) -> Iterator[None]:
     try:
         yield
     except ImportError as error:
-        raise ImportError(
-            f'{purpose} needs a package: pip install "{package}" ({error})'
-        ) from error
+        names = " ".join(f'"{name}"' for name in package.split())
+        raise ImportError(f"{purpose} needs a package: pip install {names} ({error})") from error

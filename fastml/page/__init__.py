@@ -1,0 +1,1 @@
+"""A model and its scores as one HTML page."""
