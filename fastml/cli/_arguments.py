@@ -133,6 +133,7 @@ def character(text: str) -> str:
 
 
 _COLUMNS: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "COL"}
+_BY = _COLUMNS | {"default": [], "help": "add actual against expected by these columns"}
 _SWITCH: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
 _MODEL_FLAGS: dict[str, dict[str, Any]] = {
     "beta": {"type": betas, "help": "trees: stop at this purity; or one a class, with commas"},
@@ -259,11 +260,29 @@ def _add_search_flags(parser: argparse.ArgumentParser) -> None:
 def _add_export_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model_file", type=Path, metavar="MODEL")
-    add("--format", choices=["sql", "onnx"], required=True)
+    add("--format", choices=["sql", "onnx", "table"], required=True)
     add("--output", type=Path, metavar="FILE", help="by default, standard output")
     add("--dialect", choices=DIALECTS, help="sql: by default duckdb")
     add("--table", help="sql: what to select from; by default data")
     add("--keep", **_COLUMNS, help="sql: pass these columns through")
+    add("--reasons", type=int, metavar="N", help="sql: add each row's strongest columns")
+    add("--points", type=numbers, help="table: add a scorecard's points, such as 600,50,20")
+    add("--toward", metavar="CLASS", help="what the reasons or the points are for")
+
+
+def _add_evaluation_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model_file", type=Path, metavar="MODEL")
+    _add_file_flags(parser)
+    add = parser.add_argument
+    add("--target", metavar="COL", help="a name, or a position from 0; -1 is the last")
+    add("--weight", metavar="COL", help="the column of row weights")
+    add("--by", **_BY)
+    add("--json", action="store_true", help="print the result as JSON")
+    add("--plots", type=Path, metavar="DIR", help="write pictures into this folder")
+    add("--report", type=Path, metavar="HTML", help="write a page on the model")
+    add(
+        "--training", nargs="+", type=Path, default=[], metavar="DATA", help="add drift to the page"
+    )
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -281,7 +300,8 @@ def make_parser() -> argparse.ArgumentParser:
     _add_training_flags(train := command("train", "fit a model, a batch at a time, and save it"))
     train.add_argument("--output", type=Path, metavar="MODEL", required=True)
     train.add_argument("--scheduler", metavar="ADDRESS", help="train on this Dask cluster")
-    _add_report_flags(command("cv", "cross-validate a model"), "10")
+    _add_report_flags(cv := command("cv", "cross-validate a model"), "10")
+    cv.add_argument("--by", **_BY)
     _add_report_flags(
         tune := command("tune", "choose β, the pruning or λ"), "10; for ridge, leave-one-out"
     )
@@ -293,7 +313,10 @@ def make_parser() -> argparse.ArgumentParser:
     predict.add_argument("--probabilities", action="store_true", help="add one column a class")
     predict.add_argument("--keep", **_COLUMNS, default=[], help="copy these columns, such as an id")
     predict.add_argument("--explain", action="store_true", help="add each column's contribution")
-    _add_export_flags(command("export", "write a saved model as SQL or ONNX"))
+    predict.add_argument("--reasons", type=int, metavar="N", help="add the strongest columns")
+    predict.add_argument("--toward", metavar="CLASS", help="of the reasons: a class, high or low")
+    _add_evaluation_flags(command("evaluate", "score a saved model on labelled rows"))
+    _add_export_flags(command("export", "write a saved model as SQL, ONNX or a CSV table"))
     command("compile", "fill the cache of kernels, for an image or a cluster")
     show = command("show", "print a saved model")
     show.add_argument("model_file", type=Path, metavar="MODEL")

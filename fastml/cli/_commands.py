@@ -1,9 +1,10 @@
-"""train, cv, tune, predict and show."""
+"""One function for each command."""
 
 import contextlib
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from sklearn.base import is_classifier
 
 import fastml
 from fastml.cli._arguments import dialect_of, flag
+from fastml.cli._evaluating import as_class, read_labelled
 from fastml.cli._output import Pictures, as_json, as_text
 from fastml.cli._predicting import Outputs
 from fastml.cli._training import Training, with_progress
@@ -36,17 +38,22 @@ _SEARCH_FLAGS = {
     "pruning": ("rule", "scoring"),
     "alpha": ("alphas", "rule"),
 }
+_EXPORT_FLAGS = {
+    "sql": ("dialect", "table", "keep", "reasons", "toward"),
+    "table": ("points", "toward"),
+    "onnx": (),
+}
 _SEARCHED = {"beta": "beta", "pruning": "prune_alpha", "alpha": "alpha"}
 
 
-def _check_output(output: Path | None, inputs: Sequence[Path]) -> None:
+def _check_output(output: Path | None, inputs: Sequence[Path], name: str = "--output") -> None:
     """Before the work, which may be long."""
     if output is None:
         return
     if output.is_dir() or not output.resolve().parent.is_dir():
-        raise ValueError(f"--output {output} must name a file in a folder that exists")
+        raise ValueError(f"{name} {output} must name a file in a folder that exists")
     if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
-        raise ValueError(f"--output {output} would overwrite an input")
+        raise ValueError(f"{name} {output} would overwrite an input")
 
 
 def _read_folds(args: Namespace, training: Training) -> tuple[Any, Any, dict[str, Any]]:
@@ -72,12 +79,24 @@ def train(args: Namespace) -> None:
     print(one_line(model))
 
 
+def _show_report(args: Namespace, report: Any, breakdowns: list[Any], pictures: Pictures) -> None:
+    if args.json:
+        by = {each.name: each.to_dict() for each in breakdowns}
+        print(as_json(report, **{"by": by} if by else {}))
+    else:
+        has_lift = args.command == "evaluate" and report.gini is not None
+        print(report, *[report.lift()] if has_lift else [], *breakdowns, sep="\n\n")
+    pictures.of_report(report)
+    pictures.of_breakdowns(breakdowns)
+
+
 def cv(args: Namespace) -> None:
     training, pictures = Training(args), Pictures(args.plots)
     X, y, folds = _read_folds(args, training)
+    by = [training.files.column_name(name, "--by") for name in args.by]
+    X.schema.find("--by", by)
     report = fastml.cross_validate(training.model, X, y, **folds)
-    print(as_json(report) if args.json else report)
-    pictures.of_report(report)
+    _show_report(args, report, [*map(report.by, by)], pictures)
     if not is_classifier(training.model):
         pictures.of_target(y)
 
@@ -155,23 +174,41 @@ def predict(args: Namespace) -> None:
         write_columns(file, outputs.names, (outputs.of(*rows) for rows in with_progress(batches)))
 
 
+def evaluate(args: Namespace) -> None:
+    _check_output(args.report, [args.model_file, *args.data, *args.training], "--report")
+    if args.training and not args.report:
+        raise ValueError("--training adds the drift to a page; pass --report FILE as well")
+    model, pictures = fastml.load(args.model_file), Pictures(args.plots)
+    X, y, weights, columns = read_labelled(model, args.data, args, args.by)
+    report = fastml.evaluate(model, X, y, sample_weight=weights)
+    breakdowns = [replace(report.by(cells), name=name) for name, cells in zip(args.by, columns)]
+    if args.report:
+        training = read_labelled(model, args.training, args)[:3] if args.training else None
+        page = fastml.export_report(model, X, y, training=training, sample_weight=weights)
+        with replacing(args.report) as file:
+            file.write(page.encode())
+    _show_report(args, report, breakdowns, pictures)
+
+
 def export(args: Namespace) -> None:
     _check_output(args.output, [args.model_file])
-    options = {
-        name: value for name in ("dialect", "table", "keep") if (value := getattr(args, name))
-    }
-    if args.format == "onnx" and options:
-        raise ValueError(f"{flag(next(iter(options)))} does not apply to --format onnx")
+    names = {name for own in _EXPORT_FLAGS.values() for name in own}
+    options = {name: value for name in sorted(names) if (value := getattr(args, name))}
+    for name in (name for name in options if name not in _EXPORT_FLAGS[args.format]):
+        raise ValueError(f"{flag(name)} does not apply to --format {args.format}")
     if args.format == "onnx" and not args.output and sys.stdout.isatty():
         raise ValueError("ONNX is binary; pass --output FILE")
     model = fastml.load(args.model_file)
-    content = (
-        fastml.export_onnx(model)
-        if args.format == "onnx"
-        else fastml.export_sql(model, **options).encode()
-    )
+    if "toward" in options:
+        options["toward"] = as_class(model, args.toward)
     with _writing(args.output) as file:
-        file.write(content)
+        if args.format == "table":
+            table = fastml.export_table(model, **options)
+            write_columns(file, list(table), [list(table.values())])
+        elif args.format == "sql":
+            file.write(fastml.export_sql(model, **options).encode())
+        else:
+            file.write(fastml.export_onnx(model))
 
 
 def compile(args: Namespace) -> None:

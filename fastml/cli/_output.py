@@ -1,8 +1,12 @@
 """Results as text, JSON and picture files."""
 
 import json
+import math
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 import fastml
 from fastml.forest._base import BaseForest
@@ -14,10 +18,11 @@ from fastml.selection._alpha_search import AlphaSearch
 _JSON_FIELDS: dict[type, str] = {
     fastml.ClassificationReport: (
         "accuracy classes confusion_matrix precision recall f_score fold_scores "
-        "balanced_accuracy roc_auc log_loss brier cost baseline baselines"
+        "balanced_accuracy roc_auc log_loss brier cost baseline baselines gini ks"
     ),
     fastml.RegressionReport: (
-        "rmse r2 target_transform fold_scores mae baseline baselines deviance actual_over_expected"
+        "rmse r2 target_transform fold_scores mae baseline baselines deviance "
+        "actual_over_expected gini"
     ),
     fastml.BetaSearch: "scoring best_beta best_score held_out_score betas scores",
     fastml.PruningCurve: "risk alphas n_leaves train_error cv_error cv_standard_error scoring",
@@ -34,17 +39,24 @@ _PICTURE_NAMES: dict[type, str] = {
 }
 
 
+def _plain(value: Any) -> Any:
+    """JSON has no NaN and no infinity."""
+    if isinstance(value, Mapping):
+        return {name: _plain(item) for name, item in value.items()}
+    value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    if isinstance(value, list):
+        return [*map(_plain, value)]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
 def as_json(result: Any, **more: Any) -> str:
     fields = {
         name.rstrip("_"): getattr(result, name) for name in _JSON_FIELDS[type(result)].split()
     }
     values = {name: value() if callable(value) else value for name, value in fields.items()}
-    values |= {
-        name: None for name, value in values.items() if isinstance(value, float) and value != value
-    }
     if values.get("scoring") == "log loss":  # The name that release 0.2 gave them.
         values["log_loss"] = values["scores"]
-    return json.dumps(more | values, default=lambda value: value.tolist())
+    return json.dumps(_plain(more | values))
 
 
 def as_text(result: Any) -> str:
@@ -77,7 +89,7 @@ class Pictures:
     def of_result(self, result: Any, **options: Any) -> None:
         if self.folder is not None:
             self._write(self.folder, _PICTURE_NAMES[type(result)], result.plot(**options))
-            if isinstance(result, AlphaSearch):
+            if isinstance(result, AlphaSearch) and result.best_estimator.l1_ratio:
                 self._write(self.folder, "paths", result.plot(kind="path"))
 
     def of_report(self, report: Any) -> None:
@@ -90,9 +102,15 @@ class Pictures:
                 "calibration",
                 *["cost"] * (len(report.classes) == 2),
             ]
-        for kind in kinds:
+        for kind in kinds + ["lift"] * (report.gini is not None):
             if self.folder is not None:
                 self._write(self.folder, kind.replace("_", "-"), report.plot(kind=kind))
+
+    def of_breakdowns(self, breakdowns: Sequence[Any]) -> None:
+        """They are numbered, since a column's name need not suit a file."""
+        for number, breakdown in enumerate(breakdowns, 1):
+            if self.folder is not None:
+                self._write(self.folder, f"by-{number}", breakdown.plot())
 
     def of_model(self, model: Any) -> None:
         if self.folder is None:

@@ -43,6 +43,7 @@ def test_cv(run):
     )
     assert sorted(os.listdir("p")) == [
         "confusion-matrix.png",
+        "lift.png",
         "predictions.png",
         "residuals.png",
         "target.png",
