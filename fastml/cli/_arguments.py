@@ -133,7 +133,10 @@ def character(text: str) -> str:
 
 
 _COLUMNS: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "COL"}
-_BY = _COLUMNS | {"default": [], "help": "add actual against expected by these columns"}
+_BY: dict[str, Any] = _COLUMNS | {
+    "default": [],
+    "help": "add actual against expected by these columns",
+}
 _SWITCH: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
 _MODEL_FLAGS: dict[str, dict[str, Any]] = {
     "beta": {"type": betas, "help": "trees: stop at this purity; or one a class, with commas"},

@@ -100,9 +100,9 @@ def fit_partitions(
     parts = Partitions(client, batches, model._reader(), first_rows)
     with use_threads(model.n_jobs):
         if isinstance(model, PrunableTrees):
-            model._fit_parts(parts, functools.partial(_grower, max_local_rows))
+            model._fit_parts(parts, grower_of=functools.partial(_grower, max_local_rows))
         elif isinstance(model, BaseForest):
-            model._fit_parts(parts, functools.partial(_planter, max_local_rows))
+            model._fit_parts(parts, planter_of=functools.partial(_planter, max_local_rows))
         else:
             model._fit_parts(parts)
     return model

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -10,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 
 from fastml.data._arguments import check_flag, check_integer
 from fastml.data._level_review import warn_about_unseen
-from fastml.data._parts import PartReader
+from fastml.data._parts import PartReader, Parts
 from fastml.data._reading import read_like
 from fastml.data._schema import Schema
 from fastml.data._table import Table
@@ -21,10 +21,10 @@ _OF_ONE_FIT = ("feature_names_in_", "_reading")  # What the next fit may lack.
 class TableEstimator(BaseEstimator):
     """An estimator is fitted once it has a schema, and gains it with the rest of its state."""
 
-    categorical_features: Any
-    max_categories: int
-    tidy_text: bool
-    n_jobs: int | None
+    categorical_features: Any = "auto"
+    max_categories: int = 1024
+    tidy_text: bool = False
+    n_jobs: int | None = None
     _schema: Schema
     # The numbers of rows at which folds are fitted side by side. With fewer a fit is all Python,
     # which threads cannot share, and with more it keeps the threads busy by itself.
@@ -47,6 +47,13 @@ class TableEstimator(BaseEstimator):
         return tags
 
     def _check_arguments(self) -> None:
+        raise NotImplementedError
+
+    def _fit_parts(self, parts: Parts, quiet: bool = False) -> Self:
+        """Learn from the rows, wherever they are, and end with `_become`.
+
+        A `quiet` fit, such as that of a fold, does not warn about the data.
+        """
         raise NotImplementedError
 
     def _keep_arguments(self, arguments: dict[str, Any]) -> None:

@@ -28,7 +28,7 @@ NEVER = -1e30  # The score of a class without weight.
 
 
 class TableClassifier(ClassifierMixin, TableEstimator):
-    class_weight: Any
+    class_weight: Any = None
     costs: Any = None
     classes_: Array
 
@@ -105,7 +105,7 @@ class ScoringClassifier(TableClassifier):
 
     def _log_shares(self, scores: Floats) -> Floats:
         """Of more than two classes."""
-        raise NotImplementedError
+        return special.log_softmax(scores, axis=1) if len(scores) else scores
 
     def _log_probabilities(self, scores: Floats) -> Floats:
         if scores.shape[1] == 1:

@@ -7,7 +7,7 @@ from sklearn.base import RegressorMixin
 from sklearn.exceptions import DataConversionWarning
 
 from fastml.data._links import TRANSFORMS
-from fastml.data._parts import Part, PartReader
+from fastml.data._parts import InMemory, Part, PartReader
 from fastml.data._table import Table
 from fastml.data._targets import read_targets, warn_about_order
 from fastml.estimator._base import TableEstimator
@@ -26,9 +26,9 @@ def _read_transformed(transform: str | None, y: Any, n_rows: int) -> Floats:
 
 
 class TableRegressor(RegressorMixin, TableEstimator):
-    target_transform: str | None
-    _target_shape: tuple[int, ...]
-    _transform: str | None
+    target_transform: str | None = None
+    _target_shape: tuple[int, ...] = ()
+    _transform: str | None = None
 
     def _scores(self, table: Table) -> Floats:
         """Rows × targets, on the fitted scale."""
@@ -69,7 +69,7 @@ class SingleTargetRegressor(TableRegressor):
         return self._reader_of(functools.partial(_read_single, self.target_transform))
 
     def _fit_part(self, part: Part, quiet: bool = False) -> Self:
-        raise NotImplementedError
+        return self._fit_parts(InMemory(part), quiet=quiet)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from rows and their targets.

@@ -122,9 +122,10 @@ class BaseForest(BaseTrees):
     def _fit_parts(
         self,
         parts: Parts,
+        quiet: bool = False,
+        *,
         planter_of: Callable[[Any, Plan], Planter] = LocalPlanter,
         all_classes: Array | None = None,
-        quiet: bool = False,
     ) -> Self:
         recipe = recipe_of(self)
         recipe = recipe._replace(options=recipe.options._replace(keeps_weightless=True))

@@ -108,9 +108,10 @@ class PrunableTrees(BaseTrees):
     def _fit_parts(
         self,
         parts: Parts,
+        quiet: bool = False,
+        *,
         grower_of: Callable[[Any, Plan], Grower] = LocalGrower,
         all_classes: Array | None = None,
-        quiet: bool = False,
     ) -> Self:
         recipe = recipe_of(self)
         plan = recipe.plan(parts, all_classes, quiet)
@@ -206,7 +207,7 @@ class BaseTreeClassifier(TableClassifier, PrunableTrees):
 
     def _fit_part(self, part: Part, quiet: bool = False) -> Self:
         present = part._replace(y=part.y.without_unused())
-        return self._fit_parts(InMemory(present), LocalGrower, part.y.classes, quiet)
+        return self._fit_parts(InMemory(present), quiet, all_classes=part.y.classes)
 
     def _ballot(self) -> Ballot:
         raise NotImplementedError

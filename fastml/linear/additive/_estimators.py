@@ -17,7 +17,7 @@ from fastml.data._class_weights import (
 )
 from fastml.data._level_review import warn_about_levels
 from fastml.data._links import TRANSFORMS
-from fastml.data._parts import InMemory, Part, Parts, mapped, need_second_pass
+from fastml.data._parts import Part, Parts, mapped, need_second_pass
 from fastml.data._schema import DATE
 from fastml.data._table import Table
 from fastml.data._targets import merge_class_totals, refuse_weightless, warn_about_classes
@@ -254,9 +254,6 @@ class AdditiveRegressor(BaseAdditive, FamilyRegressor):
         super()._check_arguments()
         check_choice("target_transform", self.target_transform, TRANSFORMS)
         self._asked_response()
-
-    def _fit_part(self, part: Part, quiet: bool = False) -> Self:
-        return self._fit_parts(InMemory(part), quiet)
 
     def _fit_parts(self, parts: Parts, quiet: bool = False) -> Self:
         need_second_pass(parts.restartable, "an additive model")

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from scipy import special
-
 from fastml.data._cells import as_list
 from fastml.data._class_weights import check_class_weight
 from fastml.data._parts import Parts
@@ -90,9 +88,6 @@ class LogisticRegression(ScoringClassifier, BaseGeneralized):
 
     def _scores(self, table: Table) -> Floats:
         return self._equation.formula.scores(table)
-
-    def _log_shares(self, scores: Floats) -> Floats:
-        return special.log_softmax(scores, axis=1) if len(scores) else scores
 
     @property
     def coef_(self) -> Floats:

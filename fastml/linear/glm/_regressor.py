@@ -1,8 +1,8 @@
 """Linear regression of counts, costs and rates."""
 
-from typing import Any, Self
+from typing import Any
 
-from fastml.data._parts import InMemory, Part, Parts
+from fastml.data._parts import Parts
 from fastml.linear.families._regressor import FamilyRegressor
 from fastml.linear.fitted._summary import Scale
 from fastml.linear.glm._base import BaseGeneralized
@@ -81,9 +81,6 @@ class GeneralizedLinearRegressor(BaseGeneralized, FamilyRegressor):
 
     def _state_of(self, problem: Problem) -> dict[str, Any]:
         return self._target_state(problem.features.schema)
-
-    def _fit_part(self, part: Part, quiet: bool = False) -> Self:
-        return self._fit_parts(InMemory(part), quiet)
 
     def _shown_features(self) -> Array:
         shown = super()._shown_features()

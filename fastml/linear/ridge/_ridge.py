@@ -134,7 +134,7 @@ class Ridge(BaseRidge):
                 InMemory(replace(self._reader(), lazy=True).read_all(X, y, sample_weight))
             )
 
-    def _fit_parts(self, parts: Parts) -> Self:
+    def _fit_parts(self, parts: Parts, quiet: bool = False) -> Self:
         fit = fit_parts(parts, self._settings(), float(self.alpha))
         return self._adopt_fit(fit, _gram=fit.gram, _incremental=False)
 

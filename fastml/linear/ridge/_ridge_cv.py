@@ -154,7 +154,7 @@ class RidgeCV(BaseRidge):
         fit = fit_parts(parts, settings, float(alphas[scores.argmin()]))
         return self._conclude(fit, part, scores)
 
-    def _fit_parts(self, parts: Parts) -> Self:
+    def _fit_parts(self, parts: Parts, quiet: bool = False) -> Self:
         if self.cv is None:
             need_second_pass(parts.restartable, "leave-one-out", ", or set cv to a number of folds")
             return self._fit_dealt(parts, None)
