@@ -1,1 +1,1 @@
-"""Take a model out of Python: as SQL, as ONNX, or as the reasons for each prediction."""
+"""Take a model out of Python: as text, SQL, ONNX or a table, or as each prediction's reasons."""

@@ -1,1 +1,1 @@
-"""Cross-validation, the β search and the pruning curve, and their results."""
+"""Cross-validation, evaluation, the searches for β, the pruning and λ, and their results."""

@@ -1,1 +1,9 @@
-"""ID3 trees over bits: growth, traversal, votes, pruning and the two classifiers."""
+"""Decision trees for classes and for amounts, on bits, numbers and levels.
+
+    table/    the binned table, which all trees share
+    growth/   statistics, criteria, the search for a split, and the builders
+    fitted/   grown trees: how they are walked, pruned and combined
+    text/     trees as outlines, rules and DOT
+
+The files here are the three estimators on those parts, and entropy and information gain.
+"""
