@@ -2,7 +2,6 @@
 
 import contextlib
 import sys
-import time
 from argparse import Namespace
 from collections.abc import Iterator
 from typing import Any
@@ -11,7 +10,7 @@ from numba.core import event
 
 import fastml
 from fastml.cli._output import Pictures
-from fastml.results._result import format_table, sections_as_text
+from fastml.results._result import sections_as_text
 
 
 class _CompileNotice(event.Listener):
@@ -49,47 +48,49 @@ def _say(text: str) -> None:
     print(text, flush=True)
 
 
-def demo(args: Namespace) -> None:
+def _trees(pictures: Pictures) -> None:
+    from sklearn.datasets import load_digits
+
+    pixels, digits = load_digits(return_X_y=True)
+    X = {f"pixel {at // 8},{at % 8}": cells > 7 for at, cells in enumerate(pixels.T)}
+    _waiting_for("growing an ID3 tree")
+    report = fastml.cross_validate(tree := fastml.TreeClassifier(), X, digits)
+    _say(f"== ID3 on {len(digits)} handwritten digits of {len(X)} binary pixels ==")
+    _say(fastml.export_text(tree.fit(X, digits), max_depth=2))
+    _say(f"{tree.get_n_leaves()} leaves, and a cross-validated accuracy of {report.accuracy:.1%}.")
+    _waiting_for("tuning β")
+    search = fastml.tune_beta(tree, X, digits)
+    _say(
+        f"\n== The β tuner: {len(search.betas)} values, from one tree a fold ==\nA node becomes a "
+        f"leaf at a purity of {search.best_beta:g}. That leaves "
+        f"{search.best_estimator.get_n_leaves()}, at {search.best_score:.1%}."
+    )
+    for result in report, search:
+        pictures.of_result(result)
+    pictures.of_model(search.best_estimator)
+
+
+def _sums_of_products(pictures: Pictures) -> None:
     from sklearn.datasets import load_diabetes
 
-    pictures, patients = Pictures(args.plots), load_diabetes(scaled=False)
+    patients = load_diabetes(scaled=False)
     X, progress = dict(zip(patients.feature_names, patients.data.T)), patients.target
-    worse = (progress > 200).choose(["stable", "worse"])
-    _say(f"{len(progress)} diabetes patients, 10 measurements, and how the disease progressed.")
+    _waiting_for("solving the normal equations")
+    ridge = fastml.RidgeCV(standardize=True).fit(X, progress)
+    _say(f"\n== Ridge, (XᵀX + λI) W = Xᵀy, on how {len(progress)} cases of diabetes progressed ==")
+    _say(f"Leave-one-out chooses λ = {ridge.alpha_:.3g}. The largest effects:")
+    _say(sections_as_text([ridge.summary()._sections()[0][:5]]))
+    _waiting_for("fitting an additive model")
+    additive = fastml.AdditiveRegressor(shapes={"bmi": "up"}).fit(X, progress)
+    reasons = fastml.explain(additive, {name: cells[:2] for name, cells in X.items()}).reasons(2)
+    _say("\n== The same engine with curves: an additive model that never falls with bmi ==")
+    _say(repr(reasons))
+    for model in ridge, additive:
+        pictures.of_model(model)
 
-    _waiting_for("growing a tree, and cross-validating every way to prune it")
-    pictures.of_result(curve := fastml.pruning_curve(fastml.TreeRegressor(), X, progress))
-    _say(f"\n== A pruned regression tree ==\n{fastml.export_text(tree := curve.best_estimator())}")
-    models = {
-        "pruned tree": (tree, fastml.TreeClassifier(max_depth=3, shrinkage=20)),
-        "ridge, logistic": (fastml.RidgeCV(standardize=True), fastml.LogisticRegression()),
-        "additive": (fastml.AdditiveRegressor(), fastml.AdditiveClassifier()),
-        "forest": (fastml.ForestRegressor(), fastml.ForestClassifier()),
-    }
-    rows = []
-    for name, (regressor, classifier) in models.items():
-        _waiting_for(f"cross-validating: {name}")
-        amounts = fastml.cross_validate(regressor, X, progress, cv=5)
-        classes = fastml.cross_validate(classifier, X, worse, cv=5)
-        start = time.perf_counter()
-        regressor.fit(X, progress)
-        rows.append(
-            [
-                name,
-                f"{amounts.rmse:.1f}",
-                f"{classes.roc_auc:.3f}",
-                f"{1e3 * (time.perf_counter() - start):.0f} ms",
-            ]
-        )
-        pictures.of_model(regressor)
-    rows.append(["baseline", f"{amounts.baseline:.1f}", "0.500", ""])
-    heading = ["model", "RMSE", "AUC for over 200", "one fit"]
-    _say(f"== Every family, cross-validated ==\n{format_table(heading, rows)}")
-    pictures.of_report(classes)
 
-    _waiting_for("explaining a prediction")
-    reasons = fastml.explain(models["additive"][0], {name: cells[0] for name, cells in X.items()})
-    expected = reasons.base + reasons.values.sum()
-    _say(f"\n== Why the additive model expects {expected:.0f} for the first patient ==")
-    _say(sections_as_text([reasons._sections()[1][:6]]))
-    _say("\nexport_sql(model) and export_onnx(model) take any of them out of Python.")
+def demo(args: Namespace) -> None:
+    pictures = Pictures(args.plots)
+    _trees(pictures)
+    _sums_of_products(pictures)
+    _say("\nexport_sql, export_onnx and export_report take any of them out of Python.")

@@ -104,9 +104,9 @@ def test_mistakes_get_one_line(run, line, cause):
 @pytest.mark.slow
 def test_demo(run):
     output, _ = run("demo --plots p")
-    assert all(words in output for words in ["pruned tree", "logistic", "additive", "forest"])
+    assert all(words in output for words in ["ID3", "β tuner", "Ridge", "additive"])
     assert len(output.splitlines()) <= 40
-    assert len(os.listdir("p")) == 11
+    assert len(os.listdir("p")) == 5
 
 
 @pytest.mark.parametrize(
