@@ -1,6 +1,6 @@
 """Run the walk-throughs, and save each picture that they name.
 
-Usage: python docs/make_figures.py DATA, where DATA holds `emotions/` and `cars/`.
+Usage: python docs/make_figures.py DATA, where DATA holds `emotions/`, `cars/` and `insurance/`.
 """
 
 import contextlib
@@ -12,7 +12,12 @@ import matplotlib
 from matplotlib.axes import Axes
 
 DOCS = Path(__file__).resolve().parent
-FOLDER_OF_PAGE = {"emotions.md": "emotions", "car-prices.md": "cars", "decisions.md": ""}
+FOLDER_OF_PAGE = {
+    "emotions.md": "emotions",
+    "car-prices.md": "cars",
+    "decisions.md": "",
+    "tariff.md": "insurance",
+}
 
 if __name__ == "__main__":
     matplotlib.use("agg")

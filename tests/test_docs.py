@@ -9,7 +9,7 @@ from fastml.cli._main import main
 from tests.samples import ROOT, houses
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-FOLDER_OF_PAGE = {"emotions.md": "emotions", "car-prices.md": "cars"}
+FOLDER_OF_PAGE = {"emotions.md": "emotions", "car-prices.md": "cars", "tariff.md": "insurance"}
 
 
 def blocks(page, language):
@@ -34,7 +34,7 @@ def test_command_line_examples(monkeypatch, tmp_path):
     frame, price, grade = houses()
     frame.assign(price=price, grade=grade).to_csv("houses.csv", index=False)
     lines = blocks(ROOT / "docs" / "command-line.md", "sh")[0].splitlines()
-    assert [main(shlex.split(line)[1:]) for line in lines] == [0] * 10
+    assert [main(shlex.split(line)[1:]) for line in lines] == [0] * 13
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
