@@ -13,7 +13,7 @@ from distributed import Client, LocalCluster, get_client
 
 from fastml.data._arguments import check_integer
 from fastml.distributed._collections import Collections, whole_rows
-from fastml.distributed._forests import ClusterPlanter
+from fastml.distributed._forests import ClusterForestGrower
 from fastml.distributed._growth import ClusterGrower
 from fastml.distributed._partitions import MisalignedError, Partitions
 from fastml.forest._base import BaseForest
@@ -63,7 +63,9 @@ def _workers(client: Any) -> list[dict[str, Any]]:
     return list(client.scheduler_info(**{"n_workers": -1} if can_ask else {})["workers"].values())
 
 
-def _planter(max_local_rows: int | None, blocks: Partitions, plan: Plan) -> ClusterPlanter:
+def _forest_grower(
+    max_local_rows: int | None, blocks: Partitions, plan: Plan
+) -> ClusterForestGrower:
     if max_local_rows is None:
         workers = _workers(blocks.client)
         room = min(
@@ -73,7 +75,7 @@ def _planter(max_local_rows: int | None, blocks: Partitions, plan: Plan) -> Clus
         max_local_rows = min(_SHARD_BYTES, room // 4) // (
             _row_bytes(blocks) + _SCRATCH_BYTES * threads
         )
-    return ClusterPlanter(
+    return ClusterForestGrower(
         blocks.client, blocks.items, -(-plan.census.n_rows // max(1, max_local_rows))
     )
 
@@ -102,7 +104,7 @@ def fit_partitions(
         if isinstance(model, PrunableTrees):
             model._fit_parts(parts, grower_of=functools.partial(_grower, max_local_rows))
         elif isinstance(model, BaseForest):
-            model._fit_parts(parts, planter_of=functools.partial(_planter, max_local_rows))
+            model._fit_parts(parts, grower_of=functools.partial(_forest_grower, max_local_rows))
         else:
             model._fit_parts(parts)
     return model

@@ -13,8 +13,8 @@ from fastml.data._folds import hashed_folds, rows_by_fold
 from fastml.distributed._partitions import task
 from fastml.distributed._waiting import compute, fetch
 from fastml.forest._bagging import Bag, Bagging
+from fastml.forest._forest_grower import GrownForest
 from fastml.forest._growers import grow_trees
-from fastml.forest._planter import Planted
 from fastml.runtime._threads import slices
 from fastml.tree.fitted._tree import Tree
 from fastml.tree.table._block import Block, join_blocks
@@ -40,7 +40,7 @@ def _grow(bagging: Bagging, numbers: range, block: Block | None) -> list[Tree]:
 
 
 @dataclass(frozen=True)
-class ClusterPlanter:
+class ClusterForestGrower:
     """`blocks` are persisted, and hold None for a partition without rows."""
 
     client: Any
@@ -53,9 +53,9 @@ class ClusterPlanter:
         dealt = [*map(task(_deal, seed, self.n_shards), range(len(self.blocks)), self.blocks)]
         return [task(_gather)(*(each[at] for each in dealt)) for at in range(count)]
 
-    def plant(
+    def grow(
         self, bagging_of: Callable[[float], Bagging], n_trees: int, on_tree: Callable[[], None]
-    ) -> Planted:
+    ) -> GrownForest:
         bagging, grow, batches = bagging_of(1 / self.n_shards), [], []
         shards = self.client.persist(self._shards(bagging.seed, min(self.n_shards, n_trees)))
         size = n_trees // (4 * sum(self.client.nthreads().values()) or 1)
@@ -70,4 +70,4 @@ class ClusterPlanter:
                 trees[number] = tree
                 on_tree()
         first = Bag(compute(self.client, shards[0]), bagging)
-        return Planted([trees[number] for number in range(n_trees)], first, self.n_shards)
+        return GrownForest([trees[number] for number in range(n_trees)], first, self.n_shards)

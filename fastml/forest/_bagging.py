@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml.forest._urn import COUNT, Chances, draw_rows
+from fastml.forest._row_draws import COUNT, Chances, draw_rows
 from fastml.runtime._jit import Array
 from fastml.runtime._threads import slices
 from fastml.tree.growth._rules import Rules
@@ -44,7 +44,7 @@ class Bag:
     def counts(self, tree: int, kind: type = COUNT) -> Array:
         """How often a tree draws each row."""
         counts: Array = np.zeros(self.block.n_rows, kind)
-        urn = self.chances.urn(seed := self.bagging.seed_of(tree))
+        sampler = self.chances.sampler(seed := self.bagging.seed_of(tree))
         for draws in slices(self.bagging.n_draws, _DRAWS_A_CALL):
-            draw_rows(urn, seed, draws.start, draws.stop, counts)
+            draw_rows(sampler, seed, draws.start, draws.stop, counts)
         return counts if counts.sum() == self.bagging.n_draws else self.counts(tree, np.int64)

@@ -1,4 +1,4 @@
-"""What the two forests share: their arguments, planting, and out-of-bag results."""
+"""What the two forests share: their arguments, growth, and out-of-bag results."""
 
 import functools
 import math
@@ -13,8 +13,8 @@ from fastml.data._hashing import draw_seed
 from fastml.data._parts import Parts
 from fastml.data._table import Table
 from fastml.forest._bagging import Bagging
+from fastml.forest._forest_grower import ForestGrower, LocalForestGrower
 from fastml.forest._out_of_bag import OutOfBag, Scores
-from fastml.forest._planter import LocalPlanter, Planter
 from fastml.runtime._jit import Array, Floats
 from fastml.runtime._limits import check_count, warn
 from fastml.runtime._progress import Progress
@@ -124,7 +124,7 @@ class BaseForest(BaseTrees):
         parts: Parts,
         quiet: bool = False,
         *,
-        planter_of: Callable[[Any, Plan], Planter] = LocalPlanter,
+        grower_of: Callable[[Any, Plan], ForestGrower] = LocalForestGrower,
         all_classes: Array | None = None,
     ) -> Self:
         recipe = recipe_of(self)
@@ -133,7 +133,7 @@ class BaseForest(BaseTrees):
         blocks, plan = plan.bin(), plan.without_rows()
         bagging_of = functools.partial(self._bagging, recipe, plan, seed)
         with Progress(self.n_estimators, "tree", self.verbose) as progress:
-            trees, bag, stride = planter_of(blocks, plan).plant(
+            trees, bag, stride = grower_of(blocks, plan).grow(
                 bagging_of, self.n_estimators, progress.advance
             )
         classes = plan.census.classes if len(plan.census.classes) else None

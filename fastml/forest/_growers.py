@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from fastml.forest._bagging import Bag
+from fastml.forest._row_draws import COUNT
 from fastml.forest._small_trees import grow_small_trees, trees_a_call
-from fastml.forest._urn import COUNT
 from fastml.forest.bits._growth import Builder, SortedBits
 from fastml.runtime._jit import Array, Counts, Floats, frozen, kernel
 from fastml.runtime._limits import check_memory
@@ -104,7 +104,7 @@ class _BitGrower:
         n_classes, weights = bagging.statistic.n_classes, block.targets.weights
         self._table = SortedBits.of(block, bag.chances.rows, bagging.columns, n_classes)
         self._n_small = 0
-        if bag.chances.are_equal:  # Otherwise each tree has an urn of its own.
+        if bag.chances.are_equal:  # Otherwise each tree has a sampler of its own.
             self._n_small = trees_a_call(self._table, block.n_rows, bagging.n_draws)
         needs_ones = not (len(weights) or bagging.n_draws)
         self._weights = np.ones(block.n_rows, COUNT) if needs_ones else weights
@@ -121,8 +121,8 @@ class _BitGrower:
         bag, bagging = self._bag, self._bag.bagging
         seeds = [*map(bagging.seed_of, numbers)]
         if self._n_small:
-            urn = bag.chances.urn(seeds[0])
-            grown = grow_small_trees(builder, urn, bag.block.n_rows, bagging.n_draws, seeds)
+            sampler = bag.chances.sampler(seeds[0])
+            grown = grow_small_trees(builder, sampler, bag.block.n_rows, bagging.n_draws, seeds)
             return [Tree(*tree, bagging.statistic, bagging.shrinkage) for tree in grown]
         nodes = builder.grow(bag.counts(numbers[0]) if bagging.n_draws else self._weights, seeds[0])
         return [_as_tree(Piece.of(nodes), bagging.statistic, bagging.shrinkage)]

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml.forest._urn import COUNT, Urn, draw_rows
-from fastml.forest.bits._builder import Order, Scratch, Stack, grow_nodes, plant
+from fastml.forest._row_draws import COUNT, RowSampler, draw_rows
+from fastml.forest.bits._builder import Order, Scratch, Stack, grow_nodes, make_root
 from fastml.forest.bits._growth import Builder, SortedBits
 from fastml.forest.bits._rows import Rows
 from fastml.runtime._jit import Array, Codes, Counts, kernel
@@ -24,7 +24,7 @@ _NO_LIMIT = 2**62
 class _Draws(NamedTuple):
     """Each tree makes `n_draws` by its own seed. `counts` is scratch, for each row."""
 
-    urn: Urn
+    sampler: RowSampler
     n_draws: int
     order: Order
     seeds: Counts
@@ -51,8 +51,8 @@ def _grow(
     for tree, seed in enumerate(draws.seeds):
         for row in range(len(counts)):
             counts[row] = 0
-        draw_rows(draws.urn, seed, np.int64(0), draws.n_draws, counts)
-        top = plant(rows, rules, nodes, stack, (counts, draws.order, seed))
+        draw_rows(draws.sampler, seed, np.int64(0), draws.n_draws, counts)
+        top = make_root(rows, rules, nodes, stack, (counts, draws.order, seed))
         n_nodes = grow_nodes(rows, rules, nodes, stack, space, (top, 1, _NO_LIMIT))[1]
         start = starts[tree]
         starts[tree + 1] = start + n_nodes
@@ -61,12 +61,12 @@ def _grow(
 
 
 def grow_small_trees(
-    builder: Builder, urn: Urn, n_rows: int, n_draws: int, seeds: list[int]
+    builder: Builder, sampler: RowSampler, n_rows: int, n_draws: int, seeds: list[int]
 ) -> list[tuple[Splits, Counts]]:
     """The splits and the sums of each seed's tree."""
     counts, starts = np.empty(n_rows, COUNT), np.zeros(len(seeds) + 1, np.int64)
-    draws = _Draws(urn, n_draws, builder.table.order, np.array(seeds, np.int64), counts)
-    most = 2 * len(urn.rows)
+    draws = _Draws(sampler, n_draws, builder.table.order, np.array(seeds, np.int64), counts)
+    most = 2 * len(sampler.rows)
     builder.nodes = nodes = with_room(builder.nodes, 1, most)
     grown = blank_nodes(most * len(seeds), nodes.sums[0], 0)
     scratch = nodes, builder.stack, builder.scratch, np.empty(most + 2, np.int32)

@@ -137,7 +137,7 @@ def test_a_change_that_a_kernel_cannot_see_keeps_its_entry(tmp_path):
     shutil.copytree(ROOT / "fastml", tmp_path / "fastml", ignore=shutil.ignore_patterns("*.pyc"))
     finish(start_python(FOLDS, tmp_path, NUMBA_CACHE_DIR=tmp_path / "cache"))
     entries = set(tmp_path.glob("cache/fastml/*/*"))
-    other = tmp_path / "fastml" / "forest" / "_urn.py"
+    other = tmp_path / "fastml" / "forest" / "_row_draws.py"
     other.write_text(other.read_text() + "CHANGED = True\n")
     finish(start_python(FOLDS, tmp_path, NUMBA_CACHE_DIR=tmp_path / "cache"))
     assert set(tmp_path.glob("cache/fastml/*/*")) == entries != set()

@@ -12,7 +12,7 @@ import numpy as np
 from fastml.data._hashing import mix
 from fastml.forest.bits._rows import Rows, bring_forward, count_span
 from fastml.runtime._jit import Array, Counts, kernel, step
-from fastml.tree.growth._deck import Deck, draw, first_state, put_back
+from fastml.tree.growth._column_draws import ColumnShuffle, draw, first_state, put_back
 from fastml.tree.growth._nodes import LEAF, Nodes
 from fastml.tree.growth._rules import Rules, is_open
 from fastml.tree.growth.bits._builder import record_split
@@ -37,13 +37,13 @@ class Stack(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    deck: Deck
+    shuffle: ColumnShuffle
     scan: Scan
     sides: Counts  # The spans of a split's "no" side and of its "yes" side, empty ones included.
 
 
 @kernel
-def plant(
+def make_root(
     rows: Rows, rules: Rules, nodes: Nodes, stack: Stack, drawn: tuple[Array, Order, int]
 ) -> int:
     """Make the root, and return the stack's top.
@@ -81,20 +81,20 @@ def _can_split(node: Node, column: int, min_leaf: int) -> bool:
 @step
 def _choose(node: Node, rules: Rules, seed: np.uint64, scratch: Scratch) -> int:
     """The best of the drawn columns. If none of them can split the node, the next that can."""
-    (deck, scan, _), state, best = scratch, first_state(seed), LEAF
-    count = tried = rules.n_drawn or len(deck.columns)
+    (shuffle, scan, _), state, best = scratch, first_state(seed), LEAF
+    count = tried = rules.n_drawn or len(shuffle.columns)
     for at in range(count):
         if rules.n_drawn:
-            state = draw(deck, state, at)
-        scan.attributes[at] = deck.columns[at]
+            state = draw(shuffle, state, at)
+        scan.attributes[at] = shuffle.columns[at]
     while count:
         best, any_can = choose_among(node, count, rules, scan)
         count = 0
-        while not (any_can or count) and tried < len(deck.columns):
-            state = draw(deck, state, tried)
-            scan.attributes[0], tried = deck.columns[np.uint64(tried)], tried + 1
+        while not (any_can or count) and tried < len(shuffle.columns):
+            state = draw(shuffle, state, tried)
+            scan.attributes[0], tried = shuffle.columns[np.uint64(tried)], tried + 1
             count = int(_can_split(node, scan.attributes[0], rules.min_leaf))
-    put_back(deck, tried if rules.n_drawn else 0)
+    put_back(shuffle, tried if rules.n_drawn else 0)
     return best
 
 

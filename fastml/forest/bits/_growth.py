@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml.data._folds import rows_by_fold
-from fastml.forest.bits._builder import Order, Scratch, Stack, grow_nodes, plant
+from fastml.forest.bits._builder import Order, Scratch, Stack, grow_nodes, make_root
 from fastml.forest.bits._rows import Rows
 from fastml.runtime._jit import Array, Words
 from fastml.runtime._threads import checkpoint
-from fastml.tree.growth._deck import Deck
+from fastml.tree.growth._column_draws import ColumnShuffle
 from fastml.tree.growth._nodes import Nodes, blank_nodes, first_nodes, with_room
 from fastml.tree.growth._rules import Rules
 from fastml.tree.growth.bits._gain import Scan
@@ -46,7 +46,9 @@ class Builder:
         entries, spans = np.empty((height, 4), np.int64), np.empty((height, n_classes, 3), np.int64)
         self.stack = Stack(entries, spans, blank_tables(height, n_classes, n_words, kind))
         sides = np.empty((2, n_classes, 3), np.int64)
-        self.scratch = Scratch(Deck.of(table.columns), Scan.blank(n_words, n_classes), sides)
+        self.scratch = Scratch(
+            ColumnShuffle.of(table.columns), Scan.blank(n_words, n_classes), sides
+        )
         capacity = min(2 * n_rows + 1, 3 + _FIRST_SUMS // n_classes)
         self.nodes = blank_nodes(capacity, np.zeros(n_classes, kind), 0)
         self._budget = 1 + _BUDGET_WORDS // ((4 + n_words) * (1 + n_classes // 8))
@@ -61,7 +63,7 @@ class Builder:
     def grow(self, weights: Array, seed: int) -> Nodes:
         """`weights` is in the order of the rows before they were sorted."""
         rows, n_nodes = self.blank_rows(weights), 1
-        top = plant(rows, self.rules, self.nodes, self.stack, (weights, self.table.order, seed))
+        top = make_root(rows, self.rules, self.nodes, self.stack, (weights, self.table.order, seed))
         while top >= 0:
             checkpoint()
             self.nodes = with_room(self.nodes, n_nodes, 2)

@@ -11,9 +11,9 @@ import numpy as np
 
 from fastml.data._hashing import mix
 from fastml.runtime._jit import Array, Counts, Floats, Words, kernel, step
+from fastml.tree.growth._column_draws import ColumnShuffle, draw, first_state, put_back
 from fastml.tree.growth._counters import Node, close_node, list_rows, may_win, open_node
 from fastml.tree.growth._criterion import NO_SCORE, Criterion, criterion_of
-from fastml.tree.growth._deck import Deck, draw, first_state, put_back
 from fastml.tree.growth._histogram import NEAR, Sample, add_rows, addends_of, list_histogram
 from fastml.tree.growth._nodes import AMONG, LEAF, Nodes, Split, add_children, bin_range
 from fastml.tree.growth._rules import Rules, may_split
@@ -51,7 +51,7 @@ class Scratch(NamedTuple):
     counter: Any
     splitter: Splitter
     scoring: tuple[Floats, Floats]
-    deck: Deck
+    shuffle: ColumnShuffle
 
 
 @step
@@ -81,20 +81,20 @@ def _find_split(
     sample: Sample, rules: Rules, scratch: Scratch, node: tuple[Array, Counts, Counts, np.uint64]
 ) -> Split:
     """`node` is its rows, its histogram or an empty one, its sums and its seed."""
-    (rows, histogram, totals, seed), (counter, splitter, scoring, deck) = node, scratch
+    (rows, histogram, totals, seed), (counter, splitter, scoring, shuffle) = node, scratch
     criterion = criterion_of(sample.statistic, rules, scoring, totals)
     best = Best(NO_SCORE, _NO_SPLIT)
     if _is_pure(sample, criterion, rows):
         return best.split
-    tried, state, columns = 0, first_state(seed), deck.columns
+    tried, state, columns = 0, first_state(seed), shuffle.columns
     for at in range(rules.n_drawn):
-        state = draw(deck, state, at)
+        state = draw(shuffle, state, at)
     own = Node(rows, criterion, columns[: rules.n_drawn or len(columns)])
     if not len(histogram):
         open_node(counter, sample, rules, own)
     while tried < len(own.tried) or (tried < len(columns) and best.score < 0):
         if tried >= len(own.tried):
-            state = draw(deck, state, tried)
+            state = draw(shuffle, state, tried)
         column, count, tried = np.int64(columns[tried]), 0, tried + 1
         if len(histogram):
             count = list_histogram(
@@ -108,7 +108,7 @@ def _find_split(
             )
     if not len(histogram):
         close_node(counter, sample, rules, own)
-    put_back(deck, tried if rules.n_drawn else 0)
+    put_back(shuffle, tried if rules.n_drawn else 0)
     if best.score + criterion.tie < criterion.least:
         return _NO_SPLIT
     return best.split

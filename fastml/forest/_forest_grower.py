@@ -10,7 +10,7 @@ from fastml.tree.table._block import Block, join_blocks, take_blocks
 from fastml.tree.table._preparation import Plan
 
 
-class Planted(NamedTuple):
+class GrownForest(NamedTuple):
     """The trees, and the rows that every `stride`-th of them drew from."""
 
     trees: list[Tree]
@@ -18,19 +18,19 @@ class Planted(NamedTuple):
     stride: int = 1
 
 
-class Planter(Protocol):
-    def plant(
+class ForestGrower(Protocol):
+    def grow(
         self, bagging_of: Callable[[float], Bagging], n_trees: int, on_tree: Callable[[], None]
-    ) -> Planted:
+    ) -> GrownForest:
         """`bagging_of` takes the share of the rows that a tree can draw from."""
 
 
-class LocalPlanter:
+class LocalForestGrower:
     def __init__(self, blocks: Iterable[Block | None], _: Plan) -> None:
         self._block = join_blocks(take_blocks(blocks))
 
-    def plant(
+    def grow(
         self, bagging_of: Callable[[float], Bagging], n_trees: int, on_tree: Callable[[], None]
-    ) -> Planted:
+    ) -> GrownForest:
         bag = Bag(self._block, bagging_of(1.0))
-        return Planted(grow_trees(bag, range(n_trees), on_tree), bag)
+        return GrownForest(grow_trees(bag, range(n_trees), on_tree), bag)

@@ -12,14 +12,14 @@ _MULTIPLIER = np.uint64(6364136223846793005)  # Of Knuth's linear congruential g
 _HALF = np.uint64(32)
 
 
-class Deck(NamedTuple):
+class ColumnShuffle(NamedTuple):
     """`columns` are the usable ones, in their order between nodes."""
 
     columns: Codes
     swaps: Codes
 
     @classmethod
-    def of(cls, columns: Columns) -> "Deck":
+    def of(cls, columns: Columns) -> "ColumnShuffle":
         return cls(columns.usable.copy(), np.empty(len(columns.usable), np.int32))
 
 
@@ -29,9 +29,9 @@ def first_state(seed: np.uint64) -> np.uint64:
 
 
 @step
-def draw(deck: Deck, state: np.uint64, n_drawn: int) -> np.uint64:
+def draw(shuffle: ColumnShuffle, state: np.uint64, n_drawn: int) -> np.uint64:
     """Bring one of the other columns to the place `n_drawn`. Returns the next state."""
-    (columns, swaps), at = deck, np.uint64(n_drawn)
+    (columns, swaps), at = shuffle, np.uint64(n_drawn)
     state = state * _MULTIPLIER + np.uint64(1)
     swaps[at] = other = at + ((state >> _HALF) * (np.uint64(len(columns)) - at) >> _HALF)
     columns[at], columns[other] = columns[other], columns[at]
@@ -39,8 +39,8 @@ def draw(deck: Deck, state: np.uint64, n_drawn: int) -> np.uint64:
 
 
 @step
-def put_back(deck: Deck, n_drawn: int) -> None:
-    columns, swaps = deck
+def put_back(shuffle: ColumnShuffle, n_drawn: int) -> None:
+    columns, swaps = shuffle
     for place in range(n_drawn - 1, -1, -1):
         at, other = np.uint64(place), np.uint32(swaps[np.uint64(place)])
         columns[at], columns[other] = columns[other], columns[at]

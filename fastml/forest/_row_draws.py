@@ -14,7 +14,7 @@ from fastml.runtime._jit import Array, Counts, Floats, kernel
 COUNT = np.uint16  # Of a row's draws. Small counts stay in the cache, and these seldom overflow.
 
 
-class Urn(NamedTuple):
+class RowSampler(NamedTuple):
     """The rows that have weight. If their weights are equal, the other two arrays are empty.
 
     A draw is a point between 0 and 1, and takes the first row whose `cumulative` share is above
@@ -28,22 +28,22 @@ class Urn(NamedTuple):
 
 
 @kernel
-def _fill_urn(weights: Floats, absences: Floats, seed: int, urn: Urn) -> None:
+def _fill_sampler(weights: Floats, absences: Floats, seed: int, sampler: RowSampler) -> None:
     """A row's weight counts unless it sits out, which it does with the chance in `absences`."""
     state, total, n_rows = mix(mix(np.uint64(0), seed), 2), 0.0, len(weights)
     for at in range(n_rows):
-        luck = np.int64(mix(state, at) >> np.uint64(11)) * 2.0**-53
-        total += weights[at] if luck >= absences[at] else 0.0
-        urn.cumulative[at] = total
+        uniform = np.int64(mix(state, at) >> np.uint64(11)) * 2.0**-53
+        total += weights[at] if uniform >= absences[at] else 0.0
+        sampler.cumulative[at] = total
     for at in range(n_rows):
-        urn.cumulative[at] /= total
-        urn.guide[at] = 0
+        sampler.cumulative[at] /= total
+        sampler.guide[at] = 0
     for at in range(n_rows):  # Count the rows that end before each stretch, without a branch.
-        stretch = np.uint64(np.int64(urn.cumulative[at] * n_rows) + 1)
+        stretch = np.uint64(np.int64(sampler.cumulative[at] * n_rows) + 1)
         if stretch < n_rows:
-            urn.guide[stretch] += 1
+            sampler.guide[stretch] += 1
     for at in range(1, n_rows):
-        urn.guide[at] += urn.guide[at - 1]
+        sampler.guide[at] += sampler.guide[at - 1]
 
 
 class Chances:
@@ -64,13 +64,13 @@ class Chances:
         self._absences = np.maximum(0, ordinary - np.exp(-self._expected_draws))
         self._weights = weights / (1 - self._absences)
 
-    def urn(self, seed: int) -> Urn:
+    def sampler(self, seed: int) -> RowSampler:
         """That of the tree with this seed."""
         size = 0 if self.are_equal else len(self.rows)
-        urn = Urn(self.rows, np.empty(size), np.empty(size, np.int64))
+        sampler = RowSampler(self.rows, np.empty(size), np.empty(size, np.int64))
         if size:
-            _fill_urn(self._weights, self._absences, seed, urn)
-        return urn
+            _fill_sampler(self._weights, self._absences, seed, sampler)
+        return sampler
 
     def of_being_left_out(self) -> Floats:
         """For each row of unequal weights, about the share of the trees that do not draw it."""
@@ -80,13 +80,15 @@ class Chances:
 
 
 @kernel
-def draw_rows(urn: Urn, seed: int, first: int | np.int64, stop: int, counts: Array) -> None:
+def draw_rows(
+    sampler: RowSampler, seed: int, first: int | np.int64, stop: int, counts: Array
+) -> None:
     state = mix(mix(np.uint64(0), seed), 1)
     for draw in range(first, stop):
-        luck = np.int64(mix(state, draw) >> np.uint64(11)) * 2.0**-53
-        at = np.uint64(np.int64(luck * len(urn.rows)))
-        if len(urn.guide):
-            at = np.uint64(urn.guide[at])
-            while urn.cumulative[at] <= luck:
+        uniform = np.int64(mix(state, draw) >> np.uint64(11)) * 2.0**-53
+        at = np.uint64(np.int64(uniform * len(sampler.rows)))
+        if len(sampler.guide):
+            at = np.uint64(sampler.guide[at])
+            while sampler.cumulative[at] <= uniform:
                 at += np.uint64(1)
-        counts[urn.rows[at] if len(urn.rows) < len(counts) else np.uint32(at)] += 1
+        counts[sampler.rows[at] if len(sampler.rows) < len(counts) else np.uint32(at)] += 1
