@@ -18,7 +18,7 @@ from fastml.runtime._jit import Array, Codes, Counts, Floats, kernel
 
 
 @kernel
-def _deal(seed: np.uint64, first_row: int, n_folds: int, folds: Codes) -> None:
+def _assign_folds(seed: np.uint64, first_row: int, n_folds: int, folds: Codes) -> None:
     block, place = divmod(first_row, n_folds)
     turn = np.int64(mix(seed, block) % np.uint64(n_folds))
     for row in range(len(folds)):
@@ -32,7 +32,7 @@ def _deal(seed: np.uint64, first_row: int, n_folds: int, folds: Codes) -> None:
 def hashed_folds(seed: int, n_folds: int, n_rows: int, first_row: int = 0) -> Codes:
     """Row i goes to fold `(i + hash(seed, i // k)) mod k`, which needs no other row."""
     folds = np.empty(n_rows, np.int32)
-    _deal(np.uint64(seed), first_row, n_folds, folds)
+    _assign_folds(np.uint64(seed), first_row, n_folds, folds)
     return folds
 
 

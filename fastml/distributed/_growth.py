@@ -17,7 +17,7 @@ from fastml.runtime._threads import slices
 from fastml.tree._grower import Finished
 from fastml.tree.fitted._inspection import Seen, inspect, needs_inspection, with_seen
 from fastml.tree.fitted._tree import Tree
-from fastml.tree.growth._growth import Question, grow_tree
+from fastml.tree.growth._growth import TreeSpec, grow_tree
 from fastml.tree.growth._levelwise import Level, Tally, choose_splits, tally_level
 from fastml.tree.growth._nodes import Nodes, Piece, join_pieces
 from fastml.tree.growth._threads import Grown
@@ -41,17 +41,15 @@ def _deal(level: Level, sizes: list[int], block: Block | None) -> list[list[Bloc
 
 
 def _finish(
-    columns: Columns, question: Question, depths: list[int], *shares: list[Block]
+    columns: Columns, spec: TreeSpec, depths: list[int], *shares: list[Block]
 ) -> list[Nodes]:
     by_node = zip(*(share for share in shares if share))
-    grown = (
-        grow_tree([*blocks], columns, question, depth) for blocks, depth in zip(by_node, depths)
-    )
+    grown = (grow_tree([*blocks], columns, spec, depth) for blocks, depth in zip(by_node, depths))
     return [each.piece.nodes for each in grown]  # One thread makes one piece.
 
 
-def _inspect(tree: Tree, question: Question, block: Block | None) -> Seen | None:
-    return None if block is None else inspect(tree, question, block)
+def _inspect(tree: Tree, spec: TreeSpec, block: Block | None) -> Seen | None:
+    return None if block is None else inspect(tree, spec, block)
 
 
 class _Open(NamedTuple):
@@ -79,12 +77,12 @@ class ClusterGrower:
         return merge_in_tree([*map(task(_tally, level), self.blocks)], Tally.merge)
 
     def _choose_level(self, level: Level, depth: int) -> list[tuple[int, Nodes]]:
-        size = 8 * int(level.columns.slots[-1]) * level.question.statistic.n_lanes
+        size = 8 * int(level.columns.slots[-1]) * level.spec.statistic.n_lanes
         groups = [
             level._replace(nodes=level.nodes[at])
             for at in slices(len(level.nodes), _HISTOGRAM_BYTES // size)
         ]
-        choose = task(choose_splits, level.columns, level.question, depth)
+        choose = task(choose_splits, level.columns, level.spec, depth)
         chosen = compute(self.client, [choose(self._tally(group)) for group in groups])
         return [each for group in chosen for each in group]
 
@@ -102,26 +100,26 @@ class ClusterGrower:
         dealt, finished = [*map(task(_deal, level, [*map(len, bundles)]), self.blocks)], []
         for at, bundle in enumerate(bundles):
             depths = level.top.depth[[leaf.number for leaf in bundle]].tolist()
-            finish = task(_finish, level.columns, level.question, depths)
+            finish = task(_finish, level.columns, level.spec, depths)
             finished.append(finish(*(each[at] for each in dealt)))
         for bundle, subtrees in zip(bundles, compute(self.client, finished)):
             for leaf, nodes in zip(bundle, subtrees):
                 leaf.graft(nodes)
 
-    def _grow_top(self, question: Question) -> Grown:
-        columns, statistic = self.plan.binner.columns(self.plan.storage), question.statistic
-        level = Level.of_root(columns, question)
+    def _grow_top(self, spec: TreeSpec) -> Grown:
+        columns, statistic = self.plan.binner.columns(self.plan.storage), spec.statistic
+        level = Level.of_root(columns, spec)
         tallied = self.client.persist(self._tally(level))
         root: Tally = compute(self.client, tallied)
-        chosen = compute(self.client, task(choose_splits, columns, question, 0)(tallied))
-        whole = Piece.of(Level.blank_root(columns, question, root.totals[0]))
+        chosen = compute(self.client, task(choose_splits, columns, spec, 0)(tallied))
+        whole = Piece.of(Level.blank_root(columns, spec, root.totals[0]))
         large, small, n_nodes, depth = [_Open(0, whole, 0)], [], 1, 0
         while large:
             children, depth = [], depth + 1
             for parent, (n_rows, nodes) in zip(large, chosen):
                 piece, sizes = parent.graft(nodes), statistic.sizes(nodes.sums)
                 for leaf in range(1, len(nodes.sums)):
-                    if question.rules.may_split(statistic, nodes.sums[leaf], depth):
+                    if spec.rules.may_split(statistic, nodes.sums[leaf], depth):
                         children.append(
                             (_Open(n_nodes, piece, leaf), min(n_rows, int(sizes[leaf])))
                         )
@@ -135,12 +133,12 @@ class ClusterGrower:
         histogram: Counts = root.histograms[0]
         return Grown(whole, histogram.reshape(-1, statistic.n_lanes))
 
-    def _grow(self, question: Question) -> Finished:
-        tree, bit_counts = Finished.of(self._grow_top(question), question, self.plan)
-        if needs_inspection(question, weighted := not self.plan.weights.plain):
-            seen = merge_in_tree([*map(task(_inspect, tree, question), self.blocks)], Seen.merge)
+    def _grow(self, spec: TreeSpec) -> Finished:
+        tree, bit_counts = Finished.of(self._grow_top(spec), spec, self.plan)
+        if needs_inspection(spec, weighted := not self.plan.weights.plain):
+            seen = merge_in_tree([*map(task(_inspect, tree, spec), self.blocks)], Seen.merge)
             tree = with_seen(tree, compute(self.client, seen), weighted)
         return Finished(tree, bit_counts)
 
-    def grow(self, questions: Sequence[Question]) -> list[Finished]:
-        return list(map(self._grow, questions))
+    def grow(self, specs: Sequence[TreeSpec]) -> list[Finished]:
+        return list(map(self._grow, specs))

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from fastml.data._cells import as_list
 from fastml.data._parts import InMemory, Part, Parts
 from fastml.data._targets import Labels, class_positions
-from fastml.linear.design._gathering import Dealer, Gatherer, warn_about_gram
+from fastml.linear.design._gathering import FoldAssignment, Gatherer, warn_about_gram
 from fastml.linear.fitted._equation import Equation
 from fastml.linear.glm._gram_path import GramPath
 from fastml.linear.glm._problem import Problem
@@ -52,10 +52,12 @@ def suits_one_pass(model: Any) -> bool:
     return getattr(model, "family", None) == "normal" and model.exposure is None
 
 
-def paths_in_one_pass(model: Any, parts: Parts, dealer: Dealer, given: Floats | None) -> Paths:
+def paths_in_one_pass(
+    model: Any, parts: Parts, assignment: FoldAssignment, given: Floats | None
+) -> Paths:
     """A fold's squared error is a quadratic form in its own Gram matrix."""
     settings = model._settings()
-    gram, levels = Gatherer(settings.cap, dealer).gather(parts)
+    gram, levels = Gatherer(settings.cap, assignment).gather(parts)
     warn_about_gram(gram, levels, settings)
     whole = GramPath(gram.pooled(), settings)
     is_wide = len(whole.features) > gram.n_rows

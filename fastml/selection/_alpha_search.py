@@ -12,9 +12,9 @@ from fastml.data._folds import check_fold_count, hashed_folds, make_folds
 from fastml.data._hashing import draw_seed
 from fastml.data._parts import InMemory, Part, Parts, Stream, mapped
 from fastml.data._targets import refuse_weightless
-from fastml.linear.design._gathering import Dealer
+from fastml.linear.design._gathering import FoldAssignment
 from fastml.linear.glm._base import BaseGeneralized
-from fastml.linear.ridge._k_fold import dealer_of, suits_fold_grams
+from fastml.linear.ridge._k_fold import assignment_of, suits_fold_grams
 from fastml.results._metrics import ratio
 from fastml.results._result import Result
 from fastml.runtime._jit import Array, Codes, Floats
@@ -113,12 +113,12 @@ def _conclude(paths: Paths, rule: str) -> AlphaSearch:
     )
 
 
-def _deal(seed: int, n_folds: int, part: Part) -> Codes:
+def _assign_folds(seed: int, n_folds: int, part: Part) -> Codes:
     return hashed_folds(seed, n_folds, len(part.table), part.first_row)
 
 
-def _rows_of(dealer: Dealer, fold: int, is_test: bool, part: Part) -> Part:
-    return part.take(np.flatnonzero((dealer.deal(part) == fold) == is_test))
+def _rows_of(assignment: FoldAssignment, fold: int, is_test: bool, part: Part) -> Part:
+    return part.take(np.flatnonzero((assignment.folds_of(part) == fold) == is_test))
 
 
 def check_search(model: Any, alphas: Any, rule: Any) -> Floats | None:
@@ -139,12 +139,16 @@ def search_parts(
     if not isinstance(cv, numbers.Number):
         raise ValueError(f"on batches or a cluster, cv must be a number of folds, got {cv!r}")
     n_folds = check_integer("cv", cv, 2)
-    dealer = Dealer(n_folds, functools.partial(_deal, draw_seed(random_state), n_folds))
+    assignment = FoldAssignment(
+        n_folds, functools.partial(_assign_folds, draw_seed(random_state), n_folds)
+    )
     if suits_one_pass(model):
-        return _conclude(paths_in_one_pass(model, parts, dealer, alphas), rule)
+        return _conclude(paths_in_one_pass(model, parts, assignment, alphas), rule)
 
     def sides(fold: int) -> tuple[Parts, Parts]:
-        train, test = (functools.partial(_rows_of, dealer, fold, side) for side in (False, True))
+        train, test = (
+            functools.partial(_rows_of, assignment, fold, side) for side in (False, True)
+        )
         return mapped(parts, train), mapped(parts, test)
 
     folds = [functools.partial(sides, fold) for fold in range(n_folds)]
@@ -200,8 +204,8 @@ def tune_alpha(
             check_fold_count(cv, len(part.table))
             return search_parts(model, InMemory(part), given, cv, rule, random_state)
         folds = make_folds(cv, part.y, groups, random_state)
-        if suits_one_pass(model) and (dealer := dealer_of(part, folds, settings)):
-            return _conclude(paths_in_one_pass(model, InMemory(part), dealer, given), rule)
+        if suits_one_pass(model) and (assignment := assignment_of(part, folds, settings)):
+            return _conclude(paths_in_one_pass(model, InMemory(part), assignment, given), rule)
 
         def sides(fold: int) -> tuple[Parts, Parts]:
             return InMemory(part.take(folds.train(fold))), InMemory(part.take(folds.tests[fold]))

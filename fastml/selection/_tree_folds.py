@@ -13,7 +13,7 @@ from fastml.data._targets import class_positions
 from fastml.runtime._jit import Array, Codes, Counts, Floats, frozen
 from fastml.runtime._limits import warn
 from fastml.runtime._threads import checkpoint
-from fastml.tree._base import BaseTreeClassifier, ballot_of, model_of, risk_of, with_trees
+from fastml.tree._base import BaseTreeClassifier, model_of, risk_of, vote_rule_of, with_trees
 from fastml.tree.fitted._pruning import Pruner
 from fastml.tree.fitted._sweep import HITS, PREDICTED, Sweep
 from fastml.tree.growth.bits._grouping import Packed
@@ -73,7 +73,7 @@ class Trial:
             words, own_code.take(test.y.codes), frozen(weights.in_units(test.weights, n_rows))
         )
         leaves = np.ascontiguousarray(fitted.leaves(test.table).T)
-        sweep = Sweep(fitted.trees, ballot_of(model), fitted.is_voting, rows, leaves)
+        sweep = Sweep(fitted.trees, vote_rule_of(model), fitted.is_voting, rows, leaves)
         return cls(model, test.table, sweep, codes, len(own_code), weights.unit)
 
     def pruned_at(self, alpha: float | None) -> "Trial":

@@ -19,8 +19,8 @@ from fastml.tree._recipe import Recipe, check_betas
 from fastml.tree.fitted._model import TreeModel
 from fastml.tree.fitted._pruning import RISKS, SQUARED_ERROR, Path, Pruner
 from fastml.tree.fitted._view import TreeView
-from fastml.tree.fitted._votes import Ballot
-from fastml.tree.growth._growth import Question
+from fastml.tree.fitted._votes import VotingRule
+from fastml.tree.growth._growth import TreeSpec
 from fastml.tree.table._preparation import Plan
 
 _Estimator = TypeVar("_Estimator", bound="BaseTrees")
@@ -92,7 +92,7 @@ class PrunableTrees(BaseTrees):
 
     prune_alpha: float | None
 
-    def _questions(self, recipe: Recipe, plan: Plan, all_classes: Array) -> list[Question]:
+    def _specs(self, recipe: Recipe, plan: Plan, all_classes: Array) -> list[TreeSpec]:
         """In a fold, `all_classes` also has those that only other rows have."""
         raise NotImplementedError
 
@@ -115,11 +115,11 @@ class PrunableTrees(BaseTrees):
     ) -> Self:
         recipe = recipe_of(self)
         plan = recipe.plan(parts, all_classes, quiet)
-        questions = self._questions(
+        specs = self._specs(
             recipe, plan, plan.census.classes if all_classes is None else all_classes
         )
         blocks, plan = plan.bin(), plan.without_rows()
-        model = self._model_from(grower_of(blocks, plan).grow(questions), plan)
+        model = self._model_from(grower_of(blocks, plan).grow(specs), plan)
         if recipe.shrinkage:
             model = replace(
                 model, trees=[replace(t, shrinkage=recipe.shrinkage) for t in model.trees]
@@ -209,9 +209,9 @@ class BaseTreeClassifier(TableClassifier, PrunableTrees):
         present = part._replace(y=part.y.without_unused())
         return self._fit_parts(InMemory(present), quiet, all_classes=part.y.classes)
 
-    def _ballot(self) -> Ballot:
+    def _vote_rule(self) -> VotingRule:
         raise NotImplementedError
 
 
-def ballot_of(classifier: BaseTreeClassifier) -> Ballot:
-    return classifier._ballot()
+def vote_rule_of(classifier: BaseTreeClassifier) -> VotingRule:
+    return classifier._vote_rule()

@@ -8,8 +8,8 @@ from fastml.data._table import Table
 from fastml.runtime._jit import Array, Codes, Floats
 from fastml.tree._base import BaseTreeClassifier, SingleTree, model_of
 from fastml.tree._recipe import Recipe, statistic_of
-from fastml.tree.fitted._votes import Ballot
-from fastml.tree.growth._growth import Question
+from fastml.tree.fitted._votes import VotingRule
+from fastml.tree.growth._growth import TreeSpec
 from fastml.tree.table._preparation import Plan
 
 
@@ -98,9 +98,9 @@ class TreeClassifier(BaseTreeClassifier, SingleTree):
         check_number("beta", self.beta, 0, 1)
         super()._check_arguments()
 
-    def _questions(self, recipe: Recipe, plan: Plan, all_classes: Array) -> list[Question]:
+    def _specs(self, recipe: Recipe, plan: Plan, all_classes: Array) -> list[TreeSpec]:
         rules = recipe.rules(plan.weights, plan)._replace(beta=float(self.beta))
-        return [Question(statistic_of(plan), rules)]
+        return [TreeSpec(statistic_of(plan), rules)]
 
     def _verdicts(self) -> Codes:
         """The class of each node."""
@@ -109,8 +109,8 @@ class TreeClassifier(BaseTreeClassifier, SingleTree):
             return model.trees[0].majority
         return model.remember(costs.tobytes(), lambda: cheapest(model.values, costs))
 
-    def _ballot(self) -> Ballot:
-        return Ballot.plain(self._model.trees)._replace(verdict=self._verdicts())
+    def _vote_rule(self) -> VotingRule:
+        return VotingRule.plain(self._model.trees)._replace(verdict=self._verdicts())
 
     def _decide(self, table: Table) -> Codes:
         return self._verdicts().take(self._model.leaves(table)[0])

@@ -9,7 +9,7 @@ from fastml.runtime._jit import Counts
 from fastml.runtime._threads import parallel_map
 from fastml.tree.fitted._inspection import inspect, needs_inspection, with_seen
 from fastml.tree.fitted._tree import Tree
-from fastml.tree.growth._growth import Question, grow_tree
+from fastml.tree.growth._growth import TreeSpec, grow_tree
 from fastml.tree.growth._nodes import join_pieces
 from fastml.tree.growth._threads import Grown
 from fastml.tree.growth.bits._growth import SHARED_WORDS
@@ -27,9 +27,9 @@ class Finished(NamedTuple):
     bit_counts: Counts | None
 
     @classmethod
-    def of(cls, grown: Grown, question: Question, plan: Plan) -> "Finished":
-        tree = Tree(*join_pieces(grown.piece, question.statistic.width), question.statistic)
-        if question.answer_of_class is None:
+    def of(cls, grown: Grown, spec: TreeSpec, plan: Plan) -> "Finished":
+        tree = Tree(*join_pieces(grown.piece, spec.statistic.width), spec.statistic)
+        if spec.answer_of_class is None:
             return cls(tree, None)
         counts = grown.histogram[:, 1].copy()
         if plan.storage is Sparse:  # The bin of zero has what the entries leave.
@@ -41,7 +41,7 @@ class Finished(NamedTuple):
 
 
 class Grower(Protocol):
-    def grow(self, questions: Sequence[Question]) -> list[Finished]: ...
+    def grow(self, specs: Sequence[TreeSpec]) -> list[Finished]: ...
 
 
 class LocalGrower:
@@ -50,17 +50,17 @@ class LocalGrower:
         if plan.storage is not Bits or not len(plan.census.classes):
             self.blocks = [join_blocks(self.blocks)]
 
-    def _grow(self, question: Question) -> Finished:
+    def _grow(self, spec: TreeSpec) -> Finished:
         columns, weighted = self.plan.binner.columns(self.plan.storage), not self.plan.weights.plain
-        grown = grow_tree(self.blocks, columns, question)
-        tree, bit_counts = Finished.of(grown, question, self.plan)
-        if needs_inspection(question, weighted):
-            seen, *others = (inspect(tree, question, block, grown.rows) for block in self.blocks)
+        grown = grow_tree(self.blocks, columns, spec)
+        tree, bit_counts = Finished.of(grown, spec, self.plan)
+        if needs_inspection(spec, weighted):
+            seen, *others = (inspect(tree, spec, block, grown.rows) for block in self.blocks)
             for other in others:
                 seen = seen.merge(other)
             tree = with_seen(tree, seen, weighted)
         return Finished(tree, bit_counts)
 
-    def grow(self, questions: Sequence[Question]) -> list[Finished]:
+    def grow(self, specs: Sequence[TreeSpec]) -> list[Finished]:
         size = sum(count_bytes(block.bins) for block in self.blocks)
-        return parallel_map(self._grow, questions, 2 * SHARED_WORDS < size <= _COPIED_BYTES)
+        return parallel_map(self._grow, specs, 2 * SHARED_WORDS < size <= _COPIED_BYTES)

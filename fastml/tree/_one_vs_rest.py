@@ -21,13 +21,13 @@ from fastml.tree.fitted._model import TreeModel
 from fastml.tree.fitted._view import TreeView
 from fastml.tree.fitted._votes import (
     RESOLVERS,
-    Ballot,
     Votes,
+    VotingRule,
     prototype_terms,
     resolve_rows,
     with_merits,
 )
-from fastml.tree.growth._growth import Question
+from fastml.tree.growth._growth import TreeSpec
 from fastml.tree.growth._statistic import Statistic
 from fastml.tree.table._preparation import Plan
 
@@ -111,7 +111,7 @@ class OneVsRestTreeClassifier(BaseTreeClassifier):
                 f"costs need probabilities, so resolver='probability', not {self.resolver!r}"
             )
 
-    def _questions(self, recipe: Recipe, plan: Plan, all_classes: Array) -> list[Question]:
+    def _specs(self, recipe: Recipe, plan: Plan, all_classes: Array) -> list[TreeSpec]:
         census, rules = plan.census, recipe.rules(plan.weights, plan)
         betas, classes = check_betas("beta", self.beta), census.classes
         if np.ndim(self.beta) == 0:
@@ -124,7 +124,7 @@ class OneVsRestTreeClassifier(BaseTreeClassifier):
             raise ValueError(f"beta has {len(betas)} values for {len(all_classes)} classes")
         codes, statistic = np.arange(len(classes)), Statistic(2, plan.weights.unit)
         return [
-            Question(statistic, rules._replace(beta=beta), (codes == code).astype(np.int32))
+            TreeSpec(statistic, rules._replace(beta=beta), (codes == code).astype(np.int32))
             for code, beta in enumerate(betas.tolist())
         ]
 
@@ -133,21 +133,21 @@ class OneVsRestTreeClassifier(BaseTreeClassifier):
         model = super()._model_from(finished, plan)
         return replace(model, prototypes=means, seed=draw_seed(self.random_state))
 
-    def _ballot(self) -> Ballot:
+    def _vote_rule(self) -> VotingRule:
         """Made when asked, so the resolver of a fitted model can be changed without a new fit."""
 
-        def make() -> Ballot:
+        def make() -> VotingRule:
             self._check_arguments()
-            ballot = Ballot.plain(model.trees, model.seed)
+            vote_rule = VotingRule.plain(model.trees, model.seed)
             if resolver == "prototype":
                 weights = model.layout.bit_weights()
                 assert model.prototypes is not None
                 base, slope = prototype_terms(model.prototypes, weights, self.prototype_size)
-                ballot = ballot._replace(base=base, slope=slope)
-            ballot = with_merits(ballot, model.trees, resolver)
+                vote_rule = vote_rule._replace(base=base, slope=slope)
+            vote_rule = with_merits(vote_rule, model.trees, resolver)
             weightless = [not tree.sums[0, 1] for tree in model.trees]
-            ballot.merit[ballot.offsets[weightless]] = -np.inf
-            return ballot
+            vote_rule.merit[vote_rule.offsets[weightless]] = -np.inf
+            return vote_rule
 
         model = self._model
         resolver = "random" if callable(self.resolver) else self.resolver
@@ -161,7 +161,7 @@ class OneVsRestTreeClassifier(BaseTreeClassifier):
         def of_nodes() -> Votes:
             depth = np.concatenate([tree.depth for tree in trees])
             gain = np.concatenate([tree.above(tree.gain) for tree in trees])
-            return Votes(Ballot.plain(trees).verdict == 1, depth, gain)
+            return Votes(VotingRule.plain(trees).verdict == 1, depth, gain)
 
         trees = self._model.trees
         return Votes(*(values[leaves] for values in self._model.remember("votes", of_nodes)))
@@ -186,7 +186,7 @@ class OneVsRestTreeClassifier(BaseTreeClassifier):
         chunks = slices(len(leaves), _CHUNK_BITS // (len(layout.thresholds) + 1))
         words = (layout.encode(table if len(chunks) == 1 else table.take(at)) for at in chunks)
         return np.concatenate(
-            [resolve_rows(self._ballot(), leaves[at], own) for at, own in zip(chunks, words)]
+            [resolve_rows(self._vote_rule(), leaves[at], own) for at, own in zip(chunks, words)]
         )
 
     def _decide(self, table: Table) -> Codes:
@@ -239,7 +239,7 @@ class OneVsRestTreeClassifier(BaseTreeClassifier):
 
     def _probabilities(self, table: Table) -> Floats:
         leaves = self._leaves(table)
-        shares = np.exp(self._ballot().merit[leaves])
+        shares = np.exp(self._vote_rule().merit[leaves])
         shares /= shares.sum(axis=1, keepdims=True)
         winners = self._resolve(leaves, table)
         tied = np.flatnonzero(shares.argmax(axis=1) != winners)  # One ulp makes argmax agree.

@@ -10,7 +10,7 @@ from fastml.estimator._regressor import SingleTargetRegressor
 from fastml.runtime._jit import Array, Floats
 from fastml.tree._base import SingleTree
 from fastml.tree._recipe import Recipe, statistic_of
-from fastml.tree.growth._growth import Question
+from fastml.tree.growth._growth import TreeSpec
 from fastml.tree.table._preparation import Plan
 
 
@@ -67,8 +67,8 @@ tidy_text, n_jobs
         check_choice("target_transform", self.target_transform, TRANSFORMS)
         super()._check_arguments()
 
-    def _questions(self, recipe: Recipe, plan: Plan, all_classes: Array) -> list[Question]:
-        return [Question(statistic_of(plan), recipe.rules(plan.weights, plan))]
+    def _specs(self, recipe: Recipe, plan: Plan, all_classes: Array) -> list[TreeSpec]:
+        return [TreeSpec(statistic_of(plan), recipe.rules(plan.weights, plan))]
 
     def _fit_part(self, part: Part, quiet: bool = False) -> Self:
         return self._fit_parts(InMemory(part), quiet=quiet)

@@ -27,11 +27,11 @@ class _CrowdedError(Exception):
     """Ends a pass that would have to be repeated anyway."""
 
 
-class Dealer(NamedTuple):
+class FoldAssignment(NamedTuple):
     """Puts each row of a part in one of `n_folds` folds."""
 
     n_folds: int
-    deal: Callable[[Part], Codes]
+    folds_of: Callable[[Part], Codes]
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Gatherer:
     """With `levels` it measures just those; without, it tracks the ones that it meets."""
 
     cap: int
-    dealer: Dealer | None = None
+    assignment: FoldAssignment | None = None
     levels: Sequence[Indicator] | None = None
     may_lose_levels: bool = True
 
@@ -49,10 +49,10 @@ class Gatherer:
 
     @property
     def n_folds(self) -> int:
-        return self.dealer.n_folds if self.dealer else 1
+        return self.assignment.n_folds if self.assignment else 1
 
     def measure(self, part: Part) -> Gram:
-        folds = self.dealer.deal(part) if self.dealer else None
+        folds = self.assignment.folds_of(part) if self.assignment else None
         if folds is not None and part.weights is not None:
             folds = folds[part.weights > 0]
         part = part.without_weightless()
@@ -77,9 +77,9 @@ class Gatherer:
     def _count(self, part: Part) -> list[LevelWeights]:
         """Level weights over all rows, and over each fold's training rows."""
         table, whole = part.table, part.table.level_weights(part.weights)
-        if self.dealer is None:
+        if self.assignment is None:
             return [whole]
-        folds = self.dealer.deal(part)
+        folds = self.assignment.folds_of(part)
         weights = np.ones(len(table)) if part.weights is None else part.weights
         return [whole, *(table.level_weights(weights * (folds != k)) for k in range(self.n_folds))]
 
@@ -87,7 +87,7 @@ class Gatherer:
         """The Gram statistics, and the weights of the levels that were met."""
         if isinstance(parts, InMemory):
             counts = [parts.part.table.level_weights(parts.part.weights)]
-            if self.dealer and crowded_columns(counts[0], self.cap):
+            if self.assignment and crowded_columns(counts[0], self.cap):
                 counts = self._count(parts.part)
         else:
             try:

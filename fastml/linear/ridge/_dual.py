@@ -112,9 +112,12 @@ class Dual:
         weights, towards = found[:-1], (self.means - found[-1]) / alpha
         intercept, pulled = self.target_means - weights @ self.means, 0.0
         if kappa := self.settings.kappa(alpha, self.total):
-            miss = intercept / (1 + kappa * self.means @ towards)
-            weights, pulled = weights + kappa * np.outer(miss, towards), kappa / self.total * miss
-            intercept = miss * (kappa / self.settings.origin_weight(alpha)) + 0.0
+            origin_residual = intercept / (1 + kappa * self.means @ towards)
+            weights, pulled = (
+                weights + kappa * np.outer(origin_residual, towards),
+                kappa / self.total * origin_residual,
+            )
+            intercept = origin_residual * (kappa / self.settings.origin_weight(alpha)) + 0.0
         height = self.target_means - weights @ self.offsets - pulled
         share = factor.shares.min() if factor.diagonal.all() else 0.0
         equation = Equation(self.features, weights / self.units, height, intercept)

@@ -12,7 +12,7 @@ import numpy as np
 from fastml.data._folds import Folds, rows_by_fold
 from fastml.data._parts import InMemory, Part, Parts
 from fastml.linear._settings import Settings
-from fastml.linear.design._gathering import Dealer, Gatherer
+from fastml.linear.design._gathering import FoldAssignment, Gatherer
 from fastml.linear.design._gram import Gram
 from fastml.linear.fitted._equation import Equation, squared_errors
 from fastml.linear.ridge._dual import Dual
@@ -33,7 +33,7 @@ def _solve_all(system: Primal | Dual, alphas: Floats) -> Equation:
 
 
 def score_gram(
-    gram: Gram, parts: Parts, dealer: Dealer, settings: Settings, alphas: Floats
+    gram: Gram, parts: Parts, assignment: FoldAssignment, settings: Settings, alphas: Floats
 ) -> Floats:
     """The pooled RMSE of each λ."""
     equations, errors, cancelled = [], np.zeros(1), np.zeros(1)
@@ -43,7 +43,7 @@ def score_gram(
         errors, cancelled = errors + own, cancelled + size
 
     def rescore(part: Part) -> Floats:
-        tests = map(part.take, rows_by_fold(dealer.deal(part), dealer.n_folds))
+        tests = map(part.take, rows_by_fold(assignment.folds_of(part), assignment.n_folds))
         return np.sum(list(map(squared_errors, equations, tests)), axis=0)
 
     if parts.restartable and np.any(errors < _NEARLY_PERFECT * cancelled):
@@ -57,13 +57,13 @@ def suits_fold_grams(part: Part, n_folds: int, settings: Settings) -> bool:
     return size <= len(part.table) and n_folds * size**2 <= 2**27
 
 
-def dealer_of(part: Part, folds: Folds, settings: Settings) -> Dealer | None:
+def assignment_of(part: Part, folds: Folds, settings: Settings) -> FoldAssignment | None:
     if folds.trains is not None or not suits_fold_grams(part, len(folds), settings):
         return None
     fold_of_row = np.empty(folds.n_rows, np.int32)
     for fold, rows in enumerate(folds.tests):
         fold_of_row[rows] = fold
-    return Dealer(len(folds), lambda _: fold_of_row)
+    return FoldAssignment(len(folds), lambda _: fold_of_row)
 
 
 def fit_quietly(part: Part, settings: Settings, alphas: Floats) -> Equation:
@@ -79,9 +79,9 @@ def fold_equations(
 ) -> Sequence[Equation]:
     """What each fold's training rows give, for any folds."""
     every = range(len(folds))
-    if (dealer := dealer_of(part, folds, settings)) is None:
+    if (assignment := assignment_of(part, folds, settings)) is None:
         return [fit_quietly(part.take(folds.train(fold)), settings, alphas) for fold in every]
-    gram, _ = Gatherer(settings.cap, dealer).gather(InMemory(part))
+    gram, _ = Gatherer(settings.cap, assignment).gather(InMemory(part))
     return [_solve_all(Primal(train, settings), alphas) for train in gram.leaving_each_out()]
 
 

@@ -39,10 +39,10 @@ class _Origin(NamedTuple):
     values: Floats
     gives: Floats
 
-    def apply(self, pulls: Floats, residuals: Floats, slack: Floats) -> None:
-        """`pulls` is each row's covariance with the origin, scaled by the root of its weight."""
-        residuals += (pulls * self.gives)[:, :, None] * self.values
-        slack += pulls**2 * self.gives
+    def apply(self, covariances: Floats, residuals: Floats, slack: Floats) -> None:
+        """A row's covariance is with the origin, and is scaled by the root of its weight."""
+        residuals += (covariances * self.gives)[:, :, None] * self.values
+        slack += covariances**2 * self.gives
 
 
 def _gives(settings: Settings, alphas: Floats, variances: Floats) -> Floats:
@@ -63,8 +63,8 @@ def score_dual(dual: Dual, alphas: Floats) -> Floats:
         on_means = np.tensordot(dual.sides[:, -1], solved, 1)
         variances = 1 / dual.total + (dual.means @ dual.means - on_means[:, -1]) / alphas
         gives = _gives(dual.settings, alphas, variances)
-        pulls = dual.roots[:, None] / dual.total - solved[:, :, -1]
-        _Origin(dual.target_means - on_means[:, :-1], gives).apply(pulls, residuals, slack)
+        covariances = dual.roots[:, None] / dual.total - solved[:, :, -1]
+        _Origin(dual.target_means - on_means[:, :-1], gives).apply(covariances, residuals, slack)
     return np.sqrt(((residuals / slack[:, :, None]) ** 2).sum(axis=0).mean(axis=1) / dual.total)
 
 
@@ -113,10 +113,10 @@ class _Basis:
             points, targets = points * roots, targets * roots
         residuals = np.tensordot(points, self.fits, 1)
         residuals -= targets[:, None]
-        pulls = None if self.origin is None else share * roots + points @ self.to_origin
+        covariances = None if self.origin is None else share * roots + points @ self.to_origin
         slack = 1 - share * roots**2 - np.square(points, out=points) @ self.damping
-        if self.origin is not None and pulls is not None:
-            self.origin.apply(-pulls, residuals, slack)
+        if self.origin is not None and covariances is not None:
+            self.origin.apply(-covariances, residuals, slack)
         slack[lone := slack < _LEAST_SLACK] = np.inf
         residuals /= slack[:, :, None]
         return np.einsum("ijk,ijk->j", residuals, residuals), lone

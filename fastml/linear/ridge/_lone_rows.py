@@ -50,8 +50,8 @@ def _all_at_once(rest: Primal, rows: Part, alpha: float) -> Floats:
     sides = linalg.solve_triangular(lower, system.products[:, size:], lower=True)
     kernel = whitened.T @ whitened + 1 / system.total + np.diag(noise)
     inverse = linalg.cho_solve(linalg.cho_factor(kernel), np.eye(len(kernel)))
-    misses = inverse @ (points[:, size:] - whitened.T @ sides) / inverse.diagonal()[:, None]
-    return np.square(misses[:n_rows]).sum(axis=1) / noise[:n_rows]
+    residuals = inverse @ (points[:, size:] - whitened.T @ sides) / inverse.diagonal()[:, None]
+    return np.square(residuals[:n_rows]).sum(axis=1) / noise[:n_rows]
 
 
 def score_lone_rows(

@@ -9,7 +9,7 @@ from fastml.data._arguments import check_integer, check_numbers
 from fastml.data._folds import check_fold_count, hashed_folds, make_folds
 from fastml.data._hashing import draw_seed
 from fastml.data._parts import InMemory, Part, Parts, need_second_pass
-from fastml.linear.design._gathering import Dealer, Gatherer
+from fastml.linear.design._gathering import FoldAssignment, Gatherer
 from fastml.linear.design._gram import Gram
 from fastml.linear.ridge._base import BaseRidge
 from fastml.linear.ridge._fitting import (
@@ -19,7 +19,7 @@ from fastml.linear.ridge._fitting import (
     try_dual,
     warn_about_gram,
 )
-from fastml.linear.ridge._k_fold import dealer_of, score_folds, score_gram, suits_fold_grams
+from fastml.linear.ridge._k_fold import assignment_of, score_folds, score_gram, suits_fold_grams
 from fastml.linear.ridge._leave_one_out import score_dual, score_primal
 from fastml.linear.ridge._uncertainty import Fit
 from fastml.results._metrics import mean_squared_error
@@ -148,8 +148,8 @@ class RidgeCV(BaseRidge):
         if plain and suits_fold_grams(part, self.cv, settings):
             return self._fit_parts(parts)
         folds = make_folds(self.cv, part.y, groups, self.random_state)
-        if dealer := dealer_of(part, folds, settings):
-            return self._fit_dealt(parts, dealer)
+        if assignment := assignment_of(part, folds, settings):
+            return self._fit_with_folds(parts, assignment)
         scores = score_folds(part, folds, settings, alphas)
         fit = fit_parts(parts, settings, float(alphas[scores.argmin()]))
         return self._conclude(fit, part, scores)
@@ -157,7 +157,7 @@ class RidgeCV(BaseRidge):
     def _fit_parts(self, parts: Parts, quiet: bool = False) -> Self:
         if self.cv is None:
             need_second_pass(parts.restartable, "leave-one-out", ", or set cv to a number of folds")
-            return self._fit_dealt(parts, None)
+            return self._fit_with_folds(parts, None)
         if not isinstance(self.cv, numbers.Number):
             raise ValueError(
                 f"on batches or a cluster, cv must be a number or None, got {self.cv!r}"
@@ -165,20 +165,22 @@ class RidgeCV(BaseRidge):
         n_folds, seed = check_integer("cv", self.cv, 2), draw_seed(self.random_state)
         if isinstance(parts, InMemory):
             check_fold_count(n_folds, len(parts.part.table))
-        dealer = Dealer(n_folds, lambda p: hashed_folds(seed, n_folds, len(p.table), p.first_row))
-        return self._fit_dealt(parts, dealer)
+        assignment = FoldAssignment(
+            n_folds, lambda p: hashed_folds(seed, n_folds, len(p.table), p.first_row)
+        )
+        return self._fit_with_folds(parts, assignment)
 
-    def _fit_dealt(self, parts: Parts, dealer: Dealer | None) -> Self:
+    def _fit_with_folds(self, parts: Parts, assignment: FoldAssignment | None) -> Self:
         settings, alphas = self._settings(), self._alphas()
-        gram, levels = Gatherer(settings.cap, dealer).gather(parts)
+        gram, levels = Gatherer(settings.cap, assignment).gather(parts)
         warn_about_gram(gram, levels, settings)
-        if dealer is None:
+        if assignment is None:
             _check_two_rows(gram.n_rows)
             scores = score_primal(gram, parts, settings, alphas)
         else:
             if not isinstance(parts, InMemory):
-                check_fold_count(dealer.n_folds, gram.n_rows)
-            scores = score_gram(gram, parts, dealer, settings, alphas)
+                check_fold_count(assignment.n_folds, gram.n_rows)
+            scores = score_gram(gram, parts, assignment, settings, alphas)
         fit = solve_gram(gram := gram.pooled(), parts, settings, float(alphas[scores.argmin()]))
         return self._conclude(fit, gram, scores)
 

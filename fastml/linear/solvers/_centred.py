@@ -33,7 +33,7 @@ class Sharing(NamedTuple):
 
 class Solved(NamedTuple):
     weights: Floats  # (targets, features)
-    miss: Floats  # (targets,), ȳ − μ·w. Only set where ω > 0.
+    origin_residual: Floats  # (targets,), ȳ − μ·w. Only set where ω > 0.
     share: float  # The least among the pivots that were kept.
     dependent: Counts  # The features that got weight 0.
 
@@ -53,9 +53,12 @@ def solve_centred(
 ) -> Solved:
     size = len(system.scale)
     means, goals = system.means[:size], system.means[size:]
-    cholesky, miss = Cholesky(system.products, penalty, system.scale), np.zeros(len(goals))
+    cholesky, origin_residual = (
+        Cholesky(system.products, penalty, system.scale),
+        np.zeros(len(goals)),
+    )
     if root := math.sqrt(kappa(origin_weight, system.total)):
-        miss = cholesky.add_equation(system.means * root) / root
+        origin_residual = cholesky.add_equation(system.means * root) / root
     weights, factor = cholesky.solve(), cholesky.factor
     dependent = np.flatnonzero(factor.diagonal == 0)
     if len(dependent) and len(shared := dependent[sharing.among[dependent]]):
@@ -64,4 +67,4 @@ def solve_centred(
         both = np.column_stack([weights, goals - weights @ means])
         step = least_norm_step(both, np.column_stack([null, -null @ means]), metric)
         weights, dependent = weights - step[:, :size], np.setdiff1d(dependent, shared)
-    return Solved(weights, miss, factor.shares.min(initial=1), dependent)
+    return Solved(weights, origin_residual, factor.shares.min(initial=1), dependent)

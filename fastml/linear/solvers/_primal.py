@@ -102,16 +102,18 @@ class Primal:
         goals = system.means[size:] if prior is None else self.system.means[size:]
         if prior is not None and not origin:
             system = system._replace(means=self.system.means)
-        weights, miss, share, dependent = solve_centred(
+        weights, origin_residual, share, dependent = solve_centred(
             system, self.penalty(alpha), origin, sharing
         )
-        pull = kappa(origin, system.total)
-        height = goals - weights @ self.offsets[:size] - pull / system.total * miss
+        origin_penalty = kappa(origin, system.total)
+        height = (
+            goals - weights @ self.offsets[:size] - origin_penalty / system.total * origin_residual
+        )
         if prior is not None:
             moved = (features.centre - prior.features.centre) @ prior.weights.T[features.of_numbers]
             weights, height = weights + prior.weights, height + moved + prior.height
-        if pull:
-            intercept = miss * (pull / origin) + 0.0
+        if origin_penalty:
+            intercept = origin_residual * (origin_penalty / origin) + 0.0
         else:
             intercept = height - weights[:, features.of_numbers] @ features.centre
         return Solution(Equation(features, np.array(weights), height, intercept), share, dependent)

@@ -10,7 +10,7 @@ from fastml.runtime._jit import Array, Codes, Counts, Floats, frozen, kernel
 from fastml.runtime._threads import checkpoint, parallel_map, slices, thread_count
 from fastml.tree.fitted._traversal import Routes
 from fastml.tree.fitted._tree import HIGH, LOW, SQUARES, Tree
-from fastml.tree.growth._growth import Question
+from fastml.tree.growth._growth import TreeSpec
 from fastml.tree.table._block import Block, Targets
 from fastml.tree.table._storage import take_bins
 
@@ -52,8 +52,8 @@ def _widen_ancestors(parent: Codes, extent: Floats) -> None:
         )
 
 
-def needs_inspection(question: Question, weighted: bool) -> bool:
-    return weighted or not question.statistic.n_classes
+def needs_inspection(spec: TreeSpec, weighted: bool) -> bool:
+    return weighted or not spec.statistic.n_classes
 
 
 def _walker(tree: Tree, bins: Any, targets: Targets) -> _Finder:
@@ -76,10 +76,10 @@ def _reader(tree: Tree, by_leaf: Array, targets: Targets) -> _Finder:
     return find
 
 
-def inspect(tree: Tree, question: Question, block: Block, by_leaf: Array | None = None) -> Seen:
+def inspect(tree: Tree, spec: TreeSpec, block: Block, by_leaf: Array | None = None) -> Seen:
     """Rows that growth has sorted `by_leaf` need not walk down the tree again."""
     n_classes = tree.statistic.n_classes
-    targets = question.sample(block, None).targets  # type: ignore[arg-type]
+    targets = spec.sample(block, None).targets  # type: ignore[arg-type]
     find = (
         _walker(tree, block.bins, targets) if by_leaf is None else _reader(tree, by_leaf, targets)
     )

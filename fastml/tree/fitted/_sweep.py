@@ -13,7 +13,7 @@ import numpy as np
 from fastml.runtime._jit import Array, Codes, Counts, Floats, kernel, step
 from fastml.runtime._threads import parallel_map, slices
 from fastml.tree.fitted._tree import Tree
-from fastml.tree.fitted._votes import Ballot, resolve
+from fastml.tree.fitted._votes import VotingRule, resolve
 from fastml.tree.growth.bits._grouping import Packed
 
 HITS, PREDICTED = 0, 1
@@ -62,7 +62,7 @@ def climb_to(climb: Climb, here: Codes, now: int, n_steps: int) -> int:
 
 @kernel
 def _sweep_rows(
-    ballot: Ballot,
+    vote_rule: VotingRule,
     voting: bool,
     climb: Climb,
     test: Packed,
@@ -77,9 +77,9 @@ def _sweep_rows(
         while now < n_steps:
             until = climb_to(climb, here, now, n_steps)
             label = (
-                resolve(ballot, here, test.words[row], scratch)
+                resolve(vote_rule, here, test.words[row], scratch)
                 if voting
-                else ballot.verdict[here[0]]
+                else vote_rule.verdict[here[0]]
             )
             hit = weight * (label == test.codes[row])
             changes[now, HITS, label] += hit
@@ -96,7 +96,7 @@ class Sweep(NamedTuple):
     """
 
     trees: Sequence[Tree]
-    ballot: Ballot
+    vote_rule: VotingRule
     voting: bool
     test: Packed
     leaves: Codes
@@ -110,7 +110,7 @@ class Sweep(NamedTuple):
             changes = np.zeros((n_steps + 1, 2, n_classes), np.int64)
             nodes, scratch = self.leaves[rows].copy(), np.empty((2, n_classes))
             _sweep_rows(
-                self.ballot, self.voting, climb, self.test.take(rows), nodes, scratch, changes
+                self.vote_rule, self.voting, climb, self.test.take(rows), nodes, scratch, changes
             )
             return changes
 

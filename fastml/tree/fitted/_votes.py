@@ -37,7 +37,7 @@ class Votes(NamedTuple):
     gain: Floats
 
 
-class Ballot(NamedTuple):
+class VotingRule(NamedTuple):
     """`verdict` and `merit` cover the nodes of all trees, which start at `offsets`.
 
     A row's nearness to the prototypes is `base` plus the lines of `slope` of its set bits.
@@ -51,7 +51,7 @@ class Ballot(NamedTuple):
     seed: np.uint64
 
     @classmethod
-    def plain(cls, trees: Sequence[Tree], seed: int = 0) -> "Ballot":
+    def plain(cls, trees: Sequence[Tree], seed: int = 0) -> "VotingRule":
         """Each node's majority, and no preference among candidates."""
         verdict = np.concatenate([tree.majority for tree in trees])
         offsets = np.cumsum([0, *map(len, trees[:-1])], dtype=np.int32)
@@ -75,33 +75,35 @@ def prototype_terms(
     return -(weights * prototypes**2).sum(axis=1), (weights * (2 * prototypes - 1)).T.copy()
 
 
-def with_merits(ballot: Ballot, trees: Sequence[Tree], resolver: str) -> Ballot:
-    sign = 2 * ballot.verdict - 1  # What makes a yes convincing makes a no unconvincing.
+def with_merits(vote_rule: VotingRule, trees: Sequence[Tree], resolver: str) -> VotingRule:
+    sign = 2 * vote_rule.verdict - 1  # What makes a yes convincing makes a no unconvincing.
     if resolver == "depth":
-        return ballot._replace(merit=-1.0 * sign * np.concatenate([tree.depth for tree in trees]))
+        return vote_rule._replace(
+            merit=-1.0 * sign * np.concatenate([tree.depth for tree in trees])
+        )
     if resolver == "gain":
-        return ballot._replace(merit=sign * np.concatenate([t.above(t.gain) for t in trees]))
+        return vote_rule._replace(merit=sign * np.concatenate([t.above(t.gain) for t in trees]))
     if resolver == "probability":
         merit = np.log(np.concatenate([smoothed_share(tree) for tree in trees]))
-        return ballot._replace(verdict=np.zeros_like(ballot.verdict), merit=merit)
-    return ballot
+        return vote_rule._replace(verdict=np.zeros_like(vote_rule.verdict), merit=merit)
+    return vote_rule
 
 
 @step
-def _measure_nearness(ballot: Ballot, row: Words, nearness: Floats) -> None:
+def _measure_nearness(vote_rule: VotingRule, row: Words, nearness: Floats) -> None:
     for label in range(len(nearness)):
-        nearness[label] = ballot.base[label]
-    for word in range(len(row) if len(ballot.slope) else 0):
+        nearness[label] = vote_rule.base[label]
+    for word in range(len(row) if len(vote_rule.slope) else 0):
         bits = row[word]
         while bits:
-            slope = ballot.slope[np.uint64(64 * word + lowest_bit(bits))]
+            slope = vote_rule.slope[np.uint64(64 * word + lowest_bit(bits))]
             bits &= bits - np.uint64(1)
             for label in range(len(nearness)):
                 nearness[label] += slope[label]
 
 
 @step
-def resolve(ballot: Ballot, nodes: Codes, row: Words, scratch: Floats) -> int | np.int64:
+def resolve(vote_rule: VotingRule, nodes: Codes, row: Words, scratch: Floats) -> int | np.int64:
     """The class of a row that stands at `nodes`.
 
     `scratch` is 2 × classes. Its first line caches the row's nearness: set its first cell to NaN
@@ -109,18 +111,18 @@ def resolve(ballot: Ballot, nodes: Codes, row: Words, scratch: Floats) -> int | 
     """
     n_yes = winner = 0
     for label in range(len(nodes)):
-        yes = ballot.verdict[np.uint32(nodes[label])]
+        yes = vote_rule.verdict[np.uint32(nodes[label])]
         n_yes, winner = n_yes + yes, winner + yes * label
     if n_yes == 1:
         return winner
     nearness, scores = scratch[0], scratch[1]
     if nearness[0] != nearness[0]:
-        _measure_nearness(ballot, row, nearness)
+        _measure_nearness(vote_rule, row, nearness)
     best = -np.inf
     for label in range(len(nodes)):
         node = np.uint32(nodes[label])
-        is_candidate = ballot.verdict[node] == min(n_yes, 1)
-        scores[label] = ballot.merit[node] + nearness[label] if is_candidate else -np.inf
+        is_candidate = vote_rule.verdict[node] == min(n_yes, 1)
+        scores[label] = vote_rule.merit[node] + nearness[label] if is_candidate else -np.inf
         best = max(best, scores[label])
     n_tied = 0
     for label in range(len(nodes)):
@@ -129,7 +131,7 @@ def resolve(ballot: Ballot, nodes: Codes, row: Words, scratch: Floats) -> int | 
             n_tied += 1
     if n_tied == 1:
         return np.int64(scores[0])
-    state = ballot.seed
+    state = vote_rule.seed
     for word in row:
         state = mix(state, word)
     return np.int64(scores[state % np.uint64(n_tied)])
@@ -137,15 +139,15 @@ def resolve(ballot: Ballot, nodes: Codes, row: Words, scratch: Floats) -> int | 
 
 @kernel
 def _resolve_rows(
-    ballot: Ballot, nodes: Codes, words: Words, scratch: Floats, winners: Codes
+    vote_rule: VotingRule, nodes: Codes, words: Words, scratch: Floats, winners: Codes
 ) -> None:
     for row in range(len(words)):
         scratch[0, 0] = np.nan
-        winners[row] = resolve(ballot, nodes[row], words[row], scratch)
+        winners[row] = resolve(vote_rule, nodes[row], words[row], scratch)
 
 
-def resolve_rows(ballot: Ballot, leaves: Codes, words: Words) -> Codes:
+def resolve_rows(vote_rule: VotingRule, leaves: Codes, words: Words) -> Codes:
     """`leaves` is rows × trees, among the nodes of all trees."""
     winners, scratch = np.empty(len(words), np.int32), np.empty((2, leaves.shape[1]))
-    _resolve_rows(ballot, leaves, frozen(words), scratch, winners)
+    _resolve_rows(vote_rule, leaves, frozen(words), scratch, winners)
     return winners

@@ -29,7 +29,7 @@ _CHUNK_CELLS = 2**24
 _MOST_COUNTER_WORDS = 2**21
 
 
-class Question(NamedTuple):
+class TreeSpec(NamedTuple):
     """What one tree is to learn. `answer_of_class` regroups the classes, unless it is None."""
 
     statistic: Statistic
@@ -170,15 +170,15 @@ class HistogramBuilder:
         return int(entry[NODE]), Root(entry, self.nodes.sums[entry[NODE]], histogram)
 
 
-def grow_tree(blocks: list[Block], columns: Columns, question: Question, depth: int = 0) -> Grown:
-    if question.suits_bit_builder(blocks[0]):
-        return grow_from_bits(blocks, columns, *question, depth)
-    block, rules = join_blocks(list(blocks)), question.rules
-    sample, n_rows = question.sample(block, columns), block.n_rows
-    by_leaf = not question.statistic.n_classes and not len(block.targets.weights)
+def grow_tree(blocks: list[Block], columns: Columns, spec: TreeSpec, depth: int = 0) -> Grown:
+    if spec.suits_bit_builder(blocks[0]):
+        return grow_from_bits(blocks, columns, *spec, depth)
+    block, rules = join_blocks(list(blocks)), spec.rules
+    sample, n_rows = spec.sample(block, columns), block.n_rows
+    by_leaf = not spec.statistic.n_classes and not len(block.targets.weights)
     rows = Rows(np.arange(n_rows, dtype=np.uint32), np.empty(n_rows, np.uint32), by_leaf)
     large = least_large(sample, rules)
-    wanted = n_rows >= large or question.answer_of_class is not None
+    wanted = n_rows >= large or spec.answer_of_class is not None
     root = Root((0, depth, 0, n_rows, 0), *count_node(sample, rows.numbers, wanted))
 
     def start(root: Root) -> HistogramBuilder:

@@ -9,7 +9,7 @@ from fastml.runtime._jit import Array, Codes, Counts, Floats
 from fastml.tree.fitted._traversal import Routes
 from fastml.tree.fitted._tree import Tree
 from fastml.tree.growth._builder import Rows
-from fastml.tree.growth._growth import HistogramBuilder, Question, Root, count_node, n_level_words
+from fastml.tree.growth._growth import HistogramBuilder, Root, TreeSpec, count_node, n_level_words
 from fastml.tree.growth._histogram import Sample
 from fastml.tree.growth._nodes import Nodes, Piece, blank_nodes, join_pieces
 from fastml.tree.growth._threads import grow_piece
@@ -23,19 +23,19 @@ class Level(NamedTuple):
     """Some leaves of the tree so far."""
 
     columns: Columns
-    question: Question
+    spec: TreeSpec
     top: Tree
     nodes: list[int]
 
     @staticmethod
-    def blank_root(columns: Columns, question: Question, totals: Counts) -> Nodes:
-        return blank_nodes(1, totals, n_level_words(columns, question.rules))
+    def blank_root(columns: Columns, spec: TreeSpec, totals: Counts) -> Nodes:
+        return blank_nodes(1, totals, n_level_words(columns, spec.rules))
 
     @classmethod
-    def of_root(cls, columns: Columns, question: Question) -> "Level":
-        statistic = question.statistic
-        root = Piece.of(cls.blank_root(columns, question, np.ones(statistic.n_lanes, np.int64)))
-        return cls(columns, question, Tree(*join_pieces(root, statistic.width), statistic), [0])
+    def of_root(cls, columns: Columns, spec: TreeSpec) -> "Level":
+        statistic = spec.statistic
+        root = Piece.of(cls.blank_root(columns, spec, np.ones(statistic.n_lanes, np.int64)))
+        return cls(columns, spec, Tree(*join_pieces(root, statistic.width), statistic), [0])
 
     def places(self, block: Block) -> Codes:
         """The place among `nodes` of each row's leaf, or their number."""
@@ -78,9 +78,9 @@ def _count_bits(level: Level, sample: Sample, places: Codes) -> tuple[Counts, Co
 
 
 def tally_level(level: Level, block: Block) -> Tally:
-    sample, example = level.question.sample(block, level.columns), block.take(np.empty(0, np.int64))
+    sample, example = level.spec.sample(block, level.columns), block.take(np.empty(0, np.int64))
     lowest, highest = np.zeros((2, len(level.nodes)))
-    if level.question.suits_bit_builder(block):
+    if level.spec.suits_bit_builder(block):
         return Tally(*_count_bits(level, sample, level.places(block)), lowest, highest, example)
     by_node = level.rows_by_node(block)
     totals, histograms = zip(
@@ -94,16 +94,16 @@ def tally_level(level: Level, block: Block) -> Tally:
 
 
 def choose_splits(
-    columns: Columns, question: Question, depth: int, tally: Tally
+    columns: Columns, spec: TreeSpec, depth: int, tally: Tally
 ) -> list[tuple[int, Nodes]]:
     """For each node, its rows and a tree of at most one split.
 
     The builder is given the histogram, and just the two extreme targets to judge purity by.
     """
-    rules = question.rules._replace(max_depth=min(question.rules.max_depth, depth + 1))
-    sample, chosen = question.sample(tally.example, columns), []
+    rules = spec.rules._replace(max_depth=min(spec.rules.max_depth, depth + 1))
+    sample, chosen = spec.sample(tally.example, columns), []
     for n_rows, totals, histogram, *extremes in zip(*tally[:5]):
-        values: Any = np.array(extremes if not question.statistic.n_classes else [])
+        values: Any = np.array(extremes if not spec.statistic.n_classes else [])
         values.setflags(write=False)
         own = sample._replace(targets=sample.targets._replace(values=values))
         rows = Rows(np.arange(2, dtype=np.uint32), np.empty(2, np.uint32))
