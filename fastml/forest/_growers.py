@@ -14,7 +14,7 @@ from fastml.runtime._limits import check_memory
 from fastml.runtime._threads import parallel_map, slices
 from fastml.tree.fitted._model import SMALLER_TREES
 from fastml.tree.fitted._tree import Tree
-from fastml.tree.growth._builder import Rows
+from fastml.tree.growth._builder import RowNumbers
 from fastml.tree.growth._growth import HistogramBuilder, Root, count_node, least_large
 from fastml.tree.growth._histogram import Sample, with_ones
 from fastml.tree.growth._nodes import Piece, join_pieces
@@ -63,9 +63,9 @@ class _GeneralGrower:
         self._whole = with_ones(Sample(bins, bagging.columns, targets, bagging.statistic))
         self._large = least_large(self._whole, bagging.rules)
 
-    def blank(self) -> tuple[HistogramBuilder, Rows]:
+    def blank(self) -> tuple[HistogramBuilder, RowNumbers]:
         n_rows = self._bag.block.n_rows
-        room = Rows(*np.empty((2, n_rows + 1), np.uint32))
+        room = RowNumbers(*np.empty((2, n_rows + 1), np.uint32))
         return HistogramBuilder(self._whole, self._bagging.rules, n_rows, self._large), room
 
     def _sample(self, tree: int, room: Array) -> tuple[Sample, Array]:
@@ -87,7 +87,9 @@ class _GeneralGrower:
         _fill_addends(targets._replace(weights=counts), statistic, addends)
         return whole._replace(addends=addends, statistic=statistic), room[:n_rows]
 
-    def grow(self, space: tuple[HistogramBuilder, Rows], numbers: Sequence[int]) -> list[Tree]:
+    def grow(
+        self, space: tuple[HistogramBuilder, RowNumbers], numbers: Sequence[int]
+    ) -> list[Tree]:
         (builder, room), (number,) = space, numbers
         sample, rows = self._sample(number, room.numbers)
         entry = 0, 0, 0, len(rows), self._bagging.seed_of(number)

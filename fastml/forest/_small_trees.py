@@ -10,7 +10,7 @@ import numpy as np
 from fastml.forest._row_draws import COUNT, RowSampler, draw_rows
 from fastml.forest.bits._builder import Order, Scratch, Stack, grow_nodes, make_root
 from fastml.forest.bits._growth import Builder, SortedBits
-from fastml.forest.bits._rows import Rows
+from fastml.forest.bits._rows import DrawnRows
 from fastml.runtime._jit import Array, Codes, Counts, kernel
 from fastml.tree.growth._nodes import Nodes, Splits, blank_nodes, breadth_first, with_room
 from fastml.tree.growth._rules import Rules
@@ -39,7 +39,7 @@ def trees_a_call(table: SortedBits, n_rows: int, n_draws: int) -> int:
 
 @kernel
 def _grow(
-    rows: Rows,
+    rows: DrawnRows,
     rules: Rules,
     draws: _Draws,
     scratch: tuple[Nodes, Stack, Scratch, Codes],

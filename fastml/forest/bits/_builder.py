@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml.data._hashing import mix
-from fastml.forest.bits._rows import Rows, bring_forward, count_span
+from fastml.forest.bits._rows import DrawnRows, bring_forward, count_span
 from fastml.runtime._jit import Array, Counts, kernel, step
 from fastml.tree.growth._column_draws import ColumnShuffle, draw, first_state, put_back
 from fastml.tree.growth._nodes import LEAF, Nodes
@@ -44,7 +44,7 @@ class Scratch(NamedTuple):
 
 @kernel
 def make_root(
-    rows: Rows, rules: Rules, nodes: Nodes, stack: Stack, drawn: tuple[Array, Order, int]
+    rows: DrawnRows, rules: Rules, nodes: Nodes, stack: Stack, drawn: tuple[Array, Order, int]
 ) -> int:
     """Make the root, and return the stack's top.
 
@@ -100,7 +100,7 @@ def _choose(node: Node, rules: Rules, seed: np.uint64, scratch: Scratch) -> int:
 
 @step
 def _partition(
-    rows: Rows, node: Node, spans: Counts, column: int, sides: Counts
+    rows: DrawnRows, node: Node, spans: Counts, column: int, sides: Counts
 ) -> tuple[int, int]:
     """Fill in both `sides`, and return their numbers of rows."""
     n_rows = n_yes = 0
@@ -131,7 +131,7 @@ def _place(stack: Stack, height: int, side: Counts, child: tuple[int, int, np.ui
 
 @kernel
 def grow_nodes(
-    rows: Rows,
+    rows: DrawnRows,
     rules: Rules,
     nodes: Nodes,
     stack: Stack,

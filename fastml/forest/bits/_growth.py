@@ -6,7 +6,7 @@ import numpy as np
 
 from fastml.data._folds import rows_by_fold
 from fastml.forest.bits._builder import Order, Scratch, Stack, grow_nodes, make_root
-from fastml.forest.bits._rows import Rows
+from fastml.forest.bits._rows import DrawnRows
 from fastml.runtime._jit import Array, Words
 from fastml.runtime._threads import checkpoint
 from fastml.tree.growth._column_draws import ColumnShuffle
@@ -54,9 +54,9 @@ class Builder:
         self._budget = 1 + _BUDGET_WORDS // ((4 + n_words) * (1 + n_classes // 8))
         self._numbers = np.empty((2, n_rows), np.uint32)
 
-    def blank_rows(self, weights: Array) -> Rows:
+    def blank_rows(self, weights: Array) -> DrawnRows:
         """For weights of the same type."""
-        return Rows(
+        return DrawnRows(
             self.table.words, np.empty(len(self.table.words), weights.dtype), *self._numbers
         )
 

@@ -16,7 +16,7 @@ _FAR = 32  # Rows between asking for one and using it.
 _ONE = np.uint64(1)
 
 
-class Rows(NamedTuple):
+class DrawnRows(NamedTuple):
     """`weights` has the tree's weight for each row of the table. `places` is scratch."""
 
     words: Words
@@ -26,7 +26,7 @@ class Rows(NamedTuple):
 
 
 @step
-def bring_forward(rows: Rows, start: int, stop: int, column: int, side: np.uint64) -> np.int64:
+def bring_forward(rows: DrawnRows, start: int, stop: int, column: int, side: np.uint64) -> np.int64:
     """Swap the rows whose bit is `side` to the front of their span, and return their end.
 
     The others are only read, so `side` should be the rarer one.
@@ -48,7 +48,7 @@ def bring_forward(rows: Rows, start: int, stop: int, column: int, side: np.uint6
 
 
 @step
-def _run_length(rows: Rows, numbers: Array) -> int:
+def _run_length(rows: DrawnRows, numbers: Array) -> int:
     """A run is one row, or rows whose weights add up to no more than a byte."""
     weight = 0
     for at in range(len(numbers)):
@@ -61,7 +61,11 @@ def _run_length(rows: Rows, numbers: Array) -> int:
 
 @step
 def count_span(
-    rows: Rows, span: Array, total: int, lines: tuple[Counts, Counts], wanted: tuple[bool, bool]
+    rows: DrawnRows,
+    span: Array,
+    total: int,
+    lines: tuple[Counts, Counts],
+    wanted: tuple[bool, bool],
 ) -> None:
     """Write the weight of each column's ones to one line and take it from the other, as `wanted`.
 

@@ -16,7 +16,7 @@ from fastml.io.data_files._names import Names, looks_like_data, naming
 from fastml.runtime._limits import warn
 
 
-class Rows(NamedTuple):
+class InputRows(NamedTuple):
     """What the model reads, and the other columns: their text, or their kind and their cells."""
 
     table: Table
@@ -49,7 +49,7 @@ class PredictionFiles:
     def _wanted(self) -> Sequence[str]:
         return self.schema.names or [f"x{at}" for at in range(len(self.schema.kinds))]
 
-    def read(self, path: Path) -> Iterator[Rows]:
+    def read(self, path: Path) -> Iterator[InputRows]:
         with naming(path):
             form = format_of(path, bool(self.flags.separator) or CATEGORY in self.schema.kinds)
             if form not in (ARRAYS, LIBSVM):
@@ -58,7 +58,7 @@ class PredictionFiles:
             if self.kept:
                 raise ValueError("it has no named columns for --keep")
             X = arrays.read_arrays(path, "x")[0] if form == ARRAYS else self._read_libsvm(path)
-            yield Rows(
+            yield InputRows(
                 read_like(arrays.without_columns(X, self.dropped), self.schema, "fastml"), []
             )
 
@@ -72,7 +72,7 @@ class PredictionFiles:
             raise ValueError("it counts its indices from 0, and the training files counted from 1")
         return arrays.at_indices(X, range(first, first + width))
 
-    def _read_either_way(self, path: Path, form: str) -> Iterator[Rows]:
+    def _read_either_way(self, path: Path, form: str) -> Iterator[InputRows]:
         """A file need not be laid out like the training files. If it cannot be read, it may be."""
         plain = self.flags.over(self.trained.dialect, "date_format", "gaps", "quotes")
         remembered = plain.over(self.trained.dialect, "header", "separator", "encoding")
@@ -121,7 +121,7 @@ class PredictionFiles:
             names = Names(self._training_names(len(names.all)))
         return [names.find(name, "which the model needs", by_position=False) for name in wanted]
 
-    def _read_table(self, path: Path, form: str, dialect: Dialect) -> Iterator[Rows]:
+    def _read_table(self, path: Path, form: str, dialect: Dialect) -> Iterator[InputRows]:
         from fastml.io.data_files._arrow_files import ArrowFile, FileColumn, Sought, as_table
         from fastml.io.data_files._cells import KEPT
 
@@ -149,7 +149,9 @@ class PredictionFiles:
         for cells in file.read(columns + passed, places):
             table = as_table(columns, cells[: len(columns)])
             table.schema = replace(schema, zones=table.schema.zones)
-            yield Rows(table, [own if self.beside else own[1] for own in cells[len(columns) :]])
+            yield InputRows(
+                table, [own if self.beside else own[1] for own in cells[len(columns) :]]
+            )
         if file.text and file.text.n_blank_rows:
             warn(
                 f"{path}: {file.text.n_blank_rows:,} rows hold only separators, and get no "

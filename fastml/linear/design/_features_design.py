@@ -17,7 +17,7 @@ from fastml.data._parts import Part
 from fastml.data._table import Table, as_floats
 from fastml.linear.design._accumulation import measure
 from fastml.linear.design._gram_layout import Indicator
-from fastml.linear.design._row_kernels import Coefficients, Rows, add_rows, add_scores
+from fastml.linear.design._row_kernels import CellsAndLevels, Coefficients, add_rows, add_scores
 from fastml.linear.families._family import Family
 from fastml.linear.families._observations import Observations
 from fastml.linear.solvers._newton import Slope
@@ -41,7 +41,7 @@ class FeatureRows:
         for line, (column, category) in zip(levels, table.categories.items()):
             places = category.positions_in(features.schema.levels[column], features.starts[column])
             np.where(places < 0, len(features), places).take(category.codes, out=line, mode="clip")
-        self._rows = Rows(
+        self._rows = CellsAndLevels(
             as_floats(block if self._sparse is None else np.empty((n_rows, 0))), levels
         )
 

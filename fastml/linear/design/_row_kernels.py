@@ -21,7 +21,7 @@ _BAND = 32
 Band = tuple[np.uint64, np.uint64]  # Rows, from and up to.
 
 
-class Rows(NamedTuple):
+class CellsAndLevels(NamedTuple):
     """A level without a feature has the place of the line past the features."""
 
     cells: Floats  # (rows, numbers)
@@ -37,7 +37,12 @@ class Coefficients(NamedTuple):
 
 @step
 def _score_band(
-    rows: Rows, band: Band, centre: Floats, weights: Coefficients, scores: Floats, score: int
+    rows: CellsAndLevels,
+    band: Band,
+    centre: Floats,
+    weights: Coefficients,
+    scores: Floats,
+    score: int,
 ) -> None:
     """Past whole vectors, rows are the inner loop, so that no sum waits for the one before."""
     cells, width, own = rows.cells, rows.cells.shape[1], weights.of_numbers[score]
@@ -59,7 +64,12 @@ def _score_band(
 
 @step
 def _sum_band(
-    rows: Rows, band: Band, centre: Floats, factors: Floats, sums: Coefficients, score: int
+    rows: CellsAndLevels,
+    band: Band,
+    centre: Floats,
+    factors: Floats,
+    sums: Coefficients,
+    score: int,
 ) -> None:
     cells, width, own = rows.cells, rows.cells.shape[1], sums.of_numbers[score]
     for column in range(0, width - 7, 8):
@@ -79,7 +89,7 @@ def _sum_band(
 
 
 @kernel
-def add_scores(rows: Rows, centre: Floats, weights: Coefficients, scores: Floats) -> None:
+def add_scores(rows: CellsAndLevels, centre: Floats, weights: Coefficients, scores: Floats) -> None:
     """`scores` is (scores, rows)."""
     for start in range(0, scores.shape[1], _BAND):
         band = np.uint64(start), np.uint64(min(start + _BAND, scores.shape[1]))
@@ -88,7 +98,7 @@ def add_scores(rows: Rows, centre: Floats, weights: Coefficients, scores: Floats
 
 
 @kernel
-def add_rows(rows: Rows, centre: Floats, factors: Floats, sums: Coefficients) -> None:
+def add_rows(rows: CellsAndLevels, centre: Floats, factors: Floats, sums: Coefficients) -> None:
     """Add up the rows, each times its factor. `factors` is (scores, rows)."""
     for start in range(0, factors.shape[1], _BAND):
         band = np.uint64(start), np.uint64(min(start + _BAND, factors.shape[1]))

@@ -29,7 +29,7 @@ _STRIPE_ENTRIES = 2**17
 _FEWEST_STEPS = 10
 
 
-class _Rows(NamedTuple):
+class _SparseRows(NamedTuple):
     """A CSR matrix, with unsigned indices, and its rows' weights."""
 
     starts: Array
@@ -39,7 +39,7 @@ class _Rows(NamedTuple):
 
 
 @kernel
-def _add_moments(rows: _Rows, sums: Floats, squares: Floats) -> None:
+def _add_moments(rows: _SparseRows, sums: Floats, squares: Floats) -> None:
     for row, weight in enumerate(rows.weights):
         for at in range(rows.starts[row], rows.starts[row + 1]):
             sums[rows.columns[at]] += weight * rows.values[at]
@@ -47,7 +47,7 @@ def _add_moments(rows: _Rows, sums: Floats, squares: Floats) -> None:
 
 
 @kernel
-def _add_product(rows: _Rows, vector: Floats, product: Floats) -> None:
+def _add_product(rows: _SparseRows, vector: Floats, product: Floats) -> None:
     """Add XᵀDX·vector to `product`."""
     for row, weight in enumerate(rows.weights):
         start, stop, dot = rows.starts[row], rows.starts[row + 1], 0.0
@@ -82,7 +82,7 @@ class Iteration:
         values = as_floats(block.data)
         n_stripes = 1 << max(1, block.nnz // (_STRIPE_ENTRIES + 4 * width)).bit_length() - 1
         self._stripes = [
-            _Rows(starts[rows.start : rows.stop + 1], columns, values, weights[rows])
+            _SparseRows(starts[rows.start : rows.stop + 1], columns, values, weights[rows])
             for rows in slices(n_rows, -(-n_rows // n_stripes))
         ]
         self.settings, self.total = settings, float(weights.sum())
@@ -92,7 +92,7 @@ class Iteration:
         self.target_means = np.average(targets, axis=0, weights=weights)
         passes = [
             lambda: (block.T @ ((targets - self.target_means) * weights[:, None])).T,
-            lambda: _add_moments(_Rows(starts, columns, values, weights), sums, self.scale),
+            lambda: _add_moments(_SparseRows(starts, columns, values, weights), sums, self.scale),
         ]
         self._sides: Any = parallel_map(operator.call, passes, n_stripes > 1)[0]
         self.means = sums / self.total

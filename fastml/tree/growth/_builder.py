@@ -26,7 +26,7 @@ _NO_SPLIT = Split(LEAF, 0, 0)
 _NODE_WORK = 64  # What choosing a split costs, in rows.
 
 
-class Rows(NamedTuple):
+class RowNumbers(NamedTuple):
     """Row numbers, and as much room again for partitioning them.
 
     A split between two leaves skips that, unless the numbers are to end up sorted `by_leaf`.
@@ -158,7 +158,7 @@ def _count_children(
 def grow_nodes(
     sample: Sample,
     rules: Rules,
-    rows: Rows,
+    rows: RowNumbers,
     nodes: Nodes,
     stack: Stack,
     scratch: Scratch,

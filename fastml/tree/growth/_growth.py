@@ -7,7 +7,7 @@ import numpy as np
 from fastml.runtime._jit import Array, Codes, Counts, frozen
 from fastml.runtime._limits import check_memory
 from fastml.runtime._threads import parallel_map, slices, thread_count
-from fastml.tree.growth._builder import NODE, Rows, Scratch, Stack, grow_nodes
+from fastml.tree.growth._builder import NODE, RowNumbers, Scratch, Stack, grow_nodes
 from fastml.tree.growth._column_draws import ColumnShuffle
 from fastml.tree.growth._counters import blank_counter
 from fastml.tree.growth._criterion import N_LOG_N
@@ -150,7 +150,7 @@ class HistogramBuilder:
         capacity = min(2 * n_rows + 3, 4097, 3 + _FIRST_SUMS // n_lanes)
         self.nodes = blank_nodes(capacity, np.zeros(n_lanes, np.int64), n_words)
 
-    def start(self, sample: Sample, rows: Rows, root: Root) -> "HistogramBuilder":
+    def start(self, sample: Sample, rows: RowNumbers, root: Root) -> "HistogramBuilder":
         self._sample, self._rows, stack = sample, rows, self._stack
         stack.entries[0], self.nodes.sums[0] = root.entry, root.totals
         stack.entries[0, NODE], self.nodes.splits.column[0] = 0, -1
@@ -176,7 +176,7 @@ def grow_tree(blocks: list[Block], columns: Columns, spec: TreeSpec, depth: int 
     block, rules = join_blocks(list(blocks)), spec.rules
     sample, n_rows = spec.sample(block, columns), block.n_rows
     by_leaf = not spec.statistic.n_classes and not len(block.targets.weights)
-    rows = Rows(np.arange(n_rows, dtype=np.uint32), np.empty(n_rows, np.uint32), by_leaf)
+    rows = RowNumbers(np.arange(n_rows, dtype=np.uint32), np.empty(n_rows, np.uint32), by_leaf)
     large = least_large(sample, rules)
     wanted = n_rows >= large or spec.answer_of_class is not None
     root = Root((0, depth, 0, n_rows, 0), *count_node(sample, rows.numbers, wanted))

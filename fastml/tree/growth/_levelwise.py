@@ -8,7 +8,7 @@ from fastml.data._folds import rows_by_fold
 from fastml.runtime._jit import Array, Codes, Counts, Floats
 from fastml.tree.fitted._traversal import Routes
 from fastml.tree.fitted._tree import Tree
-from fastml.tree.growth._builder import Rows
+from fastml.tree.growth._builder import RowNumbers
 from fastml.tree.growth._growth import HistogramBuilder, Root, TreeSpec, count_node, n_level_words
 from fastml.tree.growth._histogram import Sample
 from fastml.tree.growth._nodes import Nodes, Piece, blank_nodes, join_pieces
@@ -106,7 +106,7 @@ def choose_splits(
         values: Any = np.array(extremes if not spec.statistic.n_classes else [])
         values.setflags(write=False)
         own = sample._replace(targets=sample.targets._replace(values=values))
-        rows = Rows(np.arange(2, dtype=np.uint32), np.empty(2, np.uint32))
+        rows = RowNumbers(np.arange(2, dtype=np.uint32), np.empty(2, np.uint32))
         builder = HistogramBuilder(own, rules, 2, 0).start(
             own, rows, Root((0, depth, 0, 2, 0), totals, histogram)
         )

@@ -14,7 +14,7 @@ from fastml.runtime._vectors import flat, load, splat, store, subtract
 from fastml.tree.growth._nodes import ABOVE, ABOVE_OR_GAP, LEAF, Nodes, Split, add_children
 from fastml.tree.growth._rules import Rules, is_open, may_split
 from fastml.tree.growth._statistic import Statistic
-from fastml.tree.growth.bits._counting import Rows, count_span, find_candidates, is_weighted
+from fastml.tree.growth.bits._counting import GroupedRows, count_span, find_candidates, is_weighted
 from fastml.tree.growth.bits._gain import Node, Scan, choose_split, with_labels
 from fastml.tree.growth.bits._partition import count_set, partition
 
@@ -59,7 +59,7 @@ def record_split(
 
 
 @step
-def _split_rows(rows: Rows, stack: Stack, top: int, attribute: int, strays: Counts) -> int:
+def _split_rows(rows: GroupedRows, stack: Stack, top: int, attribute: int, strays: Counts) -> int:
     """Leave the larger side's spans at `top` and the smaller's above. Returns the smaller side."""
     large, small = stack.spans[top], stack.spans[top + 1]
     for label in range(len(large)):
@@ -85,7 +85,9 @@ def _split_rows(rows: Rows, stack: Stack, top: int, attribute: int, strays: Coun
 
 
 @step
-def _count_smaller(rows: Rows, spans: Counts, table: Counts, parent: Counts, deduct: bool) -> None:
+def _count_smaller(
+    rows: GroupedRows, spans: Counts, table: Counts, parent: Counts, deduct: bool
+) -> None:
     for label in range(len(spans)):
         if spans[label, 0] < spans[label, 1]:
             counts, rest = table[label], parent[label]
@@ -97,7 +99,7 @@ def _count_smaller(rows: Rows, spans: Counts, table: Counts, parent: Counts, ded
 
 @kernel
 def grow_nodes(
-    rows: Rows,
+    rows: GroupedRows,
     statistic: Statistic,
     rules: Rules,
     nodes: Nodes,

@@ -18,18 +18,18 @@ from fastml.runtime._vectors import add, load, splat, spread, store, widen
 _BYTE_LIMIT = 255
 
 
-class Rows(NamedTuple):
+class GroupedRows(NamedTuple):
     words: Words
     n_words: int
 
 
 @step
-def is_weighted(rows: Rows) -> bool:
+def is_weighted(rows: GroupedRows) -> bool:
     return rows.words.shape[1] > rows.n_words
 
 
 @step
-def count_span(rows: Rows, start: int, stop: int, counts: Counts) -> None:
+def count_span(rows: GroupedRows, start: int, stop: int, counts: Counts) -> None:
     """Overwrite `counts` with those of one span, 64 attributes at a time."""
     for word in range(rows.n_words):
         store(counts, 64 * word, splat(np.int64(0), 64))
@@ -49,7 +49,7 @@ def count_span(rows: Rows, start: int, stop: int, counts: Counts) -> None:
 
 
 @kernel
-def count_spans(rows: Rows, spans: Counts, table: Counts, totals: Counts) -> None:
+def count_spans(rows: GroupedRows, spans: Counts, table: Counts, totals: Counts) -> None:
     """Fill a line of `table` and a total for each span."""
     for line in range(len(spans)):
         start, stop = spans[line, 0], spans[line, 1]
@@ -62,7 +62,7 @@ def count_spans(rows: Rows, spans: Counts, table: Counts, totals: Counts) -> Non
 
 
 @step
-def find_candidates(rows: Rows, spans: Counts, usable: Words, candidates: Words) -> None:
+def find_candidates(rows: GroupedRows, spans: Counts, usable: Words, candidates: Words) -> None:
     """Mark the `usable` attributes that vary in a node. In a small one they are few."""
     for word in range(rows.n_words):
         some, every = np.uint64(0), ~np.uint64(0)

@@ -10,7 +10,7 @@ from fastml.data._table import take_rows
 from fastml.runtime._jit import Codes, Counts, Words, frozen, kernel
 from fastml.runtime._limits import check_memory
 from fastml.runtime._threads import parallel_map, slices, thread_count
-from fastml.tree.growth.bits._counting import Rows, count_spans
+from fastml.tree.growth.bits._counting import GroupedRows, count_spans
 from fastml.tree.growth.bits._partition import copy_row
 
 SKIPPED = -1
@@ -62,7 +62,7 @@ def _scatter(block: Packed, group_of_code: Codes, cursors: Counts, words: Words)
 
 def group_rows(
     blocks: Sequence[Packed], group_of_code: Codes, n_groups: int
-) -> tuple[Rows, Counts]:
+) -> tuple[GroupedRows, Counts]:
     """A copy of the rows, sorted by group, and each group's span."""
     n_words = blocks[0].words.shape[1]
     weighted = any(len(block.weights) for block in blocks)
@@ -83,7 +83,7 @@ def group_rows(
         lambda at: _scatter(chunks[at], group_of_code, cursors[at].copy(), words),
         range(len(chunks)),
     )
-    return Rows(words, n_words), spans
+    return GroupedRows(words, n_words), spans
 
 
 def blank_tables(n_tables: int, n_groups: int, n_words: int, kind: type = np.int64) -> Counts:
@@ -95,7 +95,7 @@ def blank_tables(n_tables: int, n_groups: int, n_words: int, kind: type = np.int
     return np.empty((n_tables, n_groups, 64 * n_words), kind)
 
 
-def count_groups(rows: Rows, spans: Counts) -> Counted:
+def count_groups(rows: GroupedRows, spans: Counts) -> Counted:
     n_pieces = 1
     if rows.words.size > _CHUNK_WORDS:
         n_pieces = max(thread_count(), rows.words.size // _COUNT_WORDS)

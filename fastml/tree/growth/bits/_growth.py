@@ -11,7 +11,7 @@ from fastml.tree.growth._rules import Rules
 from fastml.tree.growth._statistic import Statistic
 from fastml.tree.growth._threads import Grown, grow_on_threads
 from fastml.tree.growth.bits._builder import Stack, grow_nodes
-from fastml.tree.growth.bits._counting import Rows
+from fastml.tree.growth.bits._counting import GroupedRows
 from fastml.tree.growth.bits._gain import Scan
 from fastml.tree.growth.bits._grouping import (
     Counted,
@@ -35,7 +35,7 @@ class _Root(NamedTuple):
 
 class _BitBuilder:
     def __init__(
-        self, rows: Rows, usable: Words, setting: tuple[Statistic, Rules], root: _Root
+        self, rows: GroupedRows, usable: Words, setting: tuple[Statistic, Rules], root: _Root
     ) -> None:
         spans, totals, table = root.counted
         n_rows = int((spans[:, 1] - spans[:, 0]).sum())
