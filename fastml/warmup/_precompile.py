@@ -85,6 +85,12 @@ def _trees_on_many_bins() -> None:
     _use_trees(_table(400), max_thresholds=None)
 
 
+def _trees_without_levels() -> None:
+    numbers = _table(400)["a"][:, None]
+    _use_trees(numbers, max_thresholds=64)
+    _use_trees(numbers, max_thresholds=None)
+
+
 def _trees_on_sparse_rows() -> None:
     _use_trees(sparse.random_array((200, 8), density=0.3, format="csr"))
 
@@ -128,6 +134,7 @@ def _additive_models() -> None:
 
 JOBS = (
     _trees_on_bytes,
+    _trees_without_levels,
     _trees_on_bits,
     _trees_on_sparse_rows,
     _trees_on_many_bins,

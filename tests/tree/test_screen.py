@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 from fastml import ForestRegressor, TreeRegressor
 from fastml.runtime._jit import frozen, kernel
-from fastml.tree.growth._criterion import N_LOG_N, criterion_of
+from fastml.tree.growth._criterion import SquaredError, criterion_of
 from fastml.tree.growth._histogram import Sample
 from fastml.tree.growth._rules import Rules
 from fastml.tree.growth._screen import Screen, rule_out
@@ -19,9 +19,9 @@ from fastml.tree.table._storage import Columns, Dense
 
 
 @kernel
-def screen_rows(screen, sample, rules, totals, addends):
-    criterion = criterion_of(sample.statistic, rules, (N_LOG_N, N_LOG_N), totals)
-    rule_out(screen, sample, rules, criterion, addends, sample.columns.usable)
+def screen_rows(impurity, screen, sample, rules, totals, addends):
+    criterion = criterion_of(impurity, sample.statistic, rules, totals)
+    rule_out(impurity, screen, sample, rules, criterion, addends, sample.columns.usable)
 
 
 def best_gain(bins, weights, amounts, min_leaf, tries_gaps):
@@ -54,7 +54,9 @@ def test_it_keeps_the_best_column_and_drops_those_far_behind(n_rows, tries_gaps)
         np.int64
     )
     rules = Rules(1.0, 9, min_leaf, 0.0, tries_gaps=tries_gaps)
-    screen_rows(screen, sample, rules, addends[:, :2].sum(axis=0), addends)
+    screen_rows(
+        SquaredError(np.zeros(0)), screen, sample, rules, addends[:, :2].sum(axis=0), addends
+    )
     gains = np.array([best_gain(bins, weights, amounts, min_leaf, tries_gaps) for bins in cells.T])
     behind = gains < 0.6 * gains.max()
     assert behind.any()

@@ -10,10 +10,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml.data._hashing import mix
-from fastml.runtime._jit import Array, Counts, Floats, Words, kernel, step
+from fastml.runtime._jit import Array, Counts, Words, kernel, step, step_by_type
 from fastml.tree.growth._column_draws import ColumnShuffle, draw, first_state, put_back
 from fastml.tree.growth._counters import Node, close_node, list_rows, may_win, open_node
-from fastml.tree.growth._criterion import NO_SCORE, Criterion, criterion_of
+from fastml.tree.growth._criterion import (
+    NO_SCORE,
+    Criterion,
+    Entropy,
+    Impurity,
+    SquaredError,
+    criterion_of,
+)
 from fastml.tree.growth._histogram import NEAR, Sample, add_rows, addends_of, list_histogram
 from fastml.tree.growth._nodes import AMONG, LEAF, Nodes, Split, add_children, bin_range
 from fastml.tree.growth._rules import Rules, may_split
@@ -50,16 +57,17 @@ class Scratch(NamedTuple):
 
     counter: Any
     splitter: Splitter
-    scoring: tuple[Floats, Floats]
+    impurity: Impurity
     shuffle: ColumnShuffle
 
 
-@step
-def _is_pure(sample: Sample, criterion: Criterion, rows: Array) -> bool:
-    """Whether numeric targets differ by no more than rounding.
+def _classes_are_pure(_: Entropy, sample: Sample, criterion: Criterion, rows: Array) -> bool:
+    """A node of one class never comes this far: `may_split` has closed it."""
+    return False
 
-    Classes are judged by `may_split`.
-    """
+
+def _numbers_are_pure(_: SquaredError, sample: Sample, criterion: Criterion, rows: Array) -> bool:
+    """Whether the targets differ by no more than rounding."""
     values = sample.targets.values
     if not len(values) or not len(rows):
         return False
@@ -76,15 +84,18 @@ def _is_pure(sample: Sample, criterion: Criterion, rows: Array) -> bool:
     return True
 
 
+_is_pure = step_by_type(Entropy=_classes_are_pure, SquaredError=_numbers_are_pure)
+
+
 @step
 def _find_split(
     sample: Sample, rules: Rules, scratch: Scratch, node: tuple[Array, Counts, Counts, np.uint64]
 ) -> Split:
     """`node` is its rows, its histogram or an empty one, its sums and its seed."""
-    (rows, histogram, totals, seed), (counter, splitter, scoring, shuffle) = node, scratch
-    criterion = criterion_of(sample.statistic, rules, scoring, totals)
+    (rows, histogram, totals, seed), (counter, splitter, impurity, shuffle) = node, scratch
+    criterion = criterion_of(impurity, sample.statistic, rules, totals)
     best = Best(NO_SCORE, _NO_SPLIT)
-    if _is_pure(sample, criterion, rows):
+    if _is_pure(impurity, sample, criterion, rows):
         return best.split
     tried, state, columns = 0, first_state(seed), shuffle.columns
     for at in range(rules.n_drawn):

@@ -113,7 +113,8 @@ def _open_dense(counter: DenseCounter, sample: Sample, rules: Rules, node: Node)
             lane, first, second = addends_of(sample, rows[at])
             own[0], own[1], own[2], own[3] = first, second, lane, rows[at] * cells.shape[1]
             prefetch(cells, own[3])
-    rule_out(counter.screen, sample, rules, criterion, counter.addends[: len(rows)], tried)
+    filled = addends[: len(rows)]
+    rule_out(criterion.impurity, counter.screen, sample, rules, criterion, filled, tried)
 
 
 def _close_dense(counter: DenseCounter, sample: Sample, rules: Rules, node: Node) -> None:

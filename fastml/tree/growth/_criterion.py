@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml.runtime._jit import Counts, Floats, step
+from fastml.runtime._jit import Counts, Floats, step, step_by_type
 from fastml.runtime._vectors import (
     REGISTER,
     divide,
@@ -42,12 +42,31 @@ _LINES = 2 * AT_ONCE
 _RELATIVE_TIE = 1e-10
 
 
+class Entropy(NamedTuple):
+    """The impurity of classes, with a table of n·log2(n) for small n."""
+
+    n_log_n: Floats
+
+
+class SquaredError(NamedTuple):
+    """The impurity of numbers, with room for the score of each cut of a column."""
+
+    scores: Floats
+
+
+Impurity = Entropy | SquaredError
+
+
+def impurity_of(statistic: Statistic, n_cuts: int) -> Impurity:
+    """Steps are chosen by its type, so a fit compiles only the impurity that it uses."""
+    return Entropy(N_LOG_N) if statistic.n_classes else SquaredError(np.zeros(n_cuts + 64))
+
+
 class Criterion(NamedTuple):
     """For one node. `level` is its n·entropy or its mean, and scores within `tie` are equal."""
 
+    impurity: Any
     n_classes: int
-    n_log_n: Floats
-    scores: Floats  # Scratch, for each cut of a column.
     totals: Counts
     size: int
     min_leaf: int
@@ -61,24 +80,28 @@ def n_log_n(table: Floats, count: int) -> float:
     return table[np.uint64(count)] if count < TABLE_SIZE else count * math.log2(count)
 
 
-@step
-def criterion_of(
-    statistic: Statistic, rules: Rules, scratch: tuple[Floats, Floats], totals: Counts
+def _entropy_criterion(
+    impurity: Entropy, statistic: Statistic, rules: Rules, totals: Counts
 ) -> Criterion:
-    """`scratch` is N_LOG_N, and room for the scores."""
-    (table, scores), size = scratch, size_of(statistic, totals)
-    if statistic.n_classes:
-        level, tie, least = n_log_n(table, size), TIE, rules.min_gain
-        for lane in range(statistic.n_classes):
-            level -= n_log_n(table, totals[lane])
-    else:
-        level, least = totals[1] / size, math.sqrt(rules.min_gain) * statistic.scale
-        tie = statistic.rounding + 2.0**-52 * (
-            abs(statistic.centre) * statistic.scale + 8 * abs(level)
-        )
+    size = size_of(statistic, totals)
+    level = n_log_n(impurity.n_log_n, size)
+    for lane in range(statistic.n_classes):
+        level -= n_log_n(impurity.n_log_n, totals[lane])
     return Criterion(
-        statistic.n_classes, table, scores, totals, size, rules.min_leaf, level, tie, least
+        impurity, statistic.n_classes, totals, size, rules.min_leaf, level, TIE, rules.min_gain
     )
+
+
+def _squares_criterion(
+    impurity: SquaredError, statistic: Statistic, rules: Rules, totals: Counts
+) -> Criterion:
+    size = totals[0]
+    mean, least = totals[1] / size, math.sqrt(rules.min_gain) * statistic.scale
+    tie = statistic.rounding + 2.0**-52 * (abs(statistic.centre) * statistic.scale + 8 * abs(mean))
+    return Criterion(impurity, 0, totals, size, rules.min_leaf, mean, tie, least)
+
+
+criterion_of = step_by_type(Entropy=_entropy_criterion, SquaredError=_squares_criterion)
 
 
 @step
@@ -87,11 +110,14 @@ def bar_above(criterion: Criterion, score: float) -> float:
     return score + criterion.tie + (0.0 if criterion.n_classes else _RELATIVE_TIE * score)
 
 
-@step
 def _best_by_entropy(
-    criterion: Criterion, running: Counts, cuts: tuple[int, int, int, int], best: float
+    impurity: Entropy,
+    criterion: Criterion,
+    running: Counts,
+    cuts: tuple[int, int, int, int],
+    best: float,
 ) -> tuple[int, float]:
-    (first, stop, base, base_step), f, size = cuts, criterion.n_log_n, criterion.size
+    (first, stop, base, base_step), f, size = cuts, impurity.n_log_n, criterion.size
     n_lanes, found = len(criterion.totals), -1
     bar = np.inf if best == NO_SCORE else criterion.level - bar_above(criterion, best) * size
     for cut in range(first, stop):
@@ -131,15 +157,18 @@ def _squared_scores(
     return where_less(lane_numbers(AT_ONCE), splat(stop - cut, AT_ONCE), scores, refused)
 
 
-@step
 def _best_by_squares(
-    criterion: Criterion, running: Counts, cuts: tuple[int, int, int, int], best: float
+    impurity: SquaredError,
+    criterion: Criterion,
+    running: Counts,
+    cuts: tuple[int, int, int, int],
+    best: float,
 ) -> tuple[int, float]:
     """The highest score is found without branches, since most columns then need no second look."""
     first, highs = cuts[0], splat(-1.0, AT_ONCE)
     for cut in range(first, cuts[1], AT_ONCE):
         squares = _squared_scores(criterion, running, cuts, cut)
-        store(criterion.scores, cut, squares)
+        store(impurity.scores, cut, squares)
         highs = where_less(highs, squares, squares, highs)
     highest = highest_lane(highs)
     if highest < 0 or (best != NO_SCORE and highest <= bar_above(criterion, best) ** 2):
@@ -147,10 +176,13 @@ def _best_by_squares(
     score = math.sqrt(highest)
     bar = min(highest, max(0.0, 2 * score - bar_above(criterion, score)) ** 2)
     while True:
-        reach = ~lanes_below(load(criterion.scores, first, 64), bar)
+        reach = ~lanes_below(load(impurity.scores, first, 64), bar)
         if reach:
             return first + lowest_bit(reach), score
         first += 64
+
+
+_best_by = step_by_type(Entropy=_best_by_entropy, SquaredError=_best_by_squares)
 
 
 @step
@@ -162,6 +194,4 @@ def best_cut(
     `running` holds cumulative sums, a line of lanes each. `cuts` is (first, stop, base, step): one
     side of a cut is its line less the line `base`, which moves on by `step`, 0 or 1, with each cut.
     """
-    if criterion.n_classes:
-        return _best_by_entropy(criterion, running, cuts, best)
-    return _best_by_squares(criterion, running, cuts, best)
+    return _best_by(criterion.impurity, criterion, running, cuts, best)

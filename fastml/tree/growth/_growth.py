@@ -10,7 +10,7 @@ from fastml.runtime._threads import parallel_map, slices, thread_count
 from fastml.tree.growth._builder import NODE, RowNumbers, Scratch, Stack, grow_nodes
 from fastml.tree.growth._column_draws import ColumnShuffle
 from fastml.tree.growth._counters import blank_counter
-from fastml.tree.growth._criterion import N_LOG_N
+from fastml.tree.growth._criterion import impurity_of
 from fastml.tree.growth._histogram import Sample, count_rows
 from fastml.tree.growth._nodes import Nodes, blank_nodes, with_room
 from fastml.tree.growth._rules import Rules
@@ -143,8 +143,8 @@ class HistogramBuilder:
         self._stack = Stack(entries, histograms, large)
         counter, shuffle = blank_counter(sample, small), ColumnShuffle.of(columns)
         splitter = Splitter.blank(columns, n_lanes, n_words)
-        scoring = N_LOG_N, np.zeros(len(splitter.listing.bins) + 64)
-        self._scratch = Scratch(counter, splitter, scoring, shuffle)
+        impurity = impurity_of(sample.statistic, len(splitter.listing.bins))
+        self._scratch = Scratch(counter, splitter, impurity, shuffle)
         row_cost = (4 + (rules.n_drawn or int(_entries_a_row(sample)))) * n_lanes // 2
         self._rules, self._budget = rules, _BUDGET_CELLS // row_cost + 1
         capacity = min(2 * n_rows + 3, 4097, 3 + _FIRST_SUMS // n_lanes)

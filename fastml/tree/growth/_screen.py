@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml.runtime._jit import Array, Codes, Counts, step
+from fastml.runtime._jit import Array, Codes, Counts, step, step_by_type
 from fastml.runtime._vectors import (
     add,
     common_bits,
@@ -29,7 +29,7 @@ from fastml.runtime._vectors import (
     to_singles,
     where_less,
 )
-from fastml.tree.growth._criterion import Criterion
+from fastml.tree.growth._criterion import Criterion, Entropy, SquaredError
 from fastml.tree.growth._histogram import Sample
 from fastml.tree.growth._rules import Rules
 from fastml.tree.table._storage import LEVELS, ORDERED, Columns
@@ -111,8 +111,8 @@ def _best_square(sums: Codes, criterion: Criterion, gaps_say_yes: bool) -> float
     return highest_lane(highs)
 
 
-@step
-def rule_out(
+def _rule_out(
+    _: SquaredError,
     screen: Screen,
     sample: Sample,
     rules: Rules,
@@ -121,7 +121,7 @@ def rule_out(
     tried: Codes,
 ) -> None:
     """Mark those of the columns `tried` that cannot win. `addends` is a DenseCounter's."""
-    if criterion.n_classes or criterion.size > MOST_SIZE or len(addends) < _LEAST_ROWS:
+    if criterion.size > MOST_SIZE or len(addends) < _LEAST_ROWS:
         return
     (is_out, fits, columns, scores, sums), count = screen, 0
     for column in tried:
@@ -143,3 +143,10 @@ def rule_out(
     bar = max(0.0, math.sqrt(highest) * (1 - _RELATIVE_ERROR) - 2 * margin * _UNIT) ** 2
     for at in range(count):
         is_out[np.uint32(columns[at])] = scores[at] < bar
+
+
+def _keep_all(_: Entropy, *arguments: Any) -> None:
+    """Classes are not screened."""
+
+
+rule_out = step_by_type(SquaredError=_rule_out, Entropy=_keep_all)

@@ -40,9 +40,11 @@ class Ranking(NamedTuple):
 
 
 class Splitter(NamedTuple):
+    """A table without unordered levels has no `ranking`, and their splitter is not compiled."""
+
     listing: Listing
     winner: Winner
-    ranking: Ranking
+    ranking: Ranking | None
 
     @classmethod
     def blank(cls, columns: Columns, n_lanes: int, n_words: int) -> "Splitter":
@@ -51,6 +53,8 @@ class Splitter(NamedTuple):
         bins[:2] = 1, 2  # The listing of a bit, which never changes.
         running, sums, ranked = np.zeros((3, length * n_lanes), np.int64)
         winner = Winner(np.empty(n_lanes, np.int64), np.empty(n_words, np.uint64))
+        if not (columns.kinds == LEVELS).any():
+            return cls(Listing(bins, running), winner, None)
         ranking = Ranking(group_of, sums.reshape(length, -1), np.empty(length), order, ranked)
         return cls(Listing(bins, running), winner, ranking)
 
@@ -148,12 +152,14 @@ def _rank(ranking: Ranking, n_groups: int, n_classes: int, lane: int) -> None:
 
 
 @step
-def _keep_set(splitter: Splitter, criterion: Criterion, column: int, count: int, cut: int) -> Split:
+def _keep_set(
+    ranking: Ranking, splitter: Splitter, criterion: Criterion, column: int, count: int, cut: int
+) -> Split:
     """The first `cut` ranked groups against the rest. Levels that the node lacks say "no".
 
     So "yes" is the smaller side, unless that holds the unknown levels of bin 0.
     """
-    (bins, _), (no, levels), ranking = splitter
+    bins, (no, levels) = splitter.listing.bins, splitter.winner
     size = _keep_side(criterion, ranking.running, (_ZERO, cut), no)
     for group in range(count):
         ranking.keys[group] = 0
@@ -174,11 +180,15 @@ def _keep_set(splitter: Splitter, criterion: Criterion, column: int, count: int,
     return Split(column, np.int64(EQUAL if n_members == 1 else AMONG), np.int64(member))
 
 
-@step
-def _try_levels(
-    splitter: Splitter, criterion: Criterion, rules: Rules, listed: tuple[int, int, int], best: Best
+def _rank_levels(
+    ranking: Ranking,
+    splitter: Splitter,
+    criterion: Criterion,
+    rules: Rules,
+    listed: tuple[int, int, int],
+    best: Best,
 ) -> Best:
-    (column, n_bins, count), (listing, winner, ranking) = listed, splitter
+    (column, n_bins, count), (listing, winner, _) = listed, splitter
     if not rules.few:
         first = np.int64(listing.bins[0] == 0)
         cut, score = best_cut(
@@ -199,8 +209,22 @@ def _try_levels(
                 criterion, ranking.running, (_ONE, n_groups, _ZERO, _ZERO), best.score
             )
             if cut >= 0:
-                best = Best(score, _keep_set(splitter, criterion, column, count, cut))
+                best = Best(score, _keep_set(ranking, splitter, criterion, column, count, cut))
     return best
+
+
+def _no_levels(
+    _: None,
+    splitter: Splitter,
+    criterion: Criterion,
+    rules: Rules,
+    listed: tuple[int, int, int],
+    best: Best,
+) -> Best:
+    return best
+
+
+_try_levels = step_by_type(Ranking=_rank_levels, NoneType=_no_levels)
 
 
 def _try_any(
@@ -215,7 +239,9 @@ def _try_any(
     column, count = listed
     kind, n_bins = columns.kinds[column], columns.slots[column + 1] - columns.slots[column]
     if kind == LEVELS:
-        return _try_levels(splitter, criterion, rules, (column, n_bins, count), best)
+        return _try_levels(
+            splitter.ranking, splitter, criterion, rules, (column, n_bins, count), best
+        )
     manner = rules.tries_gaps or kind == ORDERED, rules.centred
     return _try_thresholds(splitter, criterion, manner, (column, n_bins, count), best)
 
