@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml.runtime._jit import Array, Counts, Words, step
-from fastml.runtime._vectors import add, flat, load, prefetch, splat, spread, store, subtract, widen
+from fastml.runtime._vectors import add, flat, load, prefetch, spread, store, subtract, widen
+from fastml.tree.growth._bit_counts import BYTE_LIMIT, count_in_bytes
 from fastml.tree.growth._histogram import NEAR
 
-_BYTE_LIMIT = 255
 _FAR = 32  # Rows between asking for one and using it.
 _ONE = np.uint64(1)
 
@@ -54,7 +54,7 @@ def _run_length(rows: DrawnRows, numbers: Array) -> int:
     for at in range(len(numbers)):
         prefetch(rows.words, np.int64(numbers[at]) * rows.words.shape[1])
         weight += rows.weights[numbers[at]]
-        if weight > _BYTE_LIMIT:
+        if weight > BYTE_LIMIT:
             return max(at, 1)
     return len(numbers)
 
@@ -74,14 +74,11 @@ def count_span(
     (words, weights, _, _), (own, rest), (keep, deduct) = rows, lines, wanted
     done = 0
     while done < len(span):
-        run = span if total <= _BYTE_LIMIT else span[done : done + _run_length(rows, span[done:])]
+        run = span if total <= BYTE_LIMIT else span[done : done + _run_length(rows, span[done:])]
         first_weight = own.dtype.type(weights[run[0]])
         for word in range(words.shape[1]):
-            small = splat(np.uint8(0), 64)
-            for at in range(len(run)):
-                small = add(small, spread(words[run[at], word], np.uint8(weights[run[at]])))
-            counts = widen(small, own)
-            if first_weight > _BYTE_LIMIT:
+            counts = widen(count_in_bytes(words, word, run, weights), own)
+            if first_weight > BYTE_LIMIT:
                 counts = spread(words[run[0], word], first_weight)
             if deduct:
                 store(rest, 64 * word, subtract(load(rest, 64 * word, 64), counts))

@@ -80,6 +80,12 @@ def n_log_n(table: Floats, count: int) -> float:
     return table[np.uint64(count)] if count < TABLE_SIZE else count * math.log2(count)
 
 
+@step
+def both_sides(table: Floats, side: int, total: int) -> float:
+    """The sum of n·log2(n) over the two parts into which a split cuts `total`."""
+    return n_log_n(table, side) + n_log_n(table, total - side)
+
+
 def _entropy_criterion(
     impurity: Entropy, statistic: Statistic, rules: Rules, totals: Counts
 ) -> Criterion:
@@ -127,8 +133,8 @@ def _best_by_entropy(
             total = criterion.totals[lane]
             if total or n_lanes <= 8:  # Of few classes, a test costs more than it saves.
                 count = running[upper + lane] - running[lower + lane]
-                side, cost = side + count, cost - (n_log_n(f, count) + n_log_n(f, total - count))
-        cost += n_log_n(f, side) + n_log_n(f, size - side)
+                side, cost = side + count, cost - both_sides(f, count, total)
+        cost += both_sides(f, side, size)
         if cost < bar and min(side, size - side) >= criterion.min_leaf:
             found, best, bar = cut, max(0.0, (criterion.level - cost) / size), cost - TIE * size
     return found, best

@@ -21,13 +21,13 @@ from fastml.runtime._vectors import (
     subtract,
     widen,
 )
+from fastml.tree.growth._bit_counts import BYTE_LIMIT, count_in_bytes, count_in_words
 from fastml.tree.growth._statistic import Statistic, add_pair, row_sums
 from fastml.tree.table._block import Targets
 from fastml.tree.table._storage import Bits, Columns, Dense, Sparse
 
 AHEAD = 12  # Rows between asking for one and using it.
 NEAR = 1024  # A node of so few rows is in the cache already.
-_BYTE_LIMIT = 255
 
 
 class Ones(NamedTuple):
@@ -113,23 +113,20 @@ def _add_dense(_: Dense, sample: Sample, rows: Array, sign: int, histogram: Coun
 @step
 def _sum_weights(sample: Sample, run: Array, word: int, sign: int) -> Any:
     """For the 64 columns of a word, the weight of their ones. Plain rows are counted in bytes."""
-    words, weights, total = sample.bins.words, sample.targets.weights, splat(np.int64(0), 64)
+    words, weights = sample.bins.words, sample.targets.weights
     if len(weights):
-        for row in run:
-            total = add(total, spread(words[row, word], sign * weights[row]))
-        return total
-    counts = splat(np.uint8(0), 64)
-    for row in run:
-        counts = add(counts, spread(words[row, word], np.uint8(1)))
-    return widen(counts, weights) if sign > 0 else subtract(total, widen(counts, weights))
+        counts = count_in_words(words, word, run, weights)
+    else:
+        counts = widen(count_in_bytes(words, word, run, None), weights)
+    return counts if sign > 0 else subtract(splat(np.int64(0), 64), counts)
 
 
 @step
 def _add_words(sample: Sample, rows: Array, sign: int, n_words: int, histogram: Counts) -> None:
     """The sums of a word's 64 columns stay in registers over a run of rows."""
     words = sample.bins.words
-    for start in range(0, len(rows), _BYTE_LIMIT):
-        run = rows[start : start + _BYTE_LIMIT]
+    for start in range(0, len(rows), BYTE_LIMIT):
+        run = rows[start : start + BYTE_LIMIT]
         for word in range(n_words):
             amounts = splat(np.int64(0), 64)
             for at, row in enumerate(run):

@@ -13,9 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml.runtime._jit import Counts, Words, kernel, step
-from fastml.runtime._vectors import add, load, splat, spread, store, widen
-
-_BYTE_LIMIT = 255
+from fastml.runtime._vectors import add, load, splat, store, widen
+from fastml.tree.growth._bit_counts import BYTE_LIMIT, count_in_bytes, count_in_words
 
 
 class GroupedRows(NamedTuple):
@@ -33,19 +32,14 @@ def count_span(rows: GroupedRows, start: int, stop: int, counts: Counts) -> None
     """Overwrite `counts` with those of one span, 64 attributes at a time."""
     for word in range(rows.n_words):
         store(counts, 64 * word, splat(np.int64(0), 64))
-    for first in range(start, stop, _BYTE_LIMIT):
-        run = rows.words[first : min(first + _BYTE_LIMIT, stop)]
+    for first in range(start, stop, BYTE_LIMIT):
+        run = rows.words[first : min(first + BYTE_LIMIT, stop)]
         for word in range(rows.n_words):
-            total = load(counts, 64 * word, 64)
             if is_weighted(rows):
-                for row in range(len(run)):
-                    total = add(total, spread(run[row, word], np.int64(run[row, -1])))
+                ones = count_in_words(run, word, range(len(run)), run[:, -1])
             else:
-                small = splat(np.uint8(0), 64)
-                for row in range(len(run)):
-                    small = add(small, spread(run[row, word], np.uint8(1)))
-                total = add(total, widen(small, counts))
-            store(counts, 64 * word, total)
+                ones = widen(count_in_bytes(run, word, range(len(run)), None), counts)
+            store(counts, 64 * word, add(load(counts, 64 * word, 64), ones))
 
 
 @kernel

@@ -19,7 +19,7 @@ from fastml.runtime._vectors import (
     subtract,
     where_less,
 )
-from fastml.tree.growth._criterion import N_LOG_N, TABLE_SIZE, TIE, n_log_n
+from fastml.tree.growth._criterion import N_LOG_N, TABLE_SIZE, TIE, both_sides, n_log_n
 from fastml.tree.growth._nodes import LEAF
 from fastml.tree.growth._rules import Rules
 
@@ -75,7 +75,8 @@ def _list_candidates(scan: Scan) -> int:
 
 
 @step
-def _both_sides(f: Floats, yes: int, total: int) -> float:
+def _both_sides_in_table(f: Floats, yes: int, total: int) -> float:
+    """`both_sides` without a branch, for a `total` under TABLE_SIZE."""
     return f[np.uint64(yes)] + f[np.uint64(total - yes)]
 
 
@@ -86,12 +87,12 @@ def _add_class(counts: Counts, total: int, count: int, scan: Scan) -> None:
         for at in range(count):
             yes = counts[np.uint64(attributes[at])]
             sizes[at] += yes
-            costs[at] -= _both_sides(f, yes, total)
+            costs[at] -= _both_sides_in_table(f, yes, total)
     else:
         for at in range(count):
             yes = counts[np.uint64(attributes[at])]
             sizes[at] += yes
-            costs[at] -= n_log_n(f, yes) + n_log_n(f, total - yes)
+            costs[at] -= both_sides(f, yes, total)
 
 
 @step
@@ -103,7 +104,7 @@ def _cost_classes(node: Node, count: int, size: int, min_leaf: int, scan: Scan) 
         _add_class(node.table[np.uint64(label)], node.totals[np.uint64(label)], count, scan)
     for at in range(count):
         yes, no = sizes[at], size - sizes[at]
-        cost = costs[at] + (n_log_n(f, yes) + n_log_n(f, no))
+        cost = costs[at] + both_sides(f, yes, size)
         costs[at] = cost + _BARRED[np.uint64(min(yes, no) < min_leaf)]
 
 
@@ -116,8 +117,8 @@ def _cost_pair(node: Node, count: int, min_leaf: int, scan: Scan) -> None:
     for at in range(count):
         one, other = ones[np.uint64(attributes[at])], others[np.uint64(attributes[at])]
         yes, size = one + other, n_ones + n_others
-        within = _both_sides(f, one, n_ones) + _both_sides(f, other, n_others)
-        cost = _both_sides(f, yes, size) - within
+        within = _both_sides_in_table(f, one, n_ones) + _both_sides_in_table(f, other, n_others)
+        cost = _both_sides_in_table(f, yes, size) - within
         costs[at] = cost + _BARRED[np.uint64(min(yes, size - yes) < min_leaf)]
 
 
