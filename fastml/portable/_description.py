@@ -7,15 +7,14 @@ A category's cell has a *code*: 1 plus its place among the schema's levels, or 0
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from enum import Enum, auto
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
 
 from fastml.data._cells import as_list
 from fastml.data._links import IDENTITY, LOG, LOG1P, TRANSFORMS
 from fastml.data._schema import Schema
+from fastml.estimator._scoring import Readout
 from fastml.linear._model import LinearModel
 from fastml.linear.additive._estimators import BaseAdditive
 from fastml.linear.families._regressor import FamilyRegressor
@@ -28,29 +27,7 @@ from fastml.tree.fitted._model import TreeModel
 from fastml.tree.fitted._tree import Tree
 from fastml.tree.fitted._votes import smoothed_share
 
-
-class Link(Enum):
-    """From scores to values or probabilities."""
-
-    IDENTITY = auto()
-    EXP = auto()
-    EXPM1 = auto()
-    LOGISTIC = auto()  # One score, the log-odds of the second class.
-    SOFTMAX = auto()
-    ODDS_AGAINST_THE_REST = auto()  # Each score's logistic, scaled to add up to 1.
-    SHARES = auto()  # The scores, scaled to add up to 1.
-
-    def apply(self, scores: Floats) -> Floats:
-        """To an explanation's scores of one row. Those of SHARES are logarithms there."""
-        if self in (Link.SOFTMAX, Link.SHARES):
-            return special.softmax(scores)
-        if self == Link.ODDS_AGAINST_THE_REST:
-            return special.softmax(special.log_expit(scores))
-        others = {Link.EXP: np.exp, Link.EXPM1: np.expm1, Link.LOGISTIC: special.expit}
-        return others[self](scores) if self in others else scores
-
-
-_LINKS = {IDENTITY: Link.IDENTITY, LOG: Link.EXP, LOG1P: Link.EXPM1}
+_LINKS = {IDENTITY: Readout.IDENTITY, LOG: Readout.EXP, LOG1P: Readout.EXPM1}
 
 
 class Test(NamedTuple):
@@ -91,7 +68,7 @@ class Description:
 
     schema: Schema
     body: Ensemble | Formula
-    link: Link
+    link: Readout
     classes: Array | None
     costs: Floats | None
     target_shape: tuple[int, ...]
@@ -140,12 +117,14 @@ def describe(model: Any, purpose: str) -> Description:
                 raise ValueError(
                     f"{purpose} cannot reproduce resolver={resolver!r}; set resolver='probability'"
                 )
-            link = Link.SHARES
+            link = Readout.SHARES
     else:
         body = model._formula
         if classes is not None:
-            many = Link.SOFTMAX if isinstance(model, LinearModel) else Link.ODDS_AGAINST_THE_REST
-            link = Link.LOGISTIC if len(body.height) == 1 else many
+            many = (
+                Readout.SOFTMAX if isinstance(model, LinearModel) else Readout.ODDS_AGAINST_THE_REST
+            )
+            link = Readout.LOGISTIC if len(body.height) == 1 else many
     costs = None if classes is None else model._costs()
     means = model._equation.column_means() if isinstance(model, LinearModel) else None
     shape = getattr(model, "_target_shape", ())
@@ -185,7 +164,7 @@ def _reachable(ensemble: Ensemble, tree: Tree, allowed: dict[int, Condition]) ->
 def refuse_hashed_ties(description: Description, purpose: str) -> None:
     """Where classes tie for first place, a one-vs-rest model asks a hash of the row."""
     ensemble = description.body
-    if description.link != Link.SHARES or description.costs is not None:
+    if description.link != Readout.SHARES or description.costs is not None:
         return
     assert isinstance(ensemble, Ensemble)
     trees = ensemble.model.trees

@@ -6,7 +6,8 @@ import numpy as np
 
 from fastml.data._cells import as_list
 from fastml.data._table import Table
-from fastml.portable._description import Description, Ensemble, Link, describe
+from fastml.estimator._scoring import Readout
+from fastml.portable._description import Description, Ensemble, describe
 from fastml.portable._explanation import Explanation, column_names
 from fastml.portable._tree_shap import RUN, Walk, add_shapley_values, gauss_rule
 from fastml.results._result import name_of_part
@@ -16,12 +17,12 @@ from fastml.runtime._threads import checkpoint, parallel_map, slices, thread_cou
 
 _WALK_BYTES = 2**26
 _SCALES = {
-    Link.EXP: "the logarithm of the target",
-    Link.EXPM1: "log1p of the target",
-    Link.LOGISTIC: "the log-odds",
-    Link.SOFTMAX: "the class's score",
-    Link.ODDS_AGAINST_THE_REST: "the log-odds against the rest",
-    Link.SHARES: "the class's score",
+    Readout.EXP: "the logarithm of the target",
+    Readout.EXPM1: "log1p of the target",
+    Readout.LOGISTIC: "the log-odds",
+    Readout.SOFTMAX: "the class's score",
+    Readout.ODDS_AGAINST_THE_REST: "the log-odds against the rest",
+    Readout.SHARES: "the class's score",
 }
 
 
@@ -70,7 +71,7 @@ def _explain_terms(model: Any, description: Description, table: Table, values: F
     base = formula.height if means is None else formula.height + means.sum(axis=0)
     if description.exposure is not None:
         exposures = model._response.exposures(table)[:, None]
-        if description.link == Link.EXP:
+        if description.link == Readout.EXP:
             with np.errstate(divide="ignore"):
                 values[:, description.exposure] = np.log(exposures)
         else:
@@ -117,7 +118,7 @@ def explain(model: Any, X: Any) -> Explanation:
     shape = (
         len(table),
         len(names),
-        1 if outputs is None or description.link == Link.LOGISTIC else len(outputs),
+        1 if outputs is None or description.link == Readout.LOGISTIC else len(outputs),
     )
     check_memory(
         24 * shape[0] * shape[1] * shape[2], f"explaining {shape[0]:,} rows", "pass fewer at a time"
@@ -128,7 +129,7 @@ def explain(model: Any, X: Any) -> Explanation:
             base = _explain_trees(body, table, values)
         else:
             base = _explain_terms(model, description, table, values)
-    if description.link == Link.LOGISTIC:
+    if description.link == Readout.LOGISTIC:
         base, values = np.append(-base, base), np.concatenate([-values, values], axis=2)
     scale = _SCALES.get(
         description.link, "the target" if description.classes is None else "the probability"

@@ -9,7 +9,7 @@ import numpy as np
 from fastml.data._arguments import check_integer
 from fastml.data._cells import as_list
 from fastml.data._table import Table
-from fastml.portable._description import Link
+from fastml.estimator._scoring import Readout
 from fastml.portable._reasons import MOST_REASONS, Ranking, Reasons, aim
 from fastml.results._result import Result, printable
 from fastml.runtime._jit import Array, Floats
@@ -48,7 +48,7 @@ class Explanation(Result):
     scale: str
     _table: Table
     _ranking: Ranking
-    _link: Link
+    _link: Readout
     _has_classes: bool
 
     def to_dict(self) -> dict[str, Any]:

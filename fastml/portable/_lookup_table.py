@@ -10,22 +10,23 @@ import numpy as np
 from fastml.data._arguments import check_number
 from fastml.data._cells import as_list
 from fastml.data._schema import DATE
+from fastml.estimator._scoring import Readout
 from fastml.linear.fitted._formula import Formula, Grid
 from fastml.linear.fitted._summary import INTERCEPT
 from fastml.linear.terms._axes import Axis, Curve, Levels
 from fastml.linear.terms._cycles import CalendarCycle, Cycle
-from fastml.portable._description import Description, Link, describe
+from fastml.portable._description import Description, describe
 from fastml.portable._reasons import aim
 from fastml.results._result import MISSING, label_of, name_of_part
 from fastml.runtime._jit import Array, Floats
 
 _SCALES = {  # What the sum of the values is.
-    Link.IDENTITY: "prediction",
-    Link.EXP: "log",
-    Link.EXPM1: "log1p",
-    Link.LOGISTIC: "log-odds",
-    Link.SOFTMAX: "softmax score",
-    Link.ODDS_AGAINST_THE_REST: "log-odds against the rest",
+    Readout.IDENTITY: "prediction",
+    Readout.EXP: "log",
+    Readout.EXPM1: "log1p",
+    Readout.LOGISTIC: "log-odds",
+    Readout.SOFTMAX: "softmax score",
+    Readout.ODDS_AGAINST_THE_REST: "log-odds against the rest",
 }
 
 
@@ -100,7 +101,7 @@ def _rows(description: Description, formula: Formula) -> list[_Row]:
 
 
 def _points(description: Description, values: Floats, points: Any, sign: int) -> Floats:
-    if description.link != Link.LOGISTIC:
+    if description.link != Readout.LOGISTIC:
         raise ValueError("points are for a model of two classes")
     if not hasattr(points, "__len__") or len(points) != 3:
         raise ValueError(
@@ -163,15 +164,15 @@ def export_table(model: Any, *, points: Any = None, toward: Any = None) -> dict[
         repeated = {name: np.tile(cells, len(values)) for name, cells in table.items()}
         table = {"output": np.repeat(outputs, len(rows))} | repeated
     table["value"] = values.ravel() + 0.0
-    if description.link == Link.EXP:
+    if description.link == Readout.EXP:
         with np.errstate(over="ignore"):
             table["relativity"] = np.exp(table["value"])
-    if description.link == Link.LOGISTIC and description.classes is not None:
+    if description.link == Readout.LOGISTIC and description.classes is not None:
         table["label"][0] += f" of {as_list(description.classes)[1]}"
     if points is not None:
         sign = (
             2 * aim(toward, description.classes, 1)[0] - 1
-            if description.link == Link.LOGISTIC
+            if description.link == Readout.LOGISTIC
             else 1
         )
         table["points"] = _points(description, table["value"], points, sign)

@@ -6,7 +6,8 @@ import numpy as np
 
 from fastml.data._cells import as_list
 from fastml.data._costs import TIE
-from fastml.portable._description import Description, Ensemble, Link
+from fastml.estimator._scoring import Readout
+from fastml.portable._description import Description, Ensemble
 from fastml.portable.onnx._graph import BOOL, DOUBLE, INT64, ROWS, STRING, Graph
 from fastml.portable.onnx._inputs import read_inputs
 from fastml.portable.onnx._scores import term_scores, tree_scores
@@ -15,14 +16,14 @@ from fastml.runtime._jit import Array
 _OUTPUTS = ("prediction", "probabilities")
 
 
-def _probabilities(graph: Graph, link: Link, scores: str) -> str:
-    if link == Link.IDENTITY:
+def _probabilities(graph: Graph, link: Readout, scores: str) -> str:
+    if link == Readout.IDENTITY:
         return scores
-    if link == Link.SOFTMAX:
+    if link == Readout.SOFTMAX:
         return graph("Softmax", scores, axis=1)
-    if link == Link.LOGISTIC:
+    if link == Readout.LOGISTIC:
         return graph("Softmax", graph("Mul", scores, [0.0, 1.0]), axis=1)
-    if link == Link.SHARES:
+    if link == Readout.SHARES:
         return graph("Div", scores, graph("ReduceSum", scores, [1]))
     tail = graph("Log", graph("Add", graph("Exp", graph("Neg", graph("Abs", scores))), 1.0))
     return graph("Softmax", graph("Sub", graph("Min", scores, 0.0), tail), axis=1)
@@ -34,7 +35,7 @@ def _decision(graph: Graph, description: Description, scores: str, shares: str) 
         expected = graph("MatMul", shares, costs)
         bar = graph.plus(graph("ReduceMin", expected, [1]), TIE * np.abs(costs).max())
         scores = graph("Cast", graph("LessOrEqual", expected, bar), to=DOUBLE)
-    elif description.link == Link.LOGISTIC:
+    elif description.link == Readout.LOGISTIC:
         scores = graph("Mul", scores, [0.0, 1.0])
     return graph("ArgMax", scores, axis=1, keepdims=0)
 
@@ -69,9 +70,9 @@ def as_onnx(description: Description) -> bytes:
     else:
         scores = term_scores(graph, description.body, values, n_rows, None if names else "X")
     if description.classes is None:
-        if description.link != Link.IDENTITY:
+        if description.link != Readout.IDENTITY:
             scores = graph("Exp", scores)
-        if description.link == Link.EXPM1:
+        if description.link == Readout.EXPM1:
             scores = graph.plus(scores, -1.0)
         if description.exposure is not None:
             scores = _totals(graph, scores, graph.column(values[description.exposure]))

@@ -9,11 +9,11 @@ import numpy as np
 from fastml.data._arguments import check_choice, check_integer
 from fastml.data._cells import as_list
 from fastml.data._costs import TIE, cheapest
+from fastml.estimator._scoring import Readout
 from fastml.linear.fitted._formula import Formula
 from fastml.portable._description import (
     Description,
     Ensemble,
-    Link,
     describe,
     refuse_hashed_ties,
 )
@@ -103,27 +103,27 @@ def _exp(dialect: Dialect, power: str) -> str:
     return case(ends, f"EXP({power})")
 
 
-def _add_probabilities(query: Query, link: Link, scores: list[str]) -> list[str]:
+def _add_probabilities(query: Query, link: Readout, scores: list[str]) -> list[str]:
     dialect = query.dialect
 
     def exp(power: str) -> str:
         floored = f"{dialect.greatest}({power}, -{_LARGEST_EXPONENT})"
         return f"EXP({dialect.least}({floored}, {_LARGEST_EXPONENT}))"
 
-    if link == Link.IDENTITY:
+    if link == Readout.IDENTITY:
         return scores
     names = [
-        query.own(f"share_{at}") for at in range(max(len(scores), 2 * (link == Link.LOGISTIC)))
+        query.own(f"share_{at}") for at in range(max(len(scores), 2 * (link == Readout.LOGISTIC)))
     ]
-    if link == Link.LOGISTIC:
+    if link == Readout.LOGISTIC:
         query.stage(
             {name: f"1 / (1 + {exp(sign + scores[0])})" for name, sign in zip(names, ["", "-"])}
         )
         return names
     shares = (
-        scores if link == Link.SHARES else [f"1 / (1 + {exp('-' + score)})" for score in scores]
+        scores if link == Readout.SHARES else [f"1 / (1 + {exp('-' + score)})" for score in scores]
     )
-    if link == Link.SOFTMAX:
+    if link == Readout.SOFTMAX:
         query.stage({(top := query.own("top")): _of_all(dialect.greatest, scores)})
         shares = [exp(f"{score} - {top}") for score in scores]
     query.stage(dict(zip(names, shares)))
@@ -150,7 +150,7 @@ def _decision(
             {bar: f"{_of_all(dialect.least, names)} + {dialect.number(TIE * np.abs(costs).max())}"}
         )
         return case(zip((f"{name} <= {bar}" for name in names), labels[:-1]), labels[-1])
-    if description.link == Link.LOGISTIC:
+    if description.link == Readout.LOGISTIC:
         return case([(f"{scores[0]} > 0", labels[1])], labels[0])
     query.stage({bar: _of_all(dialect.greatest, scores)})
     return case(zip((f"{score} = {bar}" for score in scores), labels[:-1]), labels[-1])
@@ -180,8 +180,8 @@ def _outputs(query: Query, inputs: Inputs, description: Description) -> list[str
     body, dialect = description.body, query.dialect
     if description.classes is None:
         scores = _add_scores(query, inputs, body)
-        if description.link != Link.IDENTITY:
-            less = " - 1" if description.link == Link.EXPM1 else ""
+        if description.link != Readout.IDENTITY:
+            less = " - 1" if description.link == Readout.EXPM1 else ""
             scores = [_exp(dialect, score) + less for score in scores]
         if description.exposure is None:
             return scores

@@ -3,8 +3,9 @@
 from collections import defaultdict
 from typing import Any
 
+from fastml.estimator._scoring import Readout
 from fastml.linear.fitted._formula import Formula
-from fastml.portable._description import Description, Link
+from fastml.portable._description import Description
 from fastml.portable._reasons import aim
 from fastml.portable.sql._expressions import grid_expression, line_expression
 from fastml.portable.sql._inputs import Inputs
@@ -27,7 +28,7 @@ def _add_keys(query: Query, inputs: Inputs, formula: Formula, toward: Any) -> di
     """For each column that has terms, the name of its value in whole units."""
     description, dialect = inputs.description, query.dialect
     score, sign, _ = aim(toward, description.classes, max(description.target_shape, default=1))
-    if description.link == Link.LOGISTIC:
+    if description.link == Readout.LOGISTIC:
         score, sign = 0, 2 * score - 1
     addends, pairs = defaultdict(list), dict[str, str]()
     for line in formula.lines:
