@@ -1,8 +1,10 @@
 import ast
+import re
 
 import pytest
 
 import fastml
+from fastml.estimator._base import TableEstimator
 from tests.samples import ROOT, finish, start_python
 
 LAYERS = [
@@ -42,6 +44,33 @@ def test_a_layer_imports_only_those_before_it(layer):
     assert paths
     assert {name.partition(".")[2].split(".")[0] for name in used} <= {
         *LAYERS[: LAYERS.index(layer) + 1]
+    }
+
+
+def classes_asked_for(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Call) and getattr(node.func, "id", None) == "isinstance":
+            yield from re.findall(r"\w+", ast.unparse(node.args[1]))
+
+
+def test_folders_that_serve_all_models_do_not_ask_which_one_they_have():
+    kinds = {
+        base.__name__
+        for own in (getattr(fastml, name) for name in fastml.__all__)
+        for base in getattr(own, "__mro__", ())
+        if issubclass(base, TableEstimator) and not base.__module__.startswith("fastml.estimator")
+    }
+    asked = {
+        (path.stem, name)
+        for folder in ("plot", "portable", "selection", "page", "distributed", "cli")
+        for path in (ROOT / "fastml" / folder).rglob("*.py")
+        for name in kinds.intersection(classes_asked_for(path))
+    }
+    assert asked == {  # Each of these offers something for just that kind.
+        ("_alpha_search", "BaseGeneralized"),
+        ("_beta_search", "OneVsRestTreeClassifier"),
+        ("_cross_validation", "FamilyRegressor"),
+        ("_text", "BaseAdditive"),
     }
 
 

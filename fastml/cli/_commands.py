@@ -17,12 +17,11 @@ from fastml.cli._output import Pictures, as_json, as_text
 from fastml.cli._predicting import Outputs
 from fastml.cli._training import Training, with_progress
 from fastml.data._arguments import check_integer
-from fastml.forest._base import BaseForest
 from fastml.io._atomic import replacing
 from fastml.io.data_files._csv_output import write_columns
 from fastml.io.data_files._dialect import Reading
 from fastml.io.data_files._prediction_files import PredictionFiles
-from fastml.portable._text import contents_of, one_line
+from fastml.portable._text import one_line
 from fastml.selection._alpha_paths import suits_one_pass
 
 _SEARCHES = {  # The default first.
@@ -217,13 +216,14 @@ def compile(args: Namespace) -> None:
 
 def show(args: Namespace) -> None:
     shown = model = fastml.load(args.model_file)
+    is_forest = model._growth == "forest"
     if args.tree is not None:
-        if not isinstance(model, BaseForest) or not 0 <= args.tree < len(model.trees_):
+        if not is_forest or not 0 <= args.tree < len(model.trees_):
             raise ValueError(
                 f"--tree {args.tree} is none of a forest's trees, in a {one_line(model)}"
             )
         shown = model.trees_[args.tree]
-    elif isinstance(model, BaseForest) and args.format != "text":
+    elif is_forest and args.format != "text":
         raise ValueError(
             f"a forest is many trees; choose one for --format {args.format}, as --tree 0"
         )
@@ -231,7 +231,13 @@ def show(args: Namespace) -> None:
         text = fastml.export_dot(shown, max_depth=args.max_depth)
     elif args.format == "rules":
         text = fastml.export_rules(shown)
+    elif shown is model:
+        text = f"{one_line(model)}\n\n{model._contents(args.max_depth)}"
     else:
-        text = f"{one_line(model)}\n\n{contents_of(shown, args.max_depth)}"
+        text = f"{one_line(model)}\n\n{fastml.export_text(shown, max_depth=args.max_depth)}"
     print(text, end="")
-    Pictures(args.plots).of_model(shown)
+    pictures = Pictures(args.plots)
+    if shown is model:
+        pictures.of_model(model)
+    else:
+        pictures.of_tree(shown)

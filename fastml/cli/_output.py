@@ -9,9 +9,6 @@ from typing import Any
 import numpy as np
 
 import fastml
-from fastml.forest._base import BaseForest
-from fastml.linear._model import LinearModel
-from fastml.linear.additive._estimators import BaseAdditive
 from fastml.results._result import format_table, scale_note
 from fastml.selection._alpha_search import AlphaSearch
 
@@ -113,18 +110,13 @@ class Pictures:
                 self._write(self.folder, f"by-{number}", breakdown.plot())
 
     def of_model(self, model: Any) -> None:
-        if self.folder is None:
-            return
-        if isinstance(model, LinearModel):
-            self._write(self.folder, "effects", model.summary().plot())
-        elif isinstance(model, BaseForest):
-            self._write(self.folder, "importances", model.plot())
-            if model.bootstrap:
-                self._write(self.folder, "out-of-bag", self.plot.oob_curve(model))
-        else:
-            name = "trees" if isinstance(model, fastml.OneVsRestTreeClassifier) else "tree"
-            name = "terms" if isinstance(model, BaseAdditive) else name
-            self._write(self.folder, name, getattr(self.plot, name)(model))
+        if self.folder is not None:
+            for name, draw in model._pictures().items():
+                self._write(self.folder, name, draw())
+
+    def of_tree(self, tree: Any) -> None:
+        if self.folder is not None:
+            self._write(self.folder, "tree", self.plot.tree(tree))
 
     def of_target(self, y: Any) -> None:
         if self.folder is not None:

@@ -22,7 +22,7 @@ class Outputs:
 
     def __init__(self, model: Any, args: Namespace) -> None:
         self._model, self._args = model, args
-        n_targets = max(getattr(model, "_target_shape", ()), default=1)
+        n_targets = max(model._target_shape, default=1)
         own = ["prediction"] if n_targets == 1 else [f"prediction_{at}" for at in range(n_targets)]
         self.names = [*args.keep, *own]
         if args.probabilities:

@@ -19,7 +19,6 @@ from fastml.data._table import Table
 from fastml.io._batches import fit_batches
 from fastml.io.data_files._training_files import Batch, TrainingFiles
 from fastml.io.model_files._model_file import save
-from fastml.linear.additive._estimators import BaseAdditive
 from fastml.runtime._jit import Array
 from fastml.runtime._limits import warn
 
@@ -158,8 +157,7 @@ class Training:
     def save(self, model: Any, path: Path) -> None:
         """With how the files were read, so that `predict` reads new ones alike."""
         model._reading = self.files.reading
-        if isinstance(model, BaseAdditive):
-            model._name_target(self.files.target_name)
+        model._name_target(self.files.target_name)
         save(model, path)
 
     def _sorted_by_time(self, batch: Batch) -> Batch:

@@ -16,10 +16,8 @@ from fastml.distributed._collections import Collections, whole_rows
 from fastml.distributed._forests import ClusterForestGrower
 from fastml.distributed._growth import ClusterGrower
 from fastml.distributed._partitions import MisalignedError, Partitions
-from fastml.forest._base import BaseForest
 from fastml.io._batches import check_own_model
 from fastml.runtime._threads import use_threads
-from fastml.tree._base import PrunableTrees
 from fastml.tree.table._block import Block
 from fastml.tree.table._preparation import Plan
 from fastml.tree.table._storage import count_bytes
@@ -101,12 +99,11 @@ def fit_partitions(
     first_rows = [0, *itertools.accumulate(count_lengths())] if numbered else [0] * len(batches)
     parts = Partitions(client, batches, model._reader(), first_rows)
     with use_threads(model.n_jobs):
-        if isinstance(model, PrunableTrees):
-            model._fit_parts(parts, grower_of=functools.partial(_grower, max_local_rows))
-        elif isinstance(model, BaseForest):
-            model._fit_parts(parts, grower_of=functools.partial(_forest_grower, max_local_rows))
-        else:
+        if model._growth is None:
             model._fit_parts(parts)
+        else:
+            grower = {"tree": _grower, "forest": _forest_grower}[model._growth]
+            model._fit_parts(parts, grower_of=functools.partial(grower, max_local_rows))
     return model
 
 

@@ -20,6 +20,7 @@ from fastml.data._targets import (
     warn_about_order,
 )
 from fastml.estimator._base import TableEstimator
+from fastml.estimator._scoring import Readout
 from fastml.runtime._jit import Array, Codes, Floats
 from fastml.runtime._limits import warn
 from fastml.runtime._threads import use_threads
@@ -33,7 +34,6 @@ class TableClassifier(ClassifierMixin, TableEstimator):
     classes_: Array
 
     def _reader(self) -> PartReader:
-        """Checks the arguments first, so that a mistake shows before the data are read."""
         self._check_arguments()
         check_costs(self.costs)
         return self._reader_of(read_labels)
@@ -45,6 +45,9 @@ class TableClassifier(ClassifierMixin, TableEstimator):
     def _costs(self) -> Floats | None:
         """Read when asked, so the costs of a fitted model can be changed without a new fit."""
         return cost_matrix(self.costs, self.classes_)
+
+    def _target_facts(self) -> list[str]:
+        return [f"{len(self.classes_):,} classes"]
 
     def _probabilities(self, table: Table) -> Floats:
         raise NotImplementedError
@@ -102,6 +105,9 @@ class ScoringClassifier(TableClassifier):
 
     def _scores(self, table: Table) -> Floats:
         raise NotImplementedError
+
+    def _readout(self, n_scores: int) -> Readout:
+        return Readout.LOGISTIC if n_scores == 1 else Readout.SOFTMAX
 
     def _log_shares(self, scores: Floats) -> Floats:
         """Of more than two classes."""

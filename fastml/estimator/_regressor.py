@@ -27,8 +27,6 @@ def _read_transformed(transform: str | None, y: Any, n_rows: int) -> Floats:
 
 class TableRegressor(RegressorMixin, TableEstimator):
     target_transform: str | None = None
-    _target_shape: tuple[int, ...] = ()
-    _transform: str | None = None
 
     def _scores(self, table: Table) -> Floats:
         """Rows × targets, on the fitted scale."""

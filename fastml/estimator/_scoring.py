@@ -1,10 +1,12 @@
 """How a fitted model gets from a row to its prediction, as exports and explanations need it."""
 
 from enum import Enum, auto
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
+from fastml.data._links import IDENTITY, LOG, LOG1P
 from fastml.runtime._jit import Floats
 
 
@@ -27,3 +29,15 @@ class Readout(Enum):
             return special.softmax(special.log_expit(scores))
         others = {Readout.EXP: np.exp, Readout.EXPM1: np.expm1, Readout.LOGISTIC: special.expit}
         return others[self](scores) if self in others else scores
+
+
+READOUT_OF_LINK = {IDENTITY: Readout.IDENTITY, LOG: Readout.EXP, LOG1P: Readout.EXPM1}
+
+
+class Scoring(NamedTuple):
+    """`body` gives the scores: the `TreeModel` or the `Formula` of one of the two engines."""
+
+    body: Any
+    readout: Readout
+    size: float  # About that of the largest term's values.
+    means: Floats | None = None  # Columns × outputs: what a line or a level adds on average.

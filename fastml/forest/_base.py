@@ -15,6 +15,7 @@ from fastml.data._table import Table
 from fastml.forest._bagging import Bagging
 from fastml.forest._forest_grower import ForestGrower, LocalForestGrower
 from fastml.forest._out_of_bag import OutOfBag, Scores
+from fastml.results._result import printable, sections_as_text
 from fastml.runtime._jit import Array, Floats
 from fastml.runtime._limits import check_count, warn
 from fastml.runtime._progress import Progress
@@ -29,6 +30,7 @@ from fastml.tree.table._weights import WeightRange
 
 MAX_TREES = 2**20
 _MAX_DRAWS = 2**36
+_MOST_LISTED_COLUMNS = 40
 
 
 def _count_of(name: str, value: Any, available: int, most_share: float) -> int:
@@ -56,6 +58,7 @@ class BaseForest(BaseTrees):
     verbose: bool | None
     _rows: OutOfBag | None
     _bagged: dict[str, Any]
+    _growth = "forest"
 
     def _columns_drawn(self, n_columns: int) -> int:
         if self.max_features is None:
@@ -142,6 +145,33 @@ class BaseForest(BaseTrees):
             model, _rows=OutOfBag(bag, plan.factors, stride) if self.bootstrap else None, _bagged={}
         )
         return self
+
+    def _shown_views(self) -> tuple[TreeView, ...]:
+        raise ValueError(
+            f"a {type(self).__name__} is many trees, and none of them speaks for it; pass one, "
+            "such as model.trees_[0]"
+        )
+
+    def _size_facts(self) -> list[str]:
+        return [f"{len(self._model.trees):,} trees", *super()._size_facts()]
+
+    def _contents(self, max_depth: int | None) -> str:
+        shares, score = self.feature_importances_, getattr(self, "oob_score_", None)
+        ranked = np.argsort(-shares, kind="stable")[:_MOST_LISTED_COLUMNS]
+        rows = ([printable(self._schema.name(at)), f"{shares[at]:.4f}"] for at in ranked)
+        measure = "R²" if self._model.classes is None else "accuracy"
+        heading = [] if score is None else [f"out-of-bag {measure} {score:.4f}"]
+        return sections_as_text(
+            [*heading, [["column", "importance"], *rows], "--tree N shows one tree.\n"]
+        )
+
+    def _pictures(self) -> dict[str, Callable[[], Any]]:
+        from fastml.plot import oob_curve
+
+        pictures: dict[str, Callable[[], Any]] = {"importances": self.plot}
+        if self.bootstrap:
+            pictures["out-of-bag"] = lambda: oob_curve(self)
+        return pictures
 
     def _mean_values(self, table: Table) -> Floats:
         model = self._model

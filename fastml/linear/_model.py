@@ -2,17 +2,20 @@
 
 import contextlib
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from fastml.data._arguments import check_choice, check_flag, check_number
 from fastml.estimator._base import TableEstimator
+from fastml.estimator._scoring import Scoring
 from fastml.linear._settings import Settings
 from fastml.linear._weighting import WEIGHTINGS, warn_about_counts
 from fastml.linear.fitted._equation import Equation
 from fastml.linear.fitted._formula import Formula
 from fastml.linear.fitted._summary import (
+    INTERCEPT,
     Evidence,
     NoUncertaintyError,
     Scale,
@@ -20,6 +23,7 @@ from fastml.linear.fitted._summary import (
     Uncertainty,
     summarise,
 )
+from fastml.results._result import format_table, printable, sections_as_text
 from fastml.runtime._jit import Array, Floats
 from fastml.runtime._limits import TooLargeError
 from fastml.runtime._threads import use_threads
@@ -35,6 +39,15 @@ class LinearModel(TableEstimator):
     fill_missing: str | float
     _equation: Equation
     _evidence: Evidence | None
+    _is_selection = False  # Whether the lasso chose the weights.
+
+    @property
+    def coef_(self) -> Floats:
+        raise NotImplementedError
+
+    @property
+    def intercept_(self) -> Any:
+        raise NotImplementedError
 
     def _scale(self) -> Scale:
         raise NotImplementedError
@@ -42,6 +55,31 @@ class LinearModel(TableEstimator):
     @property
     def _formula(self) -> Formula:
         return self._equation.formula
+
+    def _scoring(self) -> Scoring:
+        weights, spread = self._equation.weights, self._equation.features.known_spread
+        effects = weights * np.sqrt(spread.variances) if spread else weights
+        size, readout = float(np.abs(effects).max(initial=0)), self._readout(len(weights))
+        return Scoring(self._formula, readout, size, self._equation.column_means())
+
+    def _size_facts(self) -> list[str]:
+        kept = f"{np.count_nonzero(self.coef_):,} of " if self._is_selection else ""
+        weights = f"{kept}{self.coef_.size:,} weights{self._scale_note()}"
+        return [weights, f"alpha {self._fitted_alpha():.3g}"]
+
+    def _fitted_alpha(self) -> float:
+        return self.alpha
+
+    def _contents(self, max_depth: int | None) -> str:
+        with contextlib.suppress(NoUncertaintyError):
+            return sections_as_text(self.summary()._sections(None)) + "\n"
+        weights = np.vstack([self.intercept_, np.atleast_2d(self.coef_).T])
+        names = [INTERCEPT, *map(printable, self.coef_names_)]
+        rows = ([name, *map("{:.6g}".format, line)] for name, line in zip(names, weights))
+        return format_table(["column", *["weight"] * weights.shape[1]], rows) + "\n"
+
+    def _pictures(self) -> dict[str, Callable[[], Any]]:
+        return {"effects": lambda: self.summary().plot()}
 
     def _shown_features(self) -> Array:
         """Which of the equation's features have a weight that users see."""

@@ -8,7 +8,6 @@ import numpy as np
 
 from fastml.data._targets import read_weights
 from fastml.estimator._base import TableEstimator
-from fastml.linear._model import LinearModel
 from fastml.linear.fitted._summary import NoUncertaintyError
 from fastml.runtime._extras import needs
 from fastml.runtime._limits import FastmlWarning
@@ -64,7 +63,7 @@ def export_report(
                 earlier = rows, evaluate(model, rows, targets, sample_weight=[*weights, None][0])
             except ValueError as error:
                 raise ValueError(f"in the training rows: {error}") from error
-        if isinstance(model, LinearModel):
+        if hasattr(model, "summary"):
             with contextlib.suppress(NoUncertaintyError):
                 model.summary()
     notes = [

@@ -9,15 +9,12 @@ import jinja2
 import numpy as np
 
 from fastml.data._table import Table
-from fastml.forest._base import BaseForest
-from fastml.linear._model import LinearModel
-from fastml.linear.additive._estimators import BaseAdditive
 from fastml.linear.fitted._summary import NoUncertaintyError
 from fastml.page._drift import column_of, drift_of
 from fastml.page._pictures import Picture, picture
 from fastml.plot._diagrams import tree
 from fastml.plot._terms import View, draw_importances, draw_term
-from fastml.portable._text import contents_of, one_line
+from fastml.portable._text import one_line
 from fastml.results._result import printable
 from fastml.runtime._jit import Floats
 from fastml.selection._reports import ClassificationReport
@@ -104,9 +101,9 @@ def _additive_cards(model: Any, report: Any, table: Table) -> Iterator[Card]:
 
 
 def _main_card(model: Any) -> Card:
-    if isinstance(model, BaseForest):
+    if model._growth == "forest":
         return Card("Importance", [], [picture("The columns' importances", model.plot, None)])
-    if not isinstance(model, LinearModel):
+    if model._growth == "tree":
         is_small = len(getattr(model, "trees_", ())) <= _MOST_CLASSES
         depth = 2 if hasattr(model, "trees_") else _TREE_DEPTH[0]
         drawn = (
@@ -114,11 +111,11 @@ def _main_card(model: Any) -> Card:
             if is_small
             else []
         )
-        return Card("The tree", [], drawn, contents_of(model, _TREE_DEPTH[1] if is_small else 1))
+        return Card("The tree", [], drawn, model._contents(_TREE_DEPTH[1] if is_small else 1))
     try:
         summary = model.summary()
     except NoUncertaintyError as reason:
-        lines = contents_of(model, None).splitlines()
+        lines = model._contents(None).splitlines()
         return Card("Weights", [f"{reason}."], [], "\n".join(lines[:_MOST_WEIGHTS]))
     return Card(
         "Weights",
@@ -128,7 +125,7 @@ def _main_card(model: Any) -> Card:
 
 
 def _cards(model: Any, report: Any, table: Table) -> Iterator[Card]:
-    if isinstance(model, BaseAdditive):
+    if hasattr(model, "terms_"):
         yield from _additive_cards(model, report, table)
         return
     yield _main_card(model)

@@ -12,22 +12,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml.data._cells import as_list
-from fastml.data._links import IDENTITY, LOG, LOG1P, TRANSFORMS
 from fastml.data._schema import Schema
+from fastml.estimator._base import TableEstimator
 from fastml.estimator._scoring import Readout
-from fastml.linear._model import LinearModel
-from fastml.linear.additive._estimators import BaseAdditive
-from fastml.linear.families._regressor import FamilyRegressor
 from fastml.linear.fitted._formula import Formula
 from fastml.portable._reasons import Ranking
 from fastml.runtime._jit import Array, Floats
-from fastml.tree._base import BaseTrees, model_of
 from fastml.tree.fitted._conditions import Condition
 from fastml.tree.fitted._model import TreeModel
 from fastml.tree.fitted._tree import Tree
 from fastml.tree.fitted._votes import smoothed_share
-
-_LINKS = {IDENTITY: Readout.IDENTITY, LOG: Readout.EXP, LOG1P: Readout.EXPM1}
 
 
 class Test(NamedTuple):
@@ -96,7 +90,7 @@ class Description:
 
 def describe(model: Any, purpose: str) -> Description:
     """`purpose` names the caller in messages."""
-    if not isinstance(model, BaseTrees | LinearModel | BaseAdditive):
+    if not isinstance(model, TableEstimator):
         raise ValueError(
             f"{purpose} takes one of fastml's fitted estimators, got {type(model).__name__}"
         )
@@ -105,41 +99,21 @@ def describe(model: Any, purpose: str) -> Description:
         raise ValueError(
             f"{purpose} cannot reproduce the fit or predict of the subclass {type(model).__name__}"
         )
-    body: Ensemble | Formula
-    classes = getattr(model, "classes_", None)
-    link, exposure = _LINKS[TRANSFORMS[getattr(model, "_transform", None)]], None
-    if isinstance(model, FamilyRegressor) and model._transform is None:
-        link, exposure = _LINKS[model._response.family.link], model._response.exposure
-    if isinstance(model, BaseTrees):
-        body = Ensemble(model_of(model))
-        if model_of(model).is_voting:
-            if (resolver := vars(model)["resolver"]) != "probability":
-                raise ValueError(
-                    f"{purpose} cannot reproduce resolver={resolver!r}; set resolver='probability'"
-                )
-            link = Readout.SHARES
-    else:
-        body = model._formula
-        if classes is not None:
-            many = (
-                Readout.SOFTMAX if isinstance(model, LinearModel) else Readout.ODDS_AGAINST_THE_REST
-            )
-            link = Readout.LOGISTIC if len(body.height) == 1 else many
-    costs = None if classes is None else model._costs()
-    means = model._equation.column_means() if isinstance(model, LinearModel) else None
-    shape = getattr(model, "_target_shape", ())
+    try:
+        body, readout, size, means = model._scoring()
+    except ValueError as refusal:
+        raise ValueError(f"{purpose} {refusal}") from None
     return Description(
-        model._schema, body, link, classes, costs, shape, exposure, means, _size_of(model, body)
+        model._schema,
+        Ensemble(body) if isinstance(body, TreeModel) else body,
+        readout,
+        getattr(model, "classes_", None),
+        model._costs(),
+        model._target_shape,
+        model._exposure_column(),
+        means,
+        size,
     )
-
-
-def _size_of(model: Any, body: Ensemble | Formula) -> float:
-    if isinstance(body, Ensemble):
-        return float(np.ptp(body.values(body.model.trees[0])))
-    if isinstance(model, BaseAdditive):
-        return float(model._model.deviations.max())
-    weights, spread = model._equation.weights, model._equation.features.known_spread
-    return float(np.abs(weights * np.sqrt(spread.variances) if spread else weights).max(initial=0))
 
 
 def _path(ensemble: Ensemble, tree: Tree, node: int) -> Iterator[Condition]:

@@ -19,7 +19,6 @@ from fastml.selection._tree_folds import (
     Trial,
     check_tree_model,
     predict_codes,
-    read_for_trees,
 )
 from fastml.tree._base import BaseTreeClassifier, model_of
 from fastml.tree._one_vs_rest import OneVsRestTreeClassifier
@@ -217,7 +216,7 @@ def tune_beta(
     ascending, places = np.unique(grid, return_inverse=True)
     search = _Search(model, ascending[::-1], per_class, check_choice("scoring", scoring, SCORINGS))
     with use_threads(model.n_jobs):
-        part, held_out = read_for_trees(model, X, y, sample_weight), None
+        part, held_out = model._read_for_folds(X, y, sample_weight), None
         folds = make_folds(cv, part.y, groups, random_state)
         if outer_cv is not None:
             outer = make_folds(outer_cv, part.y, groups, random_state, "outer_cv")

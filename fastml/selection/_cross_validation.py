@@ -11,7 +11,6 @@ from sklearn.base import clone, is_classifier
 from fastml.data._cells import as_list
 from fastml.data._costs import cheapest, cost_matrix
 from fastml.data._folds import Folds, count_rows, make_folds, select_rows
-from fastml.data._level_review import warn_about_levels
 from fastml.data._links import TRANSFORMS
 from fastml.data._parts import Part
 from fastml.data._reading import read_table
@@ -29,31 +28,11 @@ from fastml.estimator._base import TableEstimator
 from fastml.estimator._classifier import TableClassifier
 from fastml.estimator._regressor import TableRegressor
 from fastml.linear.families._regressor import FamilyRegressor
-from fastml.linear.ridge._k_fold import fold_equations
-from fastml.linear.ridge._ridge import Ridge
-from fastml.linear.ridge._ridge_cv import RidgeCV
 from fastml.runtime._jit import Array, Codes
 from fastml.runtime._threads import use_threads
 from fastml.selection._fold_fits import fit_copy, map_folds
 from fastml.selection._pool import MOST_PROBABILITIES, Answers, Pool, spread_over
-from fastml.selection._tree_folds import class_codes, predict_codes, read_for_trees
-from fastml.tree._base import BaseTrees, PrunableTrees, recipe_of
-from fastml.tree.table._survey import Census
-
-
-def _ridge_outputs(model: Ridge | RidgeCV, part: Part, folds: Folds, groups: Any) -> list[Array]:
-    if isinstance(model, Ridge):
-        settings, levels = model._settings(), part.table.level_weights(part.weights)
-        warn_about_levels(part.table.schema, levels, settings.cap, settings.declared)
-        equations = fold_equations(part, folds, settings, np.array([model.alpha], float))
-    else:
-        equations = []
-        for rows in map(folds.train, range(len(folds))):
-            inner = None if groups is None or model.cv is None else select_rows(groups, rows)
-            equations.append(clone(model)._fit_part(part.take(rows), inner)._equation)
-    return [
-        each.formula.scores(part.table.take(rows)) for each, rows in zip(equations, folds.tests)
-    ]
+from fastml.selection._tree_folds import class_codes, predict_codes
 
 
 def wants_probabilities(model: Any, labels: Labels) -> bool:
@@ -72,9 +51,7 @@ def _own_outputs(model: Any, part: Part, folds: Folds) -> list[Any]:
         decided = codes.take(cheapest(shares, fitted._costs()))
         return Answers(decided, spread_over(shares, codes, len(part.y.classes)))
 
-    if isinstance(model, PrunableTrees):
-        levels = part.table.level_weights(part.weights)
-        recipe_of(model).review(part.table.schema, levels, Census.of(part, False))
+    if model._review(part):
         return map_folds(model, part, folds, answer)
     return map_folds(model, part, folds, answer, functools.partial(answer, quiet=False))
 
@@ -181,19 +158,15 @@ def cross_validate(
     """
     if isinstance(model, TableEstimator) and not model._is_customised():
         with use_threads(model.n_jobs):
-            if isinstance(model, BaseTrees):
-                part = read_for_trees(model, X, y, sample_weight)
-            else:
-                part = model._reader().read_all(X, y, sample_weight)
+            part = model._read_for_folds(X, y, sample_weight)
             pool = Pool(model, X, make_folds(cv, part.y, groups, random_state), part.weights)
-            if isinstance(model, Ridge | RidgeCV):
-                outputs = _ridge_outputs(model, part, pool.folds, groups)
-            else:
+            outputs: Any = model._fold_scores(part, pool.folds, groups)
+            if outputs is None:
                 outputs = _own_outputs(model, part, pool.folds)
             if isinstance(model, TableRegressor):
                 report = pool.regression(part.y, outputs, model.target_transform)
                 return with_family(pool, report, model, part.y, lambda: part.table)
-            return pool.classification(part.y, outputs, costs_of(model, part.y))  # type: ignore[arg-type]
+            return pool.classification(part.y, outputs, costs_of(model, part.y))
     if isinstance(model, type) or not hasattr(model, "predict"):
         raise ValueError(f"model must be an instance of a classifier or regressor, got {model!r}")
     truth = (read_labels if is_classifier(model) else read_targets)(y, count_rows(X))

@@ -14,7 +14,7 @@ from fastml.runtime._jit import Counts, Floats
 from fastml.runtime._threads import use_threads
 from fastml.selection._fold_fits import fit_copy, map_folds
 from fastml.selection._measures import RMSE, TITLES, Measure
-from fastml.selection._tree_folds import check_tree_model, read_for_trees
+from fastml.selection._tree_folds import check_tree_model
 from fastml.tree._base import PrunableTrees, model_of, risk_of, with_trees
 from fastml.tree.fitted._pruning import Path, Pruner, first_alpha_reaching
 
@@ -154,7 +154,7 @@ def pruning_curve(
         )
 
     with use_threads(model.n_jobs):
-        part = read_for_trees(model, X, y, sample_weight)
+        part = model._read_for_folds(X, y, sample_weight)
         folds = make_folds(cv, part.y, groups, random_state)
         measure = Measure.of(model, scoring, part)
         folds.test_weight(part.weights)

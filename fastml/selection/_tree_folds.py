@@ -20,12 +20,6 @@ from fastml.tree.growth.bits._grouping import Packed
 from fastml.tree.table._weights import WeightRange
 
 
-def read_for_trees(model: Any, X: Any, y: Any, sample_weight: Any) -> Part:
-    """The data, packed once if they are all 0/1."""
-    part = model._reader().read_all(X, y, sample_weight)
-    return part._replace(table=part.table.packed())
-
-
 def check_tree_model(model: Any, function: str, kind: type, names: str) -> None:
     if not isinstance(model, kind):
         raise ValueError(f"{function} takes {names}, got {type(model).__name__}")

@@ -12,6 +12,7 @@ from fastml.data._parts import InMemory, Part, Parts
 from fastml.data._table import Table
 from fastml.estimator._base import TableEstimator
 from fastml.estimator._classifier import TableClassifier
+from fastml.estimator._scoring import Scoring
 from fastml.runtime._jit import Array, Floats
 from fastml.runtime._threads import use_threads
 from fastml.tree._grower import Finished, Grower, LocalGrower
@@ -22,6 +23,7 @@ from fastml.tree.fitted._view import TreeView
 from fastml.tree.fitted._votes import VotingRule
 from fastml.tree.growth._growth import TreeSpec
 from fastml.tree.table._preparation import Plan
+from fastml.tree.table._survey import Census
 
 _Estimator = TypeVar("_Estimator", bound="BaseTrees")
 # For a user's subclass that stores its own arguments, and has none of these.
@@ -47,9 +49,24 @@ class BaseTrees(TableEstimator):
             return self._model.by_chunk(table, predict, shared)
 
     def _views(self) -> tuple[TreeView, ...]:
-        model, costs = model_of(self), getattr(self, "_costs", lambda: None)()
-        transform = getattr(self, "_transform", None)
-        return tuple(TreeView(model, at, costs, transform) for at in range(len(model.trees)))
+        model, costs = model_of(self), self._costs()
+        return tuple(TreeView(model, at, costs, self._transform) for at in range(len(model.trees)))
+
+    def _shown_views(self) -> tuple[TreeView, ...]:
+        """The trees that text and diagrams show when they are given the whole model."""
+        return self._views()
+
+    def _read_for_folds(self, X: Any, y: Any, sample_weight: Any) -> Part:
+        """Packed once, if they are all 0/1."""
+        part = super()._read_for_folds(X, y, sample_weight)
+        return part._replace(table=part.table.packed())
+
+    def _scoring(self) -> Scoring:
+        size = float(np.ptp(self._model.trees[0].values()))
+        return Scoring(self._model, self._readout(1), size)
+
+    def _size_facts(self) -> list[str]:
+        return [f"{self.get_n_leaves():,} leaves{self._scale_note()}", f"depth {self.get_depth()}"]
 
     def get_n_leaves(self) -> int:
         """The number of leaves, summed over all trees."""
@@ -87,10 +104,11 @@ def with_trees(estimator: _Estimator, trees: Sequence[Any], **arguments: Any) ->
 
 
 class PrunableTrees(BaseTrees):
-    _shared_rows = range(4_000, 2**20)
     """Subclasses say what their trees are asked."""
 
     prune_alpha: float | None
+    _shared_rows = range(4_000, 2**20)
+    _growth = "tree"
 
     def _specs(self, recipe: Recipe, plan: Plan, all_classes: Array) -> list[TreeSpec]:
         """In a fold, `all_classes` also has those that only other rows have."""
@@ -129,6 +147,16 @@ class PrunableTrees(BaseTrees):
             model = replace(model, trees=pruner.prune(model.trees, self.prune_alpha))
         self._adopt(model)
         return self
+
+    def _review(self, part: Part) -> bool:
+        levels = part.table.level_weights(part.weights)
+        recipe_of(self).review(part.table.schema, levels, Census.of(part, False))
+        return True
+
+    def _contents(self, max_depth: int | None) -> str:
+        from fastml.tree.text._export import trees_as_text
+
+        return trees_as_text(self, None, None, max_depth)
 
     def prune(
         self, *, alpha: float | None = None, max_leaves: int | None = None, risk: str | None = None
@@ -182,6 +210,11 @@ def risk_of(estimator: PrunableTrees, given: str | None = None) -> str:
 
 
 class SingleTree(PrunableTrees):
+    def _pictures(self) -> dict[str, Callable[[], Any]]:
+        from fastml.plot import tree
+
+        return {"tree": lambda: tree(self)}
+
     @property
     def tree_(self) -> TreeView:
         return self._views()[0]

@@ -12,6 +12,7 @@ from fastml.data._costs import cheapest
 from fastml.data._hashing import draw_seed
 from fastml.data._table import Table
 from fastml.data._targets import class_positions
+from fastml.estimator._scoring import Readout, Scoring
 from fastml.runtime._jit import Array, Codes, Floats
 from fastml.runtime._threads import slices
 from fastml.tree._base import BaseTreeClassifier
@@ -25,6 +26,7 @@ from fastml.tree.fitted._votes import (
     VotingRule,
     prototype_terms,
     resolve_rows,
+    smoothed_share,
     with_merits,
 )
 from fastml.tree.growth._growth import TreeSpec
@@ -152,6 +154,19 @@ class OneVsRestTreeClassifier(BaseTreeClassifier):
         model = self._model
         resolver = "random" if callable(self.resolver) else self.resolver
         return model.remember((resolver, self.prototype_size), make)
+
+    def _scoring(self) -> Scoring:
+        if self.resolver != "probability":
+            raise ValueError(
+                f"cannot reproduce resolver={self.resolver!r}; set resolver='probability'"
+            )
+        size = float(np.ptp(smoothed_share(self._model.trees[0])))
+        return Scoring(self._model, Readout.SHARES, size)
+
+    def _pictures(self) -> dict[str, Callable[[], Any]]:
+        from fastml.plot import trees
+
+        return {"trees": lambda: trees(self)}
 
     def _leaves(self, table: Table) -> Codes:
         """Rows × trees, among the nodes of all trees."""

@@ -18,7 +18,6 @@ import fastml
 from fastml import OneVsRestTreeClassifier, Ridge, RidgeCV, TreeClassifier, load, save
 from fastml.io.model_files._model_file import VERSION
 from fastml.io.model_files._registry import KINDS
-from fastml.portable._text import contents_of
 from tests.samples import houses
 
 FRAME, PRICE, GRADE = houses(n_rows=60)
@@ -105,7 +104,7 @@ def test_released_files_open(path):
     assert type(model).__name__ == path.stem
     assert model.predict(expected["rows"]).tolist() == pytest.approx(expected[path.stem])
     if text := expected.get(f"{path.stem} shown"):
-        assert contents_of(model, None).split() == text.split()
+        assert model._contents(None).split() == text.split()
 
 
 def test_every_estimator_has_a_file_of_the_current_version():
@@ -172,7 +171,7 @@ def use_if_valid(path):
         warnings.filterwarnings("ignore", ".* was 0 or 1 in training")
         predicted = model.predict(np.array(columns, object).T)
         warnings.filterwarnings("ignore", ".* were drawn by every tree")
-        assert contents_of(model, None)
+        assert model._contents(None)
     if hasattr(model, "prune"):
         assert fastml.export_rules(model).count(" then ") == model.get_n_leaves()
         assert model.prune(alpha=1e308).get_depth() == 0

@@ -1,7 +1,7 @@
 """The two additive estimators."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, Self
 
@@ -23,6 +23,7 @@ from fastml.data._table import Table
 from fastml.data._targets import merge_class_totals, refuse_weightless, warn_about_classes
 from fastml.estimator._base import TableEstimator
 from fastml.estimator._classifier import NEVER, ScoringClassifier
+from fastml.estimator._scoring import Readout, Scoring
 from fastml.linear._weighting import WEIGHTINGS, Weighting, warn_about_counts
 from fastml.linear.additive._calendar import check_calendar, warn_about_clocks
 from fastml.linear.additive._first_axes import AxisRequest
@@ -36,6 +37,7 @@ from fastml.linear.additive._shapes import (
     refuse_for_many_classes,
     warn_about_absent_levels,
 )
+from fastml.linear.additive._text import terms_as_text
 from fastml.linear.additive._view import Term, terms_of
 from fastml.linear.design._survey import Survey
 from fastml.linear.families._classes import Binomial
@@ -87,7 +89,6 @@ class BaseAdditive(TableEstimator):
         return self
 
     def _name_target(self, name: Any) -> None:
-        """For text and axes."""
         self._target = name if isinstance(name, str) and name else "y"
 
     def _uses_row_numbers(self) -> bool:
@@ -148,6 +149,27 @@ class BaseAdditive(TableEstimator):
     @property
     def _formula(self) -> Formula:
         return self._model.formula
+
+    def _scoring(self) -> Scoring:
+        readout = self._readout(len(self._model.coefficients))
+        return Scoring(self._formula, readout, float(self._model.deviations.max()))
+
+    def _size_facts(self) -> list[str]:
+        terms = f"{len(self.terms_):,} terms{self._scale_note()}"
+        return [terms, f"{len(self._model.layout.pairs)} of them pairs"]
+
+    def _contents(self, max_depth: int | None) -> str:
+        return self._as_text(None, None)
+
+    def _as_text(self, feature_names: Any, class_names: Any) -> str:
+        self._check_fitted()
+        if feature_names is not None:
+            feature_names = check_names("feature_names", feature_names, self.n_features_in_)
+        intercepts = self._model.coefficients[:, 0]
+        return terms_as_text(intercepts, self._terms(feature_names), self._scale(class_names))
+
+    def _pictures(self) -> dict[str, Callable[[], Any]]:
+        return {"terms": self.plot}
 
     def _terms(self, names: Any = None) -> tuple[Term, ...]:
         return terms_of(self._model, False, None, names)
@@ -367,6 +389,9 @@ class AdditiveClassifier(BaseAdditive, ScoringClassifier):
 
     def _scores(self, table: Table) -> Floats:
         return self._formula.scores(table)
+
+    def _readout(self, n_scores: int) -> Readout:
+        return Readout.LOGISTIC if n_scores == 1 else Readout.ODDS_AGAINST_THE_REST
 
     def _log_shares(self, scores: Floats) -> Floats:
         return special.log_softmax(special.log_expit(scores), axis=1) if len(scores) else scores

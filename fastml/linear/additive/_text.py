@@ -1,13 +1,14 @@
 """An additive model's terms as a table."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from fastml.data._arguments import check_names
-from fastml.linear.additive._estimators import BaseAdditive
 from fastml.linear.additive._view import Term
+from fastml.linear.fitted._summary import Scale
 from fastml.results._result import as_factor, format_table, label_of, printable
+from fastml.runtime._jit import Floats
 
 
 def _extreme(term: Term, values: Any, sign: int) -> str:
@@ -21,16 +22,10 @@ def _extreme(term: Term, values: Any, sign: int) -> str:
     return f"{value} at {printable(place)}" if values.any() else ""
 
 
-def terms_as_text(model: BaseAdditive, feature_names: Any, class_names: Any) -> str:
-    model._check_fitted()
-    names = (
-        None
-        if feature_names is None
-        else check_names("feature_names", feature_names, model.n_features_in_)
-    )
-    scale, titles, multiplies = model._scale(class_names)
-    terms, sections = model._terms(names), []
-    for at, intercept in enumerate(model._model.coefficients[:, 0]):
+def terms_as_text(intercepts: Floats, terms: Sequence[Term], on: Scale) -> str:
+    """A table for each of the model's scores."""
+    (scale, titles, multiplies), sections = on, []
+    for at, intercept in enumerate(intercepts):
         lines = ((term, term.values[at] if titles else term.values) for term in terms)
         rows = (
             [

@@ -10,6 +10,7 @@ from fastml.data._parts import PartReader
 from fastml.data._schema import Schema
 from fastml.data._table import Table
 from fastml.estimator._regressor import SingleTargetRegressor
+from fastml.estimator._scoring import READOUT_OF_LINK, Readout
 from fastml.linear.families._amounts import family_of
 from fastml.linear.families._observations import Response
 from fastml.linear.fitted._formula import Formula
@@ -61,6 +62,18 @@ class FamilyRegressor(SingleTargetRegressor):
         asked = self._asked_response()
         response = asked._replace(exposure=asked.exposure_column(schema))
         return {"_response": response, "_target_shape": (), "_transform": self.target_transform}
+
+    def _readout(self, n_scores: int) -> Readout:
+        if self._transform is not None:
+            return super()._readout(n_scores)
+        return READOUT_OF_LINK[self._response.family.link]
+
+    def _exposure_column(self) -> int | None:
+        return self._response.exposure
+
+    def _target_facts(self) -> list[str]:
+        name = self._response.family.name
+        return [] if name == "normal" else [f"{name} family"]
 
     @property
     def _has_relativities(self) -> bool:

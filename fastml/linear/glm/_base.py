@@ -14,13 +14,10 @@ from fastml.linear.glm._solving import Fit, solve
 
 
 class BaseGeneralized(LinearModel):
-    """`_is_selection` says whether the lasso chose the weights."""
-
     alpha: float
     l1_ratio: float = 0.0
     max_iter: int
     n_iter_: int
-    _is_selection: bool
 
     def _check_arguments(self) -> None:
         check_number("alpha", self.alpha)

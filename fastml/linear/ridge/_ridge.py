@@ -6,13 +6,16 @@ from typing import Any, Self
 import numpy as np
 
 from fastml.data._arguments import check_number
-from fastml.data._parts import InMemory, PartReader, Parts
+from fastml.data._folds import Folds
+from fastml.data._level_review import warn_about_levels
+from fastml.data._parts import InMemory, Part, PartReader, Parts
 from fastml.data._targets import read_targets
 from fastml.linear._settings import Settings
 from fastml.linear.design._gathering import Gatherer, warn_about_gram
 from fastml.linear.design._gram import Gram
 from fastml.linear.ridge._base import BaseRidge
 from fastml.linear.ridge._fitting import fit_parts, solve_gram
+from fastml.linear.ridge._k_fold import fold_equations
 from fastml.runtime._jit import Floats
 from fastml.runtime._threads import use_threads
 
@@ -137,6 +140,14 @@ class Ridge(BaseRidge):
     def _fit_parts(self, parts: Parts, quiet: bool = False) -> Self:
         fit = fit_parts(parts, self._settings(), float(self.alpha))
         return self._adopt_fit(fit, _gram=fit.gram, _incremental=False)
+
+    def _fold_scores(self, part: Part, folds: Folds, groups: Any) -> list[Floats]:
+        """One pass over the rows serves all folds."""
+        settings, levels = self._settings(), part.table.level_weights(part.weights)
+        warn_about_levels(part.table.schema, levels, settings.cap, settings.declared)
+        equations = fold_equations(part, folds, settings, np.array([self.alpha], float))
+        tests = map(part.table.take, folds.tests)
+        return [equation.formula.scores(test) for equation, test in zip(equations, tests)]
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()

@@ -4,9 +4,10 @@ import numbers
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import clone
 
 from fastml.data._arguments import check_integer, check_numbers
-from fastml.data._folds import check_fold_count, hashed_folds, make_folds
+from fastml.data._folds import Folds, check_fold_count, hashed_folds, make_folds, select_rows
 from fastml.data._hashing import draw_seed
 from fastml.data._parts import InMemory, Part, Parts, need_second_pass
 from fastml.linear.design._gathering import FoldAssignment, Gatherer
@@ -193,6 +194,19 @@ class RidgeCV(BaseRidge):
             variances = rows.target_variances()
         _warn_about_edge(alphas := self._alphas(), scores, variances.mean())
         return self._adopt_fit(fit, alpha_=fit.alpha, alphas_=alphas, cv_rmse_=scores)
+
+    def _fitted_alpha(self) -> float:
+        return self.alpha_
+
+    def _fold_scores(self, part: Part, folds: Folds, groups: Any) -> list[Floats]:
+        """The groups of a fold's training rows also stay together in its own search."""
+        scores = []
+        for fold, test in enumerate(folds.tests):
+            train = folds.train(fold)
+            inner = None if groups is None or self.cv is None else select_rows(groups, train)
+            fitted = clone(self)._fit_part(part.take(train), inner)
+            scores.append(fitted._scores(part.table.take(test)))
+        return scores
 
     def plot(self, ax: Any = None) -> Any:
         """Draw RMSE against λ, and return the matplotlib axes."""

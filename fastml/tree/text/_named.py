@@ -11,7 +11,7 @@ import numpy as np
 from fastml.data._arguments import check_integer, check_names
 from fastml.data._costs import cheapest
 from fastml.runtime._jit import Codes, Floats
-from fastml.tree._base import BaseTrees, PrunableTrees
+from fastml.tree._base import BaseTrees
 from fastml.tree.fitted._conditions import Condition
 from fastml.tree.fitted._tree import SQUARES, Tree
 from fastml.tree.fitted._view import TreeView
@@ -171,13 +171,8 @@ class NamedTree:
 def _views_of(model: Any) -> Sequence[TreeView]:
     if isinstance(model, TreeView):
         return [model]
-    if isinstance(model, PrunableTrees):
-        return model._views()
     if isinstance(model, BaseTrees):
-        raise ValueError(
-            f"a {type(model).__name__} is many trees, and none of them speaks for it; pass one, "
-            "such as model.trees_[0]"
-        )
+        return model._shown_views()
     raise ValueError(f"model must be one of fastml's tree models, got {type(model).__name__}")
 
 
