@@ -30,7 +30,7 @@ for work in [
     lambda: fastml.pack_bits(sparse.eye_array(10**6, format="csr")),
     lambda: TreeClassifier().fit(rng.random((60_000, 10), np.float32), np.arange(60_000) // 2),
     lambda: fastml.ForestRegressor(2**20 + 1).fit([[0]], [0]),
-    lambda: fastml.LogisticRegression().fit(rng.random((6000, 50)), np.arange(6000) // 2),
+    lambda: fastml.LogisticRegression().fit(rng.random((60_000, 5)), np.arange(60_000) // 2),
     lambda: fastml.AdditiveRegressor().fit(zeros(2, 2001), [0, 1]),
     lambda: fastml.load(sys.argv[1]),
 ]:
@@ -143,3 +143,16 @@ def test_ten_times_the_rows_take_at_most_ten_times_the_memory_and_the_calls(mode
     for n_rows in 20_000, 200_000:  # So that nothing is left to compile.
         model.fit(X[:n_rows], np.sin(y[:n_rows]) > 0)
     assert (work(200_000) < 11 * work(20_000)).all()
+
+
+@pytest.mark.filterwarnings("ignore::fastml.FastmlWarning")
+def test_many_classes_and_columns_take_memory_in_proportion_to_the_scores():
+    n_rows, n_columns, n_classes = 2000, 200, 500
+    X, y = numbers(0, n_rows, n_columns)[0], np.arange(n_rows) % n_classes
+    (model := fastml.LogisticRegression(max_iter=1, n_jobs=2)).fit(X[:1000], y[:1000])
+    tracemalloc.start()
+    try:
+        model.fit(X, y)
+        assert tracemalloc.get_traced_memory()[1] < 8 * 8 * n_rows * n_classes
+    finally:
+        tracemalloc.stop()

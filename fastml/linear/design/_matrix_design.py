@@ -21,9 +21,10 @@ from fastml.linear.solvers._newton import Slope
 from fastml.linear.terms._features import Features
 from fastml.runtime._jit import Array, Counts, Floats
 from fastml.runtime._limits import check_memory
-from fastml.runtime._threads import parallel_map, slices
+from fastml.runtime._threads import parallel_map, slices, thread_count
 
 _STRIPE_WORK = 2**18  # Entries times scores. Stripes depend on the data alone, not on the threads.
+_STRIPES_A_THREAD = 8
 
 
 def _sparse_matrix(features: Features, table: Table) -> Any:
@@ -85,22 +86,32 @@ class MatrixRows:
         lines = point.reshape(-1, stripe.matrix.shape[1])
         return np.ascontiguousarray(lines @ stripe.matrix.T)
 
+    def _add_up(self, task: Callable[[int], Any], merge: Callable[[Any, Any], Any]) -> Any:
+        """Over the stripes in order. Only a few results wait, as each is as long as a point."""
+        places = range(len(self._stripes))
+        batches = (places[some] for some in slices(len(places), _STRIPES_A_THREAD * thread_count()))
+        results = (result for batch in batches for result in parallel_map(task, batch))
+        return functools.reduce(merge, results)
+
     def slope(self, point: Floats) -> Slope:
-        def of_stripe(stripe: _Stripe) -> tuple[float, Floats, Floats]:
+        curvatures = [np.empty(0)] * len(self._stripes)
+
+        def of_stripe(at: int) -> Slope:
+            stripe = self._stripes[at]
             scores = self._scores(stripe, point)
-            losses, gradient, curvature = self._family.derivatives(stripe.y, scores)
+            losses, gradient, curvatures[at] = self._family.derivatives(stripe.y, scores)
             summed = (gradient * stripe.weights) @ stripe.matrix
-            return (losses * stripe.weights).sum(), summed, curvature
+            return Slope((losses * stripe.weights).sum(), summed.ravel(), None)
 
-        losses, gradients, curvatures = zip(*parallel_map(of_stripe, self._stripes))
-        self._point, self._curvatures = point, list(curvatures)
-        return Slope(sum(losses), np.sum(gradients, axis=0).ravel(), None)
+        slope = self._add_up(of_stripe, Slope.merge)
+        self._point, self._curvatures = point, curvatures
+        return slope
 
-    def _map(self, point: Floats, task: Callable[[_Stripe, Floats], Any]) -> list[Any]:
+    def _sum(self, point: Floats, task: Callable[[_Stripe, Floats], Any]) -> Any:
         """Of each stripe, with its rows' curvature at the `point`."""
         if self._point is not point:
             self.slope(point)
-        return parallel_map(lambda both: task(*both), [*zip(self._stripes, self._curvatures)])
+        return self._add_up(lambda at: task(self._stripes[at], self._curvatures[at]), operator.add)
 
     def product(self, point: Floats, vector: Floats) -> Floats:
         def of_stripe(stripe: _Stripe, curvature: Floats) -> Floats:
@@ -108,25 +119,25 @@ class MatrixRows:
             changes *= stripe.weights
             return changes @ stripe.matrix
 
-        return functools.reduce(operator.add, self._map(point, of_stripe)).ravel()
+        return self._sum(point, of_stripe).ravel()
 
     def moments(self, point: Floats) -> Floats:
         def of_stripe(stripe: _Stripe, curvature: Floats) -> Floats:
             own, matrix = self._family.own_curvature(curvature) * stripe.weights, stripe.matrix
             return np.array([own @ matrix, own @ matrix**2])
 
-        return functools.reduce(operator.add, self._map(point, of_stripe))
+        return self._sum(point, of_stripe)
 
     @functools.cached_property
     def _by_column(self) -> Any:
         return sparse.csc_array(self._matrix)
 
     def columns(self, point: Floats, chosen: Counts) -> list[tuple[Any, RowCurvature]]:
-        def of_stripe(stripe: _Stripe, curvature: Floats) -> tuple[Floats, Floats]:
+        def of_stripe(stripe: _Stripe, curvature: Floats) -> list[tuple[Floats, Floats]]:
             shared = curvature * np.sqrt(stripe.weights) if len(curvature) > 1 else curvature[:, :0]
-            return curvature * stripe.weights, shared
+            return [(curvature * stripe.weights, shared)]
 
-        own, shared = map(np.hstack, zip(*self._map(point, of_stripe)))
+        own, shared = map(np.hstack, zip(*self._sum(point, of_stripe)))
         return [(self._by_column[:, chosen], RowCurvature(own, shared))]
 
 
