@@ -159,7 +159,7 @@ def test_updates_climb_to_the_top_of_the_marginal_likelihood(seed, start):
     smoother = Smoother(X.T @ X, prior_of(start * shapes))
     for _ in range(25):
         smoother.solve(X.T @ y, noise)
-        smoother.update(X.T @ y, noise, Limits(1e3, np.inf))
+        smoother.update(X.T @ y, noise, Limits(1e3, np.inf, 1e10))
     below, at, above = (
         stats.multivariate_normal.logpdf(
             y, cov=np.eye(50) + (X * factor * smoother.prior.variances()) @ X.T

@@ -41,19 +41,22 @@ _FREE_GROWTH, _CAUTIOUS_GROWTH = 1e3, 8.0
 # Of the prior: a component's, for a y whose range is 2; and under a link, that of a term's values.
 _MOST_VARIANCE_OF_AMOUNTS, _MOST_VARIANCE_OF_SCORES = 0.02, 9.0
 _AMPLE_EVIDENCE = 1000  # No limit holds a component that all rows share below this.
+# A perfect fit would go on without end. Its evidence is also the system's condition number, by
+# which rounding grows in whatever a few rows leave open.
+_MOST_EVIDENCE_OF_A_ROW, _MOST_EVIDENCE = 5e5, 1e10
 _EVEN_WEIGHTS = 0.6  # Weights that leave this share of the rows' worth have no heavy tail.
 _STALE = 0.15  # The change in the curvature, as a share of it, at which terms are measured again.
 _LONE_EVIDENCE = 0.25  # A level of one row then takes at most a fifth of that row's residual.
 _LEAST_CURVATURE = 1e-10  # As a share of the mean. A level that has none would leap.
 
 
-def limits_at(family: Family, noise: float, n_rows: float) -> Limits:
+def limits_at(family: Family, noise: float, weight: float, n_rows: float) -> Limits:
     """A larger variance would let terms grow to cancel each other, or to separate the classes."""
+    evidence = min(_MOST_EVIDENCE_OF_A_ROW * n_rows, _MOST_EVIDENCE)
     if family.is_quadratic:
-        return Limits(
-            _FREE_GROWTH, max(_MOST_VARIANCE_OF_AMOUNTS / noise, _AMPLE_EVIDENCE / n_rows)
-        )
-    return Limits(_CAUTIOUS_GROWTH, _MOST_VARIANCE_OF_SCORES / noise, True)
+        strength = max(_MOST_VARIANCE_OF_AMOUNTS / noise, _AMPLE_EVIDENCE / weight)
+        return Limits(_FREE_GROWTH, strength, evidence)
+    return Limits(_CAUTIOUS_GROWTH, _MOST_VARIANCE_OF_SCORES / noise, evidence, True)
 
 
 @dataclass(eq=False)
@@ -250,7 +253,8 @@ class Backfit:
 
     def _visit(self, term: TermFit, noise: float, n_updates: int, bar: float) -> Visit:
         own = float(noise * term.design_effect)
-        return Visit(own, n_updates, limits_at(self.family, own, self._total_weight), float(bar))
+        limits = limits_at(self.family, own, self._total_weight, self.n_rows)
+        return Visit(own, n_updates, limits, float(bar))
 
     def try_out(self, block: Block, design_effect: float, n_updates: int) -> TermFit:
         """A term that is fitted to the present residuals, to see its support, and not yet added."""

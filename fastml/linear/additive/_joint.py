@@ -166,9 +166,8 @@ class JointSolve:
         sides, noise = raw[1:] - means * raw[0], 1.0
         for update in range(n_updates + 1):
             if update:
-                smoother.update(
-                    sides, noise * self._effects, limits_at(family, noise, hessian[0, 0])
-                )
+                limits = limits_at(family, noise, hessian[0, 0], total**2 / sums.weight_squares)
+                smoother.update(sides, noise * self._effects, limits)
             solution = smoother.solve(sides, self._effects)
             point = np.append(raw[0] / hessian[0, 0] - means @ solution.weights, solution.weights)
             noise = self._noise_at(point, sums, total, solution.freedom.sum())

@@ -23,7 +23,6 @@ from fastml.runtime._blas import LOWER, PLAIN, dpotrf, dtrtri
 from fastml.runtime._jit import Counts, Floats, kernel, step
 
 LEAST_EVIDENCE = 0.03  # Of a component: what the data tell, over what its prior does.
-MOST_EVIDENCE = 1e10  # A perfect fit would go on without end.
 _LEAST_FACTOR = 0.1  # By which one update lowers a strength, unless Fellner–Schall's goes further.
 # The evidence of a strength that has died out. It can still come back from there.
 _FAINTEST = 0.003
@@ -37,6 +36,7 @@ class Limits(NamedTuple):
 
     factor: float  # The most by which one may grow.
     strength: float  # The largest.
+    evidence: float  # The most that any component may have.
     is_of_term: bool = False  # Whether that bounds a strength times its breadth.
 
 
@@ -190,7 +190,7 @@ def update_strengths(
             factor = max(1 + slope / curvature[own], min(_LEAST_FACTOR, gained[own] / spent[own]))
             factor = _paced(min(factor, limits.factor), prior.history[own])
             evidence = prior.strengths[own] * reach[own] * factor
-            evidence = min(max(evidence, _FAINTEST), MOST_EVIDENCE)
+            evidence = min(max(evidence, _FAINTEST), limits.evidence)
             most = limits.strength / (prior.breadths[own] if limits.is_of_term else 1.0)
             prior.strengths[own] = min(evidence / reach[own], most)
 
