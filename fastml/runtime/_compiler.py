@@ -1,14 +1,21 @@
-"""Compile a kernel's steps no further than it needs them.
+"""Spare Numba the work that kernels do not need. It is much of what a first fit waits for.
 
-Numba optimises every function and turns it into machine code, and does both again for each caller
-into which it is inlined. A step is never called on its own, so here it stays LLVM code until its
-kernel is compiled. The hooks are Numba's private ones: without them, steps compile as usual.
+Numba optimises every function three times and turns it into machine code, and does it all again
+for each caller into which it is inlined. Here a step stays plain LLVM code, and a kernel is
+optimised once, with its steps inlined. Passes that serve reference counts, array expressions and
+closures are left out, since kernels have none of those.
+
+The hooks are Numba's private ones. Without them, everything compiles as usual.
 """
 
 import contextlib
+import gc
+from collections.abc import Iterator
 from typing import Any
 
-_HOOKS = "_optimize_final_module _finalize_final_module get_pointer_to_function"
+_LIBRARY_HOOKS = """_optimize_functions _optimize_final_module _finalize_final_module
+    get_pointer_to_function"""
+_NEEDLESS_PASSES = {"InlineClosureLikes", "NopythonRewrites", "IRLegalization"}
 
 
 class _WithoutAddresses:
@@ -24,13 +31,41 @@ class _WithoutAddresses:
         pass
 
 
-def _step_compiler() -> type:
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """The compiler makes so many objects that Python would walk all imports again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _libraries() -> tuple[type, type]:
+    """Numba's holders of one function's LLVM code: for a kernel, and for a step."""
+    from llvmlite.binding import create_new_function_pass_manager
     from numba.core.codegen import JITCodeLibrary, JITCPUCodegen
-    from numba.core.compiler import Compiler
 
-    _ = [getattr(JITCodeLibrary, hook) for hook in _HOOKS.split()], JITCPUCodegen.set_env
+    _ = [getattr(JITCodeLibrary, hook) for hook in _LIBRARY_HOOKS.split()], JITCPUCodegen.set_env
 
-    class StepLibrary(JITCodeLibrary):
+    class KernelLibrary(JITCodeLibrary):
+        def _optimize_functions(self, module: Any) -> None:
+            """Just enough to make a function small before it is copied into its callers."""
+            module.data_layout, builder = self._codegen._data_layout, self._codegen._pass_builder()
+            for function in module.functions:
+                passes = create_new_function_pass_manager()
+                passes.add_sroa_pass()
+                passes.add_instruction_combine_pass()
+                passes.add_simplify_cfg_pass()
+                passes.run(function, builder)
+
+        def _optimize_final_module(self) -> None:
+            passes, builder = self._codegen._module_pass_manager()
+            passes.run(self._final_module, builder)
+
+    class StepLibrary(KernelLibrary):
         def _optimize_final_module(self) -> None:
             pass
 
@@ -40,18 +75,48 @@ def _step_compiler() -> type:
         def get_pointer_to_function(self, name: str) -> int:
             return 0
 
-    class StepCompiler(Compiler):
+    return KernelLibrary, StepLibrary
+
+
+def _compilers() -> tuple[type, type]:
+    from numba.core.compiler import Compiler
+
+    kernel_library, step_library = _libraries()
+
+    class KernelCompiler(Compiler):
         def __init__(self, *arguments: Any, **options: Any) -> None:
             super().__init__(*arguments, **options)
             with contextlib.suppress(Exception):
-                codegen = _WithoutAddresses(self.state.targetctx.codegen())
-                self.state.library = StepLibrary(codegen, "step")
+                self.state.library = self.blank_library(self.state.targetctx.codegen())
 
-    return StepCompiler
+        def blank_library(self, codegen: Any) -> Any:
+            library = kernel_library(codegen, "kernel")
+            library.enable_object_caching()
+            return library
+
+        def define_pipelines(self) -> list[Any]:
+            pipelines = super().define_pipelines()
+            for pipeline in pipelines:
+                pipeline.passes[:] = [
+                    each for each in pipeline.passes if each[0].__name__ not in _NEEDLESS_PASSES
+                ]
+            return pipelines
+
+        def compile_extra(self, function: Any) -> Any:
+            with _collector_paused():
+                return super().compile_extra(function)
+
+    class StepCompiler(KernelCompiler):
+        def blank_library(self, codegen: Any) -> Any:
+            return step_library(_WithoutAddresses(codegen), "step")
+
+    return KernelCompiler, StepCompiler
 
 
-def step_options() -> dict[str, Any]:
+def compiler_options() -> tuple[dict[str, Any], dict[str, Any]]:
+    """For Numba's `njit`: those of a kernel, and those of a step."""
     try:
-        return {"pipeline_class": _step_compiler()}
+        for_kernels, for_steps = _compilers()
     except (ImportError, AttributeError):
-        return {}
+        return {}, {}
+    return {"pipeline_class": for_kernels}, {"pipeline_class": for_steps}

@@ -13,7 +13,7 @@ from numba.extending import overload
 from numpy.typing import NDArray
 
 from fastml.runtime._cache import attach_cache
-from fastml.runtime._compiler import step_options
+from fastml.runtime._compiler import compiler_options
 from fastml.runtime._limits import SetupError
 
 Array = NDArray[Any]
@@ -24,7 +24,8 @@ Counts = Annotated[Array, np.int64]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-_STEP_OPTIONS = _OPTIONS | step_options() | {"forceinline": True, "no_cpython_wrapper": True}
+_KERNEL_COMPILER, _STEP_COMPILER = compiler_options()
+_STEP_OPTIONS = _OPTIONS | _STEP_COMPILER | {"forceinline": True, "no_cpython_wrapper": True}
 
 
 def _refuse_uncompiled(*_: Any) -> Any:
@@ -37,7 +38,7 @@ def kernel(function: _Function) -> _Function:
     """Compile a function that Python calls, on first use, and cache it on disk."""
     if numba.config.DISABLE_JIT:
         return cast(_Function, _refuse_uncompiled)
-    dispatcher = numba.njit(**_OPTIONS)(function)
+    dispatcher = numba.njit(**_OPTIONS, **_KERNEL_COMPILER)(function)
     attach_cache(dispatcher)
     return dispatcher
 
