@@ -70,6 +70,7 @@ def test_folders_that_serve_all_models_do_not_ask_which_one_they_have():
         ("_alpha_search", "BaseGeneralized"),
         ("_beta_search", "OneVsRestTreeClassifier"),
         ("_cross_validation", "FamilyRegressor"),
+        ("_output", "RidgeCV"),
         ("_text", "BaseAdditive"),
     }
 

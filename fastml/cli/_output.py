@@ -111,8 +111,8 @@ class Pictures:
 
     def of_model(self, model: Any) -> None:
         if self.folder is not None:
-            for name, draw in model._pictures().items():
-                self._write(self.folder, name, draw())
+            for name, function in model._pictures().items():
+                self._write(self.folder, name, getattr(self.plot, function)(model))
 
     def of_tree(self, tree: Any) -> None:
         if self.folder is not None:

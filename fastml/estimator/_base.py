@@ -123,8 +123,8 @@ class TableEstimator(BaseEstimator):
         """What was learnt, as text. Trees are cut off below `max_depth`."""
         raise NotImplementedError
 
-    def _pictures(self) -> dict[str, Callable[[], Any]]:
-        """Functions that each draw one picture of the model and return its axes, by name."""
+    def _pictures(self) -> dict[str, str]:
+        """For each picture's name, the function of `fastml.plot` that draws it from the model."""
         return {}
 
     # Helpers for subclasses.

@@ -165,13 +165,9 @@ class BaseForest(BaseTrees):
             [*heading, [["column", "importance"], *rows], "--tree N shows one tree.\n"]
         )
 
-    def _pictures(self) -> dict[str, Callable[[], Any]]:
-        from fastml.plot import oob_curve
-
-        pictures: dict[str, Callable[[], Any]] = {"importances": self.plot}
-        if self.bootstrap:
-            pictures["out-of-bag"] = lambda: oob_curve(self)
-        return pictures
+    def _pictures(self) -> dict[str, str]:
+        curve = {"out-of-bag": "oob_curve"} if self.bootstrap else {}
+        return {"importances": "importances", **curve}
 
     def _mean_values(self, table: Table) -> Floats:
         model = self._model

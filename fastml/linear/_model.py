@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -78,8 +77,8 @@ class LinearModel(TableEstimator):
         rows = ([name, *map("{:.6g}".format, line)] for name, line in zip(names, weights))
         return format_table(["column", *["weight"] * weights.shape[1]], rows) + "\n"
 
-    def _pictures(self) -> dict[str, Callable[[], Any]]:
-        return {"effects": lambda: self.summary().plot()}
+    def _pictures(self) -> dict[str, str]:
+        return {"effects": "effects"}
 
     def _shown_features(self) -> Array:
         """Which of the equation's features have a weight that users see."""

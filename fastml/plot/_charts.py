@@ -148,7 +148,8 @@ def weight_paths(search: Any, *, top: int = 10, ax: Any = None) -> Any:
 
 
 def effects(summary: Any, *, top: int | None = 20, ax: Any = None) -> Any:
-    """The `top` largest effects of a linear model's `summary`, with their intervals."""
+    """The `top` largest effects of a linear model, or of its `summary`, with their intervals."""
+    summary = summary.summary() if hasattr(summary, "summary") else summary
     lines = np.atleast_2d(summary.effect)
     margins = np.atleast_2d((summary.upper - summary.coef) * summary._deviations)
     ranked = np.argsort(-np.abs(lines).max(axis=0), kind="stable")

@@ -210,10 +210,8 @@ def risk_of(estimator: PrunableTrees, given: str | None = None) -> str:
 
 
 class SingleTree(PrunableTrees):
-    def _pictures(self) -> dict[str, Callable[[], Any]]:
-        from fastml.plot import tree
-
-        return {"tree": lambda: tree(self)}
+    def _pictures(self) -> dict[str, str]:
+        return {"tree": "tree"}
 
     @property
     def tree_(self) -> TreeView:

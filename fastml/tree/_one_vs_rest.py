@@ -163,10 +163,8 @@ class OneVsRestTreeClassifier(BaseTreeClassifier):
         size = float(np.ptp(smoothed_share(self._model.trees[0])))
         return Scoring(self._model, Readout.SHARES, size)
 
-    def _pictures(self) -> dict[str, Callable[[], Any]]:
-        from fastml.plot import trees
-
-        return {"trees": lambda: trees(self)}
+    def _pictures(self) -> dict[str, str]:
+        return {"trees": "trees"}
 
     def _leaves(self, table: Table) -> Codes:
         """Rows × trees, among the nodes of all trees."""

@@ -171,6 +171,7 @@ def use_if_valid(path):
         warnings.filterwarnings("ignore", ".* was 0 or 1 in training")
         predicted = model.predict(np.array(columns, object).T)
         warnings.filterwarnings("ignore", ".* were drawn by every tree")
+        warnings.filterwarnings("ignore", "sample_weight holds whole numbers")
         assert model._contents(None)
     if hasattr(model, "prune"):
         assert fastml.export_rules(model).count(" then ") == model.get_n_leaves()

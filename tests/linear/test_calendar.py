@@ -23,7 +23,7 @@ ZONE = "America/New_York"
 def hourly(n_days=420, zone=ZONE):
     """A peak at 8 on the local clock, on working days only."""
     times = pd.date_range("2021-01-01", periods=24 * n_days, freq="h", tz=zone)
-    y = 10 * ((times.hour == 8) & (times.weekday < 5)) + 3 * np.cos(times.dayofyear / 58.1)
+    y = 10 * ((times.hour == 8) & (times.day_of_week < 5)) + 3 * np.cos(times.day_of_year / 58.1)
     noise = np.random.default_rng(0).normal(0, 0.3, len(times))
     return pd.DataFrame({"time": times}), np.asarray(y + noise)
 

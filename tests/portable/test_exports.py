@@ -396,7 +396,9 @@ def shaped(zone):
         )
 
     frame = rows(1.6e9, 1.65e9, 1500)
-    y = frame.time.dt.hour.fillna(0) * (frame.time.dt.weekday > 4) + frame.time.dt.month.fillna(0)
+    y = frame.time.dt.hour.fillna(0) * (frame.time.dt.day_of_week > 4) + frame.time.dt.month.fillna(
+        0
+    )
     shapes = {"angle": {"cycle": 360}, "size": {"order": ["s", "m", "l"]}, "x": "up"}
     pairs = [("time (time of day)", "time (day of week)"), ("angle", "time (day of year)")]
     model = fastml.AdditiveRegressor(shapes=shapes, pairs=[*pairs, ("size", "angle")])

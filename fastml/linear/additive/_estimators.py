@@ -1,7 +1,7 @@
 """The two additive estimators."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 
@@ -168,8 +168,8 @@ class BaseAdditive(TableEstimator):
         intercepts = self._model.coefficients[:, 0]
         return terms_as_text(intercepts, self._terms(feature_names), self._scale(class_names))
 
-    def _pictures(self) -> dict[str, Callable[[], Any]]:
-        return {"terms": self.plot}
+    def _pictures(self) -> dict[str, str]:
+        return {"terms": "terms"}
 
     def _terms(self, names: Any = None) -> tuple[Term, ...]:
         return terms_of(self._model, False, None, names)
