@@ -11,7 +11,7 @@ from scipy import sparse
 from fastml.runtime._jit import Array, Words, frozen, kernel, step
 from fastml.runtime._limits import MAX_BITS, check_count, check_memory
 from fastml.runtime._threads import parallel_map, slices
-from fastml.runtime._vectors import lanes_equal, load, prefetch
+from fastml.runtime._vectors import flat, lanes_equal, load, prefetch
 
 ONE = np.uint64(1)
 ALL_ONES = np.uint64(2**64 - 1)
@@ -139,26 +139,30 @@ def set_bit(row: Words, position: int) -> None:
 
 @kernel
 def _pack_rows(cells: Array, words: Words) -> bool:
-    """Pack a row-major table, 64 cells an instruction. False if a cell is neither 0 nor 1."""
-    n_rows, n_columns = cells.shape
-    strays = np.uint64(0)
-    for row in range(n_rows):
-        for word in range(words.shape[1]):
-            position = row * n_columns + 64 * word
-            width = min(64, n_columns - 64 * word)
-            if position + 64 <= cells.size:  # Reading on into the next row is masked below.
-                prefetch(cells, position + 2048 // cells.itemsize)
-                vector = load(cells, position, 64)
-                ones, zeros = lanes_equal(vector, 1), lanes_equal(vector, 0)
-            else:
-                ones = zeros = np.uint64(0)
-                for lane in range(width):
-                    ones |= np.uint64(cells[row, 64 * word + lane] == 1) << np.uint64(lane)
-                    zeros |= np.uint64(cells[row, 64 * word + lane] == 0) << np.uint64(lane)
-            words[row, word] = ones & low_bits(width)
-            strays |= ~(ones | zeros) & low_bits(width)
+    """Pack a row-major table, 64 cells an instruction. False if a cell is neither 0 nor 1.
+
+    It is one loop over all words, since rows of a word or two would spend their time on starting.
+    A row's last word reads on into the next row, and masks that.
+    """
+    n_words, line, packed = words.shape[1], flat(cells), flat(words)
+    last_width = cells.shape[1] - 64 * (n_words - 1)
+    last_mask, strays, position, word = low_bits(last_width), np.uint64(0), 0, 0
+    for at in range(len(packed)):
+        is_last = word == n_words - 1
+        mask, width = (last_mask, last_width) if is_last else (ALL_ONES, 64)
+        if position + 64 <= len(line):
+            prefetch(line, position + 2048 // line.itemsize)
+            vector = load(line, position, 64)
+            ones, zeros = lanes_equal(vector, 1), lanes_equal(vector, 0)
+        else:
+            ones = zeros = np.uint64(0)
+            for lane, cell in enumerate(line[position:]):
+                ones |= np.uint64(cell == 1) << np.uint64(lane)
+                zeros |= np.uint64(cell == 0) << np.uint64(lane)
+        packed[at], strays = ones & mask, ~(ones | zeros) & mask
         if strays:
             return False
+        position, word = position + width, 0 if is_last else word + 1
     return True
 
 
