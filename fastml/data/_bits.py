@@ -17,6 +17,7 @@ ONE = np.uint64(1)
 ALL_ONES = np.uint64(2**64 - 1)
 _CHUNK_BYTES = 2**22
 _COLUMN_RUN = 2048
+_BYTES_AHEAD = 2048  # Between asking for cells and packing them.
 _REVERSED_BYTES = np.packbits(np.unpackbits(np.arange(256, dtype=np.uint8)), bitorder="little")
 
 
@@ -147,11 +148,12 @@ def _pack_rows(cells: Array, words: Words) -> bool:
     n_words, line, packed = words.shape[1], flat(cells), flat(words)
     last_width = cells.shape[1] - 64 * (n_words - 1)
     last_mask, strays, position, word = low_bits(last_width), np.uint64(0), 0, 0
+    ahead = _BYTES_AHEAD // line.itemsize
     for at in range(len(packed)):
         is_last = word == n_words - 1
         mask, width = (last_mask, last_width) if is_last else (ALL_ONES, 64)
         if position + 64 <= len(line):
-            prefetch(line, position + 2048 // line.itemsize)
+            prefetch(line, position + ahead)
             vector = load(line, position, 64)
             ones, zeros = lanes_equal(vector, 1), lanes_equal(vector, 0)
         else:

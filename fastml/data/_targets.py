@@ -39,8 +39,12 @@ class Labels(NamedTuple):
 
 @kernel
 def _mark_used(codes: Codes, used: Array) -> None:
+    n_unseen = len(used)
     for code in codes:
-        used[np.uint32(code)] = True
+        if not used[np.uint32(code)]:
+            used[np.uint32(code)], n_unseen = True, n_unseen - 1
+            if not n_unseen:
+                return
 
 
 def _check_length(name: str, values: Any, n_rows: int | None) -> None:

@@ -69,6 +69,26 @@ def test_sizes_around_a_word(n_rows, n_columns):
     assert_matches(TreeClassifier().fit(X, y).tree_, reference.grow(X, y, n_classes))
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("n_words", range(1, 9))
+def test_long_spans_of_rows_of_any_width_are_partitioned(n_words, weighted):
+    X, y = bits(n_words, 900, 64 * n_words - 5, 2)
+    X = np.roll(X, 64 * (n_words // 2), axis=1)  # So that the best columns are in a middle word.
+    weights = np.random.default_rng(0).uniform(0.5, 2, 900) if weighted else None
+    model = TreeClassifier(max_depth=3).fit(X, y, weights)
+    assert_matches(model.tree_, reference.grow(X, y, 2, weights, max_depth=3))
+
+
+@pytest.mark.parametrize("weight", [1, 3, 2**40])
+@pytest.mark.parametrize("seed", range(5))
+def test_the_best_of_many_nearly_equal_gains_wins(seed, weight):
+    rng = np.random.default_rng(seed)
+    X, y = rng.random((3000, 100)) < rng.uniform(0.1, 0.9, 100), rng.integers(0, 3, 3000)
+    weights = np.full(3000, weight) + np.arange(3000) % 2
+    gains = [reference.gain(column, y, weights, 3) for column in X.T]
+    assert TreeClassifier(max_depth=1).fit(X, y, weights).tree_.column[0] == np.argmax(gains)
+
+
 @pytest.mark.parametrize("size", [15, 16, 17, 254, 255, 256, 257, 511, 4080, 4097, 40_000, 70_000])
 def test_counters_do_not_wrap(size):
     y = np.repeat([0, 1], size)

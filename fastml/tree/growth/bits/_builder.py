@@ -9,16 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml.runtime._jit import Counts, Words, kernel, step
+from fastml.runtime._jit import Counts, kernel, step
 from fastml.runtime._vectors import flat, load, splat, store, subtract
 from fastml.tree.growth._nodes import ABOVE, ABOVE_OR_GAP, LEAF, Nodes, Split, add_children
 from fastml.tree.growth._rules import Rules, is_open, may_split
 from fastml.tree.growth._statistic import Statistic
-from fastml.tree.growth.bits._counting import GroupedRows, count_span, find_candidates, is_weighted
+from fastml.tree.growth.bits._counting import GroupedRows, count_span, is_weighted
 from fastml.tree.growth.bits._gain import Node, Scan, choose_split, with_labels
 from fastml.tree.growth.bits._partition import count_set, partition
+from fastml.tree.growth.bits._shortlist import RoughCosts, shortlist
 
-_FEW_ROWS = 96  # Up to here, reading the rows for candidates is cheaper than scanning them all.
 _NODE_WORK = 64  # What choosing a split costs, in rows.
 
 
@@ -104,23 +104,19 @@ def grow_nodes(
     rules: Rules,
     nodes: Nodes,
     stack: Stack,
-    scratch: tuple[Scan, Words, Counts],
+    scratch: tuple[Scan, RoughCosts, Counts],
     progress: tuple[int, int, int, int, Counts],
 ) -> tuple[int, int]:
-    """As the general builder's. `scratch` also holds a bit for each usable column."""
-    (scan, usable, strays), (bottom, top, n_nodes, budget, pace) = scratch, progress
+    """As the general builder's. The last of the `scratch` is for `partition`."""
+    (scan, rough, strays), (bottom, top, n_nodes, budget, pace) = scratch, progress
     if n_nodes == 1 and not may_split(statistic, rules, nodes.sums[0], stack.depth[0]):
         return bottom - 1, n_nodes
     while top >= bottom and n_nodes + 2 <= len(nodes.sums) and budget > 0:
         node, depth, table = stack.node[top], stack.depth[top] + 1, stack.tables[top]
         n_rows = _count_rows(stack.spans[top])
         budget -= (n_rows + _NODE_WORK) * pace[0]
-        if n_rows <= _FEW_ROWS:
-            find_candidates(rows, stack.spans[top], usable, scan.candidates)
-        else:
-            for word in range(rows.n_words):
-                scan.candidates[word] = usable[word]
         counted = with_labels(table, nodes.sums[node], scan)
+        shortlist(counted, rules.min_leaf, rough, scan.candidates)
         attribute = choose_split(counted, rules, scan)
         if attribute == LEAF:
             top -= 1

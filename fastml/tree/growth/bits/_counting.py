@@ -53,16 +53,3 @@ def count_spans(rows: GroupedRows, spans: Counts, table: Counts, totals: Counts)
             totals[line] = 0
             for row in range(start, stop):
                 totals[line] += np.int64(rows.words[row, -1])
-
-
-@step
-def find_candidates(rows: GroupedRows, spans: Counts, usable: Words, candidates: Words) -> None:
-    """Mark the `usable` attributes that vary in a node. In a small one they are few."""
-    for word in range(rows.n_words):
-        some, every = np.uint64(0), ~np.uint64(0)
-        for label in range(len(spans)):
-            run = rows.words[spans[label, 0] : spans[label, 1]]
-            for row in range(len(run)):
-                bits = run[row, word]
-                some, every = some | bits, every & bits
-        candidates[word] = some & ~every & usable[word]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml.runtime._jit import Codes, Counts, Words
+from fastml.runtime._jit import Codes, Counts
 from fastml.runtime._threads import thread_count
 from fastml.tree.growth._nodes import blank_nodes, with_room
 from fastml.tree.growth._rules import Rules
@@ -21,6 +21,7 @@ from fastml.tree.growth.bits._grouping import (
     group_rows,
 )
 from fastml.tree.growth.bits._partition import RUN
+from fastml.tree.growth.bits._shortlist import RoughCosts
 from fastml.tree.table._block import Block
 from fastml.tree.table._storage import Columns
 
@@ -35,7 +36,7 @@ class _Root(NamedTuple):
 
 class _BitBuilder:
     def __init__(
-        self, rows: GroupedRows, usable: Words, setting: tuple[Statistic, Rules], root: _Root
+        self, rows: GroupedRows, usable: Codes, setting: tuple[Statistic, Rules], root: _Root
     ) -> None:
         spans, totals, table = root.counted
         n_rows = int((spans[:, 1] - spans[:, 0]).sum())
@@ -45,7 +46,8 @@ class _BitBuilder:
         self._stack = stack = Stack(node, depth, np.empty((height, *spans.shape), np.int64), tables)
         stack.node[0], stack.depth[0], stack.spans[0], stack.tables[0] = 0, root.depth, spans, table
         self._fixed = rows, *setting
-        self._scratch = Scan.blank(rows.n_words, len(spans)), usable, np.empty((2, RUN), np.int64)
+        scan, rough = Scan.blank(rows.n_words, len(spans)), RoughCosts.blank(rows.n_words, usable)
+        self._scratch = scan, rough, np.empty((2, RUN), np.int64)
         self._budget = max(1, _BUDGET_WORDS // ((rows.n_words + 1) * (1 + len(spans) // 8)))
         self.nodes = blank_nodes(min(2 * n_rows + 1, 2049), totals, 0)
 
@@ -77,11 +79,9 @@ def grow_from_bits(
         answer_of_class = np.arange(statistic.n_classes, dtype=np.int32)
     packed = [Packed(bins.words, targets.codes, targets.weights) for bins, targets in blocks]
     rows, spans = group_rows(packed, answer_of_class, statistic.n_classes)
-    root, flags = _Root(count_groups(rows, spans), depth), np.zeros(64 * rows.n_words, bool)
-    flags[columns.usable] = True
-    usable = np.packbits(flags, bitorder="little").view(np.uint64)
+    root = _Root(count_groups(rows, spans), depth)
     threads = thread_count() if rows.words.size > SHARED_WORDS else 1
     piece = grow_on_threads(
-        lambda at: _BitBuilder(rows, usable, (statistic, rules), at), root, threads
+        lambda at: _BitBuilder(rows, columns.usable, (statistic, rules), at), root, threads
     )
     return Grown(piece, as_histogram(root.counted.table, columns))

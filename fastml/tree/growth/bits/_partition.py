@@ -1,15 +1,30 @@
 """Split a span of rows in place: those without an attribute first, those with it after.
 
 The boundary is known beforehand from the counts, so only rows on the wrong side move. They are
-listed without branches, a run at a time from each side, and swapped in pairs.
+listed a run at a time from each side, and swapped in pairs.
 """
 
 import numpy as np
 
 from fastml.runtime._jit import Counts, Words, step
-from fastml.runtime._vectors import load, store
+from fastml.runtime._vectors import (
+    REGISTER,
+    common_bits,
+    flat,
+    lanes_equal,
+    load,
+    lowest_bit,
+    splat,
+    store,
+)
 
 RUN = 256
+_WIDEST_IN_VECTORS = 6 if REGISTER == 8 else 0  # Words a row. It pays only with mask registers.
+# By a row's width: how many of 64 words belong to whole rows, and a bit for the first of each row.
+_WHOLE_ROWS = np.array([0, *(64 - 64 % width for width in range(1, _WIDEST_IN_VECTORS + 1))])
+_FIRST_WORDS = np.array(
+    [sum(1 << at for at in range(0, n, width or 1)) for width, n in enumerate(_WHOLE_ROWS)], "u8"
+)
 
 
 @step
@@ -28,15 +43,17 @@ def copy_row(source: Words, target: Words) -> None:
 
 
 @step
-def _swap_rows(first: Words, second: Words) -> None:
-    word = 0
-    while word + 2 <= len(first):
-        held = load(first, word, 2)
-        store(first, word, load(second, word, 2))
-        store(second, word, held)
+def _swap_rows(line: Words, first: np.uint64, second: np.uint64, width: int) -> None:
+    """Of the rows that start at these positions."""
+    if width & 1:
+        line[first], line[second] = line[second], line[first]
+    word = width & 1
+    while word < width:
+        ours, theirs = np.int64(first) + word, np.int64(second) + word
+        held = load(line, ours, 2)
+        store(line, ours, load(line, theirs, 2))
+        store(line, theirs, held)
         word += 2
-    if word < len(first):
-        first[-1], second[-1] = second[-1], first[-1]
 
 
 @step
@@ -51,10 +68,26 @@ def count_set(words: Words, attribute: int) -> int:
 def _list_strays(
     words: Words, start: int, stop: int, attribute: int, side: int, strays: Counts
 ) -> int:
-    count = 0
-    for row in range(np.uint64(start), np.uint64(stop)):
-        strays[np.uint64(count)] = row
-        count += bit(words[row], attribute) ^ side
+    """Where those rows start, in words, whose attribute is not `side`.
+
+    Short rows are tested 64 words at once, of which `own` marks those that hold the attribute.
+    """
+    line, width, word = flat(words), words.shape[1], attribute >> 6
+    position, end, count = start * width, stop * width, 0
+    if width <= _WIDEST_IN_VECTORS and position + 64 <= end:
+        own, stride = _FIRST_WORDS[width] << np.uint64(word), _WHOLE_ROWS[width]
+        wanted = splat(np.uint64(1) << np.uint64(attribute & 63), 64)
+        while position + 64 <= end:
+            lacking = lanes_equal(common_bits(load(line, position, 64), wanted), 0)
+            found = (lacking if side else ~lacking) & own
+            while found:
+                strays[np.uint64(count)] = position + lowest_bit(found) - word
+                found, count = found & (found - np.uint64(1)), count + 1
+            position += stride
+    while position < end:
+        strays[np.uint64(count)] = position
+        count += int(np.int64(line[np.uint64(position + word)]) >> (attribute & 63) & 1) ^ side
+        position += width
     return count
 
 
@@ -79,4 +112,4 @@ def partition(words: Words, boundary: int, attribute: int, strays: Counts) -> No
         while n_left and n_right:
             n_left, n_right = n_left - 1, n_right - 1
             first, second = strays[0, np.uint64(n_left)], strays[1, np.uint64(n_right)]
-            _swap_rows(words[np.uint64(first)], words[np.uint64(second)])
+            _swap_rows(flat(words), np.uint64(first), np.uint64(second), words.shape[1])
