@@ -157,6 +157,38 @@ def to_floats(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def narrow(_: Any, vector: Any, shift: Any) -> Any:
+    """Lanes of int64, shifted right, as int32."""
+    short = _VectorType(types.int32, vector.lanes)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        shifted = builder.lshr(args[0], _repeat(builder, args[1], vector.lanes))
+        return builder.trunc(shifted, context.get_value_type(short))
+
+    return short(vector, types.int64), generate
+
+
+@intrinsic
+def exponents_and_mantissas(_: Any, vector: Any) -> Any:
+    """For lanes of float32 that are not negative, the floats e and m of m·2ᵉ, with 1 ≤ m < 2.
+
+    A lane of 0 counts as 2⁻¹²⁷.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        floats, integers = args[0].type, ir.VectorType(_INDEX, vector.lanes)
+        width, bias, fraction, one = (
+            integers([value] * vector.lanes) for value in (23, 127, 2**23 - 1, 127 << 23)
+        )
+        bits = builder.bitcast(args[0], integers)
+        exponents = builder.sitofp(builder.sub(builder.lshr(bits, width), bias), floats)
+        mantissas = builder.bitcast(builder.or_(builder.and_(bits, fraction), one), floats)
+        return context.make_tuple(builder, signature.return_type, [exponents, mantissas])
+
+    return types.UniTuple(vector, 2)(vector), generate
+
+
+@intrinsic
 def to_singles(_: Any, vector: Any) -> Any:
     """Lanes of int32 as the nearest float32."""
     singles = _VectorType(types.float32, vector.lanes)

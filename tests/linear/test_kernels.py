@@ -41,6 +41,14 @@ def test_gram_equals_plain_products(seed, n_rows, width, weighted, layout):
     check_gram(seed, n_rows, width, weighted, layout)
 
 
+@given(seeds, st.integers(2049, 2200), st.integers(1, 40))
+def test_gram_of_columns_in_place_equals_plain_products(seed, n_rows, width):
+    X, y = numbers(seed, n_rows, width)
+    gram = measure(Part(read_table(np.asfortranarray(X)), y, None), [], None, 1)
+    terms = np.column_stack([np.column_stack([X, y]) - gram.shift, np.ones(n_rows)])
+    assert_allclose(gram.moments[0], terms.T @ terms, atol=1e-7)
+
+
 @pytest.mark.parametrize("n_stripes", [1, 2], ids=["blas", "panels"])
 @pytest.mark.parametrize("n_rows", [3, 2000])
 @pytest.mark.parametrize("width", [254, 284, 285, 286, 319])

@@ -34,11 +34,11 @@ from fastml.linear.design._wide_products import (
 from fastml.runtime._blas import serial_blas
 from fastml.runtime._jit import Array, Codes, Counts, Floats, frozen
 from fastml.runtime._threads import checkpoint, parallel_map, thread_count
-from fastml.runtime._vectors import aligned_zeros
+from fastml.runtime._vectors import REGISTER, aligned_zeros
 
 _SAMPLED_ROWS = 31
 _CHUNK_CELLS = 2**18
-_BUFFER_CELLS = 1536
+_BUFFER_CELLS, _LEAST_HEIGHT = 1536, 64
 _WIDEST_NARROW = 256
 _WIDE_ROWS = 6 * PANEL_ROWS
 _STRIPE_BYTES = 2**27
@@ -106,6 +106,8 @@ class _Pass:
         self.gap_of_value[values] = np.where(self.dense[values], -1, self.entry[indicators])
         in_place = folds is None and not self.is_wide and not len(self.gappy)
         self.addresses = column_addresses(block) if in_place else None
+        if self.addresses is not None:
+            self.addresses = np.pad(self.addresses, (0, -len(self.addresses) % REGISTER), "edge")
         self.level_terms = [
             (codes, self.entry[[terms.place.get((column, level), -1) for level in levels]])
             for column, (codes, levels) in part.table.categories.items()
@@ -154,7 +156,9 @@ class _Pass:
         sums = aligned_zeros(n_folds, self.stride, self.stride)
         cross = aligned_zeros(n_folds, n_entries, self.stride)
         pairs = np.zeros((n_folds, n_entries, n_entries))
-        height = _WIDE_ROWS if self.is_wide else max(32, _BUFFER_CELLS // self.stride)
+        height = (
+            _WIDE_ROWS if self.is_wide else max(_LEAST_HEIGHT, _BUFFER_CELLS // self.stride & -8)
+        )
         buffer = aligned_zeros(height, self.stride)
         panels = aligned_zeros(self.n_panels * self.is_wide, PANEL_ROWS, PANEL)
         room = n_entries + 1

@@ -15,10 +15,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml.runtime._jit import Codes, Counts, Floats, kernel, step
+from fastml.runtime._tiles import add_outer_product, add_tile, blank_tile, rows_of_columns
 from fastml.runtime._vectors import (
     REGISTER,
-    add,
-    flat,
     floats_at,
     load,
     multiply,
@@ -37,6 +36,7 @@ class Dense(NamedTuple):
     """`weights` is empty if all are 1. In the `gappy` columns, a gap counts as the shift.
 
     If there are `addresses`, one for each column, the values lie there and `cells` has no rows.
+    The last one is repeated, up to a multiple of REGISTER.
     """
 
     cells: Floats
@@ -82,15 +82,19 @@ def _copy_values(dense: Dense, rows: Counts, buffer: Floats) -> None:
 
 @step
 def _copy_columns(dense: Dense, first: int, buffer: Floats) -> None:
-    """The rows from `first` on. There are too many columns for the CPU to fetch them unasked."""
-    n_rows, stride = buffer.shape
-    for column in range(len(dense.addresses)):
-        values = floats_at(dense.addresses[column], len(dense.targets))[first:]
-        shift, target = dense.shift[column], flat(buffer)[column:]
-        for at in range(0, n_rows, 8):
-            prefetch(values, n_rows + at + 7)
-        for at in range(n_rows):
-            target[np.uint64(at * stride)] = values[at] - shift
+    """The rows from `first` on, a square of them at a time, and the last few one by one."""
+    (n_rows, stride), addresses = buffer.shape, dense.addresses
+    n_in_squares = n_rows & -REGISTER
+    for column in range(0, len(addresses), REGISTER):
+        shift, at = load(dense.shift, column, REGISTER), column
+        for row in range(first, first + n_in_squares, REGISTER):
+            for line in rows_of_columns(addresses, column, row):
+                store(buffer, at, subtract(line, shift))
+                at += stride
+    for row in range(n_in_squares, n_rows):
+        for column in range(dense.cells.shape[1]):
+            values = floats_at(addresses[column], len(dense.targets))
+            buffer[row, column] = values[first + row] - dense.shift[column]
 
 
 @step
@@ -115,53 +119,52 @@ def copy_rows(dense: Dense, rows: Counts, buffer: Floats) -> None:
             store(line, column, multiply(load(line, column, REGISTER), root))
 
 
-def _tile_adder(lanes: int, tall: bool) -> Any:
+def _tile_adder(height: int, lanes: int) -> Any:
     @step
-    def add_tile(buffer: Floats, top: int, left: int, sums: Floats, fetch: Any) -> int:
-        """Two terms, or four if `tall`, against `lanes` terms. The sums stay in registers."""
+    def add_products(buffer: Floats, top: int, left: int, sums: Floats, fetch: Any) -> int:
+        """`height` terms against `lanes` terms. The sums stay in registers over all rows."""
         stride, (cells, position, pace) = buffer.shape[1], fetch
-        first = second = third = fourth = splat(0.0, lanes)
-        down, rest = flat(buffer)[top:], flat(buffer)[left:]
+        tile = blank_tile(height, lanes)
         for row in range(len(buffer)):
             prefetch(cells, position + row * pace)
-            start = np.uint64(row * stride)
-            across = load(rest, start, lanes)
-            first = multiply_add(splat(down[start], lanes), across, first)
-            second = multiply_add(splat(down[start + np.uint64(1)], lanes), across, second)
-            if tall:
-                third = multiply_add(splat(down[start + np.uint64(2)], lanes), across, third)
-                fourth = multiply_add(splat(down[start + np.uint64(3)], lanes), across, fourth)
-        at = top * stride + left
-        store(sums, at, add(first, load(sums, at, lanes)))
-        store(sums, at + stride, add(second, load(sums, at + stride, lanes)))
-        store(sums, at + 2 * stride, add(third, load(sums, at + 2 * stride, lanes)))
-        store(sums, at + 3 * stride, add(fourth, load(sums, at + 3 * stride, lanes)))
+            across = load(buffer, row * stride + left, lanes)
+            tile = add_outer_product(tile, buffer, row * stride + top, across)
+        add_tile(sums, top * stride + left, stride, tile)
         return lanes
 
-    return add_tile
+    return add_products
 
 
-_add_wide_tile = _tile_adder(_TWO_REGISTERS, tall=True)
-_add_narrow_tile = _tile_adder(REGISTER, tall=True)
-_add_short_tile = _tile_adder(_TWO_REGISTERS, tall=False)
+# The largest tile takes half the registers.
+_add_wide_tile = _tile_adder(REGISTER, _TWO_REGISTERS)
+_add_narrow_tile = _tile_adder(REGISTER, REGISTER)
+_add_short_tile = _tile_adder(REGISTER // 2, _TWO_REGISTERS)
 
 
 @step
-def _add_tiles(buffer: Floats, n_terms: int, sums: Floats, cells: Floats, ahead: int) -> None:
-    """As many rows of `cells`, from `ahead` on, are fetched from memory at an even pace."""
-    n_tiles = 0
-    for top in range(0, n_terms, 4):
+def _fetch_columns(dense: Dense, columns: tuple[int, int], first: int, n_rows: int) -> None:
+    for address in dense.addresses[columns[0] : columns[1]]:
+        for row in range(first + 7, first + 7 + n_rows, 8):
+            prefetch(floats_at(address, 0), row)
+
+
+@step
+def _add_tiles(buffer: Floats, n_terms: int, sums: Floats, dense: Dense, ahead: int) -> None:
+    """As many rows as the buffer has, from `ahead` on, are fetched from memory at an even pace."""
+    cells, n_tiles = dense.cells, 0
+    for top in range(0, n_terms, REGISTER):
         n_tiles += top // _TWO_REGISTERS + 1
-    pace, position = -(-cells.shape[1] // n_tiles), ahead * cells.shape[1]
-    stop = position + len(buffer) * cells.shape[1] * (len(cells) > 0)
-    for top in range(0, n_terms, 4):
+    pace, position, column = -(-cells.shape[1] // n_tiles), ahead * cells.shape[1], 0
+    for top in range(0, n_terms, REGISTER):
         left = np.int64(0)
-        while left < top + 4:
-            fetch = cells, position * (len(cells) > 0), pace if position < stop else 0
-            position += fetch[2] * len(buffer)
-            if left + REGISTER >= top + 4:
+        while left <= top:
+            _fetch_columns(dense, (column, column + pace), ahead, len(buffer))
+            is_due = len(cells) > 0 and column < cells.shape[1]
+            fetch = cells, position * is_due, pace * is_due
+            position, column = position + pace * len(buffer), column + pace
+            if left == top:
                 left += _add_narrow_tile(buffer, top, left, sums, fetch)
-            elif n_terms - top > 2:
+            elif n_terms - top > REGISTER // 2:
                 left += _add_wide_tile(buffer, top, left, sums, fetch)
             else:
                 left += _add_short_tile(buffer, top, left, sums, fetch)
@@ -179,7 +182,7 @@ def add_dense_products(
     for start in range(0, len(rows), len(buffer)):
         n_rows = min(len(buffer), len(rows) - start)
         copy_rows(dense, rows[start : start + n_rows], buffer)
-        _add_tiles(buffer[:n_rows], n_terms, sums, dense.cells, ahead + start)
+        _add_tiles(buffer[:n_rows], n_terms, sums, dense, ahead + start)
 
 
 @step

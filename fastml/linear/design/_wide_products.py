@@ -6,14 +6,19 @@ the terms from it onward stream past, four at a time:
     panels[p, row]   | terms p·PANEL … (p + 1)·PANEL − 1 of that row |
 """
 
-import numpy as np
-
 from fastml.linear.design._products import Dense, copy_rows, count_terms
 from fastml.runtime._blas import PLAIN, UPPER, dsyrk
 from fastml.runtime._jit import Counts, Floats, kernel, step
-from fastml.runtime._vectors import REGISTER, add, load, multiply_add, prefetch, splat, store
+from fastml.runtime._tiles import add_outer_product, add_tile, blank_tile
+from fastml.runtime._vectors import (
+    REGISTER,
+    load,
+    prefetch,
+    store,
+)
 
-PANEL = 32 if REGISTER == 8 else 8  # Four lines of this many sums take half the registers.
+PANEL = 32 if REGISTER == 8 else 8  # A tile of this many sums a line takes half the registers.
+_TILE_LINES = 4
 PANEL_ROWS = 128
 _PACKED_ROWS = 8
 
@@ -30,23 +35,16 @@ def _pack(dense: Dense, rows: Counts, buffer: Floats, panels: Floats) -> None:
 
 
 @step
-def _add_tile(panels: Floats, n_rows: int, top: int, left: int, sums: Floats) -> None:
+def _add_products(panels: Floats, n_rows: int, top: int, left: int, sums: Floats) -> None:
     stride = sums.shape[1]
-    at = top * stride + left
-    for line in range(4):
-        for column in range(0, PANEL, 8):
-            prefetch(sums, at + line * stride + column)
-    downs, panel = panels[top // PANEL], panels[left // PANEL]
-    first = second = third = fourth = splat(0.0, PANEL)
+    for line in range(top, top + _TILE_LINES):
+        for column in range(left, left + PANEL, 8):
+            prefetch(sums, line * stride + column)
+    downs, panel, first = panels[top // PANEL], panels[left // PANEL], top % PANEL
+    tile = blank_tile(_TILE_LINES, PANEL)
     for row in range(n_rows):
-        across, down = load(panel, row * PANEL, PANEL), downs[row, np.uint64(top % PANEL) :]
-        first = multiply_add(splat(down[0], PANEL), across, first)
-        second = multiply_add(splat(down[1], PANEL), across, second)
-        third = multiply_add(splat(down[2], PANEL), across, third)
-        fourth = multiply_add(splat(down[3], PANEL), across, fourth)
-    for total in first, second, third, fourth:
-        store(sums, at, add(total, load(sums, at, PANEL)))
-        at += stride
+        tile = add_outer_product(tile, downs, row * PANEL + first, load(panel, row * PANEL, PANEL))
+    add_tile(sums, top * stride + left, stride, tile)
 
 
 @kernel
@@ -59,8 +57,8 @@ def add_panel_products(
         packed = rows[start : start + PANEL_ROWS]
         _pack(dense, packed, buffer, panels)
         for left in range(0, n_terms, PANEL):
-            for top in range(left, n_terms, 4):
-                _add_tile(panels, len(packed), top, left, sums)
+            for top in range(left, n_terms, _TILE_LINES):
+                _add_products(panels, len(packed), top, left, sums)
 
 
 @kernel
