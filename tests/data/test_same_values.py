@@ -174,3 +174,9 @@ def test_a_threshold_lies_near_the_middle_of_its_gap(seed):
 def test_a_frame_with_more_features_than_rows_predicts():
     X = pd.DataFrame({"a": [1.0, 2, 4], "b": [3.0, 1, 2], "k": ["x", "y", "z"]})
     assert_allclose(Ridge(1e-5).fit(X, [1, 2, 3]).predict(X), [1, 2, 3], atol=1e-4)
+
+
+def test_a_second_fit_forgets_the_names_of_the_first():
+    model = Ridge().fit({"age": [1, 2]}, [1, 2])
+    assert model.feature_names_in_.tolist() == ["age"]
+    assert not hasattr(model.fit([[1], [2]], [1, 2]), "feature_names_in_")

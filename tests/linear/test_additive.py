@@ -426,3 +426,12 @@ def test_a_sweep_of_one_term_is_its_penalised_least_squares_fit(levels):
     sides = centred.T @ (weights * y)
     expected = centred @ np.linalg.solve(held.T * weights @ held + penalties, sides)
     assert_allclose(output.scores, np.average(y, 0, weights) + expected, atol=1e-8)
+
+
+def test_a_pair_counts_half_for_each_of_its_columns():
+    X = np.random.default_rng(0).normal(size=(2000, 3))
+    model = AdditiveRegressor(pairs=[(0, 1)]).fit(X, X[:, 0] * X[:, 1] + X[:, 2])
+    own = {term.columns: term.importance for term in model.terms_}
+    half = own["x0", "x1"] / 2
+    totals = np.array([own["x0",] + half, own["x1",] + half, own["x2",]])
+    assert_allclose(model.feature_importances_, totals / totals.sum())

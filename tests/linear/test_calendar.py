@@ -149,3 +149,12 @@ def test_the_calendar_can_be_listed_and_paired():
     ]:
         with pytest.raises(ValueError, match=message):
             AdditiveRegressor(**arguments).fit(X, y)
+
+
+def test_the_trend_is_never_paired_with_the_day_of_the_year():
+    days = pd.date_range("2010-01-01", periods=365 * 8)
+    season = np.cos(np.asarray(days.day_of_year) / 58.1)
+    y = season * np.linspace(0, 9, len(days)) + np.random.default_rng(0).normal(0, 0.1, len(days))
+    model = AdditiveRegressor().fit({"day": days}, y)
+    (own,) = parts_of(model) & {"day_of_year"}
+    assert (None, own) not in [term.parts for term in model.terms_]

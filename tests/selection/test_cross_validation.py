@@ -143,3 +143,17 @@ def test_a_pipeline_gets_the_weights():
         cross_validate(m, frame, price, sample_weight=weights) for m in (nested, Ridge())
     )
     assert piped.rmse == pytest.approx(plain.rmse)
+
+
+@pytest.mark.filterwarnings("ignore:the best alpha")
+def test_groups_stay_together_in_the_search_within_a_fold():
+    rng, groups = np.random.default_rng(0), np.arange(240) // 8
+    X, y = rng.normal(size=(30, 20))[groups], rng.normal(size=30)[groups]
+    train, test = np.arange(200), np.arange(200, 240)
+    model = RidgeCV([1e-3, 1e4], cv=3)
+    expected = clone(model).fit(X[train], y[train], groups=groups[train])
+    assert expected.alpha_ != clone(model).fit(X[train], y[train]).alpha_
+    report = cross_validate(model, X, y, cv=[(train, test)], groups=groups)
+    assert report.rmse == pytest.approx(
+        np.sqrt(np.mean((expected.predict(X[test]) - y[test]) ** 2))
+    )

@@ -145,3 +145,9 @@ def test_the_command_line_gives_pythons_report(target, tmp_path, capsys, pyplot)
     assert (tmp_path / "r.html").exists() == bool(page)
     assert main(f"evaluate {tmp_path}/m {tmp_path}/new.csv --target cost".split()) == 1
     assert "no column 'cost' (--target)" in capsys.readouterr().err
+
+
+def test_a_row_of_an_unseen_class_costs_one():
+    model = fastml.TreeClassifier(costs={"a": 5}).fit([[0], [1]], ["a", "b"])
+    with pytest.warns(FastmlWarning, match="never saw"):
+        assert evaluate(model, [[0], [1], [1], [1]], ["a", "b", "a", "c"]).cost == (5 + 1) / 4

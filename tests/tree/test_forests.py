@@ -394,3 +394,14 @@ def test_a_forest_that_would_not_fit_in_memory_is_refused_early(monkeypatch):
         ForestClassifier().fit(X, y)
     with pytest.raises(ValueError, match="predicting with .* nodes would need"):
         small.predict(X)
+
+
+def test_a_forest_cuts_in_the_middle_of_a_stretch_without_rows():
+    """Another group's rows fill the stretch with thresholds. A lone tree takes the first."""
+    group, size = (
+        np.repeat([0, 0, 1], 60),
+        np.r_[np.zeros(60), np.full(60, 31), np.arange(60) % 30 + 1],
+    )
+    X, y = {"group": group, "size": size}, np.repeat([0, 1, 2], 60)
+    forest = fastml.ForestClassifier(5, max_features=None, min_samples_leaf=1).fit(X, y)
+    assert forest.predict({"group": [0, 0], "size": [12, 19]}).tolist() == [0, 1]

@@ -27,6 +27,14 @@ def test_resolver_equals_reference(resolver, seed, n_columns, beta, size):
     assert model.predict(rows).tolist() == expected
 
 
+def test_a_column_of_many_thresholds_counts_once_in_the_nearest_prototype():
+    """The row is nearer to "a" in nine bits of one column, and to "b" in two whole columns."""
+    X = {"size": np.arange(20), "p": np.arange(20) >= 10, "q": np.arange(20) >= 10}
+    model = OneVsRestTreeClassifier(resolver="prototype", max_depth=0, prototype_size=None)
+    model.fit(X, ["a"] * 10 + ["b"] * 10)
+    assert model.predict({"size": [0], "p": [True], "q": [True]}).tolist() == ["b"]
+
+
 def test_votes_and_probabilities_equal_reference():
     X, y = bits(0)
     model = OneVsRestTreeClassifier(resolver="probability", beta=[0.8, 0.9, 1]).fit(X, y)
@@ -48,7 +56,12 @@ def test_two_yeses_and_none(resolver):
     model = OneVsRestTreeClassifier(resolver=resolver).fit(np.eye(3), ["a", "b", "c"])
     rows = [[1, 1, 0], [0, 0, 0]]
     both, neither = model.predict(rows)
-    assert (both in "ab", neither in "abc") == (True, True)
+    if callable(resolver):
+        assert (both, neither) == ("a", "a")
+    else:
+        roots = [reference.grow(np.eye(3, dtype=int), own, 2) for own in np.eye(3, dtype=int)]
+        codes = [reference.resolve(roots, np.eye(3), np.array(row), resolver) for row in rows]
+        assert [both, neither] == ["abc"[code] for code in codes]
     if resolver == "probability":
         assert_allclose(model.predict_proba(rows).sum(axis=1), 1)
         assert model.classes_[model.predict_proba(rows).argmax(axis=1)].tolist() == [both, neither]
