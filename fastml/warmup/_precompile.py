@@ -86,9 +86,7 @@ def _trees_on_many_bins() -> None:
 
 
 def _trees_without_levels() -> None:
-    numbers = _table(400)["a"][:, None]
-    _use_trees(numbers, max_thresholds=64)
-    _use_trees(numbers, max_thresholds=None)
+    _use_trees(_table()["a"][:, None])
 
 
 def _trees_on_sparse_rows() -> None:

@@ -12,6 +12,7 @@ from fastml.tree.growth._rules import Rules
 from fastml.tree.table._storage import LEVELS, ORDERED, Columns
 
 _ZERO, _ONE = np.int64(0), np.int64(1)  # A plain literal would compile its callee once more.
+_BINS_IN_A_BYTE = 256
 _MANY_LEVELS = 12  # Up to here, no level is too rare to stand alone.
 
 
@@ -40,7 +41,10 @@ class Ranking(NamedTuple):
 
 
 class Splitter(NamedTuple):
-    """A table without unordered levels has no `ranking`, and their splitter is not compiled."""
+    """A table without unordered levels has no `ranking`, and their splitter is not compiled.
+
+    Tables with many bins are rare enough that all have one, which spares `precompile` a variant.
+    """
 
     listing: Listing
     winner: Winner
@@ -53,7 +57,8 @@ class Splitter(NamedTuple):
         bins[:2] = 1, 2  # The listing of a bit, which never changes.
         running, sums, ranked = np.zeros((3, length * n_lanes), np.int64)
         winner = Winner(np.empty(n_lanes, np.int64), np.empty(n_words, np.uint64))
-        if not (columns.kinds == LEVELS).any():
+        has_wide_bins = np.diff(columns.slots).max() > _BINS_IN_A_BYTE
+        if not (has_wide_bins or (columns.kinds == LEVELS).any()):
             return cls(Listing(bins, running), winner, None)
         ranking = Ranking(group_of, sums.reshape(length, -1), np.empty(length), order, ranked)
         return cls(Listing(bins, running), winner, ranking)
