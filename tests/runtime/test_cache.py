@@ -99,6 +99,14 @@ def test_steps_compile_when_numba_has_lost_a_hook(tmp_path):
     assert "Compiling" in finish(start_python(code, "u1", NUMBA_CACHE_DIR=tmp_path))
 
 
+def test_the_garbage_collector_runs_again_after_compiling(tmp_path):
+    code = PACK + "import gc; print(gc.isenabled())"
+    assert finish(start_python(code, "u1", NUMBA_CACHE_DIR=tmp_path)).split() == [
+        "Compiling",
+        "True",
+    ]
+
+
 def test_builds_that_were_not_used_for_a_month_leave(tmp_path):
     compiles(tmp_path, "u1")
     (own,) = (tmp_path / "fastml").iterdir()

@@ -123,6 +123,8 @@ MODELS = [
     fastml.ForestClassifier(3, max_depth=6),
     fastml.LogisticRegression(),
     fastml.AdditiveRegressor(pairs=0),
+    fastml.GeneralizedLinearRegressor(family="tweedie", l1_ratio=1),
+    fastml.AdditiveClassifier(pairs=0, shapes={0: "up"}),
 ]
 
 

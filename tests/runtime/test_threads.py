@@ -21,7 +21,10 @@ NEWER = [
     fastml.ForestClassifier(6),
     fastml.LogisticRegression(),
     fastml.AdditiveRegressor(pairs=1),
+    fastml.GeneralizedLinearRegressor(family="poisson", l1_ratio=0.5),
+    fastml.AdditiveClassifier(pairs=0, shapes={0: "up"}),
 ]
+N_MODELS = 4 + len(NEWER)
 
 
 def fit_and_predict(seed):
@@ -37,14 +40,14 @@ def fit_and_predict(seed):
 
 @pytest.fixture(scope="module")
 def expected():
-    return [fit_and_predict(seed) for seed in range(8)]
+    return [fit_and_predict(seed) for seed in range(N_MODELS)]
 
 
 def test_eight_threads_at_once_leave_blas_as_it_was(expected):
     with threadpool_limits(2, "blas"):
         before = threadpool_info()
         with ThreadPoolExecutor(8) as pool:
-            assert list(pool.map(fit_and_predict, [*range(8)] * 2)) == expected * 2
+            assert list(pool.map(fit_and_predict, [*range(N_MODELS)] * 2)) == expected * 2
         assert threadpool_info() == before
 
 
@@ -52,11 +55,11 @@ def test_eight_threads_at_once_leave_blas_as_it_was(expected):
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_fork_after_a_fit(expected):
     with multiprocessing.get_context("fork").Pool(2) as pool:
-        assert pool.map_async(fit_and_predict, range(8)).get(120) == expected
+        assert pool.map_async(fit_and_predict, range(N_MODELS)).get(120) == expected
 
 
 def test_joblib_workers(expected):
-    assert joblib.Parallel(2)(map(joblib.delayed(fit_and_predict), range(8))) == expected
+    assert joblib.Parallel(2)(map(joblib.delayed(fit_and_predict), range(N_MODELS))) == expected
 
 
 def test_work_is_shared_and_errors_come_back():
@@ -88,9 +91,10 @@ elif sys.argv[1] == "Ridge":
 else:
     y = rng.integers(0, 4, 1_500_000)
     X = np.lib.stride_tricks.sliding_window_view(rng.random(len(y) + 59), 60)
-model = getattr(fastml, sys.argv[1])()
+make = lambda: eval("fastml." + sys.argv[2])
+model = make()
 model.fit(X[:3000], y[:3000]) if X.shape[1] > 60 else model.fit(X[:20_000, :2], y[:20_000])
-model, sent = type(model)(), []
+model, sent = make(), []
 interrupt = lambda: (sent.append(time.time()), os.kill(os.getpid(), signal.SIGINT))
 threading.Timer(0.7, interrupt).start()
 try:
@@ -103,10 +107,11 @@ print(model.fit([[0], [1]] * 9, [0, 1] * 9).predict([[1]])[0] > 0.5)
 
 @pytest.mark.skipif(os.name != "posix", reason="sends a POSIX signal")
 @pytest.mark.parametrize(
-    "family", ["OneVsRestTreeClassifier", "Ridge", *(type(model).__name__ for model in NEWER)]
+    "model", [OneVsRestTreeClassifier(), Ridge(), *NEWER], ids=lambda model: type(model).__name__
 )
-def test_ctrl_c(family):
-    delay, half_fitted, next_fit_works = finish(start_python(INTERRUPTED, family)).split()
+def test_ctrl_c(model):
+    process = start_python(INTERRUPTED, type(model).__name__, " ".join(repr(model).split()))
+    delay, half_fitted, next_fit_works = finish(process).split()
     assert (float(delay) < 1, half_fitted, next_fit_works) == (True, "False", "True")
 
 
