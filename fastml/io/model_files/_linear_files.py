@@ -71,6 +71,7 @@ def read_linear(archive: Archive, schema: Schema, n_outputs: int) -> tuple[Equat
         means, variances = (archive.floats(name, len(features)) for name in ("means", "variances"))
         require((variances >= 0).all(), "a variance is negative")
         features = features.with_spread(means, variances)
+    require(features.known_spread or not archive.has("selection"), "the columns' spread is missing")
     equation = _read_outputs(archive, features, "", n_outputs)
     known = archive.has("uncertainty")
     return equation, _read_uncertainty(archive, features, n_outputs) if known else None
