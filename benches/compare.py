@@ -17,8 +17,9 @@ import joblib
 from llvmlite import binding
 from threadpoolctl import threadpool_info
 
-from benches import scale, startup
+from benches import release, scale, startup
 from benches.cases import CASES
+from benches.registry import NearLimit
 from benches.timing import machine_limits
 
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
@@ -52,6 +53,12 @@ def table(title, heading, rows):
     return "\n".join([f"### {title}\n", *("| " + " | ".join(line) + " |" for line in lines)])
 
 
+def target_cell(target, speed_up, over_limit):
+    if isinstance(target, NearLimit):
+        return goal(f"{figure(target.most)}× the limit", over_limit <= target.most)
+    return goal(f"{figure(target)}×", speed_up >= target) if target else ""
+
+
 def race_row(name, limits, **environment):
     case, result = CASES[name], run("cases", name, **environment)
     if "skipped" in result:
@@ -68,19 +75,33 @@ def race_row(name, limits, **environment):
         peer + f" (fastest of {len(times)})" * (len(times) > 1),
         duration(times[peer]) + " †" * (peer in result["once"]),
         f"{figure(ratio)}×" + ("" if peer.startswith("scikit-learn") else beside),
-        goal(f"{figure(case.target)}×", ratio >= case.target),
+        target_cell(case.target, ratio, ours / floors[bound] if bound else None),
         f"{figure(ours / floors[bound])}× {bound}" if bound else "",
     ]
 
 
 def startup_row(model, most):
-    cold, warm, peer = startup.measure(model)
+    cold, warm, importing, peer = startup.measure(model)
+    target = goal(f"{most}×", cold <= most * importing) if most else ""
     return [
         model,
-        duration(peer),
-        *(duration(cold), f"{cold / peer:.1f}×", goal(f"{most}×", cold <= most * peer)),
+        *(duration(cold), f"{cold / importing:.1f}×", target),
         *(duration(warm), f"{warm / peer:.2f}×", goal("1.6×", warm < 1.6 * peer)),
     ]
+
+
+def release_table(title, results, target):
+    rows = (
+        [
+            work,
+            duration(old),
+            duration(new),
+            f"{old / new:.2f}×",
+            goal(f"{target}×", old >= target * new),
+        ]
+        for work, (old, new) in results.items()
+    )
+    return table(title, ["work", release.VERSION, "now", "speed-up", "target"], rows)
 
 
 def scale_row(name):
@@ -176,13 +197,16 @@ def grower():
 
 def start():
     yield f"Measured on {machine()}, with numba {version('numba')}."
-    heading = ["model", "scikit-learn", "empty cache", "ratio", "target", "warm", "ratio", "target"]
+    heading = ["model", "empty cache", "over the import", "target"]
+    heading += ["warm", "over scikit-learn's script", "target"]
     yield table("A new process", heading, [startup_row(*item) for item in startup.TARGETS.items()])
+    yield release_table("The demo", release.demo(), 2)
 
 
 def core():
     yield preamble(limits := machine_limits())
     yield from (races(section, limits) for section in ("Trees", "Ridge", "Tuning", "Other shapes"))
+    yield release_table(f"Trees beside release {release.VERSION}", release.trees(), 1.3)
     if platform.machine() == "x86_64":
         title = "With fastml's kernels compiled for AVX2 alone"
         yield races(title, limits, ("tree_boolean", "ridge_weights"), **_HASWELL)

@@ -24,12 +24,19 @@ class Contest:
 
 
 @dataclass(frozen=True)
+class NearLimit:
+    """A target for our time over that of the contest's `floor`."""
+
+    most: float
+
+
+@dataclass(frozen=True)
 class Case:
-    """`target` is the least ratio of the fastest peer's time to ours."""
+    """`target` is the least ratio of the fastest peer's time to ours, a `NearLimit`, or None."""
 
     section: str
     title: str
-    target: float
+    target: float | NearLimit | None
     prepare: Callable[[], Contest]
 
 

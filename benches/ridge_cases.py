@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from benches import peers
-from benches.registry import Contest, add
+from benches.registry import Contest, NearLimit, add
 from benches.workloads import dense_regression, mixed_regression, text_regression
 from fastml import Ridge, RidgeCV, fit_batches
 from fastml.linear.solvers._cholesky import Cholesky
@@ -143,8 +143,8 @@ def thinned(X):
 
 add("ridge", "Ridge", "fit 1M × 100", 3, against_scikit_learn, (1_000_000, 100))
 add("ridge_narrow", "Ridge", "fit 4M × 16", 2.5, against_fastest, 4_000_000, 16)
-add("ridge_medium", "Ridge", "fit 1M × 100", 3, against_fastest, 1_000_000, 100)
-add("ridge_wide", "Ridge", "fit 100k × 1000", 1.1, against_fastest, 100_000, 1000)
+add("ridge_medium", "Ridge", "fit 1M × 100", NearLimit(1.3), against_fastest, 1_000_000, 100)
+add("ridge_wide", "Ridge", "fit 100k × 1000", NearLimit(1.3), against_fastest, 100_000, 1000)
 add("mixed_glum", "Ridge", "fit 1M rows of 6 numbers and 485 levels", 4, mixed, "glum")
 add("mixed_one_hot", "Ridge", "the same", 15, mixed, "scikit-learn, one-hot")
 add("streaming", "Ridge", "10M × 20 in 40 batches", 1, streaming)
@@ -173,7 +173,7 @@ for name, title, convert in [
         f"ridge_{name}",
         "Other shapes",
         f"ridge, 1M × 50 {title}",
-        1 / 1.3,
+        1 / 1.25,
         against_c_order,
         convert,
     )

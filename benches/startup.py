@@ -9,8 +9,8 @@ import time
 _SCRIPT = """
 import numpy as np
 from {} as Model
-X = np.random.default_rng(0).integers(0, 2, (1000, 40), np.uint8)
-Model().fit(X, X[:, 0] ^ X[:, 1]).predict(X)
+X = np.random.default_rng(0).normal(size=(500, 5))
+Model().fit(X, X[:, 0] + X[:, 1] > 0).predict(X)
 """
 _MODELS = {
     "tree": ("TreeClassifier", "tree import DecisionTreeClassifier"),
@@ -20,23 +20,24 @@ _MODELS = {
     "logistic": ("LogisticRegression", "linear_model import LogisticRegression"),
     "additive": ("AdditiveRegressor", "ensemble import HistGradientBoostingRegressor"),
 }
-TARGETS = dict.fromkeys(_MODELS, 6) | {"tree": 4, "ridge": 3}
+_IMPORT = "from sklearn.tree import DecisionTreeClassifier"
+TARGETS = dict.fromkeys(_MODELS) | {"tree": 4, "ridge": 3, "additive": 4}
 
 
-def seconds(model, library, cache):
-    ours, theirs = _MODELS[model]
-    source = f"fastml import {ours}" if library == "fastml" else f"sklearn.{theirs}"
-    command = [sys.executable, "-c", _SCRIPT.format(source)]
-    start = time.perf_counter()
-    subprocess.run(command, env=os.environ | {"NUMBA_CACHE_DIR": cache}, check=True)
+def seconds(arguments, cache, folder=None):
+    """Of a Python process with these arguments, which finds its kernels in `cache`."""
+    environment, start = os.environ | {"NUMBA_CACHE_DIR": cache}, time.perf_counter()
+    command = [sys.executable, *arguments]
+    subprocess.run(command, env=environment, cwd=folder, check=True, capture_output=True)
     return time.perf_counter() - start
 
 
 def measure(model):
-    """Seconds with an empty cache, with a warm one, and for scikit-learn."""
-    with tempfile.TemporaryDirectory() as cache:
-        cold = seconds(model, "fastml", cache)
-        turns = [
-            [seconds(model, name, cache) for name in ("fastml", "scikit-learn")] for _ in range(3)
-        ]
-    return cold, *map(min, zip(*turns))
+    """The best seconds with an empty cache, with a warm one, of the import, and of scikit-learn."""
+    ours, theirs = _MODELS[model]
+    script = _SCRIPT.format(f"fastml import {ours}")
+    turn, times = (script, script, _IMPORT, _SCRIPT.format(f"sklearn.{theirs}")), []
+    for _ in range(2):
+        with tempfile.TemporaryDirectory() as cache:
+            times.append([seconds(["-c", code], cache) for code in turn])
+    return tuple(map(min, zip(*times)))

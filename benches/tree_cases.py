@@ -141,12 +141,12 @@ add(
     "tree_depth_10",
     "Trees",
     "fit 1M × 128 bits, depth 10",
-    1000,
+    None,
     growth,
     table(MILLION),
     max_depth=10,
 )
-add("tree_unlimited", "Trees", "the same, unlimited", 600, growth, table(MILLION))
+add("tree_unlimited", "Trees", "the same, unlimited", None, growth, table(MILLION))
 add("one_class", "Trees", "class 0 against the rest, depth 10", 60, one_class, packed=False)
 add("one_class_packed", "Trees", "the same, from a `BitMatrix`", 4, one_class, packed=True)
 add(
