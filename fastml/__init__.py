@@ -47,7 +47,7 @@ from fastml.tree.fitted._votes import Votes
 from fastml.tree.text._export import export_dot, export_rules
 from fastml.warmup._precompile import precompile
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "AdditiveClassifier",
     "AdditiveRegressor",

@@ -169,6 +169,7 @@ def use_if_valid(path):
         columns[exposure] = [0, 50.5, 1]
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* was 0 or 1 in training")
+        warnings.filterwarnings("ignore", ".* names no time zone")
         predicted = model.predict(np.array(columns, object).T)
         warnings.filterwarnings("ignore", ".* were drawn by every tree")
         warnings.filterwarnings("ignore", "sample_weight holds whole numbers")
