@@ -24,6 +24,7 @@ from fastml.runtime._limits import TooLargeError, warn
 # Pivot shares. A solution has about 16 + log10(share) correct digits.
 ILL_CONDITIONED = 1e-7
 _WORTH_POLISHING = 0.1  # For plain least squares in memory, where people compare digits.
+_CANCELLED = 1e-2  # The intercept's size over that of the sum that it is left from.
 _FEW_DIGITS = 1e-4
 _ROUNDING = 2.0**-48
 _MOST_REFINEMENTS = 4
@@ -108,13 +109,20 @@ def _warn_about_digits(error: float) -> None:
         )
 
 
+def _is_worth_polishing(solution: Solution) -> bool:
+    """Nearly dependent columns lose digits, and so does an intercept far smaller than the data."""
+    equation = solution.equation
+    cancelled = np.abs(equation.intercept) < _CANCELLED * np.abs(equation.height)
+    return solution.share < _WORTH_POLISHING or bool((cancelled & (equation.intercept != 0)).any())
+
+
 def solve_gram(gram: Gram, parts: Parts | None, settings: Settings, alpha: float) -> Fit:
     """`parts` are the rows behind `gram`, if they are still at hand."""
     primal = Primal(gram := gram.pooled(), settings)
     solution = primal.solve(alpha)
     equation, error = solution.equation, _ROUNDING / solution.share
-    polish = alpha == 0 and isinstance(parts, InMemory)
-    doubtful = solution.share < (_WORTH_POLISHING if polish else ILL_CONDITIONED)
+    polish = alpha == 0 and isinstance(parts, InMemory) and _is_worth_polishing(solution)
+    doubtful = polish or solution.share < ILL_CONDITIONED
     if doubtful and parts is not None and parts.restartable and not gram.crowded:
         equation, error = _refine(parts, gram, primal, alpha, solution)
     warn_about_dependent(primal.features, solution.dependent)
