@@ -11,10 +11,14 @@ The hooks are Numba's private ones. Without them, everything compiles as usual.
 import contextlib
 import gc
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import Any
 
-_LIBRARY_HOOKS = """_optimize_functions _optimize_final_module _finalize_final_module
-    get_pointer_to_function"""
+_HOOKS = {
+    "JITCodeLibrary": """_optimize_functions _optimize_final_module _finalize_final_module
+        get_pointer_to_function""",
+    "JITCPUCodegen": "set_env _pass_builder _module_pass_manager",
+}
 _NEEDLESS_PASSES = {"InlineClosureLikes", "NopythonRewrites", "IRLegalization"}
 
 
@@ -46,11 +50,12 @@ def _collector_paused() -> Iterator[None]:
 def _libraries() -> tuple[type, type]:
     """Numba's holders of one function's LLVM code: for a kernel, and for a step."""
     from llvmlite.binding import create_new_function_pass_manager
-    from numba.core.codegen import JITCodeLibrary, JITCPUCodegen
+    from numba.core import codegen
 
-    _ = [getattr(JITCodeLibrary, hook) for hook in _LIBRARY_HOOKS.split()], JITCPUCodegen.set_env
+    for owner, hooks in _HOOKS.items():  # Raises if this Numba lacks one, as 0.61 does.
+        attrgetter(*hooks.split())(getattr(codegen, owner))
 
-    class KernelLibrary(JITCodeLibrary):
+    class KernelLibrary(codegen.JITCodeLibrary):
         def _optimize_functions(self, module: Any) -> None:
             """Just enough to make a function small before it is copied into its callers."""
             module.data_layout, builder = self._codegen._data_layout, self._codegen._pass_builder()
