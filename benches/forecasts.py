@@ -34,8 +34,8 @@ def by_hand(frame):
     return frame.drop(columns="time").assign(
         year=time.year,
         month=time.month,
-        day_of_year=time.dayofyear,
-        weekday=time.weekday,
+        day_of_year=time.day_of_year,
+        weekday=time.day_of_week,
         hour=time.hour + time.minute / 60,
     )
 

@@ -28,7 +28,7 @@ def applicants(seed, n_rows):
     )
     frame.insert(2, "twin", frame.late)
     scores = frame.late / 2 + np.log(frame.debt.fillna(2)) * (frame.town == "rome") - 1
-    return frame, (scores + (frame.day.dt.weekday > 4) + rng.normal(0, 0.5, n_rows)).to_numpy()
+    return frame, (scores + (frame.day.dt.day_of_week > 4) + rng.normal(0, 0.5, n_rows)).to_numpy()
 
 
 _TERMS = {

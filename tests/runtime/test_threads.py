@@ -89,7 +89,7 @@ elif sys.argv[1] == "Ridge":
     y = rng.random(3_000_000)
     X = np.broadcast_to(rng.random(2000), (len(y), 2000))
 else:
-    y = rng.integers(0, 4, 1_500_000)
+    y = rng.integers(0, 2 if "shapes" in sys.argv[2] else 4, 1_500_000)
     X = np.lib.stride_tricks.sliding_window_view(rng.random(len(y) + 59), 60)
 make = lambda: eval("fastml." + sys.argv[2])
 model = make()
