@@ -13,9 +13,9 @@ from benches.forecasts import forecasts
 
 
 def timed(fit):
-    """The fitted model, and the better of two times."""
+    """The fitted model, and the best of five times. Short fits need so many to settle."""
     times = []
-    for _ in range(2):
+    for _ in range(5):
         start = time.perf_counter()
         model = fit()
         times.append(time.perf_counter() - start)
