@@ -95,8 +95,8 @@ def _legend(ax: Any, titles: Sequence[str] | None) -> None:
             text.set(**LITERAL)
 
 
-def _set_title(ax: Any, term: Term, name: str) -> None:
-    lines = [name, *textwrap.wrap(term.imposed, 48)]
+def _set_title(ax: Any, term: Term, view: View, name: str) -> None:
+    lines = [name, *textwrap.wrap(term._imposed_times(view.sign), 48)]
     ax.set_title("\n".join(filter(None, lines)), size="medium", **LITERAL)
 
 
@@ -165,7 +165,7 @@ def _curve(ax: Any, term: Term, view: View) -> None:
     axis.draw_rows(ax)
     _mark_tails(ax, term, view, shown, int(n_knots))
     ax.set_xlabel(shortened(term.name), **LITERAL)
-    _set_title(ax, term, "")
+    _set_title(ax, term, view, "")
     label_effects(ax.yaxis, view.scale)
 
 
@@ -187,7 +187,7 @@ def _levels(ax: Any, term: Term, view: View) -> None:
     ax.set_xlim(view.limits or ax.get_xlim())
     label_effects(ax.xaxis, view.scale)
     some = f" ({len(shown)} of {len(term.share):,} levels)" * (len(shown) < len(term.share))
-    _set_title(ax, term, shortened(term.name) + some)
+    _set_title(ax, term, view, shortened(term.name) + some)
 
 
 def _shown_cells(term: Term, side: int) -> Array:

@@ -69,7 +69,9 @@ def test_panels_share_a_scale_and_a_classifier_is_put_in_words():
         "factor on the odds that default is 1",
         "never falls",
     )
-    assert_allclose(model.plot("a", label=0).lines[0].get_ydata(), -first.lines[0].get_ydata())
+    mirrored = model.plot("a", label=0)
+    assert_allclose(mirrored.lines[0].get_ydata(), -first.lines[0].get_ydata())
+    assert mirrored.get_title() == "never rises"
     with pytest.raises(ValueError, match="label must be one of the classes"):
         model.plot(label=2)
     (ax := fastml.explain(model, X[:1]).plot(top=1)).figure.canvas.draw()

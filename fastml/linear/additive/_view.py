@@ -67,6 +67,12 @@ class Term(Result):
             (sign for sign, words in DIRECTIONS.items() if self.imposed.startswith(words)), 0
         )
 
+    def _imposed_times(self, sign: int) -> str:
+        """What holds for the values times `sign`. The other class's odds go the other way."""
+        if not (direction := self.direction):
+            return self.imposed
+        return self.imposed.replace(DIRECTIONS[direction], DIRECTIONS[sign * direction], 1)
+
     @property
     def _axis_names(self) -> list[str]:
         return [*map(name_of_part, self.columns, self.parts)]
