@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import jinja2
 import numpy as np
 
+from fastml.data._cells import as_list
 from fastml.data._table import Table
 from fastml.linear.fitted._summary import NoUncertaintyError
 from fastml.page._drift import column_of, drift_of
@@ -19,6 +20,7 @@ from fastml.results._result import printable
 from fastml.runtime._jit import Floats
 from fastml.selection._reports import ClassificationReport
 
+_MOST_DRAWN_TOGETHER = 10  # Classes in the picture of one term.
 _MOST_COLUMNS = 60  # That get pictures of their own, by importance.
 _MOST_WEIGHTS = 500
 _MOST_CLASSES = 20
@@ -60,17 +62,26 @@ def _score_pictures(report: Any) -> Iterator[Picture]:
             yield picture("The confusion matrix", report.plot, (4, 4))
 
 
-def _observed(report: Any, table: Table, column: int) -> list[Picture]:
+def _observed(report: Any, table: Table, column: int, label: Any = None) -> list[Picture]:
     if not _can_group(report):
         return []
-    breakdown = report._outcomes().by(column_of(table, column), 10)
+    outcomes = report._outcomes() if label is None else report._outcomes(label)
+    breakdown = outcomes.by(column_of(table, column), 10)
     return [picture(f"Actual and expected by {breakdown.name}", breakdown.plot)]
+
+
+def _drawn_class(model: Any) -> Any:
+    """That of the terms, and of the observed shares beside them. None draws each class's terms."""
+    classes = as_list(model.classes_) if hasattr(model, "classes_") else []
+    if len(classes) == 2:
+        return classes[1]
+    return classes[0] if len(classes) > _MOST_DRAWN_TOGETHER else None
 
 
 def _additive_cards(model: Any, report: Any, table: Table) -> Iterator[Card]:
     terms = [term for term in model.terms_ if term.importance > 0]
     single = [term for term in terms if len(term.columns) == 1]
-    label = None if len(getattr(model, "classes_", ())) <= 10 else model.classes_[0]
+    label = _drawn_class(model)
     view = View.of(model, label).shared_by(single)
     unused = [printable(term.name) for term in model.terms_ if not term.importance]
     notes = ["Each picture shows what one term does to the prediction, all on one scale."]
@@ -90,7 +101,7 @@ def _additive_cards(model: Any, report: Any, table: Table) -> Iterator[Card]:
             picture(f"The term {term.name}", functools.partial(draw_term, term=term, view=view))
         ]
         if term.parts[0] is None:
-            drawn += _observed(report, table, places[term.columns[0]])
+            drawn += _observed(report, table, places[term.columns[0]], label)
         yield Card(printable(term.name), [], drawn)
     if pairs := [term for term in terms if len(term.columns) == 2]:
         drawn = [

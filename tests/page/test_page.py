@@ -46,6 +46,16 @@ def test_the_page_has_the_scores_the_drift_and_its_doubts(pyplot):
         export_report(model, old, y, training=({"x": old["x"]}, y))
 
 
+def test_a_term_and_the_shares_beside_it_are_of_one_class(pyplot):
+    x = np.linspace(-2, 2, 600)
+    y = np.where(x + 1.5 > np.random.default_rng(0).logistic(size=600), "good", "bad")
+    page = export_report(fastml.AdditiveClassifier().fit({"x": x}, y), {"x": x}, y)
+    *_, term, shares = (
+        base64.b64decode(svg).decode() for svg in re.findall('base64,([^"]*)', page)
+    )
+    assert "is good" in term and "share of class good" in shares
+
+
 @pytest.fixture(scope="module")
 def browser():
     api = pytest.importorskip("playwright.sync_api")
