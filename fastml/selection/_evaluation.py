@@ -1,5 +1,6 @@
 """Score a fitted model on other rows, with no new fit."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -57,7 +58,7 @@ def _classification(model: Any, X: Any, y: Any, pool: Pool) -> Any:
         shares = spread_over(model.predict_proba(X), np.arange(n_known), len(truth.classes))
     if (costs := costs_of(model, truth._replace(classes=truth.classes[:n_known]))) is not None:
         costs = np.pad(costs, (0, len(truth.classes) - n_known), constant_values=1)
-    return pool.classification(truth, [Answers(codes, shares)], costs)
+    return replace(pool.classification(truth, [Answers(codes, shares)], costs), _n_known=n_known)
 
 
 def _regression(model: Any, X: Any, y: Any, pool: Pool) -> Any:

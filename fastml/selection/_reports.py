@@ -108,6 +108,7 @@ class ClassificationReport(_Report):
     _costs: Floats | None = None
     _source: Source | None = None
     _is_cross_validated: bool = True
+    _n_known: int | None = None  # The classes after so many are new to the model.
 
     @property
     def accuracy(self) -> float:
@@ -135,7 +136,8 @@ class ClassificationReport(_Report):
     def _mean_over_classes(self, line: int) -> float | None:
         if (scores := self._against_the_rest) is None:
             return None
-        return np.nan if np.isnan(scores[line]).all() else float(np.nanmean(scores[line]))
+        known = scores[line, : self._n_known]
+        return np.nan if np.isnan(known).all() else float(np.nanmean(known))
 
     @property
     def roc_auc(self) -> float | None:
@@ -190,9 +192,9 @@ class ClassificationReport(_Report):
     def _outcomes(self, label: Any = None) -> Outcomes:
         classes = as_list(self.classes)
         if label is None:
-            totals = self.confusion_matrix.sum(axis=1)
+            totals = self.confusion_matrix.sum(axis=1)[: self._n_known]
             rarest = len(totals) - 1 - int(np.where(totals > 0, totals, np.inf)[::-1].argmin())
-            label = classes[1 if classes == [0, 1] else rarest]
+            label = classes[1 if classes[: self._n_known] == [0, 1] else rarest]
         code = find_class("label", label, classes)
         if self._scored is None:
             raise ValueError("this needs the report of a classifier that has predict_proba")

@@ -151,3 +151,13 @@ def test_a_row_of_an_unseen_class_costs_one():
     model = fastml.TreeClassifier(costs={"a": 5}).fit([[0], [1]], ["a", "b"])
     with pytest.warns(FastmlWarning, match="never saw"):
         assert evaluate(model, [[0], [1], [1], [1]], ["a", "b", "a", "c"]).cost == (5 + 1) / 4
+
+
+def test_one_misspelt_label_leaves_the_ranking_scores_to_the_models_classes():
+    x, y = np.arange(40)[:, None], ["bad"] * 10 + ["good"] * 30
+    model = fastml.LogisticRegression().fit(x, y)
+    with pytest.warns(FastmlWarning, match="never saw"):
+        report = evaluate(model, x, [*y[:-1], "GOOD"])
+    # "bad" is ranked perfectly, and "good" loses only to the last row, one of its 11 rivals.
+    assert report.roc_auc == pytest.approx((1 + 10 / 11) / 2)
+    assert report.lift().measure == "share of class bad"
