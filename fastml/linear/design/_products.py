@@ -196,10 +196,19 @@ def _list_entries(dense: Dense, entries: Entries, row: int, terms: Counts, value
         terms[count], values[count] = entries.level_terms[at, row], 1.0
         count += terms[count] >= 0
     if len(entries.starts):
-        for at in range(entries.starts[row], entries.starts[row + 1]):
+        for at in range(entries.starts[row], entries.starts[np.int64(row) + 1]):
             terms[count], values[count] = entries.terms[at], entries.values[at]
             count += terms[count] >= 0
     return count
+
+
+@step
+def _add_line(buffer: Floats, place: int, factor: float, sums: Floats, term: int) -> None:
+    """Add a multiple of a line of the buffer to a term's line of `sums`, which is as wide."""
+    stride, factors = buffer.shape[1], splat(factor, REGISTER)
+    for column in range(0, stride, REGISTER):
+        line, at = load(buffer, place * stride + column, REGISTER), term * stride + column
+        store(sums, at, multiply_add(factors, line, load(sums, at, REGISTER)))
 
 
 @kernel
@@ -213,20 +222,18 @@ def add_entry_products(
 ) -> None:
     """`cross` is entry terms × dense terms. A pair adds to just one of its two cells in `pairs`."""
     buffer, terms, values = scratch
-    for place, row in enumerate(rows):
-        if place % _BAND == 0:
-            copy_rows(dense, rows[place : place + _BAND], buffer)
-        weight = dense.weights[row] if len(dense.weights) else 1.0
-        line, root = buffer[place % _BAND], math.sqrt(weight)
-        for at in range(_list_entries(dense, entries, row, terms, values)):
-            scaled, start = splat(values[at] * root, REGISTER), terms[at] * len(line)
-            for column in range(0, len(line), REGISTER):
-                total = load(cross, start + column, REGISTER)
-                total = multiply_add(scaled, load(line, column, REGISTER), total)
-                store(cross, start + column, total)
-            sums, weighted = pairs[np.uint64(terms[at])], values[at] * weight
-            for other in range(at + 1):
-                sums[np.uint64(terms[other])] += weighted * values[other]
+    for start in range(0, len(rows), _BAND):
+        band = rows[start : start + _BAND]
+        copy_rows(dense, band, buffer)
+        for place in range(len(band)):
+            row = np.uint64(band[place])
+            weight = dense.weights[row] if len(dense.weights) else 1.0
+            root = math.sqrt(weight)
+            for at in range(np.uint64(_list_entries(dense, entries, row, terms, values))):
+                _add_line(buffer, place, values[at] * root, cross, terms[at])
+                term, weighted = np.uint64(terms[at]), values[at] * weight
+                for other in range(at + np.uint64(1)):
+                    pairs[term, np.uint64(terms[other])] += weighted * values[other]
 
 
 @kernel
