@@ -168,14 +168,12 @@ class Design(NamedTuple):
         if not len(table):
             return Scatter(np.zeros((point.size,) * 2), 0.0, 0.0)
         family, point = self.family, point.reshape(self.family.n_scores, -1)
-        chunks = self.chunks(table)
-        scores = np.hstack(
-            parallel_map(lambda some: self.matrix(table.take(some)).times(point), chunks)
-        )
-        gradient, information = (
-            family.derivatives(y, scores).gradient,
-            family.information(y, scores),
-        )
+
+        def of_chunk(some: slice) -> tuple[Floats, Floats]:
+            scores = self.matrix(table.take(some)).times(point)
+            return family.derivatives(y[some], scores).gradient, family.information(y[some], scores)
+
+        gradient, information = map(np.hstack, zip(*parallel_map(of_chunk, self.chunks(table))))
         expected = self._blocks(table, family.pair_curvatures(information), weights)
         weights = np.ones(len(y)) if weights is None else weights
         pearson = (

@@ -76,7 +76,9 @@ class Tweedie(Family):
 
     def derivatives(self, y: Floats, scores: Floats) -> Derivatives:
         up, down = 2 - self.power, self.power - 1
-        expected, observed = _exp(up * scores), y * _exp(-down * scores)
+        expected, observed = _exp(up * scores), np.zeros(scores.shape)
+        paid = np.flatnonzero(y > 0)  # They are often few.
+        observed[..., paid] = y[paid] * _exp(-down * scores[..., paid])
         losses = expected / up + observed / down
         return Derivatives(losses, expected - observed, up * expected + down * observed)
 
