@@ -172,7 +172,7 @@ class Held(_Local):
 
 @dataclass(frozen=True)
 class InMemory(_Local):
-    part: Part
+    part: Any  # A Part, or what `mapped` has made of one.
     restartable: bool = True
 
     def __iter__(self) -> Iterator[Part]:

@@ -25,6 +25,9 @@ class Binomial(Family):
         losses = np.log1p(odds) + np.maximum(against, 0)
         return Derivatives(losses, signs * wrong, odds * likelier**2)
 
+    def surprises(self, y: Array, means: Floats) -> Floats:
+        return (1 - means).take(y)
+
 
 class Softmax(Binomial):
     """K classes, with a score each. Its `curvature` holds their probabilities."""

@@ -64,6 +64,10 @@ class Family:
         """The best constant scores, from the mean of y or the share of each class."""
         return self.link.to_scores(means[-1:])
 
+    def surprises(self, y: Any, means: Floats) -> Floats:
+        """How far each row lies from those same means."""
+        return np.abs(y - means[-1])
+
     def deviance(self, y: Floats, means: Floats) -> Floats:
         raise NotImplementedError
 

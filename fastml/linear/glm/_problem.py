@@ -61,7 +61,7 @@ class Problem:
             settings.weighting, survey.are_whole, survey.given_total, survey.n_rows
         )
         self.present, self.unused = np.ones(2, bool), np.zeros(len(features), bool)
-        self._means, self.has_class_weights = survey.targets.means, False
+        self.means, self.has_class_weights = survey.targets.means, False
 
     @classmethod
     def of_classes(cls, parts: Parts, settings: Settings, class_weight: Any, quiet: bool) -> Self:
@@ -74,7 +74,7 @@ class Problem:
         if not quiet:
             warn_about_classes(classes, problem.survey.n_rows)
         problem.classes, problem.present = classes, totals > 0
-        problem._means, problem.has_class_weights = (
+        problem.means, problem.has_class_weights = (
             totals[totals > 0] / totals.sum(),
             bool(factors),
         )
@@ -108,7 +108,7 @@ class Problem:
     def constant(self, family: Family) -> Floats:
         """The best point without any weights."""
         point = np.zeros((family.n_scores, 1 + len(self.features)))
-        point[:, 0] = family.start(self._means) * self.settings.fit_intercept
+        point[:, 0] = family.start(self.means) * self.settings.fit_intercept
         return point.ravel()
 
     def free(self, family: Family, held: Array) -> Array:
@@ -135,13 +135,13 @@ class Problem:
         """A change of the scores that matters: 1 under a link, and else the size of y."""
         if not self.design.family.is_quadratic:
             return 1.0
-        mean, spread = self._means[0], np.sqrt(self.survey.targets.squares[0] / self.survey.total)
+        mean, spread = self.means[0], np.sqrt(self.survey.targets.squares[0] / self.survey.total)
         return float(np.hypot(spread, mean * (1e-4 if self.settings.fit_intercept else 1))) or 1.0
 
     @cached_property
     def row_curvature(self) -> float:
         """Of a row of mean weight, at the best constant."""
-        scores = self.design.family.start(self._means)[:, None]
+        scores = self.design.family.start(self.means)[:, None]
         information = self.design.family.information(np.zeros(1, np.int32), scores)
         return float(information.max()) * self.survey.total / self.survey.n_rows
 

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastml.data._folds import hashed_folds
 from fastml.data._parts import InMemory, Parts
 from fastml.linear.design._features_design import Design
 from fastml.linear.design._matrix_design import implicit_slope
@@ -20,6 +19,7 @@ from fastml.linear.families._family import Family
 from fastml.linear.fitted._equation import Equation
 from fastml.linear.glm._fit import Presentation
 from fastml.linear.glm._problem import Problem
+from fastml.linear.glm._rough_sample import rough_sample
 from fastml.linear.solvers._columnwise import Columnwise
 from fastml.linear.solvers._conjugate import Conjugate
 from fastml.linear.solvers._coordinate import Coordinate, ElasticNet
@@ -156,16 +156,15 @@ class _Solving:
         share = min(_SAMPLED_SHARE, problem.survey.n_rows // least)
         if not isinstance(problem.parts, InMemory) or share < 4 or self._near is not None:
             return start, None
-        chosen = np.flatnonzero(hashed_folds(0, share, problem.survey.n_rows) == 0)
-        slope_at = slope_of(design, InMemory(problem.parts.part.take(chosen)))
-        brake = problem.row_curvature * problem.units[1:] ** 2  # One more row, for rare levels.
-        ridge, lasso = self.penalty.times(1 / share)
-        objective = problem.objective(slope_at, solver_of(ElasticNet(ridge + brake, lasso)))
-        rough = minimise(objective, start, _ROUGH_START)
-        if rough.status != CONVERGED:  # The sample may have none of a rare event.
+        slope_at = slope_of(design, InMemory(rough_sample(problem, problem.parts.part, share)))
+        # One more row of the sample, for rare levels.
+        brake = share * problem.row_curvature * problem.units[1:] ** 2
+        braked = self.penalty._replace(ridge=self.penalty.ridge + brake)
+        rough = minimise(problem.objective(slope_at, solver_of(braked)), start, _ROUGH_START)
+        if rough.status != CONVERGED:
             return start, None
         brakes = np.diag(np.tile(np.append(0, brake), design.family.n_scores))
-        return rough.point, share * (rough.hessian + brakes)
+        return rough.point, rough.hessian + brakes
 
     def _with_hessian(self, design: Design, solver_of: Callable[[ElasticNet], Solver]) -> Fit:
         problem, solver = self._problem, solver_of(self.penalty)
