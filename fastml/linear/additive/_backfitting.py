@@ -231,7 +231,7 @@ class Backfit:
         self.intercept -= float(np.average(self._fixed, weights=self._weights))
         self.scores, self._slope = self.intercept + self._fixed, None
 
-    def slope_at(self, point: Floats, _: bool = True) -> Slope:
+    def slope_at(self, point: Floats) -> Slope:
         """By the rows' scores. The Hessian is then a diagonal."""
         scores, family = point[: len(self.y)], self.family
         losses, gradient, curvature = family.derivatives(self.y, scores)
@@ -378,10 +378,17 @@ class Backfit:
             [0, len(self.y), 1, *(len(term.weights) for term in self._swept)]
         )
         self._spans = [*itertools.starmap(slice, itertools.pairwise(ends))]
-        objective = Objective(self.slope_at, self, self._size_of, 0.0)
+        measured: list[tuple[Floats, Slope]] = [(start, self.slope)]  # The last alone.
+
+        def slope_at(point: Floats, _: bool) -> Slope:
+            measured[0] = point, self.slope_at(point)
+            return measured[0][1]
+
+        objective = Objective(slope_at, self, self._size_of, 0.0)
         optimum = minimise(objective, start, stopping, first=self.slope)
         self.scores, intercept, *weights = self._split(optimum.point)
-        self.intercept, self._slope = float(intercept[0]), None
+        self.intercept, ((point, slope),) = float(intercept[0]), measured
+        self._slope = slope if point is optimum.point else None
         for term, own in zip(self._swept, weights):
             term.weights = own.copy()
         return self._size_of(optimum.last_step)

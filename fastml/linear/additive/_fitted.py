@@ -87,7 +87,6 @@ class Presenter:
 
     def show(self, posterior: Posterior) -> Shown:
         layout, point = self._layout, np.append(posterior.point, 1)
-        covariance = np.pad(posterior.root @ posterior.root.T, (0, 1))
         coefficients, variances = np.zeros(len(layout)), posterior.held_variances.copy()
         coefficients[0], deviations = point[0], np.zeros(len(layout.terms))
         for at, pieces in enumerate(self._maps(posterior)):
@@ -99,8 +98,9 @@ class Presenter:
                 means = spread.masses @ matrix / self._total
                 matrix, coefficients[0] = matrix - means, coefficients[0] + means @ point[unknowns]
             coefficients[span] = matrix @ point[unknowns]
-            own = covariance[np.ix_(unknowns, unknowns)]
-            variances[span] += np.einsum("ij,ij->i", matrix @ own, matrix).clip(0)
+            is_solved = unknowns < len(posterior.point)
+            roots = matrix[:, is_solved] @ posterior.root[unknowns[is_solved]]
+            variances[span] += np.einsum("ij,ij->i", roots, roots)
             centred = coefficients[span] - spread.masses @ coefficients[span] / self._total
             deviations[at] = np.sqrt(spread.squares(centred) / self._total)
         return Shown(coefficients, np.sqrt(variances), deviations)
