@@ -115,7 +115,7 @@ class TermFit:
     """
 
     def __init__(self, block: Block) -> None:
-        self.block, (_, owners, shapes) = block, block.components
+        self.block, (_, owners, shapes, _) = block, block.components
         self.weights, self.design_effect = np.zeros(len(shapes)), 1.0
         strengths = np.full(owners.max(initial=-1) + 1, np.nan)
         self.prior = Prior.of(
@@ -135,8 +135,8 @@ class TermFit:
             products = np.diag(masses) if block.size <= MOST_DENSE_LEVELS else None
         else:
             gram = term_gram(block.slots, curvature, block.size)
-            masses = components.to_components(gram.sum(axis=0))
-            products = components.basis.T @ gram @ components.basis
+            halfway = components.to_components(gram)
+            masses, products = halfway.sum(axis=1), components.to_components(halfway.T)
         self._curvature, total = curvature, float(curvature.sum())
         if products is None:
             products = masses[None]

@@ -30,6 +30,7 @@ class Components(NamedTuple):
     basis: Floats | None  # (coefficients, components), or None where they are the same.
     owners: Counts  # (components, 3)
     shapes: Floats  # (components, 3), the variances at strength 1.
+    factors: tuple[Floats, Floats] | None = None  # Of a pair's basis, their Kronecker product.
 
     @classmethod
     def of_shapes(
@@ -56,7 +57,12 @@ class Components(NamedTuple):
 
     def to_components(self, sums: Floats) -> Floats:
         """Sums by coefficient, (coefficients, ...), as sums by component."""
-        return sums if self.basis is None else self.basis.T @ sums
+        if self.factors is None:
+            return sums if self.basis is None else self.basis.T @ sums
+        (down, across), width = self.factors, sums.size // len(sums)
+        halfway = down.T @ sums.reshape(len(down), -1)
+        whole = across.T @ halfway.reshape(len(halfway), len(across), width)
+        return whole.reshape(len(self.shapes), *sums.shape[1:])
 
     def some_of_basis(self, kept: Counts) -> Floats:
         basis = np.eye(len(self.shapes)) if self.basis is None else self.basis
@@ -141,7 +147,7 @@ def components_of(axes: tuple[Axis, ...]) -> Components:
             len(down) * len(across), len(waves)
         )
         shapes = [waves**-power for power in ((2, 0) if waves.max(initial=1) > 2 else (2,))]
-        return Components.of_shapes(basis, [(waves > 0, shapes)])
+        return Components.of_shapes(basis, [(waves > 0, shapes)])._replace(factors=(down, across))
     if axes[0].n_ordered:
         return _of_curve(axes[0])
     size = axes[0].size if axes[0].size > 1 else 0
