@@ -255,3 +255,20 @@ def test_the_smoothing_of_overlapping_pairs_settles(monkeypatch):
     rows = np.random.RandomState(0).permutation(len(y))[: len(y) * 3 // 4]
     AdditiveRegressor().fit(frame.iloc[rows], y.iloc[rows])
     assert len(sweeps) < 80
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_small_group_with_a_rare_event_does_not_swing_the_search(monkeypatch, seed):
+    rng, sweep, farthest = np.random.default_rng(seed), Backfit.sweep, []
+    X = rng.integers(0, 4, (5000, 30)).astype(float)
+    X[:, 0] = np.append(rng.integers(1, 7, 30), np.zeros(4970))
+    y = rng.random(5000) < np.where(X[:, 0] > 0, 0.5, 0.03)
+
+    def watched(output, *arguments):
+        size = sweep(output, *arguments)
+        farthest.append(np.abs(output.scores).max())
+        return size
+
+    monkeypatch.setattr(Backfit, "sweep", watched)
+    AdditiveClassifier().fit(X, y)
+    assert max(farthest) < 8  # The true log-odds are 0 and -3.5.

@@ -47,6 +47,9 @@ _MOST_EVIDENCE_OF_A_ROW, _MOST_EVIDENCE = 5e5, 1e10
 _EVEN_WEIGHTS = 0.6  # Weights that leave this share of the rows' worth have no heavy tail.
 _STALE = 0.15  # The change in the curvature, as a share of it, at which terms are measured again.
 _LONE_EVIDENCE = 0.25  # A level of one row then takes at most a fifth of that row's residual.
+# Of a score in one visit. A small group with a rare event would swing further at each step, and the
+# other terms' gains would hide that from the line search.
+_LONGEST_MOVE = 4.0
 _LEAST_CURVATURE = 1e-10  # As a share of the mean. A level that has none would leap.
 
 
@@ -254,7 +257,8 @@ class Backfit:
     def _visit(self, term: TermFit, noise: float, n_updates: int, bar: float) -> Visit:
         own = float(noise * term.design_effect)
         limits = limits_at(self.family, own, self._total_weight, self.n_rows)
-        return Visit(own, n_updates, limits, float(bar))
+        reach = np.inf if self.family.is_quadratic else _LONGEST_MOVE
+        return Visit(own, n_updates, limits, float(bar), reach)
 
     def try_out(self, block: Block, design_effect: float, n_updates: int) -> TermFit:
         """A term that is fitted to the present residuals, to see its support, and not yet added."""
@@ -337,20 +341,21 @@ class Backfit:
         """One sweep."""
         checkpoint()
         n_rows, after = len(self.y), point.copy()
-        moves, shift, weights = np.zeros(n_rows), 0.0, after[n_rows + 1 :]
+        moves, shift, slack, weights = np.zeros(n_rows), 0.0, 0.0, after[n_rows + 1 :]
         self._noise, self._curvature = self.noise(slope), slope.hessian
         for term, own in zip(self._swept, self._split(after)[2:]):
-            term.weights = own
+            term.weights, was_used = own, own.any()
             term.measure(slope.hessian)
             visit = self._visit(term, self._noise, self._n_updates, self._bars.get(term, -np.inf))
             shift += term.update((slope.gradient, slope.hessian, moves), visit)
+            if was_used:  # A term that was 0 has nothing to lose by a change of its smoothing.
+                slack += self._noise + term.forgone
         self._variances = np.concatenate([np.empty(0), *(term.variances for term in self._swept)])
         stretch = 0.0
         if len(self._swept) > 1 and not self.family.is_quadratic:
             stretch, centre = self._stretch(point[:n_rows], weights, slope, moves)
             shift += stretch * (point[n_rows] + shift - centre)
         changes = (1 + stretch) * weights - point[n_rows + 1 :]
-        slack = sum(self._noise + term.forgone for term in self._swept)
         return Step(np.concatenate([moves, [shift], changes]), slack=slack)
 
     def _size_of(self, move: Floats) -> float:

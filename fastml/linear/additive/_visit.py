@@ -31,6 +31,7 @@ class Visit(NamedTuple):
     n_updates: int  # Of the smoothing. The last one shows at the next visit.
     limits: Limits
     bar: float  # Unless the term's support reaches it, the term is held at 0.
+    reach: float  # The most by which a kept term's value may move.
 
 
 @step
@@ -56,6 +57,18 @@ def _fill_sides(equations: Equations, weights: Floats, shift: float) -> None:
         line, total = basis[cell], equations.sums[cell]
         for at in range(len(sides)):
             sides[at] += total * line[at]
+
+
+@step
+def _fill_moves(equations: Equations, change: Floats, shift: float) -> float:
+    """Put the move of each coefficient in the `sums`, and return the largest."""
+    sums, largest = equations.sums, 0.0
+    for cell in range(len(sums) - 1):
+        own = _dot(equations.basis[cell], change) if len(equations.basis) else change[cell]
+        sums[cell] = own + shift
+        largest = max(largest, abs(sums[cell]))
+    sums[len(sums) - 1] = 0.0
+    return largest
 
 
 @kernel
@@ -93,9 +106,13 @@ def visit_term(
         has_changed |= change[at] != 0
     shift = shift - _dot(equations.masses, change) / equations.total if has_changed else 0.0
     if has_changed:
-        for cell in range(len(sums) - 1):
-            own = _dot(equations.basis[cell], change) if len(equations.basis) else change[cell]
-            sums[cell] = own + shift
-        sums[len(sums) - 1] = 0.0
+        largest = _fill_moves(equations, change, shift)
+        if largest > visit.reach and support >= visit.bar:
+            share = visit.reach / largest
+            shift *= share
+            for at in range(len(sides)):
+                weights[at] -= (1 - share) * change[at]
+            for cell in range(len(sums)):
+                sums[cell] *= share
         add_scores(slots, sums, model[2])
     return shift, support, freedom, _dot(solution.weights, sides)
