@@ -328,12 +328,13 @@ def unless_set(_: Any, values: Any, words: Any, bit: Any) -> Any:
 
 def _comparison(operator: str) -> Any:
     def compare(_: Any, vector: Any, value: Any) -> Any:
-        """The word that has a one for each of 64 lanes that compares so with `value`."""
+        """The word that has a one for each of up to 64 lanes that compares so with `value`."""
 
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             floats = isinstance(vector.dtype, types.Float)
             test = builder.fcmp_ordered if floats else builder.icmp_unsigned
-            return builder.bitcast(test(operator, args[0], _repeat(builder, args[1], 64)), _WORD)
+            marks = test(operator, args[0], _repeat(builder, args[1], vector.lanes))
+            return builder.zext(builder.bitcast(marks, ir.IntType(vector.lanes)), _WORD)
 
         return types.uint64(vector, vector.dtype), generate
 

@@ -10,7 +10,7 @@ from fastml.data._schema import Schema
 from fastml.data._table import Table, as_floats
 from fastml.linear.terms._axes import Axis, Curve, Levels
 from fastml.linear.terms._cycles import Cycle, OnArrays
-from fastml.runtime._jit import Codes, Counts, Floats, kernel
+from fastml.runtime._jit import Codes, Counts, Floats, kernel, step
 from fastml.runtime._vectors import lanes_below, load, lowest_bit
 
 
@@ -32,6 +32,13 @@ class _Curves(NamedTuple):
     bounds: Floats  # The largest value of the cell; infinite for the last.
     halves: Floats  # Half the knot, so that no difference overflows.
     slopes: Floats  # One over the distance to the next half; 0 for the last.
+    eighths: Floats  # Every eighth bound, by which a search first finds its eight cells.
+
+
+@step
+def _count_below(bounds: Floats, first: int, value: float) -> int:
+    """Among eight sorted bounds, of which the last is not below the value."""
+    return lowest_bit(~lanes_below(load(bounds, first, 8), value))
 
 
 @kernel
@@ -42,10 +49,11 @@ def _locate(values: Floats, curves: _Curves, cells: Codes, fractions: Floats) ->
         for curve, axis in enumerate(curves.axis):
             start, place, gap = curves.starts[curve], curves.place[curve], curves.gap_cell[curve]
             for row in range(np.uint64(first), np.uint64(min(first + 256, len(values)))):
-                value, at = values[row, place], start
-                while curves.bounds[at + 63] < value:
-                    at += 64
-                at += lowest_bit(~lanes_below(load(curves.bounds, at, 64), value))
+                value, at = values[row, place], start >> 3
+                while curves.eighths[np.uint64(at + 7)] < value:
+                    at += 8
+                at = 8 * (at + _count_below(curves.eighths, at, value))
+                at += _count_below(curves.bounds, at, value)
                 fraction = (value / 2 - curves.halves[np.uint64(at)]) * curves.slopes[np.uint64(at)]
                 fractions[axis, row] = fraction if fraction > 0 else 0.0
                 cells[axis, row] = at - start if value == value else gap
@@ -72,12 +80,14 @@ class Locator:
         self._cycles = {axis.key: axis for axis in curves.values() if isinstance(axis, Cycle)}
         keys = [*((column, None) for column in schema.number_columns.tolist()), *self._cycles]
         place_of = {key: place for place, key in enumerate(keys)}
+        lines = np.hstack([np.empty((3, 0)), *runs])
         self._curves = _Curves(
             np.array(list(curves), np.int64),
             np.array([place_of[axis.key] for axis in curves.values()], np.int64),
             np.array([axis.gap_cell for axis in curves.values()], np.int64),
             np.cumsum([0, *(run.shape[1] for run in runs)]),
-            *np.hstack([np.empty((3, 0)), *runs]),
+            *lines,
+            lines[0, 7::8].copy(),
         )
 
     def __call__(self, table: Table) -> Positions:
