@@ -53,9 +53,9 @@ def _routine(name: str, library: str = "blas") -> Any:
 
 
 _refuse_wide_integers()
-dsyrk = _routine("dsyrk")
+dsyrk, dtrmm = _routine("dsyrk"), _routine("dtrmm")
 dpotrf, dtrtri = _routine("dpotrf", "lapack"), _routine("dtrtri", "lapack")
-LOWER, UPPER, PLAIN = map(ord, "LUN")
+LOWER, UPPER, PLAIN, LEFT, RIGHT = map(ord, "LUNLR")
 
 
 @functools.cache

@@ -129,7 +129,7 @@ def prior_of(shapes):
     return Prior.of(np.zeros((size, 3), int), padded, np.full(size, np.inf), np.ones(1), np.ones(1))
 
 
-@given(seeds, st.integers(1, 30), st.booleans())
+@given(seeds, st.integers(1, 50), st.booleans())
 def test_freedom_and_support_equal_their_definitions(seed, size, diagonal):
     rng = np.random.default_rng(seed)
     X, y, variances = rng.normal(size=(50, size)), rng.normal(size=50), rng.uniform(0.1, 3, size)
@@ -149,6 +149,15 @@ def test_freedom_and_support_equal_their_definitions(seed, size, diagonal):
         for k in range(size + 1)
     ]
     assert_allclose(solution.support, 2 * np.diff(likelihoods), atol=1e-8)
+
+
+@pytest.mark.parametrize("size", [32, 33, 100])
+def test_a_factor_of_several_blocks_is_inverted(size):
+    X = np.random.default_rng(size).normal(size=(150, size))
+    smoother = Smoother(X.T @ X, prior_of(np.ones(size)))
+    smoother.solve(np.ones(size), np.ones(size))
+    inverse = linalg.inv(X.T @ X + np.eye(size))
+    assert_allclose(smoother.root() @ smoother.root().T, inverse, atol=1e-12)
 
 
 @given(seeds, st.sampled_from([1e-5, 1, 1e3]))

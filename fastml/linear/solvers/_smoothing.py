@@ -19,14 +19,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml.runtime._blas import LOWER, PLAIN, dpotrf, dtrtri
+from fastml.runtime._blas import LEFT, LOWER, PLAIN, RIGHT, dpotrf, dtrmm, dtrtri
 from fastml.runtime._jit import Counts, Floats, kernel, step
+from fastml.runtime._vectors import flat
 
 LEAST_EVIDENCE = 0.03  # Of a component: what the data tell, over what its prior does.
 _LEAST_FACTOR = 0.1  # By which one update lowers a strength, unless Fellner–Schall's goes further.
 # The evidence of a strength that has died out. It can still come back from there.
 _FAINTEST = 0.003
 _SPEEDING_UP, _SLOWEST_PACE, _NEGLIGIBLE_UPDATE = 1.5, 0.2, 0.3
+_INVERTED_AT_ONCE = 32  # Rows.
 
 System = tuple[Floats, Floats, Floats]  # T, b, and the noise of each component.
 
@@ -105,6 +107,21 @@ def _solve_diagonal(
 
 
 @step
+def _invert_factor(cells: Floats, size: int, stride: int) -> None:
+    """In place, by blocks from the last. OpenBLAS's own blocks are so large that it takes twice as
+    long on a few hundred rows.
+    """
+    for stop in range(size, 0, -_INVERTED_AT_ONCE):
+        start = max(0, stop - _INVERTED_AT_ONCE)
+        block, width, rest = cells[start * stride + start :], stop - start, size - stop
+        dtrtri((LOWER, PLAIN, width, block, stride, 0))
+        if rest:
+            beside, done = cells[start * stride + stop :], cells[stop * stride + stop :]
+            dtrmm((RIGHT, LOWER, PLAIN, PLAIN, rest, width, -1.0, block, stride, beside, stride))
+            dtrmm((LEFT, LOWER, PLAIN, PLAIN, rest, width, 1.0, done, stride, beside, stride))
+
+
+@step
 def _solve_dense(
     products: Floats, sides: Floats, noise: Floats, count: int, solution: Solution, scratch: Floats
 ) -> None:
@@ -121,7 +138,7 @@ def _solve_dense(
     dpotrf((LOWER, count, matrix, stride, 0))
     for row in range(count):
         solution.support[active[row]] = -2 * math.log(matrix[row, row])
-    dtrtri((LOWER, PLAIN, count, matrix, stride, 0))
+    _invert_factor(flat(matrix), count, stride)
     for row in range(count):
         side = roots[row] * sides[active[row]]
         for column in range(np.uint64(row), np.uint64(count)):
