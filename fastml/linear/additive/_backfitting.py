@@ -344,7 +344,7 @@ class Backfit:
         moves, shift, slack, weights = np.zeros(n_rows), 0.0, 0.0, after[n_rows + 1 :]
         self._noise, self._curvature = self.noise(slope), slope.hessian
         for term, own in zip(self._swept, self._split(after)[2:]):
-            term.weights, was_used = own, own.any()
+            term.weights, was_used = own, np.count_nonzero(own)
             term.measure(slope.hessian)
             visit = self._visit(term, self._noise, self._n_updates, self._bars.get(term, -np.inf))
             shift += term.update((slope.gradient, slope.hessian, moves), visit)

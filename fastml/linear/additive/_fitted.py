@@ -72,10 +72,10 @@ class Presenter:
 
         The part that was held counts as one more unknown, after all others, whose value is 1.
         """
-        layout, design = self._layout, posterior.design
+        layout, design, places = self._layout, posterior.design, np.arange(len(posterior.point))
         maps: list[list[tuple[Counts, Floats]]] = [[] for _ in layout.terms]
         for at, basis in design.bases.items():
-            unknowns = np.r_[design.spans[at], len(design)]
+            unknowns = np.append(places[design.spans[at]], len(places))
             matrix = np.column_stack([basis, design.offset[layout.spans[at]]])
             if at in self._margins:
                 matrix, *parts = self._margins[at].split(matrix)

@@ -1,7 +1,6 @@
 """Split a pair's values into what each of its columns can say alone, and the rest."""
 
 import numpy as np
-from scipy import linalg
 
 from fastml.linear.terms._axes import Axis
 from fastml.runtime._jit import Floats
@@ -17,7 +16,9 @@ class Margins:
         cube = products.reshape(down, across, -1)
         weighted = np.vstack([cube.sum(axis=1), cube.sum(axis=0)])
         cube = weighted.reshape(-1, down, across)
-        ties = linalg.block_diag(*(axis.ties() for axis in axes))  # A cycle's ends stay joined.
+        first, second = (axis.ties() for axis in axes)  # A cycle's ends stay joined.
+        ties = np.zeros((down + across, first.shape[1] + second.shape[1]))
+        ties[:down, : first.shape[1]], ties[down:, first.shape[1] :] = first, second
         normal = ties.T @ np.hstack([cube.sum(axis=2), cube.sum(axis=1)]) @ ties
         diagonal = normal.diagonal()
         normal += np.diag(_DAMPING * np.where(diagonal > 0, diagonal, 1))

@@ -56,7 +56,7 @@ class Prior(NamedTuple):
     def of(
         cls, owners: Counts, shapes: Floats, ceilings: Floats, strengths: Floats, breadths: Floats
     ) -> "Prior":
-        history = np.tile([0.0, 1.0], (len(strengths), 1))
+        history = np.full((len(strengths), 2), (0.0, 1.0))
         return cls(owners, shapes, ceilings, strengths, breadths, history)
 
     def variances(self) -> Floats:

@@ -100,7 +100,7 @@ class Layout:
     @cached_property
     def slot_spans(self) -> list[slice]:
         """The slots of each term. The first of all is the intercept's."""
-        ends = np.unique(self.plan.term_stop).tolist()
+        ends = sorted({*self.plan.term_stop.tolist()})
         return [slice(*pair) for pair in itertools.pairwise(ends)]
 
 

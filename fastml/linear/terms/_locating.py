@@ -13,6 +13,8 @@ from fastml.linear.terms._cycles import Cycle, OnArrays
 from fastml.runtime._jit import Codes, Counts, Floats, kernel, step
 from fastml.runtime._vectors import lanes_below, load, lowest_bit
 
+_LEAST_GAP = np.finfo(float).tiny
+
 
 class Positions(NamedTuple):
     cells: Codes  # (axes, rows)
@@ -66,7 +68,7 @@ def _run(knots: Floats) -> Floats:
     run, count = np.zeros((3, -(-len(knots) // 64) * 64)), len(knots) - 1
     run[0], run[1, : count + 1] = np.inf, knots / 2
     run[0, :count] = np.nextafter(knots[1:], -np.inf)
-    run[2, :count] = 1 / np.diff(knots / 2).clip(np.finfo(float).tiny)
+    run[2, :count] = 1 / np.maximum(run[1, 1 : count + 1] - run[1, :count], _LEAST_GAP)
     return run
 
 
