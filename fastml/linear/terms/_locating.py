@@ -82,14 +82,16 @@ class Locator:
         self._cycles = {axis.key: axis for axis in curves.values() if isinstance(axis, Cycle)}
         keys = [*((column, None) for column in schema.number_columns.tolist()), *self._cycles]
         place_of = {key: place for place, key in enumerate(keys)}
-        lines = np.hstack([np.empty((3, 0)), *runs])
+        bounds, halves, slopes = np.hstack([np.empty((3, 0)), *runs])
         self._curves = _Curves(
             np.array(list(curves), np.int64),
             np.array([place_of[axis.key] for axis in curves.values()], np.int64),
             np.array([axis.gap_cell for axis in curves.values()], np.int64),
             np.cumsum([0, *(run.shape[1] for run in runs)]),
-            *lines,
-            lines[0, 7::8].copy(),
+            bounds,
+            halves,
+            slopes,
+            bounds[7::8].copy(),
         )
 
     def __call__(self, table: Table) -> Positions:
