@@ -272,3 +272,14 @@ def test_a_small_group_with_a_rare_event_does_not_swing_the_search(monkeypatch, 
     monkeypatch.setattr(Backfit, "sweep", watched)
     AdditiveClassifier().fit(X, y)
     assert max(farthest) < 8  # The true log-odds are 0 and -3.5.
+
+
+@pytest.mark.parametrize("flag", [[0.0, 1.0], ["usual", "rare"]])
+def test_a_rare_flag_keeps_its_effect_under_uneven_weights(flag):
+    """Its noise is that of its own few rows. That of all others belongs to the intercept."""
+    for seed in range(6):
+        rng, is_set = np.random.default_rng(seed), np.arange(4000) < 40
+        y, weights = 2 * is_set + rng.normal(size=4000), rng.lognormal(size=4000)
+        model = AdditiveRegressor().fit({"flag": np.take(flag, is_set)}, y, weights)
+        seen = [np.average(y[rows], weights=weights[rows]) for rows in (~is_set, is_set)]
+        assert_allclose(np.diff(model.predict({"flag": flag})), np.diff(seen), rtol=0.1)

@@ -94,17 +94,24 @@ class Block:
             return replace(block, components=with_neutral_gap(self.components, gap, masses))
         return block
 
-    def variances_by_row(self, squares: Floats) -> Floats:
-        """Of each component's gradient, if the rows, with these `squares`, are independent."""
-        if (basis := self.components.basis) is None:
-            return term_sums(self.slots, squares, self.size)
-        return np.einsum("ij,ij->j", term_gram(self.slots, squares, self.size) @ basis, basis)
+    def variances_by_row(self, squares: Floats, means: Floats) -> Floats:
+        """Of each component's gradient, if the rows, with these `squares`, are independent.
 
-    def variances_by_period(self, gradient: Floats, periods: Codes) -> Floats:
+        The components are taken about their `means`, which the intercept answers for.
+        """
+        if (basis := self.components.basis) is None:
+            plain = sums = term_sums(self.slots, squares, self.size)
+        else:
+            halfway = self.components.to_components(term_gram(self.slots, squares, self.size))
+            plain, sums = np.einsum("ij,ji->i", halfway, basis), halfway.sum(axis=1)
+        return plain - means * (2 * sums - means * squares.sum())
+
+    def variances_by_period(self, gradient: Floats, means: Floats, periods: Codes) -> Floats:
         """The same, if only the rows of different `periods` are."""
         count, (places, values) = int(periods.max()) + 1, self.slots
         sums = term_sums(Slots(places + periods * self.size, values), gradient, count * self.size)
-        return np.square(self.components.to_components(sums.reshape(count, -1).T)).sum(axis=1)
+        by_period = self.components.to_components(sums.reshape(count, -1).T)
+        return np.square(by_period - np.outer(means, np.bincount(periods, gradient))).sum(axis=1)
 
     @functools.cached_property
     def size(self) -> int:
@@ -142,9 +149,10 @@ class TermFit:
             masses, products = halfway.sum(axis=1), components.to_components(halfway.T)
         self._curvature, total = curvature, float(curvature.sum())
         if products is None:
-            products = masses[None]
+            products, self.means = masses[None], np.zeros(len(masses))
         else:
-            products -= masses[:, None] * (masses / total)
+            self.means = masses / total
+            products -= masses[:, None] * self.means
             self.diagonal = products.diagonal()
         self.diagonal = np.maximum(self.diagonal, 1e-12 * total)
         self.prior.ceilings[block.lone] = _LONE_EVIDENCE / self.diagonal[block.lone]
@@ -286,14 +294,15 @@ class Backfit:
         """How much noisier a term is than the model, where it rests on a few heavy rows."""
         if self.has_even_weights:
             return 1.0
-        own = term.own_noise(term.block.variances_by_row(self.squares))
+        own = term.own_noise(term.block.variances_by_row(self.squares, term.means))
         return max(1.0, own / self.noise(self.slope))
 
     def period_effect(self, term: TermFit) -> float:
         """The same, where rows that are near in time share an error."""
         if self.periods is None:
             return 1.0
-        own = term.own_noise(term.block.variances_by_period(self.slope.gradient, self.periods))
+        variances = term.block.variances_by_period(self.slope.gradient, term.means, self.periods)
+        own = term.own_noise(variances)
         return max(1.0, own / self.noise(self.slope))
 
     def remove(self, term: TermFit) -> None:
