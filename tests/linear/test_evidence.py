@@ -177,6 +177,19 @@ def test_one_odd_target_buys_no_term_and_stays_in_the_total(seed):
     assert model.predict(X).sum() == pytest.approx(y.sum())
 
 
+@pytest.mark.parametrize("family", ["normal", "poisson"])
+@pytest.mark.parametrize("n_odd", [1, 3, 7])
+@pytest.mark.parametrize("n_distinct", [4, 9, 30])
+def test_a_row_is_as_odd_in_a_table_of_frequencies_as_repeated(n_distinct, n_odd, family):
+    rng = np.random.default_rng(n_distinct)
+    X = np.arange(n_distinct)[:, None] // 2  # The odd row has an ordinary one beside it.
+    y, counts = 5 + X[:, 0] + rng.random(n_distinct), rng.integers(100, 200, n_distinct)
+    y[2], counts[2] = 500, n_odd
+    model = AdditiveRegressor(family=family, weighting="counts")
+    expected = model.fit(X.repeat(counts, axis=0), y.repeat(counts)).predict(X)
+    assert_allclose(model.fit(X, y, sample_weight=counts).predict(X), expected, rtol=1e-7)
+
+
 def test_rare_values_are_not_lost_to_the_sample(monkeypatch):
     monkeypatch.setattr("fastml.linear.additive._sample._SAMPLED_ROWS", 2000)
     rng, X = np.random.default_rng(0), np.zeros((60_000, 8))

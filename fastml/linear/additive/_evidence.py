@@ -79,16 +79,20 @@ def design_effect(groups: Array, gradient: Floats, squares: Floats, freedom: flo
 def odd_rows(squares: Floats, copies: Floats | None) -> tuple[Counts, float]:
     """The few rows whose squared residuals dwarf all others', and the largest of those others.
 
-    `squares` are of one copy of each row.
+    `squares` are of one copy of each row. Equal rows are odd together or not at all, so that copies
+    and repeated rows give the same answer.
     """
     counts = np.ones(len(squares)) if copies is None else copies
-    if len(squares) <= 2 * _MOST_ODD_ROWS:
+    if counts.sum() <= 2 * _MOST_ODD_ROWS:
         return np.empty(0, np.int64), 0.0
-    top = np.argpartition(-squares, _MOST_ODD_ROWS)[: _MOST_ODD_ROWS + 1]
+    most = min(_MOST_ODD_ROWS, len(squares) - 1)
+    top = np.argpartition(-squares, most)[: most + 1]
     top = top[np.argsort(-squares[top])]
     ordinary = squares.copy()
     ordinary[top] = 0
-    for count in range(_MOST_ODD_ROWS, 0, -1):
+    for count in range(most, 0, -1):
+        if squares[top[count - 1]] <= squares[top[count]] * (1 + 1e-9):
+            continue
         rest = ordinary @ counts + squares[top[count:]] @ counts[top[count:]]
         bar = max(_ODD_SHARE, _ODD_SIZE**2 / counts.sum()) * rest
         if counts[top[:count]].sum() <= _MOST_ODD_ROWS and squares[top[count - 1]] > bar > 0:
