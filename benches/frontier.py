@@ -53,7 +53,7 @@ PEERS = {
 LABELS = {  # Those that do not stand above their point.
     "ridge": ((-7, -3), "right"),
     "scikit-learn ridge": ((7, -3), "left"),
-    "LightGBM": ((-7, -3), "right"),
+    "additive": ((0, -14), "center"),
     "LightGBM, stopped early": ((0, -14), "center"),
 }
 
