@@ -6,7 +6,7 @@ of total T and column means μ. It is never formed: a step reads the stored valu
 
 import math
 import operator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -15,11 +15,12 @@ from fastml.data._parts import Part
 from fastml.data._table import as_floats
 from fastml.data._targets import refuse_weightless
 from fastml.linear._settings import Settings
+from fastml.linear.design._sparse_products import WeightedRows, add_moments, add_product
 from fastml.linear.fitted._equation import Equation
 from fastml.linear.solvers._cholesky import VANISHING
 from fastml.linear.terms._features import Features
 from fastml.runtime._blas import serial_blas
-from fastml.runtime._jit import Array, Floats, frozen, kernel
+from fastml.runtime._jit import Floats
 from fastml.runtime._limits import warn
 from fastml.runtime._threads import checkpoint, parallel_map, slices
 
@@ -27,35 +28,6 @@ _TOLERANCE = 1e-14
 _FEW_DIGITS = 1e-9
 _STRIPE_ENTRIES = 2**17
 _FEWEST_STEPS = 10
-
-
-class _SparseRows(NamedTuple):
-    """A CSR matrix, with unsigned indices, and its rows' weights."""
-
-    starts: Array
-    columns: Array
-    values: Floats
-    weights: Floats
-
-
-@kernel
-def _add_moments(rows: _SparseRows, sums: Floats, squares: Floats) -> None:
-    for row, weight in enumerate(rows.weights):
-        for at in range(rows.starts[row], rows.starts[row + 1]):
-            sums[rows.columns[at]] += weight * rows.values[at]
-            squares[rows.columns[at]] += weight * rows.values[at] ** 2
-
-
-@kernel
-def _add_product(rows: _SparseRows, vector: Floats, product: Floats) -> None:
-    """Add XᵀDX·vector to `product`."""
-    for row, weight in enumerate(rows.weights):
-        start, stop, dot = rows.starts[row], rows.starts[row + 1], 0.0
-        for at in range(start, stop):
-            dot += rows.values[at] * vector[rows.columns[at]]
-        dot *= weight
-        for at in range(start, stop):
-            product[rows.columns[at]] += dot * rows.values[at]
 
 
 def affordable_steps(part: Part, order: int) -> int:
@@ -75,16 +47,9 @@ class Iteration:
     def __init__(self, part: Part, settings: Settings) -> None:
         block, (n_rows, width) = part.table.numbers, part.table.numbers.shape
         weights = as_floats(np.ones(n_rows) if part.weights is None else part.weights)
-        starts, columns = (
-            frozen(np.ascontiguousarray(indices).view(f"u{indices.itemsize}"))
-            for indices in (block.indptr, block.indices)
-        )
-        values = as_floats(block.data)
+        rows = WeightedRows.of(block, weights)
         n_stripes = 1 << max(1, block.nnz // (_STRIPE_ENTRIES + 4 * width)).bit_length() - 1
-        self._stripes = [
-            _SparseRows(starts[rows.start : rows.stop + 1], columns, values, weights[rows])
-            for rows in slices(n_rows, -(-n_rows // n_stripes))
-        ]
+        self._stripes = [*map(rows.take, slices(n_rows, -(-n_rows // n_stripes)))]
         self.settings, self.total = settings, float(weights.sum())
         refuse_weightless(self.total)
         sums, self.scale = np.zeros((2, width))
@@ -92,7 +57,7 @@ class Iteration:
         self.target_means = np.average(targets, axis=0, weights=weights)
         passes = [
             lambda: (block.T @ ((targets - self.target_means) * weights[:, None])).T,
-            lambda: _add_moments(_SparseRows(starts, columns, values, weights), sums, self.scale),
+            lambda: add_moments(rows, sums, self.scale),
         ]
         self._sides: Any = parallel_map(operator.call, passes, n_stripes > 1)[0]
         self.means = sums / self.total
@@ -109,7 +74,7 @@ class Iteration:
         """The stripes depend on the data alone, so the sum does not depend on the threads."""
         products = np.zeros((len(self._stripes), len(vector)))
         pairs = list(zip(self._stripes, products))
-        parallel_map(lambda pair: _add_product(pair[0], vector, pair[1]), pairs)
+        parallel_map(lambda pair: add_product(pair[0], vector, pair[1]), pairs)
         return products.sum(axis=0)
 
     def _descend(
