@@ -14,6 +14,7 @@ from scipy import sparse
 
 from fastml.data._parts import Parts
 from fastml.data._table import Table, take_rows
+from fastml.linear.design._sparse_products import WeightedRows, add_moments, add_product
 from fastml.linear.families._family import Family
 from fastml.linear.families._observations import Observations
 from fastml.linear.solvers._columnwise import RowCurvature
@@ -50,6 +51,9 @@ class _Stripe(NamedTuple):
     y: Array
     weights: Floats | float
 
+    def weighted_by(self, curvature: Floats) -> WeightedRows:
+        return WeightedRows.of(self.matrix, curvature.ravel() * self.weights)
+
 
 class MatrixRows:
     """Some rows, which remember their curvature at the last point."""
@@ -67,6 +71,8 @@ class MatrixRows:
             self._matrix = np.column_stack(
                 [np.ones(len(table)), features.filled(table) - features.centre]
             )
+        # With one score the Hessian is XᵀDX, for which sparse rows have kernels.
+        self._has_kernels = sparse.issparse(self._matrix) and family.n_scores == 1
         # Each stripe also costs as much as a gradient is long.
         n_stripes = max(1, n_entries // (_STRIPE_WORK // family.n_scores + 4 * self._size))
         n_stripes = 1 << n_stripes.bit_length() - 1
@@ -115,6 +121,10 @@ class MatrixRows:
 
     def product(self, point: Floats, vector: Floats) -> Floats:
         def of_stripe(stripe: _Stripe, curvature: Floats) -> Floats:
+            if self._has_kernels:
+                product = np.zeros(self._size)
+                add_product(stripe.weighted_by(curvature), vector, product)
+                return product
             changes = self._family.times_curvature(curvature, self._scores(stripe, vector))
             changes *= stripe.weights
             return changes @ stripe.matrix
@@ -123,6 +133,10 @@ class MatrixRows:
 
     def moments(self, point: Floats) -> Floats:
         def of_stripe(stripe: _Stripe, curvature: Floats) -> Floats:
+            if self._has_kernels:
+                moments = np.zeros((2, 1, self._size))
+                add_moments(stripe.weighted_by(curvature), *moments[:, 0])
+                return moments
             own, matrix = self._family.own_curvature(curvature) * stripe.weights, stripe.matrix
             return np.array([own @ matrix, own @ matrix**2])
 
