@@ -142,26 +142,32 @@ _add_short_tile = _tile_adder(REGISTER // 2, _TWO_REGISTERS)
 
 
 @step
-def _fetch_columns(dense: Dense, columns: tuple[int, int], first: int, n_rows: int) -> None:
-    for address in dense.addresses[columns[0] : columns[1]]:
-        for row in range(first + 7, first + 7 + n_rows, 8):
-            prefetch(floats_at(address, 0), row)
+def _to_fetch(dense: Dense, rows: tuple[int, int], tile: int, n_tiles: int) -> Any:
+    """One tile's share of some rows: its values, their first place, and how many to pass a row.
+
+    Columns take turns, so each is fetched in a long run that lasts until its next turn.
+    """
+    (first, n_rows), width = rows, dense.cells.shape[1]
+    pace = -(-width // n_tiles)
+    if len(dense.addresses):
+        column = first // n_rows % pace * n_tiles + tile
+        return floats_at(dense.addresses[min(column, width - 1)], 0), first, pace
+    is_due = tile * pace < width
+    position = first * width + tile * pace * n_rows
+    return floats_at(np.int64(dense.cells.ctypes.data), 0), position * is_due, pace * is_due
 
 
 @step
 def _add_tiles(buffer: Floats, n_terms: int, sums: Floats, dense: Dense, ahead: int) -> None:
     """As many rows as the buffer has, from `ahead` on, are fetched from memory at an even pace."""
-    cells, n_tiles = dense.cells, 0
+    tile, n_tiles = 0, 0
     for top in range(0, n_terms, REGISTER):
         n_tiles += top // _TWO_REGISTERS + 1
-    pace, position, column = -(-cells.shape[1] // n_tiles), ahead * cells.shape[1], 0
     for top in range(0, n_terms, REGISTER):
         left = np.int64(0)
         while left <= top:
-            _fetch_columns(dense, (column, column + pace), ahead, len(buffer))
-            is_due = len(cells) > 0 and column < cells.shape[1]
-            fetch = cells, position * is_due, pace * is_due
-            position, column = position + pace * len(buffer), column + pace
+            fetch = _to_fetch(dense, (ahead, len(buffer)), tile, n_tiles)
+            tile += 1
             if left == top:
                 left += _add_narrow_tile(buffer, top, left, sums, fetch)
             elif n_terms - top > REGISTER // 2:
