@@ -109,7 +109,9 @@ def _open(X: Any) -> _Source:
         raise ValueError("X is a lazy frame; collect it, or use fit_batches or fastml.distributed")
     if isinstance(frame, nw.DataFrame):
         columns = frame.columns
-        return _Source(tuple(columns), frame.shape, lambda at: frame[columns[at]].to_native())
+        return _Source(
+            tuple(columns), frame.shape, lambda at: frame.get_column(columns[at]).to_native()
+        )
     return _open_array(X)
 
 
