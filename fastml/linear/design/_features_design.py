@@ -31,16 +31,23 @@ _COPIED_CELLS = 2**26
 
 
 class FeatureRows:
-    """Some rows as the matrix X = (1, features − centre), which is never built."""
+    """Some rows as the matrix X = (1, features − centre), which is never built.
+
+    The levels of all categories are numbered in one run, and the weights are put in that order.
+    That costs less than looking up each row's feature.
+    """
 
     def __init__(self, features: Features, table: Table, gappy: bool) -> None:
         self._features, self._centre, n_rows = features, frozen(features.centre), len(table)
         block = features.filled(table) if gappy else table.numbers
         self._sparse = block if sparse.issparse(block) else None
         levels = np.empty((len(table.categories), n_rows), np.int32)
+        places = np.empty(0, np.int32)
         for line, (column, category) in zip(levels, table.categories.items()):
-            places = category.positions_in(features.schema.levels[column], features.starts[column])
-            np.where(places < 0, len(features), places).take(category.codes, out=line, mode="clip")
+            np.add(category.codes, len(places), out=line)
+            own = category.positions_in(features.schema.levels[column], 1 + features.starts[column])
+            places = np.append(places, own)
+        self._places = places  # Of each level in a point, or -1 if it has no feature.
         self._rows = CellsAndLevels(
             as_floats(block if self._sparse is None else np.empty((n_rows, 0))), levels
         )
@@ -51,17 +58,19 @@ class FeatureRows:
         scores = point[:, :1].repeat(len(self._rows.cells), axis=1)
         if self._sparse is not None:
             scores += (self._sparse @ of_numbers.T - of_numbers @ self._centre).T
-        of_levels = np.zeros(point.shape)
-        of_levels[:, :-1] = point[:, 1:]
+        of_levels = point.take(self._places, axis=1)
+        of_levels[:, self._places < 0] = 0
         add_scores(self._rows, self._centre, Coefficients(of_numbers, of_levels), scores)
         return scores
 
     def summed(self, factors: Floats) -> Floats:
         """From (scores, rows) to (scores, 1 + features)."""
-        shape, numbers = (len(factors), 1 + len(self._features)), 1 + self._features.of_numbers
-        sums = Coefficients(np.zeros((len(factors), len(numbers))), np.zeros(shape))
+        numbers, levels = 1 + self._features.of_numbers, self._places
+        sums = Coefficients(*(np.zeros((len(factors), len(own))) for own in (numbers, levels)))
         add_rows(self._rows, self._centre, frozen(factors), sums)
-        totals = np.column_stack([factors.sum(axis=1), sums.of_levels[:, :-1]])
+        totals = np.zeros((len(factors), 1 + len(self._features)))
+        totals[:, 0] = factors.sum(axis=1)
+        np.add.at(totals.T, levels[levels >= 0], sums.of_levels.T[levels >= 0])
         if self._sparse is None:
             totals[:, numbers] = sums.of_numbers
         else:
@@ -169,18 +178,23 @@ class Design(NamedTuple):
             return Scatter(np.zeros((point.size,) * 2), 0.0, 0.0)
         family, point = self.family, point.reshape(self.family.n_scores, -1)
 
-        def of_chunk(some: slice) -> tuple[Floats, Floats]:
+        def of_chunk(some: slice) -> tuple[Floats, Floats, float]:
             scores = self.matrix(table.take(some)).times(point)
-            return family.derivatives(y[some], scores).gradient, family.information(y[some], scores)
+            gradient = family.derivatives(y[some], scores).gradient
+            information = family.information(y[some], scores)
+            if not family.has_dispersion:
+                return gradient, information, 0.0
+            squares = gradient**2 / information
+            if weights is not None:
+                squares *= weights[some]
+            return gradient, information, float(squares.sum())
 
-        gradient, information = map(np.hstack, zip(*parallel_map(of_chunk, self.chunks(table))))
-        expected = self._blocks(table, family.pair_curvatures(information), weights)
-        weights = np.ones(len(y)) if weights is None else weights
-        pearson = (
-            float((weights * gradient**2 / information).sum()) if family.has_dispersion else 0.0
-        )
+        gradients, informations, pearsons = zip(*parallel_map(of_chunk, self.chunks(table)))
+        expected = self._blocks(table, family.pair_curvatures(np.hstack(informations)), weights)
         if not sandwich:
-            return Scatter(expected, pearson, 0.0)
+            return Scatter(expected, sum(pearsons), 0.0)
+        gradient, weights = np.hstack(gradients), np.ones(len(y)) if weights is None else weights
         lines = itertools.combinations([-gradient.sum(axis=0), *gradient], 2)
         squares = weights**2 / given if counts and given is not None else weights**2
-        return Scatter(expected, pearson, self._blocks(table, (-a * b for a, b in lines), squares))
+        measured = self._blocks(table, (-a * b for a, b in lines), squares)
+        return Scatter(expected, sum(pearsons), measured)

@@ -22,17 +22,15 @@ Band = tuple[np.uint64, np.uint64]  # Rows, from and up to.
 
 
 class CellsAndLevels(NamedTuple):
-    """A level without a feature has the place of the line past the features."""
-
     cells: Floats  # (rows, numbers)
-    levels: Codes  # (categories, rows), each row's feature.
+    levels: Codes  # (categories, rows), numbered in one run over all categories.
 
 
 class Coefficients(NamedTuple):
     """Weights, or the sums of a gradient."""
 
     of_numbers: Floats  # (scores, numbers)
-    of_levels: Floats  # (scores, features + 1)
+    of_levels: Floats  # (scores, levels)
 
 
 @step

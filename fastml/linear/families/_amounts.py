@@ -75,12 +75,16 @@ class Tweedie(Family):
         self.power = power
 
     def derivatives(self, y: Floats, scores: Floats) -> Derivatives:
+        """First as if every y were 0. The other rows, which are often few, then add a term."""
         up, down = 2 - self.power, self.power - 1
-        expected, observed = _exp(up * scores), np.zeros(scores.shape)
-        paid = np.flatnonzero(y > 0)  # They are often few.
-        observed[..., paid] = y[paid] * _exp(-down * scores[..., paid])
-        losses = expected / up + observed / down
-        return Derivatives(losses, expected - observed, up * expected + down * observed)
+        gradient = _exp(up * scores)
+        losses, curvature = gradient * (1 / up), gradient * up
+        paid = np.flatnonzero(y > 0)
+        observed = y[paid] * _exp(-down * scores[..., paid])
+        losses[..., paid] += observed / down
+        gradient[..., paid] -= observed
+        curvature[..., paid] += observed * down
+        return Derivatives(losses, gradient, curvature)
 
     def information(self, y: Floats, scores: Floats) -> Floats:
         return _exp((2 - self.power) * scores)
