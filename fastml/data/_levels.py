@@ -19,7 +19,7 @@ import numpy as np
 
 from fastml.data._cells import Coded, factorise, is_gap
 from fastml.data._schema import Level, tidy_text
-from fastml.runtime._jit import Array, Codes, Counts, Floats, frozen, kernel
+from fastml.runtime._jit import Array, Codes, Floats, frozen, kernel
 
 _MANY_ROWS = 2**17
 _TRUTH = {"True": "1", "true": "1", "False": "0", "false": "0"}
@@ -70,10 +70,10 @@ def duration_of(level: str) -> int | None:
 
 
 @kernel
-def _count_codes(codes: Codes, counts: Counts) -> None:
+def _weigh_codes(codes: Codes, weights: Floats, totals: Floats) -> None:
     """NumPy's `bincount` would copy them to a wider type, and search them for their range."""
-    for code in codes:
-        counts[np.uint32(code)] += 1
+    for row in range(len(codes)):
+        totals[np.uint32(codes[row])] += weights[row] if len(weights) else 1.0
 
 
 class Ordered(list[Level]):
@@ -124,8 +124,11 @@ class Category(NamedTuple):
         return cls(joined.positions_in(levels)[joined.codes], levels)
 
     def weights(self, row_weights: Floats | None) -> dict[Level, float]:
-        if row_weights is None and len(self.codes) > _MANY_ROWS:
-            _count_codes(frozen(self.codes), totals := np.zeros(len(self.levels), np.int64))
+        totals: Array = np.zeros(len(self.levels))
+        if len(self.codes) > _MANY_ROWS:
+            given = np.asarray(() if row_weights is None else row_weights, np.float64)
+            _weigh_codes(frozen(self.codes), frozen(given), totals)
+            totals = totals.astype(np.int64) if row_weights is None else totals
         else:
             totals = np.bincount(self.codes, row_weights, minlength=len(self.levels))
         used = np.flatnonzero(totals)

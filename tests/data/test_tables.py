@@ -178,4 +178,6 @@ def test_split_is_the_documented_permutation():
 
 def test_levels_of_a_long_column_are_counted():
     cells = np.random.default_rng(0).choice(list("abcd"), 140_000, p=[0.6, 0.3, 0.0999, 0.0001])
-    assert read_table({"x": cells}).level_weights(None) == {0: Counter(cells.tolist())}
+    table, weights = read_table({"x": cells}), np.arange(140_000) % 7 / 4
+    assert table.level_weights(None) == {0: Counter(cells.tolist())}
+    assert table.level_weights(weights) == {0: {at: weights[cells == at].sum() for at in "abcd"}}
