@@ -113,6 +113,7 @@ def _linear_models() -> None:
     ):
         fastml.Ridge().fit(rows, random.normal(size=rows.shape[0])).predict(rows)
     fastml.GeneralizedLinearRegressor(family="tweedie", exposure="c").fit(X, y * X["c"]).summary()
+    fastml.LogisticRegression().fit(wide[:, :20].copy(), np.arange(4000) % 2)
     for table in X, thin[:200]:
         fastml.LogisticRegression(l1_ratio=1).fit(table, y)
     for labels in y, y == 0:

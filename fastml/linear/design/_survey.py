@@ -8,7 +8,7 @@ from scipy import sparse
 
 from fastml.data._levels import Ordered, merge_orders
 from fastml.data._schema import LevelWeights, Schema, merge_level_weights
-from fastml.data._table import as_floats, take_rows
+from fastml.data._table import as_floats, as_strided, take_rows
 from fastml.data._targets import are_whole
 from fastml.linear._settings import Settings
 from fastml.linear.design._accumulation import sample_shift
@@ -20,15 +20,16 @@ from fastml.results._metrics import ratio
 from fastml.runtime._jit import Array, Floats, kernel
 from fastml.runtime._threads import parallel_map, slices
 
-_CHUNK_CELLS = 2**19
+_CHUNK_CELLS, _BAND = 2**19, 32
+_LONG_ROW, _MANY_CELLS = 16, 2**16  # From these on, vectors along the rows pay.
 
 
 @kernel
-def _add_moments(cells: Floats, weights: Floats, shift: Floats, sums: Floats) -> None:
+def _add_row_moments(cells: Floats, weights: Floats, shift: Floats, sums: Floats) -> None:
     """`sums` has a line each for the gaps' weight, the sum, the squares, the least and the most."""
     missing, total, squares, lowest, highest = sums[0], sums[1], sums[2], sums[3], sums[4]
     for row in range(len(cells)):
-        weight, values = weights[row] if len(weights) else 1.0, cells[row]
+        weight, values = weights[row], cells[row]
         for at in range(len(values)):
             value = values[at]
             shifted = value - shift[at] if value == value else 0.0
@@ -41,13 +42,37 @@ def _add_moments(cells: Floats, weights: Floats, shift: Floats, sums: Floats) ->
 
 
 @kernel
+def _add_column_moments(
+    cells: Floats, steps: tuple[int, int], weights: Floats, shift: Floats, sums: Floats
+) -> None:
+    """The same sums, in any layout. A column's five stay in registers over a band of rows."""
+    for first in range(0, len(weights), _BAND):
+        band = weights[first : first + _BAND]
+        for at in range(len(shift)):
+            missing, total, squares = sums[0, at], sums[1, at], sums[2, at]
+            lowest, highest, place = sums[3, at], sums[4, at], first * steps[0] + at * steps[1]
+            for row in range(len(band)):
+                value, weight = cells[np.uint64(place + row * steps[0])], band[row]
+                if value != value:
+                    missing += weight
+                    continue
+                shifted = value - shift[at]
+                total += weight * shifted
+                squares += weight * shifted * shifted
+                lowest = value if value < lowest else lowest
+                highest = value if value > highest else highest
+            sums[0, at], sums[1, at], sums[2, at] = missing, total, squares
+            sums[3, at], sums[4, at] = lowest, highest
+
+
+@kernel
 def _add_entry_moments(
     entries: tuple[Array, Array, Floats], weights: Floats, shift: Floats, sums: Floats
 ) -> None:
     """Of a CSR block. For each column, `sums` has those five, and its entries' weight and count."""
     starts, columns, values = entries
     for row in range(len(starts) - 1):
-        weight = weights[row] if len(weights) else 1.0
+        weight = weights[row]
         for at in range(starts[row], starts[row + 1]):
             value, own = values[at], sums[columns[at]]
             shifted = value - shift[columns[at]] if value == value else 0.0
@@ -84,11 +109,15 @@ class Moments(NamedTuple):
     @classmethod
     def _of_chunk(cls, block: Any, weights: Floats | None, shift: Floats) -> "Moments":
         total = block.shape[0] if weights is None else weights.sum()
-        weights = as_floats(np.empty(0) if weights is None else weights)
+        weights = as_floats(np.ones(block.shape[0]) if weights is None else weights)
         sums = np.zeros((len(shift), 8)).T if sparse.issparse(block) else np.zeros((5, len(shift)))
         sums[3], sums[4] = np.inf, -np.inf
         if not sparse.issparse(block):
-            _add_moments(as_floats(block), weights, shift, sums)
+            block = np.asarray(block, np.float64)
+            if block.flags.c_contiguous and len(shift) >= _LONG_ROW and block.size >= _MANY_CELLS:
+                _add_row_moments(as_floats(block), weights, shift, sums)
+            else:
+                _add_column_moments(*as_strided(block), weights, shift, sums)
             return cls._of_sums(sums, total, shift)
         entries = (
             block.indptr.astype(np.uint64),
