@@ -17,7 +17,13 @@ from fastml.data._parts import Part
 from fastml.data._table import Table, as_floats
 from fastml.linear.design._accumulation import measure
 from fastml.linear.design._gram_layout import Indicator
-from fastml.linear.design._row_kernels import CellsAndLevels, Coefficients, add_rows, add_scores
+from fastml.linear.design._row_kernels import (
+    CellsAndLevels,
+    Coefficients,
+    add_rows,
+    add_scores,
+    padded,
+)
 from fastml.linear.families._family import Family
 from fastml.linear.families._observations import Observations
 from fastml.linear.solvers._newton import Slope
@@ -26,7 +32,9 @@ from fastml.linear.terms._features import Features
 from fastml.runtime._jit import Floats, frozen
 from fastml.runtime._threads import checkpoint, parallel_map, slices
 
-_CHUNK_CELLS = 2**19  # A chunk is read twice, and should still be in the cache the second time.
+# A chunk is read twice, and should still be in the cache the second time. But with smaller ones,
+# threads spend their time waiting for the interpreter.
+_CHUNK_CELLS = 2**20
 _COPIED_CELLS = 2**26
 
 
@@ -38,7 +46,7 @@ class FeatureRows:
     """
 
     def __init__(self, features: Features, table: Table, gappy: bool) -> None:
-        self._features, self._centre, n_rows = features, frozen(features.centre), len(table)
+        self._features, self._centre, n_rows = features, padded(features.centre), len(table)
         block = features.filled(table) if gappy else table.numbers
         self._sparse = block if sparse.issparse(block) else None
         levels = np.empty((len(table.categories), n_rows), np.int32)
@@ -54,27 +62,27 @@ class FeatureRows:
 
     def times(self, point: Floats) -> Floats:
         """From (scores, 1 + features) to (scores, rows)."""
-        of_numbers = frozen(point[:, 1 + self._features.of_numbers])
+        of_numbers = point[:, 1 + self._features.of_numbers]
         scores = point[:, :1].repeat(len(self._rows.cells), axis=1)
         if self._sparse is not None:
-            scores += (self._sparse @ of_numbers.T - of_numbers @ self._centre).T
+            scores += (self._sparse @ of_numbers.T - of_numbers @ self._features.centre).T
         of_levels = point.take(self._places, axis=1)
         of_levels[:, self._places < 0] = 0
-        add_scores(self._rows, self._centre, Coefficients(of_numbers, of_levels), scores)
+        add_scores(self._rows, self._centre, Coefficients(padded(of_numbers), of_levels), scores)
         return scores
 
     def summed(self, factors: Floats) -> Floats:
         """From (scores, rows) to (scores, 1 + features)."""
         numbers, levels = 1 + self._features.of_numbers, self._places
-        sums = Coefficients(*(np.zeros((len(factors), len(own))) for own in (numbers, levels)))
+        sums = Coefficients(*(np.zeros((len(factors), len(own))) for own in (self._centre, levels)))
         add_rows(self._rows, self._centre, frozen(factors), sums)
         totals = np.zeros((len(factors), 1 + len(self._features)))
         totals[:, 0] = factors.sum(axis=1)
         np.add.at(totals.T, levels[levels >= 0], sums.of_levels.T[levels >= 0])
         if self._sparse is None:
-            totals[:, numbers] = sums.of_numbers
+            totals[:, numbers] = sums.of_numbers[:, : len(numbers)]
         else:
-            totals[:, numbers] = factors @ self._sparse - totals[:, :1] * self._centre
+            totals[:, numbers] = factors @ self._sparse - totals[:, :1] * self._features.centre
         return totals
 
 

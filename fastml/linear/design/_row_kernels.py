@@ -27,10 +27,25 @@ class CellsAndLevels(NamedTuple):
 
 
 class Coefficients(NamedTuple):
-    """Weights, or the sums of a gradient."""
+    """Weights, or the sums of a gradient. These and the centre have room for whole vectors."""
 
-    of_numbers: Floats  # (scores, numbers)
+    of_numbers: Floats  # (scores, numbers and then zeros)
     of_levels: Floats  # (scores, levels)
+
+
+def padded(numbers: Floats) -> Floats:
+    """With zeros up to a whole number of vectors in each line."""
+    width = numbers.shape[-1]
+    lines = np.zeros((*numbers.shape[:-1], (width + 7) & -8))
+    lines[..., :width] = numbers
+    return lines
+
+
+@step
+def _width_in_vectors(cells: Floats, band: Band) -> int:
+    """A row's last vector reads on into the next row, unless the cells end too soon for that."""
+    width = cells.shape[1]
+    return (width + 7) & -8 if np.int64(band[1]) * width + 8 <= cells.size else width & -8
 
 
 @step
@@ -42,16 +57,16 @@ def _score_band(
     scores: Floats,
     score: int,
 ) -> None:
-    """Past whole vectors, rows are the inner loop, so that no sum waits for the one before."""
     cells, width, own = rows.cells, rows.cells.shape[1], weights.of_numbers[score]
-    for row in range(band[0], band[1] if width >= 8 else band[0]):
+    in_vectors = _width_in_vectors(cells, band)
+    for row in range(band[0], band[1] if in_vectors else band[0]):
         lanes, start = splat(0.0, 8), np.int64(row) * width
-        for column in range(0, width - 7, 8):
+        for column in range(0, in_vectors, 8):
             prefetch(cells, start + _BAND * width + column)
             shifted = subtract(load(cells, start + column, 8), load(centre, column, 8))
             lanes = multiply_add(shifted, load(own, column, 8), lanes)
         scores[score, row] += sum_lanes(lanes)
-    for column in range(width & -8, width):
+    for column in range(in_vectors, width):
         middle, weight = centre[column], own[column]
         for row in range(band[0], band[1]):
             scores[score, row] += (cells[row, column] - middle) * weight
@@ -70,13 +85,14 @@ def _sum_band(
     score: int,
 ) -> None:
     cells, width, own = rows.cells, rows.cells.shape[1], sums.of_numbers[score]
-    for column in range(0, width - 7, 8):
+    in_vectors = _width_in_vectors(cells, band)
+    for column in range(0, in_vectors, 8):
         lanes, middles = splat(0.0, 8), load(centre, column, 8)
         for row in range(band[0], band[1]):
             shifted = subtract(load(cells, np.int64(row) * width + column, 8), middles)
             lanes = multiply_add(shifted, splat(factors[score, row], 8), lanes)
         store(own, column, add(lanes, load(own, column, 8)))
-    for column in range(width & -8, width):
+    for column in range(in_vectors, width):
         middle, total = centre[column], 0.0
         for row in range(band[0], band[1]):
             total += (cells[row, column] - middle) * factors[score, row]
