@@ -227,6 +227,19 @@ def test_hard_tables_converge(kind, family, trouble):
     assert predicted.sum() == pytest.approx(y.sum(), rel=1e-6 if family == "poisson" else 0.7)
 
 
+@pytest.mark.parametrize("power", [1.05, 1.5, 1.9, 1.99])
+@pytest.mark.parametrize("in_batches", [False, True])
+def test_tweedie_errors_equal_statsmodels_where_few_rows_have_claims(power, in_batches):
+    X, y = policies("tweedie", 3000)
+    X, y = X.drop(columns="years"), y * (np.arange(3000) > 2400)  # The first batches have none.
+    X["town"] = (X.town == "rome").astype(float)
+    model = GeneralizedLinearRegressor(0, family="tweedie", power=power)
+    batches = [(X[at : at + 1000], y[at : at + 1000]) for at in (0, 1000, 2000)]
+    ours = (fastml.fit_batches(model, batches) if in_batches else model.fit(X, y)).summary()
+    theirs = sm.GLM(y, sm.add_constant(X), sm.families.Tweedie(LOG, power)).fit(tol=1e-13)
+    assert_allclose(ours.standard_error, theirs.bse, rtol=1e-6)
+
+
 def test_a_level_without_claims_is_named_at_no_penalty():
     X, y = policies()
     with pytest.warns(FastmlWarning, match="only targets of 0, chiefly by the column 'town=riga'"):

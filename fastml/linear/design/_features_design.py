@@ -129,9 +129,11 @@ class Design(NamedTuple):
 
     def _gram(self, table: Table, weights: Floats) -> Floats:
         """XᵀWX. The kernels take the weights' roots, so negative ones are summed apart."""
+        features = self.features
+        if not weights.any():
+            return np.zeros((1 + len(features),) * 2)
         if weights.min() < 0:
             return self._gram(table, weights.clip(0)) - self._gram(table, (-weights).clip(0))
-        features = self.features
         gram = measure(Part(table, np.zeros(len(weights)), weights), self.indicators, None, 1)
         moments = gram.moments_about(np.append(features.centre, 0)[None])[0]
         places = np.roll(np.delete(places_of_features(gram.terms, features), -2), 1)
@@ -179,26 +181,34 @@ class Design(NamedTuple):
         by_pair = self.family.pair_curvatures(np.hstack(curvatures))
         return slope._replace(hessian=self._blocks(rows.table, by_pair, rows.weights))
 
-    def scatter(self, point: Floats, counts: bool, sandwich: bool, rows: Observations) -> Scatter:
-        """If the given weights are `counts`, each copy of a row has an error of its own."""
+    def scatter(
+        self, point: Floats, counts: bool, sandwich: bool, known: float, rows: Observations
+    ) -> Scatter:
+        """If the given weights are `counts`, each copy of a row has an error of its own.
+
+        The caller may have the Hessian at this point. A `known` multiple of it, which is all the
+        information of the rows whose y is 0, is then left out. So those rows need no products.
+        """
         table, y, weights, given = rows
         if not len(table):
             return Scatter(np.zeros((point.size,) * 2), 0.0, 0.0)
         family, point = self.family, point.reshape(self.family.n_scores, -1)
+        left = np.flatnonzero(y) if known else slice(0, len(y))
 
         def of_chunk(some: slice) -> tuple[Floats, Floats, float]:
             scores = self.matrix(table.take(some)).times(point)
-            gradient = family.derivatives(y[some], scores).gradient
-            information = family.information(y[some], scores)
-            if not family.has_dispersion:
-                return gradient, information, 0.0
-            squares = gradient**2 / information
-            if weights is not None:
-                squares *= weights[some]
-            return gradient, information, float(squares.sum())
+            _, gradient, curvature = family.derivatives(y[some], scores)
+            information, pearson = family.information(y[some], scores), 0.0
+            if family.has_dispersion:
+                squares = gradient**2 / information
+                pearson = float((squares if weights is None else squares * weights[some]).sum())
+            if known:
+                information = (information - known * curvature)[:, y[some] != 0]
+            return gradient, information, pearson
 
         gradients, informations, pearsons = zip(*parallel_map(of_chunk, self.chunks(table)))
-        expected = self._blocks(table, family.pair_curvatures(np.hstack(informations)), weights)
+        by_pair, left_rows = family.pair_curvatures(np.hstack(informations)), rows.take(left)
+        expected = self._blocks(left_rows.table, by_pair, left_rows.weights)
         if not sandwich:
             return Scatter(expected, sum(pearsons), 0.0)
         gradient, weights = np.hstack(gradients), np.ones(len(y)) if weights is None else weights

@@ -72,7 +72,7 @@ class Tweedie(Family):
     name, link, targets = "tweedie", LOG, "at least 0"
 
     def __init__(self, power: float) -> None:
-        self.power = power
+        self.power, self.curvature_at_zero = power, 2 - power
 
     def derivatives(self, y: Floats, scores: Floats) -> Derivatives:
         """First as if every y were 0. The other rows, which are often few, then add a term."""

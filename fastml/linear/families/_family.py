@@ -29,6 +29,7 @@ class Family:
     n_scores = 1
     has_dispersion = True  # Whether the size of the noise is unknown, and must be estimated.
     is_quadratic = False  # Whether one Newton step reaches the optimum.
+    curvature_at_zero = 0.0  # Where y is 0, as a share of the information, if that is a constant.
     targets = "a number"  # What `is_impossible` asks for, in a message.
     separation = "some rows have only targets of 0"  # Why weights may grow without end.
 

@@ -14,6 +14,9 @@ from fastml.linear.glm._problem import Problem
 from fastml.linear.glm._solving import Fit, can_keep_rows, check_hessian, direct_solver
 from fastml.linear.solvers._conjugate import Conjugate
 from fastml.linear.solvers._direct import Direct
+from fastml.linear.solvers._newton import CONVERGED
+
+_LEAST_CURVATURE = 0.1  # Dividing by a smaller share would magnify the rounding.
 
 
 class KeptRows:
@@ -28,6 +31,20 @@ class KeptRows:
         return uncertainty
 
 
+def _measure_scatter(problem: Problem, fit: Fit, sandwich: bool) -> Scatter:
+    """The last Hessian spares the products of the rows whose y is 0, which may be nearly all."""
+    family, optimum = problem.design.family, fit.optimum
+    point, known, information = fit.point_for(family), 0.0, 0.0
+    has_hessian = optimum.hessian is not None and optimum.status == CONVERGED
+    if has_hessian and family.curvature_at_zero >= _LEAST_CURVATURE:
+        point, known = point - optimum.last_step, 1 / family.curvature_at_zero
+        information = known * optimum.hessian
+    counts = problem.weighting.counts
+    measure = functools.partial(problem.design.scatter, point, counts, sandwich, known)
+    scatter = problem.parts.reduce(measure, Scatter.merge)
+    return scatter._replace(information=information + scatter.information)
+
+
 def _covariance(problem: Problem, fit: Fit, alpha: float) -> Covariance:
     """It takes one more pass, unless the last Hessian says all."""
     check_hessian(problem)
@@ -36,8 +53,7 @@ def _covariance(problem: Problem, fit: Fit, alpha: float) -> Covariance:
     sandwich = problem.has_class_weights or (is_weighted and not counts)
     scatter = Scatter(fit.optimum.hessian, 0.0, 0.0)
     if sandwich or family.has_dispersion or fit.optimum.hessian is None:
-        measure = functools.partial(problem.design.scatter, fit.point_for(family), counts, sandwich)
-        scatter = problem.parts.reduce(measure, Scatter.merge)
+        scatter = _measure_scatter(problem, fit, sandwich)
     held = problem.unused if alpha else problem.dependence[0]
     solver = direct_solver(problem, alpha * fit.presentation.metric, held)
     n_rows = survey.given_total if counts else survey.n_rows
