@@ -72,6 +72,7 @@ def test_many_levels(count):
     assert_allclose(Ridge(1e-6).fit(X, y).predict(X), y, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_an_id_column_is_capped_and_named():
     y = np.arange(1_000_000) % 2
     X = pd.DataFrame(
