@@ -50,12 +50,13 @@ class FeatureRows:
         block = features.filled(table) if gappy else table.numbers
         self._sparse = block if sparse.issparse(block) else None
         levels = np.empty((len(table.categories), n_rows), np.int32)
-        places = np.empty(0, np.int32)
+        places, n_levels = [np.empty(0, np.int32)], 0
         for line, (column, category) in zip(levels, table.categories.items()):
-            np.add(category.codes, len(places), out=line)
+            np.add(category.codes, n_levels, out=line)
             own = category.positions_in(features.schema.levels[column], 1 + features.starts[column])
-            places = np.append(places, own)
-        self._places = places  # Of each level in a point, or -1 if it has no feature.
+            places.append(own)
+            n_levels += len(own)
+        self._places = np.concatenate(places)  # Of each level in a point, or -1 without a feature.
         self._rows = CellsAndLevels(
             as_floats(block if self._sparse is None else np.empty((n_rows, 0))), levels
         )
@@ -73,12 +74,15 @@ class FeatureRows:
 
     def summed(self, factors: Floats) -> Floats:
         """From (scores, rows) to (scores, 1 + features)."""
-        numbers, levels = 1 + self._features.of_numbers, self._places
-        sums = Coefficients(*(np.zeros((len(factors), len(own))) for own in (self._centre, levels)))
+        n_scores, numbers = len(factors), 1 + self._features.of_numbers
+        sums = Coefficients(
+            np.zeros((n_scores, len(self._centre))), np.zeros((n_scores, len(self._places)))
+        )
         add_rows(self._rows, self._centre, frozen(factors), sums)
-        totals = np.zeros((len(factors), 1 + len(self._features)))
+        totals = np.zeros((n_scores, 1 + len(self._features)))
         totals[:, 0] = factors.sum(axis=1)
-        np.add.at(totals.T, levels[levels >= 0], sums.of_levels.T[levels >= 0])
+        has_feature = self._places >= 0
+        np.add.at(totals.T, self._places[has_feature], sums.of_levels.T[has_feature])
         if self._sparse is None:
             totals[:, numbers] = sums.of_numbers[:, : len(numbers)]
         else:
@@ -193,7 +197,6 @@ class Design(NamedTuple):
         if not len(table):
             return Scatter(np.zeros((point.size,) * 2), 0.0, 0.0)
         family, point = self.family, point.reshape(self.family.n_scores, -1)
-        left = np.flatnonzero(y) if known else slice(0, len(y))
 
         def of_chunk(some: slice) -> tuple[Floats, Floats, float]:
             scores = self.matrix(table.take(some)).times(point)
@@ -203,11 +206,13 @@ class Design(NamedTuple):
                 squares = gradient**2 / information
                 pearson = float((squares if weights is None else squares * weights[some]).sum())
             if known:
-                information = (information - known * curvature)[:, y[some] != 0]
+                information = information - known * curvature
             return gradient, information, pearson
 
         gradients, informations, pearsons = zip(*parallel_map(of_chunk, self.chunks(table)))
-        by_pair, left_rows = family.pair_curvatures(np.hstack(informations)), rows.take(left)
+        left = np.flatnonzero(y) if known else slice(0, len(y))
+        by_pair = family.pair_curvatures(np.hstack(informations)[:, left])
+        left_rows = rows.take(left)
         expected = self._blocks(left_rows.table, by_pair, left_rows.weights)
         if not sandwich:
             return Scatter(expected, sum(pearsons), 0.0)
