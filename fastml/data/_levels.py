@@ -124,8 +124,8 @@ class Category(NamedTuple):
         return cls(joined.positions_in(levels)[joined.codes], levels)
 
     def weights(self, row_weights: Floats | None) -> dict[Level, float]:
-        totals: Array = np.zeros(len(self.levels))
         if len(self.codes) > _MANY_ROWS:
+            totals: Array = np.zeros(len(self.levels))
             given = np.asarray(() if row_weights is None else row_weights, np.float64)
             _weigh_codes(frozen(self.codes), frozen(given), totals)
             totals = totals.astype(np.int64) if row_weights is None else totals
