@@ -211,6 +211,47 @@ def test_noise_columns_take_no_room_from_a_category():
     assert rmse(effects[codes[5000:]], model.predict(frame[5000:])) < 0.3
 
 
+def share_missed_of_weak_columns(seed, n_columns):
+    """The error over that of a flat model, where each column has a z-score of about 2."""
+    rng, X, new = normal(seed, 1000, n_columns)
+    effects = rng.choice([-0.06, 0.06], n_columns)
+    model = AdditiveRegressor().fit(X, X @ effects + rng.normal(size=1000))
+    return rmse(new @ effects, model.predict(new)) / np.std(new @ effects)
+
+
+def test_many_weak_columns_add_up():
+    assert np.mean([share_missed_of_weak_columns(seed, 40) for seed in range(6)]) < 0.7
+
+
+@pytest.mark.slow
+def test_hundreds_of_weak_columns_all_find_room():
+    assert share_missed_of_weak_columns(0, 400) < 0.75
+
+
+def test_bands_of_weak_columns_cover():
+    covered = []
+    for seed in range(6):
+        rng, X, _ = normal(seed, 1500, 30)
+        effects = rng.normal(0, 0.1, 30)
+        model = AdditiveClassifier(pairs=0).fit(X, X @ effects > rng.logistic(size=1500))
+        for term in model.terms_:
+            truth = effects[int(term.name[1:])] * term.points[0]
+            misses = term.values - (truth - truth @ term.share)
+            covered.append((np.abs(misses) <= 1.96 * term.standard_error) @ term.share)
+    assert np.mean(covered) >= 0.9
+
+
+def test_a_weak_column_keeps_its_own_smoothing_where_that_is_better():
+    rng, X, _ = normal(0, 3000, 30)
+    X[:, 0] = rng.integers(0, 12, 3000)
+    zigzag = np.where(X[:, 0] % 2, 0.09, -0.09)
+    model = AdditiveRegressor(pairs=0).fit(
+        X, zigzag + 0.04 * X[:, 1:].sum(1) + rng.normal(size=3000)
+    )
+    values = next(term.values for term in model.terms_ if term.name == "x0")
+    assert values[1::2].mean() - values[::2].mean() > 0.09
+
+
 @pytest.mark.slow
 def test_two_columns_are_found_among_two_thousand():
     rng, X, new = normal(0, 1000, 2000)

@@ -185,15 +185,29 @@ class TermFit:
         freedom = self._smoother.solution.freedom
         return float(ratio(freedom @ (variances / self.diagonal), freedom.sum()))
 
-    def keep_faint(self, diagonal: Floats, evidence: float) -> Floats:
-        """Leave a term that seems to be noise just enough for bands, and for a second look.
-
-        Strengths that hold all of a curve's components alike go. Returns each component's evidence.
-        """
+    def _smooth_strengths(self, diagonal: Floats, evidence: float) -> Floats:
+        """Those that give the smoothest components this evidence, and rougher shapes hardly any."""
         owners, shapes, _, strengths = self.prior[:4]
         reach = np.zeros(len(strengths))
         np.maximum.at(reach, owners[:, 0], shapes[:, 0] * diagonal)
-        strengths[:] = np.where(reach > 0, evidence / reach.clip(1e-300), 1e-6 * strengths)
+        return np.where(reach > 0, evidence / reach.clip(1e-300), 1e-6 * strengths)
+
+    def smooth_squared_score(self) -> float:
+        """The mean squared z-score of the components at the last visit, weighted by smoothness."""
+        sides, noises, _ = self._equations.lines
+        owners, shapes = self.prior.owners[:, 0], self.prior.shapes[:, 0]
+        shares = self._smooth_strengths(self.diagonal, 1)[owners] * shapes * self.diagonal
+        return float(np.average(sides**2 / (self.diagonal * noises), weights=shares))
+
+    def support_if_smooth(self, evidence: float) -> float:
+        """What the last visit would have found after `keep_smooth`."""
+        sides, noises, _ = self._equations.lines
+        prior = self.prior._replace(strengths=self._smooth_strengths(self.diagonal, evidence))
+        return float(Smoother(self._equations.products, prior).solve(sides, noises).support.sum())
+
+    def keep_smooth(self, diagonal: Floats, evidence: float) -> Floats:
+        """Replace the learnt prior by a smooth one. Returns each component's evidence under it."""
+        self.prior.strengths[:] = self._smooth_strengths(diagonal, evidence)
         return self.prior.variances() * diagonal
 
     def update(self, model: tuple[Floats, Floats, Floats], visit: Visit) -> float:

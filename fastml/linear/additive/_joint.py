@@ -15,6 +15,7 @@ from fastml.linear.additive._backfitting import Backfit, TermFit, limits_at
 from fastml.linear.additive._imposing import steps_of
 from fastml.linear.additive._joint_design import JointDesign, Spread, Sums
 from fastml.linear.additive._prior import MOST_DENSE_LEVELS
+from fastml.linear.additive._weak_columns import shared_evidence
 from fastml.linear.solvers._bounded import Bounded
 from fastml.linear.solvers._direct import Direct
 from fastml.linear.solvers._newton import CONVERGED, Objective, Slope, Solver, Stopping, minimise
@@ -24,6 +25,8 @@ from fastml.runtime._jit import Counts, Floats
 from fastml.runtime._limits import check_memory
 
 _LEAST_EVIDENCE, _LEAST_DIRECTED_EVIDENCE = 0.1, 0.01
+# A term that seems to be noise keeps just enough for bands, and for a second look.
+_FAINT_EVIDENCE = 1.5 * _LEAST_EVIDENCE
 _MOST_SOLVED, _MOST_SOLVED_EVER = 600, 3000  # Components. The cost is their cube.
 _UPDATES, _UPDATES_BEYOND_THE_SAMPLE = 2, 4
 # Of the scores' root mean square. The last step is taken too, and the next would be far shorter.
@@ -71,13 +74,15 @@ def surviving(output: Backfit, share: int, keeps_all_columns: bool) -> dict[int,
     """The components of each term that are worth the joint solve."""
     nothing, evidence = Choice(np.empty(0, np.int64), np.empty(0, np.int64)), {}
     choices = {at: nothing for at, term in enumerate(output.terms) if term.block.fixed is not None}
+    shared = shared_evidence(output) if share == 1 else {}
     for at, term in enumerate(output.terms):
         is_column = len(term.block.axes) == 1
-        if not len(term.weights) or not (term.is_kept or keeps_all_columns or share > 1):
+        is_wanted = term.is_kept or term in shared or keeps_all_columns or share > 1
+        if not len(term.weights) or not is_wanted:
             continue
         own, diagonal = _evidence(term, output, share)
-        if not term.is_kept or (is_column and own.max() < _LEAST_EVIDENCE):
-            own = term.keep_faint(diagonal, 1.5 * _LEAST_EVIDENCE)
+        if term in shared or not term.is_kept or (is_column and own.max() < _LEAST_EVIDENCE):
+            own = term.keep_smooth(diagonal, max(shared.get(term, 0), _FAINT_EVIDENCE))
             if share == 1:  # There is nothing more to learn of it.
                 term.prior.ceilings[:] = term.prior.variances()
         if term.block.shape.direction:  # A curve that is flat in places needs all its waves.
@@ -90,7 +95,9 @@ def surviving(output: Backfit, share: int, keeps_all_columns: bool) -> dict[int,
         for at, own in evidence.items()
         if output.terms[at].block.components.basis is None and len(own) > MOST_DENSE_LEVELS
     )
-    most = _MOST_SOLVED_EVER if share > 1 else min(_MOST_SOLVED + n_levels, _MOST_SOLVED_EVER)
+    # A weak column may have no weights from the search to hold. It needs a line and a first wave.
+    n_wanted = _MOST_SOLVED + n_levels + 2 * len(shared)
+    most = _MOST_SOLVED_EVER if share > 1 else min(n_wanted, _MOST_SOLVED_EVER)
     ranked = -np.sort(-np.concatenate([np.zeros(most + 1), *evidence.values()]))
     bar = max(ranked[most], _LEAST_EVIDENCE) * (1 + 1e-6)  # So that rounding breaks no tie.
     for at, own in evidence.items():
