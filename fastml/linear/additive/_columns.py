@@ -23,7 +23,7 @@ from fastml.runtime._threads import parallel_map
 
 # Sweeps end once they move the scores by so small a share of the noise's variance.
 SETTLED = Stopping(4, 3e-3)
-_MOST_SETTLINGS, _FAR_OFF, _MANY_ROWS = 12, 0.05, 10_000
+_MOST_SETTLINGS, _FAR_OFF, MANY_ROWS = 12, 0.05, 10_000
 _CLEAR_SUPPORT = 6  # Chance gives a column this much about once in fifty.
 _REFINEMENT, _ROWS_A_KNOT = 3, 20
 _GROUPS_A_CELL = 8
@@ -77,7 +77,7 @@ def settle(output: Backfit, n_columns: int, stopping: Stopping = SETTLED) -> Non
     """Sweeps go on while the fit is still far off, as when one term dwarfs the noise."""
     for _ in range(_MOST_SETTLINGS):
         before = output.noise(output.slope)
-        precision = min(1, _MANY_ROWS / output.n_rows)  # More rows show smaller errors.
+        precision = min(1, MANY_ROWS / output.n_rows)  # More rows show smaller errors.
         own = stopping._replace(tolerance=precision * stopping.tolerance)
         size = output.sweep(output.terms, own, 1, selection_bars(output, n_columns))
         if size < precision * _FAR_OFF and output.noise(output.slope) > before / 2:

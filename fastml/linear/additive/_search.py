@@ -17,7 +17,7 @@ from scipy import special
 
 from fastml.linear.additive._backfitting import Backfit, Block, TermFit
 from fastml.linear.additive._calendar import periods_of
-from fastml.linear.additive._columns import SETTLED, Sample, settle
+from fastml.linear.additive._columns import MANY_ROWS, SETTLED, Sample, settle
 from fastml.linear.additive._evidence import shared_periods
 from fastml.linear.additive._knots import PAIR_LEVELS, Margin, pair_axes
 from fastml.linear.additive._pairs import rank_pairs, without_twins
@@ -41,6 +41,8 @@ _STILL_OPEN = 120
 # A pair that comes within this factor of the bar is fitted, and tested after the round.
 _LENIENCE = 30
 _AFTER_A_ROUND = Stopping(3, SETTLED.tolerance)
+# Under a link the strengths grow slowly. Among few rows, a pair would be tested half grown.
+_AFTER_A_ROUND_OF_FEW_ROWS = Stopping(4, SETTLED.tolerance / 3)
 
 
 class PairSearch:
@@ -187,6 +189,11 @@ class PairSearch:
     def _settle(self, stopping: Stopping) -> None:
         self._sample.for_each_output(lambda output: settle(output, len(self._columns), stopping))
 
+    def _stopping_after_a_round(self) -> Stopping:
+        output = self._sample.outputs[0]
+        is_slow = not output.family.is_quadratic and output.n_rows < MANY_ROWS
+        return _AFTER_A_ROUND_OF_FEW_ROWS if is_slow else _AFTER_A_ROUND
+
     def add_given(self, keys: Sequence[tuple[Key, Key]]) -> None:
         places = {block.axes[0].key: at for at, block in enumerate(self._columns)}
         for column, part in (key for pair in keys for key in pair if key not in places):
@@ -229,7 +236,7 @@ class PairSearch:
                 self._round(most)
             if self._n_pairs == n_before:
                 return
-            self._settle(_AFTER_A_ROUND)
+            self._settle(self._stopping_after_a_round())
             self._keep_discoveries()
             on_round()
             if self._n_pairs <= n_before:
