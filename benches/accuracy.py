@@ -164,8 +164,8 @@ def main(ebm_tables):
     sections = [
         f"Measured on {machine()}, with lightgbm {version('lightgbm')} and interpret-core "
         f"{version('interpret-core')}.",
-        section("Test RMSE", "`RidgeCV`", *amounts, 1.018),
-        section("Test log loss", "`LogisticRegression`", *classes, 0.995),
+        section("Test RMSE", "`RidgeCV`", *amounts, 1.013),
+        section("Test log loss", "`LogisticRegression`", *classes, 0.990),
         _against_lightgbm([*amounts[0], *classes[0]]),
     ]
     if raced := [result for group in (*amounts, *classes) for result in group if result.ebm]:

@@ -1,6 +1,7 @@
 """The sections of docs/accuracy.md on weights, on rows in time order, and on claim counts."""
 
 import time
+from typing import NamedTuple
 
 import lightgbm
 import numpy as np
@@ -28,35 +29,64 @@ def error(model, X, y):
     return fastml.rmse(y, model.predict(X))
 
 
-def _balanced_row(name):
+class _Scores(NamedTuple):
+    """Without weights and with them."""
+
+    plain: float
+    weighted: float
+
+
+def _balanced_aucs(name):
+    """Those of the additive model, and of LightGBM."""
     X, y, X_test, y_test = panel.split(*panel.read(name, *panel.CLASSIFICATION[name]))
 
-    def auc(class_weight):
-        shares = (
-            fastml.AdditiveClassifier(class_weight=class_weight).fit(X, y).predict_proba(X_test)
-        )
+    def auc(model, class_weight):
+        shares = model.set_params(class_weight=class_weight).fit(X, y).predict_proba(X_test)
         return roc_auc_score(
             y_test, shares[:, 1] if shares.shape[1] == 2 else shares, multi_class="ovr"
         )
 
-    plain, balanced = auc(None), auc("balanced")
-    change = goal(f"{balanced - plain:+.3f}", balanced > plain - 0.01)
-    return [name, "balanced classes", "AUC", f"{plain:.3f}", f"{balanced:.3f}", change]
+    models = fastml.AdditiveClassifier(), lightgbm.LGBMClassifier(verbose=-1)
+    return [_Scores(auc(model, None), auc(model, "balanced")) for model in models]
 
 
-def _lognormal_row(name):
+def _lognormal_errors(name):
+    """Those of the additive model, and of LightGBM."""
     X, y, X_test, y_test = panel.split(*panel.read(name, *panel.REGRESSION[name]))
-    plain, weighted = (
-        error(fastml.AdditiveRegressor().fit(X, y, weights), X_test, y_test)
-        for weights in (None, np.random.default_rng(0).lognormal(size=len(y)))
-    )
-    change = goal(f"{weighted / plain - 1:+.1%}", weighted < 1.05 * plain)
-    return [name, "lognormal", "RMSE", f"{plain:.3g}", f"{weighted:.3g}", change]
+    choices = None, np.random.default_rng(0).lognormal(size=len(y))
+    return [
+        _Scores(*(error(model.fit(X, y, weights), X_test, y_test) for weights in choices))
+        for model in (fastml.AdditiveRegressor(), lightgbm.LGBMRegressor(verbose=-1))
+    ]
+
+
+def _balanced_row(name, ours, boosted):
+    change, theirs = (scores.weighted - scores.plain for scores in (ours, boosted))
+    changes = goal(f"{change:+.3f}", change > -0.01), f"{theirs:+.3f}"
+    return [name, "balanced classes", "AUC", *(f"{auc:.3f}" for auc in ours), *changes]
+
+
+def _lognormal_row(name, ours, boosted):
+    change, theirs = (scores.weighted / scores.plain - 1 for scores in (ours, boosted))
+    changes = goal(f"{change:+.1%}", change < 0.05), f"{theirs:+.1%}"
+    return [name, "lognormal", "RMSE", *(f"{rmse:.3g}" for rmse in ours), *changes]
+
+
+def _with_mean(names, measure, row):
+    results = [*map(measure, names)]
+    means = (_Scores(*each) for each in np.exp(np.log(results).mean(axis=0)))
+    return [
+        *(row(name, *each) for name, each in zip(names, results)),
+        row("geometric mean", *means),
+    ]
 
 
 def weights():
-    heading = ["table", "weights", "score", "without", "with", "change"]
-    rows = [*map(_balanced_row, panel.CLASSIFICATION), *map(_lognormal_row, panel.REGRESSION)]
+    heading = ["table", "weights", "score", "without", "with", "change", "LightGBM's change"]
+    rows = [
+        *_with_mean(panel.CLASSIFICATION, _balanced_aucs, _balanced_row),
+        *_with_mean(panel.REGRESSION, _lognormal_errors, _lognormal_row),
+    ]
     return table("Weights that say nothing of the target", heading, rows)
 
 
