@@ -8,8 +8,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from hypothesis import strategies as st
+from numba.core.caching import NullCache
 from numpy.testing import assert_allclose, assert_array_equal
 
+from fastml.runtime._jit import kernel
 from tests import reference
 
 ROOT = Path(__file__).parent.parent
@@ -121,3 +123,10 @@ def raw_columns(frame):
         else np.array([None if pd.isna(cell) else cell for cell in cells], object)
         for _, cells in frame.items()
     ]
+
+
+def uncached_kernel(function):
+    """The cache watches only the package's own modules, so a test's kernel must stay out of it."""
+    dispatcher = kernel(function)
+    dispatcher._cache = NullCache()
+    return dispatcher

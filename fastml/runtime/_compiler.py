@@ -12,14 +12,27 @@ import contextlib
 import gc
 from collections.abc import Iterator
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
+
+from llvmlite import binding
+from numba import config, types
 
 _HOOKS = {
     "JITCodeLibrary": """_optimize_functions _optimize_final_module _finalize_final_module
         get_pointer_to_function""",
-    "JITCPUCodegen": "set_env _pass_builder _module_pass_manager",
+    "JITCPUCodegen": "set_env _pass_builder",
 }
 _NEEDLESS_PASSES = {"InlineClosureLikes", "NopythonRewrites", "IRLegalization"}
+_WRAPPER_PREFIX = "_ZN7cpython"  # Of the function that unpacks a kernel's Python arguments.
+_NEVER = 2**30
+
+
+class CompilerOptions(NamedTuple):
+    """For Numba's `njit`."""
+
+    kernel: dict[str, Any]
+    long_kernel: dict[str, Any]
+    step: dict[str, Any]
 
 
 class _WithoutAddresses:
@@ -36,19 +49,18 @@ class _WithoutAddresses:
 
 
 @contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
+def _without_full_collections() -> Iterator[None]:
     """The compiler makes so many objects that Python would walk all imports again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+    thresholds = gc.get_threshold()
+    gc.set_threshold(*thresholds[:2], _NEVER)
     try:
         yield
     finally:
-        if was_enabled:
-            gc.enable()
+        gc.set_threshold(*thresholds)
 
 
-def _libraries() -> tuple[type, type]:
-    """Numba's holders of one function's LLVM code: for a kernel, and for a step."""
+def _libraries() -> tuple[type, type, type]:
+    """Numba's holders of one function's LLVM code: for a kernel, a long kernel and a step."""
     from llvmlite.binding import create_new_function_pass_manager
     from numba.core import codegen
 
@@ -56,21 +68,37 @@ def _libraries() -> tuple[type, type]:
         attrgetter(*hooks.split())(getattr(codegen, owner))
 
     class KernelLibrary(codegen.JITCodeLibrary):
+        unrolls_loops = True
+
         def _optimize_functions(self, module: Any) -> None:
             """Just enough to make a function small before it is copied into its callers."""
             module.data_layout, builder = self._codegen._data_layout, self._codegen._pass_builder()
             for function in module.functions:
+                if function.is_declaration:
+                    continue
                 passes = create_new_function_pass_manager()
                 passes.add_sroa_pass()
                 passes.add_instruction_combine_pass()
                 passes.add_simplify_cfg_pass()
                 passes.run(function, builder)
+                if function.name.startswith(_WRAPPER_PREFIX):  # It is only calls into Python.
+                    function.add_function_attribute("noinline")
+                    function.add_function_attribute("optnone")
 
         def _optimize_final_module(self) -> None:
-            passes, builder = self._codegen._module_pass_manager()
-            passes.run(self._final_module, builder)
+            tuning = binding.create_pipeline_tuning_options(speed_level=int(config.OPT))
+            tuning.loop_vectorization, tuning.slp_vectorization = True, False
+            tuning.loop_unrolling = tuning.loop_interleaving = self.unrolls_loops
+            builder = binding.create_pass_builder(self._codegen._tm, tuning)
+            builder.getModulePassManager().run(self._final_module, builder)
+
+    class LongKernelLibrary(KernelLibrary):
+        unrolls_loops = False
 
     class StepLibrary(KernelLibrary):
+        def __init__(self, codegen: Any, name: str) -> None:
+            super().__init__(_WithoutAddresses(codegen), name)
+
         def _optimize_final_module(self) -> None:
             pass
 
@@ -80,48 +108,50 @@ def _libraries() -> tuple[type, type]:
         def get_pointer_to_function(self, name: str) -> int:
             return 0
 
-    return KernelLibrary, StepLibrary
+    return KernelLibrary, LongKernelLibrary, StepLibrary
 
 
-def _compilers() -> tuple[type, type]:
+def _compiler_into(library: type) -> type:
     from numba.core.compiler import Compiler
 
-    kernel_library, step_library = _libraries()
+    from fastml.runtime._lowering import with_short_lowering
 
     class KernelCompiler(Compiler):
         def __init__(self, *arguments: Any, **options: Any) -> None:
-            super().__init__(*arguments, **options)
+            with _without_full_collections():  # The first one loads all of Numba's functions.
+                super().__init__(*arguments, **options)
             with contextlib.suppress(Exception):
-                self.state.library = self.blank_library(self.state.targetctx.codegen())
-
-        def blank_library(self, codegen: Any) -> Any:
-            library = kernel_library(codegen, "kernel")
-            library.enable_object_caching()
-            return library
+                blank = library(self.state.targetctx.codegen(), "kernel")
+                blank.enable_object_caching()
+                self.state.library = blank
 
         def define_pipelines(self) -> list[Any]:
             pipelines = super().define_pipelines()
             for pipeline in pipelines:
-                pipeline.passes[:] = [
-                    each for each in pipeline.passes if each[0].__name__ not in _NEEDLESS_PASSES
-                ]
+                pipeline.passes[:] = with_short_lowering(
+                    [each for each in pipeline.passes if each[0].__name__ not in _NEEDLESS_PASSES]
+                )
+                pipeline.finalize()
             return pipelines
 
         def compile_extra(self, function: Any) -> Any:
-            with _collector_paused():
+            with _without_full_collections():
                 return super().compile_extra(function)
 
-    class StepCompiler(KernelCompiler):
-        def blank_library(self, codegen: Any) -> Any:
-            return step_library(_WithoutAddresses(codegen), "step")
-
-    return KernelCompiler, StepCompiler
+    return KernelCompiler
 
 
-def compiler_options() -> tuple[dict[str, Any], dict[str, Any]]:
-    """For Numba's `njit`: those of a kernel, and those of a step."""
+def compiler_options() -> CompilerOptions:
     try:
-        for_kernels, for_steps = _compilers()
+        return CompilerOptions(*({"pipeline_class": _compiler_into(each)} for each in _libraries()))
     except (ImportError, AttributeError):
-        return {}, {}
-    return {"pipeline_class": for_kernels}, {"pipeline_class": for_steps}
+        return CompilerOptions({}, {}, {})
+
+
+def ignore_literals(dispatcher: Any) -> None:
+    """Numba would compile a step for a counter's first value, and again for its type."""
+    with contextlib.suppress(AttributeError):
+        find = dispatcher.get_call_template
+        dispatcher.get_call_template = lambda kinds, named: find(
+            tuple(map(types.unliteral, kinds)), named
+        )

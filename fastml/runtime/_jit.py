@@ -13,7 +13,7 @@ from numba.extending import overload
 from numpy.typing import NDArray
 
 from fastml.runtime._cache import attach_cache
-from fastml.runtime._compiler import compiler_options
+from fastml.runtime._compiler import compiler_options, ignore_literals
 from fastml.runtime._limits import SetupError
 
 Array = NDArray[Any]
@@ -24,8 +24,8 @@ Counts = Annotated[Array, np.int64]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-_KERNEL_COMPILER, _STEP_COMPILER = compiler_options()
-_STEP_OPTIONS = _OPTIONS | _STEP_COMPILER | {"forceinline": True, "no_cpython_wrapper": True}
+_COMPILERS = compiler_options()
+_STEP_OPTIONS = _OPTIONS | _COMPILERS.step | {"forceinline": True, "no_cpython_wrapper": True}
 
 
 def _refuse_uncompiled(*_: Any) -> Any:
@@ -34,18 +34,29 @@ def _refuse_uncompiled(*_: Any) -> Any:
     )
 
 
-def kernel(function: _Function) -> _Function:
-    """Compile a function that Python calls, on first use, and cache it on disk."""
+def _cached(function: _Function, compiler: dict[str, Any]) -> _Function:
     if numba.config.DISABLE_JIT:
         return cast(_Function, _refuse_uncompiled)
-    dispatcher = numba.njit(**_OPTIONS, **_KERNEL_COMPILER)(function)
+    dispatcher = numba.njit(**_OPTIONS, **compiler)(function)
     attach_cache(dispatcher)
     return dispatcher
 
 
+def kernel(function: _Function) -> _Function:
+    """Compile a function that Python calls, on first use, and cache it on disk."""
+    return _cached(function, _COMPILERS.kernel)
+
+
+def long_kernel(function: _Function) -> _Function:
+    """A kernel of dozens of short loops, which compiles much sooner if none is unrolled."""
+    return _cached(function, _COMPILERS.long_kernel)
+
+
 def step(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a part of a kernel. It is inlined and cached with its callers, never Python's."""
-    return numba.njit(**_STEP_OPTIONS)(function)
+    dispatcher = numba.njit(**_STEP_OPTIONS)(function)
+    ignore_literals(dispatcher)
+    return dispatcher
 
 
 def step_by_type(**steps: Callable[..., Any]) -> Callable[..., Any]:

@@ -99,12 +99,11 @@ def test_steps_compile_when_numba_has_lost_a_hook(tmp_path):
     assert "Compiling" in finish(start_python(code, "u1", NUMBA_CACHE_DIR=tmp_path))
 
 
-def test_the_garbage_collector_runs_again_after_compiling(tmp_path):
-    code = PACK + "import gc; print(gc.isenabled())"
-    assert finish(start_python(code, "u1", NUMBA_CACHE_DIR=tmp_path)).split() == [
-        "Compiling",
-        "True",
-    ]
+def test_the_garbage_collector_is_as_it_was_after_compiling(tmp_path):
+    code = "import gc; gc.set_threshold(900, 8, 7); before = gc.get_threshold()" + PACK
+    code += "print(gc.isenabled() and gc.get_threshold() == before)"
+    output = finish(start_python(code, "u1", NUMBA_CACHE_DIR=tmp_path))
+    assert output.split() == ["Compiling", "True"]
 
 
 def test_builds_that_were_not_used_for_a_month_leave(tmp_path):

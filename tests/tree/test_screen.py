@@ -9,16 +9,17 @@ from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
 from fastml import ForestRegressor, TreeRegressor
-from fastml.runtime._jit import frozen, kernel
+from fastml.runtime._jit import frozen
 from fastml.tree.growth._criterion import SquaredError, criterion_of
 from fastml.tree.growth._histogram import Sample
 from fastml.tree.growth._rules import Rules
 from fastml.tree.growth._screen import Screen, rule_out
 from fastml.tree.growth._statistic import Statistic
 from fastml.tree.table._storage import Columns, Dense
+from tests.samples import uncached_kernel
 
 
-@kernel
+@uncached_kernel
 def screen_rows(impurity, screen, sample, rules, totals, addends):
     criterion = criterion_of(impurity, sample.statistic, rules, totals)
     rule_out(impurity, screen, sample, rules, criterion, addends, sample.columns.usable)

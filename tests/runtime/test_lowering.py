@@ -1,0 +1,95 @@
+"""Kernels compute what Python does, wherever fastml writes their LLVM code in Numba's place."""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from fastml.runtime._jit import step
+from tests.samples import finish, start_python, uncached_kernel
+
+
+def shuffle_cells(cube, line, places):
+    for i, j, k in places:
+        cube[i, j, k], line[k] = line[-1], cube[k, i, j]
+        line[np.uint8(k + 3)] += cube[i][j, np.uint64(k + 3) >> np.uint64(1)]
+        cube[0, -1, 1] = i < j
+
+
+@pytest.mark.parametrize("dtype, order", [("f8", "C"), ("u1", "C"), ("?", "C"), ("i4", "F")])
+def test_cells_are_those_that_numpy_reaches(dtype, order):
+    rng = np.random.default_rng(0)
+    cube = (rng.integers(0, 9, (3, 4, 5)) * rng.integers(0, 2, 5)).astype(dtype, order)
+    line, places = rng.integers(0, 9, 6).astype(float), rng.integers(-3, 3, (12, 3), np.int32)
+    expected = cube.copy(), line.copy()
+    shuffle_cells(*expected, places)
+    uncached_kernel(shuffle_cells)(cube, line, places)
+    assert_array_equal(cube, expected[0])
+    assert_array_equal(line, expected[1])
+
+
+def extremes_and_powers(a, b):
+    return min(a, b), max(a, b), max(a, 1), a**2, b**3
+
+
+@pytest.mark.parametrize(
+    "firsts, seconds",
+    [
+        ([-2.5, 0.5, np.inf, np.nan], [-3.0, 0.5, -np.inf, np.nan]),
+        ([-3, 0, 2**20 + 1], [-3.5, 2.0]),
+        ([-3, 7], np.array([0, 200_000], np.uint32)),
+    ],
+)
+def test_extremes_and_powers_are_pythons(firsts, seconds):
+    compiled = uncached_kernel(extremes_and_powers)
+    for a, b in itertools.product(firsts, seconds):
+        assert_array_equal(compiled(a, b), extremes_and_powers(a, np.array(b).item()))
+
+
+class Inner(NamedTuple):
+    flag: bool
+    values: np.ndarray
+
+
+class Outer(NamedTuple):
+    inner: Inner
+    nothing: None
+    factor: float
+
+
+@step
+def scaled(outer, at):
+    return Inner(not outer.inner.flag, outer.inner.values[at:]), outer.factor * at
+
+
+def test_named_tuples_pass_through_steps():
+    def use(outer):
+        inner, first = scaled(outer, 2)
+        last, second = scaled(Outer(inner, None, first), 1)
+        return inner.flag, last.flag, last.values[0], second
+
+    outer = Outer(Inner(True, np.arange(10, 15)), None, 1.5)
+    assert uncached_kernel(use)(outer) == (False, True, 13, 3.0)
+
+
+CHECKED = """
+import numpy as np, pytest
+from tests.samples import uncached_kernel
+
+@uncached_kernel
+def copy(table, source, target):
+    table[target] = table[source]
+
+for outside in (0, 3), (2, 0), (-3, 0):
+    for places in (outside, (0, 0)), ((0, 0), outside):
+        with pytest.raises(IndexError):
+            copy(np.zeros((4, 3))[1:3], *places)
+print("checked")
+"""
+
+
+@pytest.mark.slow
+def test_every_axis_is_checked_on_request():
+    assert "checked" in finish(start_python(CHECKED, NUMBA_BOUNDSCHECK=1))
