@@ -24,7 +24,13 @@ from fastml.linear.solvers._newton import Stopping
 from fastml.linear.solvers._smoothing import Limits, Prior, Smoother
 from fastml.linear.terms._axes import Curve, Levels
 from tests import reference
-from tests.samples import bits, chunks, houses, partitioned, seeds
+from tests.samples import bits, chunks, houses, partitioned, seeds, uncached_kernel
+
+
+@uncached_kernel
+def residual_sides(slots, model, sides):
+    return add_residual_sides(slots, model, sides)
+
 
 FRAME, PRICE, GRADE = houses()
 PAIRS = [("area", "rooms"), ("area", "city"), ("city", "heating"), ("rooms", "lift")]
@@ -89,9 +95,7 @@ def test_sums_equal_those_of_a_dense_design(seed, logistic, max_knots):
         gram = (X[:, span].T * weights) @ X[:, span]
         assert_allclose(products, gram if products.ndim == 2 else gram.diagonal(), atol=1e-9)
         (places, values), sides = rows.slots.some(own), np.zeros(len(gram) + 1)
-        total = add_residual_sides(
-            Slots(places - span.start, values), (means, weights, scores), sides
-        )
+        total = residual_sides(Slots(places - span.start, values), (means, weights, scores), sides)
         residuals = -means - weights * scores
         assert_allclose([*sides[:-1], total], [*residuals @ X[:, span], residuals.sum()], atol=1e-9)
 

@@ -11,7 +11,7 @@ from fastml.linear.solvers._smoothing import (
     solve_system,
     update_strengths,
 )
-from fastml.runtime._jit import Floats, kernel, step
+from fastml.runtime._jit import Floats, long_kernel, step
 from fastml.runtime._vectors import load, multiply_add, splat, sum_lanes
 
 
@@ -71,7 +71,7 @@ def _fill_moves(equations: Equations, change: Floats, shift: float) -> float:
     return largest
 
 
-@kernel
+@long_kernel
 def visit_term(
     slots: Slots,
     model: tuple[Floats, Floats, Floats],

@@ -82,7 +82,7 @@ def add_sides(slots: Slots, factors: Floats, sides: Floats) -> None:
             store(sides, cell, multiply_add(factor, load(values, 2 * row, 2), load(sides, cell, 2)))
 
 
-@kernel
+@step
 def add_residual_sides(slots: Slots, model: tuple[Floats, Floats, Floats], sides: Floats) -> float:
     """Add Xᵀ·r to `sides`, and return Σ r, for the residuals r of a quadratic `model`.
 

@@ -20,7 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml.runtime._blas import LEFT, LOWER, PLAIN, RIGHT, dpotrf, dtrmm, dtrtri
-from fastml.runtime._jit import Counts, Floats, kernel, step
+from fastml.runtime._jit import Counts, Floats, long_kernel, step
 from fastml.runtime._vectors import flat
 
 LEAST_EVIDENCE = 0.03  # Of a component: what the data tell, over what its prior does.
@@ -183,7 +183,7 @@ def _paced(factor: float, history: Floats) -> float:
     return math.exp(asked * history[1])
 
 
-@kernel
+@long_kernel
 def update_strengths(
     system: System, prior: Prior, count: int, solution: Solution, scratch: Floats, limits: Limits
 ) -> None:
@@ -212,7 +212,7 @@ def update_strengths(
             prior.strengths[own] = min(evidence / reach[own], most)
 
 
-@kernel
+@long_kernel
 def solve_system(
     system: System, prior: Prior, bar: float, solution: Solution, scratch: Floats
 ) -> int:

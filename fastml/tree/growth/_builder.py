@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml.data._hashing import mix
-from fastml.runtime._jit import Array, Counts, Words, kernel, step, step_by_type
+from fastml.runtime._jit import Array, Counts, Words, long_kernel, step, step_by_type
 from fastml.tree.growth._column_draws import ColumnShuffle, draw, first_state, put_back
 from fastml.tree.growth._counters import Node, close_node, list_rows, may_win, open_node
 from fastml.tree.growth._criterion import (
@@ -165,7 +165,7 @@ def _count_children(
         parent[at] -= own[at]
 
 
-@kernel
+@long_kernel
 def grow_nodes(
     sample: Sample,
     rules: Rules,
