@@ -208,7 +208,7 @@ def _list_bits(
 
 def _open_sparse(counter: SparseCounter, sample: Sample, rules: Rules, node: Node) -> None:
     bins, rows = sample.bins, node.rows
-    add_rows(bins, sample, rows, np.int64(1), counter.histogram)
+    add_rows(bins, sample, rows, 1, counter.histogram)
     for row in rows:
         for column in bins.columns[bins.starts[row] : bins.starts[row + 1]]:
             counter.varying[np.uint64(column) >> _SIX] |= _ONE << (np.uint64(column) & _LOW)

@@ -206,7 +206,7 @@ def with_ones(sample: Sample) -> Sample:
 def count_rows(sample: Sample, rows: Array, histogram: Counts, totals: Counts) -> None:
     """Add `rows` to the totals, and to the histogram unless it is empty."""
     if len(histogram):
-        add_rows(sample.bins, sample, rows, np.int64(1), histogram)
+        add_rows(sample.bins, sample, rows, 1, histogram)
     for row in rows:
         lane, first, second = addends_of(sample, row)
         add_pair(totals, lane, first, second)

@@ -11,7 +11,6 @@ from fastml.tree.growth._nodes import ABOVE, ABOVE_OR_GAP, AMONG, EQUAL, Split
 from fastml.tree.growth._rules import Rules
 from fastml.tree.table._storage import LEVELS, ORDERED, Columns
 
-_ZERO, _ONE = np.int64(0), np.int64(1)  # A plain literal would compile its callee once more.
 _BINS_IN_A_BYTE = 256
 _MANY_LEVELS = 12  # Up to here, no level is too rare to stand alone.
 
@@ -97,7 +96,7 @@ def _try_thresholds(
             first += tries_gaps or bins[1] == 1
         if gaps_say_yes and not tries_gaps:
             first = count
-        cut, score = best_cut(criterion, running, (first, stop, gaps_say_yes, _ZERO), best.score)
+        cut, score = best_cut(criterion, running, (first, stop, gaps_say_yes, 0), best.score)
         if cut < 0:
             continue
         no_size = _keep_side(criterion, running, (gaps_say_yes, cut), splitter.winner.no)
@@ -165,7 +164,7 @@ def _keep_set(
     So "yes" is the smaller side, unless that holds the unknown levels of bin 0.
     """
     bins, (no, levels) = splitter.listing.bins, splitter.winner
-    size = _keep_side(criterion, ranking.running, (_ZERO, cut), no)
+    size = _keep_side(criterion, ranking.running, (0, cut), no)
     for group in range(count):
         ranking.keys[group] = 0
     for at in range(cut):
@@ -197,7 +196,7 @@ def _rank_levels(
     if not rules.few:
         first = np.int64(listing.bins[0] == 0)
         cut, score = best_cut(
-            criterion, listing.running, (first + 1, count + 1, first, _ONE), best.score
+            criterion, listing.running, (first + 1, count + 1, first, 1), best.score
         )
         if cut < 0:
             return best
@@ -210,9 +209,7 @@ def _rank_levels(
     for lane in range(lanes[0], lanes[1]):
         if criterion.totals[lane] or not criterion.n_classes:
             _rank(ranking, n_groups, criterion.n_classes, lane)
-            cut, score = best_cut(
-                criterion, ranking.running, (_ONE, n_groups, _ZERO, _ZERO), best.score
-            )
+            cut, score = best_cut(criterion, ranking.running, (1, n_groups, 0, 0), best.score)
             if cut >= 0:
                 best = Best(score, _keep_set(ranking, splitter, criterion, column, count, cut))
     return best
@@ -261,12 +258,12 @@ def _try_bit(
     best: Best,
 ) -> Best:
     running = splitter.listing.running
-    cut, score = best_cut(criterion, running, (_ONE, np.int64(2), _ZERO, _ZERO), best.score)
+    cut, score = best_cut(criterion, running, (1, 2, 0, 0), best.score)
     if cut < 0:
         return best
-    no_size = _keep_side(criterion, running, (_ZERO, _ONE), splitter.winner.no)
+    no_size = _keep_side(criterion, running, (0, 1), splitter.winner.no)
     form = ABOVE_OR_GAP if rules.tries_gaps and 2 * no_size < criterion.size else ABOVE
-    return Best(score, Split(listed[0], form, _ONE))
+    return Best(score, Split(listed[0], form, 1))
 
 
 try_column = step_by_type(Dense=_try_any, Bits=_try_bit, Sparse=_try_any)
