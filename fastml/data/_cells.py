@@ -155,4 +155,6 @@ def extract(series: Any) -> Array | Coded:
         return _extract_pandas(series)
     if nw.dependencies.is_pyarrow_chunked_array(series):
         return _extract_arrow(series)
+    if nw.dependencies.is_polars_series(series) and series.dtype.is_float():
+        return series.to_numpy()  # Gaps become NaN. Wrapping it would take far longer than this.
     return _extract_polars(nw.from_native(series, series_only=True))

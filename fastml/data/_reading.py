@@ -104,6 +104,8 @@ def _open(X: Any) -> _Source:
         return _open_mapping({name: [row.get(name) for row in X] for name in names})
     if nw.dependencies.is_pandas_dataframe(X):
         return _open_pandas(X)
+    if nw.dependencies.is_polars_dataframe(X):
+        return _Source(tuple(X.columns), X.shape, X.to_series)
     frame = nw.from_native(as_frame(X), pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise ValueError("X is a lazy frame; collect it, or use fit_batches or fastml.distributed")
