@@ -9,6 +9,9 @@ from sklearn.exceptions import DataConversionWarning
 from fastml.data._cells import Coded, as_cells, as_list, as_series, extract, factorise, is_gap
 from fastml.runtime._jit import Array, Codes, Floats, frozen, kernel
 from fastml.runtime._limits import MAX_CLASSES, check_count, warn
+from fastml.runtime._threads import parallel_map, slices
+
+_CACHED_LABELS = 2**17
 
 
 class Labels(NamedTuple):
@@ -132,13 +135,24 @@ def warn_about_order(X: Any, **beside: Any) -> None:
             )
 
 
+def _narrowed(integers: Array) -> tuple[Codes, int, int]:
+    """They as int32, which may wrap, and their least and greatest. Memory is read just once."""
+    codes = np.empty(len(integers), np.int32)
+
+    def narrow(rows: slice) -> tuple[int, int]:
+        codes[rows] = integers[rows]
+        return int(integers[rows].min()), int(integers[rows].max())
+
+    lows, highs = zip(*parallel_map(narrow, slices(len(integers), _CACHED_LABELS)))
+    return codes, min(lows), max(highs)
+
+
 def read_labels(y: Any, n_rows: int | None = None) -> Labels:
     cells = _flat_labels(y)
     _check_length("y", cells.codes if isinstance(cells, Coded) else cells, n_rows)
     if not isinstance(cells, Coded) and cells.dtype.kind in "biu" and len(cells):
-        low, high = int(cells.min()), int(cells.max())
+        codes, low, high = _narrowed(cells)
         if high - low < MAX_CLASSES and -(2**30) < low < 2**30:
-            codes = cells.astype(np.int32)
             if low:
                 codes -= low
             return Labels(np.arange(low, high + 1).astype(cells.dtype), codes).without_unused()
