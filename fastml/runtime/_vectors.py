@@ -118,6 +118,7 @@ subtract = _lanewise("sub", "fsub")
 multiply = _lanewise("mul", "fmul")
 divide = _lanewise("sdiv", "fdiv")
 common_bits = _lanewise("and_", "and_")
+differing_bits = _lanewise("xor", "xor")
 
 
 def _is_less(builder: Any, vector: _VectorType, left: Any, right: Any) -> Any:
@@ -312,6 +313,25 @@ def unzip(_: Any, vector: Any) -> Any:
         return context.make_tuple(builder, signature.return_type, both)
 
     return types.UniTuple(half, 2)(vector), generate
+
+
+@intrinsic
+def permute(_: Any, vector: Any, order: Any) -> Any:
+    """The lanes of `vector` whose numbers are in the lanes of `order`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        result, numbers = args[0], builder.zext(args[1], ir.VectorType(_WORD, vector.lanes))
+        if REGISTER == 8 and result.type == numbers.type == ir.VectorType(_WORD, 8):
+            prototype = ir.FunctionType(result.type, [result.type] * 2)
+            name = "llvm.x86.avx512.permvar.di.512"
+            function = cgutils.get_or_insert_function(builder.module, prototype, name)
+            return builder.call(function, [result, numbers])
+        for lane in map(_INDEX, range(vector.lanes)):
+            chosen = builder.extract_element(args[0], builder.extract_element(numbers, lane))
+            result = builder.insert_element(result, chosen, lane)
+        return result
+
+    return vector(vector, order), generate
 
 
 @intrinsic

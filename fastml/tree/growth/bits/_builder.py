@@ -9,14 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml.runtime._jit import Counts, kernel, step
+from fastml.runtime._jit import Counts, Words, kernel, step
 from fastml.runtime._vectors import flat, load, splat, store, subtract
 from fastml.tree.growth._nodes import ABOVE, ABOVE_OR_GAP, LEAF, Nodes, Split, add_children
 from fastml.tree.growth._rules import Rules, is_open, may_split
 from fastml.tree.growth._statistic import Statistic
+from fastml.tree.growth.bits._carry_save import blank_carries
 from fastml.tree.growth.bits._counting import GroupedRows, count_span, is_weighted
 from fastml.tree.growth.bits._gain import Node, Scan, choose_split, with_labels
-from fastml.tree.growth.bits._partition import count_set, partition
+from fastml.tree.growth.bits._partition import RUN, count_set, partition
+from fastml.tree.growth.bits._short_rows import HELD_WORDS, partition_short_rows, suits_vectors
 from fastml.tree.growth.bits._shortlist import RoughCosts, shortlist
 
 _NODE_WORK = 64  # What choosing a split costs, in rows.
@@ -27,6 +29,18 @@ class Stack(NamedTuple):
     depth: Counts
     spans: Counts
     tables: Counts
+
+
+class Room(NamedTuple):
+    """Scratch for the two ways to split a span, and for counting one."""
+
+    strays: Counts
+    held: Words
+    carries: Words
+
+    @classmethod
+    def blank(cls) -> "Room":
+        return cls(np.empty((2, RUN), np.int64), np.empty(HELD_WORDS, np.uint64), blank_carries())
 
 
 @step
@@ -59,7 +73,7 @@ def record_split(
 
 
 @step
-def _split_rows(rows: GroupedRows, stack: Stack, top: int, attribute: int, strays: Counts) -> int:
+def _split_rows(rows: GroupedRows, stack: Stack, top: int, attribute: int, room: Room) -> int:
     """Leave the larger side's spans at `top` and the smaller's above. Returns the smaller side."""
     large, small = stack.spans[top], stack.spans[top + 1]
     for label in range(len(large)):
@@ -72,8 +86,10 @@ def _split_rows(rows: GroupedRows, stack: Stack, top: int, attribute: int, stray
                 if is_weighted(rows)
                 else stack.tables[top, label, attribute]
             )
-            if n_yes:
-                partition(words, len(words) - n_yes, attribute, strays)
+            if 0 < n_yes < len(words) and suits_vectors(words):
+                partition_short_rows(words, attribute, room.held)
+            elif n_yes:
+                partition(words, len(words) - n_yes, attribute, room.strays)
         large[label, 1] = small[label, 0] = stop - n_yes
         small[label, 1] = stop
     if _count_rows(small) <= _count_rows(large):
@@ -86,12 +102,12 @@ def _split_rows(rows: GroupedRows, stack: Stack, top: int, attribute: int, stray
 
 @step
 def _count_smaller(
-    rows: GroupedRows, spans: Counts, table: Counts, parent: Counts, deduct: bool
+    rows: GroupedRows, spans: Counts, room: Room, table: Counts, parent: Counts, deduct: bool
 ) -> None:
     for label in range(len(spans)):
         if spans[label, 0] < spans[label, 1]:
             counts, rest = table[label], parent[label]
-            count_span(rows, spans[label, 0], spans[label, 1], counts)
+            count_span(rows, spans[label, 0], spans[label, 1], room.carries, counts)
             if deduct:
                 for at in range(0, len(counts), 32):
                     store(rest, at, subtract(load(rest, at, 32), load(counts, at, 32)))
@@ -104,11 +120,11 @@ def grow_nodes(
     rules: Rules,
     nodes: Nodes,
     stack: Stack,
-    scratch: tuple[Scan, RoughCosts, Counts],
+    scratch: tuple[Scan, RoughCosts, Room],
     progress: tuple[int, int, int, int, Counts],
 ) -> tuple[int, int]:
-    """As the general builder's. The last of the `scratch` is for `partition`."""
-    (scan, rough, strays), (bottom, top, n_nodes, budget, pace) = scratch, progress
+    """As the general builder's."""
+    (scan, rough, room), (bottom, top, n_nodes, budget, pace) = scratch, progress
     if n_nodes == 1 and not may_split(statistic, rules, nodes.sums[0], stack.depth[0]):
         return bottom - 1, n_nodes
     while top >= bottom and n_nodes + 2 <= len(nodes.sums) and budget > 0:
@@ -126,11 +142,11 @@ def grow_nodes(
         if not are_open[0] and not are_open[1]:
             top -= 1
             continue
-        small = _split_rows(rows, stack, top, attribute, strays)
+        small = _split_rows(rows, stack, top, attribute, room)
         small_spans, keep_large = stack.spans[top + 1], are_open[1 - small]
         stack.node[top], stack.depth[top] = no + 1 - small, depth
         slot = top + keep_large
-        _count_smaller(rows, small_spans, stack.tables[slot], table, keep_large)
+        _count_smaller(rows, small_spans, room, stack.tables[slot], table, keep_large)
         if are_open[small]:
             top = slot
             stack.node[top], stack.depth[top] = no + small, depth

@@ -15,6 +15,7 @@ import numpy as np
 from fastml.runtime._jit import Counts, Words, kernel, step
 from fastml.runtime._vectors import add, load, splat, store, widen
 from fastml.tree.growth._bit_counts import BYTE_LIMIT, count_in_bytes, count_in_words
+from fastml.tree.growth.bits._carry_save import count_by_adders, suits_adders
 
 
 class GroupedRows(NamedTuple):
@@ -28,10 +29,12 @@ def is_weighted(rows: GroupedRows) -> bool:
 
 
 @step
-def count_span(rows: GroupedRows, start: int, stop: int, counts: Counts) -> None:
-    """Overwrite `counts` with those of one span, 64 attributes at a time."""
+def count_span(rows: GroupedRows, start: int, stop: int, carries: Words, counts: Counts) -> None:
+    """Overwrite `counts` with those of one span, 64 attributes at a time. `carries` is scratch."""
     for word in range(rows.n_words):
         store(counts, 64 * word, splat(np.int64(0), 64))
+    if not is_weighted(rows) and suits_adders(rows.words[start:stop]):
+        start += count_by_adders(rows.words[start:stop], carries, counts)
     for first in range(start, stop, BYTE_LIMIT):
         run = rows.words[first : min(first + BYTE_LIMIT, stop)]
         for word in range(rows.n_words):
@@ -43,11 +46,13 @@ def count_span(rows: GroupedRows, start: int, stop: int, counts: Counts) -> None
 
 
 @kernel
-def count_spans(rows: GroupedRows, spans: Counts, table: Counts, totals: Counts) -> None:
+def count_spans(
+    rows: GroupedRows, spans: Counts, carries: Words, table: Counts, totals: Counts
+) -> None:
     """Fill a line of `table` and a total for each span."""
     for line in range(len(spans)):
         start, stop = spans[line, 0], spans[line, 1]
-        count_span(rows, start, stop, table[line])
+        count_span(rows, start, stop, carries, table[line])
         totals[line] = stop - start
         if is_weighted(rows):
             totals[line] = 0

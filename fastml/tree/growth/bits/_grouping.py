@@ -10,6 +10,7 @@ from fastml.data._table import take_rows
 from fastml.runtime._jit import Codes, Counts, Words, frozen, kernel
 from fastml.runtime._limits import check_memory
 from fastml.runtime._threads import parallel_map, slices, thread_count
+from fastml.tree.growth.bits._carry_save import blank_carries
 from fastml.tree.growth.bits._counting import GroupedRows, count_spans
 from fastml.tree.growth.bits._partition import copy_row
 
@@ -105,7 +106,7 @@ def count_groups(rows: GroupedRows, spans: Counts) -> Counted:
     def count(piece: int) -> None:
         shares = np.array([piece, piece + 1])
         part = spans[:, :1] + (spans[:, 1:] - spans[:, :1]) * shares // n_pieces
-        count_spans(rows, part, tables[piece], totals[piece])
+        count_spans(rows, part, blank_carries(), tables[piece], totals[piece])
 
     parallel_map(count, range(n_pieces))
     return Counted(spans, totals.sum(axis=0), tables.sum(axis=0))

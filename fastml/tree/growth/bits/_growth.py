@@ -10,7 +10,7 @@ from fastml.tree.growth._nodes import blank_nodes, with_room
 from fastml.tree.growth._rules import Rules
 from fastml.tree.growth._statistic import Statistic
 from fastml.tree.growth._threads import Grown, grow_on_threads
-from fastml.tree.growth.bits._builder import Stack, grow_nodes
+from fastml.tree.growth.bits._builder import Room, Stack, grow_nodes
 from fastml.tree.growth.bits._counting import GroupedRows
 from fastml.tree.growth.bits._gain import Scan
 from fastml.tree.growth.bits._grouping import (
@@ -20,7 +20,6 @@ from fastml.tree.growth.bits._grouping import (
     count_groups,
     group_rows,
 )
-from fastml.tree.growth.bits._partition import RUN
 from fastml.tree.growth.bits._shortlist import RoughCosts
 from fastml.tree.table._block import Block
 from fastml.tree.table._storage import Columns
@@ -47,7 +46,7 @@ class _BitBuilder:
         stack.node[0], stack.depth[0], stack.spans[0], stack.tables[0] = 0, root.depth, spans, table
         self._fixed = rows, *setting
         scan, rough = Scan.blank(rows.n_words, len(spans)), RoughCosts.blank(rows.n_words, usable)
-        self._scratch = scan, rough, np.empty((2, RUN), np.int64)
+        self._scratch = scan, rough, Room.blank()
         self._budget = max(1, _BUDGET_WORDS // ((rows.n_words + 1) * (1 + len(spans) // 8)))
         self.nodes = blank_nodes(min(2 * n_rows + 1, 2049), totals, 0)
 

@@ -1,0 +1,90 @@
+"""Split a long span of short rows in place, a vector of whole rows at a time.
+
+A vector's rows are put in order, those without the attribute first. It is then written at both
+ends of the span, and each end keeps only its own rows. Some rows are held aside to make that room:
+
+    | without | room | not yet read | room | with |
+
+Each block is read from the side that has less room, so neither runs out.
+"""
+
+import numpy as np
+
+from fastml.runtime._jit import Array, Words, step
+from fastml.runtime._vectors import (
+    REGISTER,
+    common_bits,
+    flat,
+    lanes_equal,
+    load,
+    permute,
+    prefetch,
+    splat,
+    store,
+)
+
+_LANES = 8
+_BLOCK, _TWO_BLOCKS = 4 * _LANES, 8 * _LANES
+_WIDEST = 4 if REGISTER == _LANES else 0  # Words a row. Narrower registers hold too few rows.
+_AHEAD = 16 * _BLOCK
+_LEAST_WORDS = 3 * _BLOCK
+HELD_WORDS = 3 * _BLOCK
+
+
+def _tabulate() -> tuple[Array, Array]:
+    """By a bit for each lane that goes first: the new order of lanes, and how many go first."""
+    goes_first = np.arange(2**_LANES)[:, None] >> np.arange(_LANES) & 1
+    orders = np.argsort(-goes_first, axis=1, kind="stable")
+    return orders.astype(np.uint8), goes_first.sum(axis=1).astype(np.uint8)
+
+
+_ORDERS, _N_FIRST = _tabulate()
+
+
+@step
+def suits_vectors(words: Words) -> bool:
+    width = words.shape[1]
+    return width <= _WIDEST and width != 3 and words.size >= _LEAST_WORDS
+
+
+@step
+def partition_short_rows(words: Words, attribute: int, held: Words) -> None:
+    """`held` is scratch of HELD_WORDS."""
+    line, width, word = flat(words), words.shape[1], np.uint64(attribute >> 6)
+    wanted = np.uint64(1) << np.uint64(attribute & 63)
+    whole_row = np.uint64(
+        (1 << width) - 1
+    )  # Times a bit for a row's first lane, it marks all of them.
+    first_lanes = np.uint64((1 << _LANES) - 1) // whole_row
+    left, right = _BLOCK + len(line) % _BLOCK, len(line) - _BLOCK
+    n_held = left + _BLOCK
+    store(held, 0, load(line, 0, _TWO_BLOCKS))
+    store(held, left, load(line, right, _BLOCK))
+    low, high = 0, len(line)
+    while left < right:
+        is_left = left - low <= high - right
+        at = left if is_left else right - _BLOCK
+        left, right = left + _BLOCK * is_left, right - _BLOCK * (not is_left)
+        ahead = at + (_AHEAD if is_left else -_AHEAD)
+        for lane in range(0, _BLOCK, _LANES):
+            prefetch(line, ahead + lane)
+        block = (
+            load(line, at, _LANES),
+            load(line, at + _LANES, _LANES),
+            load(line, at + 2 * _LANES, _LANES),
+            load(line, at + 3 * _LANES, _LANES),
+        )
+        for rows in block:
+            lacking = lanes_equal(common_bits(rows, splat(wanted, _LANES)), 0)
+            first = (lacking >> word & first_lanes) * whole_row
+            ordered = permute(rows, load(_ORDERS, _LANES * np.int64(first), _LANES))
+            store(line, low, ordered)
+            store(line, high - _LANES, ordered)
+            low, high = low + _N_FIRST[first], high - _LANES + _N_FIRST[first]
+    for start in range(0, n_held, width):
+        has = held[np.uint64(start) + word] & wanted != 0
+        high -= width * has
+        target = high if has else low
+        for at in range(width):
+            line[np.uint64(target + at)] = held[np.uint64(start + at)]
+        low += width * (not has)

@@ -1,0 +1,61 @@
+"""The vector kernels for rows of a few words, against NumPy on the unpacked rows."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from fastml import TreeClassifier
+from fastml.tree.growth.bits._carry_save import blank_carries
+from fastml.tree.growth.bits._counting import GroupedRows, count_spans
+from fastml.tree.growth.bits._short_rows import HELD_WORDS, partition_short_rows
+from tests.samples import assert_same_trees, bits, seeds, uncached_kernel
+
+densities = st.sampled_from([0.0, 0.02, 0.5, 0.98, 1.0])
+
+
+def cells_and_words(seed, n_rows, width, density):
+    cells = np.random.default_rng(seed).random((n_rows, 64 * width)) < density
+    return cells, np.packbits(cells, axis=1, bitorder="little").view(np.uint64)
+
+
+@uncached_kernel
+def partition(words, attribute, held):
+    partition_short_rows(words, attribute, held)
+
+
+@given(seeds, st.sampled_from([1, 2, 4]), st.integers(0, 300), densities, st.booleans())
+def test_a_span_is_split_and_its_neighbours_are_left_alone(seed, width, extra, share, is_reversed):
+    n_rows, attribute = 96 // width + extra, seed % (64 * width)
+    cells, _ = cells_and_words(seed, n_rows + 16, width, 0.5)
+    has = np.random.default_rng(seed).random(len(cells)) < share
+    cells[:, attribute] = np.sort(has)[::-1] if is_reversed else has
+    words = np.packbits(cells, axis=1, bitorder="little").view(np.uint64)
+    partition(words[8:-8], attribute, np.empty(HELD_WORDS, np.uint64))
+    after = np.unpackbits(words.view(np.uint8), axis=1, bitorder="little")
+    assert_array_equal(after[8:-8, attribute], np.sort(cells[8:-8, attribute]))
+    assert sorted(after[8:-8].tolist()) == sorted(cells[8:-8].tolist())
+    assert_array_equal(after[:8], cells[:8])
+    assert_array_equal(after[-8:], cells[-8:])
+
+
+@given(seeds, st.sampled_from([1, 2, 3, 4, 8]), st.integers(0, 4500), densities)
+def test_counts_are_the_sums_of_the_columns(seed, width, n_rows, density):
+    cells, words = cells_and_words(seed, n_rows + 5, width, density)
+    spans = np.array([[0, 3], [3, 3 + n_rows]])
+    table, totals = np.full((2, 64 * width), -1), np.empty(2, np.int64)
+    count_spans(GroupedRows(words, width), spans, blank_carries(), table, totals)
+    assert_array_equal(table, [cells[start:stop].sum(axis=0) for start, stop in spans])
+
+
+@pytest.mark.parametrize("n_columns", [40, 100, 180, 250])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_tree_is_the_same_beside_empty_columns_that_make_its_rows_long(n_columns, weighted):
+    X, y = bits(n_columns, 6000, n_columns)
+    X, weights = X[:, ::-1], 1 + np.arange(6000) % 3 if weighted else None
+    short, long = (
+        TreeClassifier(max_depth=8).fit(table, y, weights)
+        for table in (X, np.pad(X, [(0, 0), (0, 600 - n_columns)]))
+    )
+    assert_same_trees(short, long)
