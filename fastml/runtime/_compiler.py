@@ -68,7 +68,7 @@ def _libraries() -> tuple[type, type, type]:
         attrgetter(*hooks.split())(getattr(codegen, owner))
 
     class KernelLibrary(codegen.JITCodeLibrary):
-        unrolls_loops = True
+        unrolls_loops, highest_level = True, 3
 
         def _optimize_functions(self, module: Any) -> None:
             """Just enough to make a function small before it is copied into its callers."""
@@ -86,14 +86,15 @@ def _libraries() -> tuple[type, type, type]:
                     function.add_function_attribute("optnone")
 
         def _optimize_final_module(self) -> None:
-            tuning = binding.create_pipeline_tuning_options(speed_level=int(config.OPT))
+            level = min(int(config.OPT), self.highest_level)
+            tuning = binding.create_pipeline_tuning_options(speed_level=level)
             tuning.loop_vectorization, tuning.slp_vectorization = True, False
             tuning.loop_unrolling = tuning.loop_interleaving = self.unrolls_loops
             builder = binding.create_pass_builder(self._codegen._tm, tuning)
             builder.getModulePassManager().run(self._final_module, builder)
 
     class LongKernelLibrary(KernelLibrary):
-        unrolls_loops = False
+        unrolls_loops, highest_level = False, 2
 
     class StepLibrary(KernelLibrary):
         def __init__(self, codegen: Any, name: str) -> None:

@@ -2,6 +2,7 @@
 
 - To reach one cell, Numba copies the array's whole description to the stack. Here the cell's
   address comes straight from the description.
+- Numba keeps arguments on the stack, and copies them out at each use. Here they stay values.
 - Numba takes a named tuple apart into its scalars at every call, and builds it again in the callee.
   Here it is passed whole. Only this package's functions take named tuples, so both sides agree.
 - Numba compiles `min`, `max` and `**` as functions of their own. Here the first two are a
@@ -9,6 +10,7 @@
 """
 
 import operator
+from collections import Counter
 from typing import Any
 
 from numba import types
@@ -54,6 +56,16 @@ class _ShortLower(Lower):
         whole_tuples = _WholeTuples(self.context.data_model_manager)
         # The context is this function's own copy.
         self.context.get_arg_packer = lambda kinds: ArgPacker(whole_tuples, kinds)
+
+    def _find_singly_assigned_variable(self) -> None:
+        """Those that need no place on the stack. The first block's are known in every other."""
+        super()._find_singly_assigned_variable()
+        targets = {
+            label: [assignment.target.name for assignment in block.find_insts(ir.Assign)]
+            for label, block in self.blocks.items()
+        }
+        counts = Counter(name for names in targets.values() for name in names)
+        self._singly_assigned_vars |= {name for name in targets[self.firstblk] if counts[name] == 1}
 
     def _address(self, array: ir.Var, index: ir.Var, index_kind: Any) -> Any:
         context, builder = self.context, self.builder

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml.runtime._jit import Array, Codes, Counts, Words, kernel, step, step_by_type
+from fastml.runtime._jit import Array, Codes, Counts, Words, kernel, long_kernel, step, step_by_type
 from fastml.runtime._vectors import (
     add,
     interleave,
@@ -202,7 +202,7 @@ def with_ones(sample: Sample) -> Sample:
     return sample._replace(ones=Ones(starts, columns))
 
 
-@kernel
+@long_kernel
 def count_rows(sample: Sample, rows: Array, histogram: Counts, totals: Counts) -> None:
     """Add `rows` to the totals, and to the histogram unless it is empty."""
     if len(histogram):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml.runtime._jit import Array, Codes, Counts, Words, kernel, step
+from fastml.runtime._jit import Array, Codes, Counts, Words, long_kernel, step
 from fastml.runtime._limits import MAX_NODES, check_count, check_memory
 from fastml.runtime._vectors import prefetch
 
@@ -134,7 +134,7 @@ def _end_to_end(whole: Piece, width: int) -> Nodes:
     return nodes
 
 
-@kernel
+@long_kernel
 def breadth_first(nodes: Nodes, order: Codes, splits: Splits, sums: Counts) -> None:
     """`order` is scratch, with room for two more than the nodes."""
     order[0], size = 0, 1
