@@ -113,7 +113,7 @@ class Moments(NamedTuple):
         sums = np.zeros((len(shift), 8)).T if sparse.issparse(block) else np.zeros((5, len(shift)))
         sums[3], sums[4] = np.inf, -np.inf
         if not sparse.issparse(block):
-            block = np.asarray(block, np.float64)
+            block, shift = np.asarray(block, np.float64), as_floats(shift)
             if block.flags.c_contiguous and len(shift) >= _LONG_ROW and block.size >= _MANY_CELLS:
                 _add_row_moments(as_floats(block), weights, shift, sums)
             else:
