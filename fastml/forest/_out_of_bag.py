@@ -15,7 +15,7 @@ from fastml.runtime._jit import Array, Codes, Counts, Floats, frozen, kernel, st
 from fastml.runtime._limits import check_memory
 from fastml.runtime._threads import parallel_map, slices, thread_count
 from fastml.tree.fitted._model import TreeModel
-from fastml.tree.fitted._traversal import COLUMN, ONWARD, WITH_SETS, Routes, follow, next_node
+from fastml.tree.fitted._traversal import COLUMN, ONWARD, Routes, follow, next_node
 from fastml.tree.table._block import Targets
 from fastml.tree.table._storage import bin_of
 
@@ -73,20 +73,20 @@ def _add_rises(
     for at in range(len(own)):
         row, donor, leaf = own[at], donors[at], root
         while routes.steps[leaf, ONWARD] != leaf:
-            leaf = next_node(bins, routes, leaf, row, WITH_SETS)
+            leaf = next_node(bins, routes, leaf, row, routes.levels)
         before, node = _tree_loss(values[leaf], targets, row), root
         while node != leaf:
             column = routes.steps[node, COLUMN]
-            onward = next_node(bins, routes, node, row, WITH_SETS)
+            onward = next_node(bins, routes, node, row, routes.levels)
             if (
                 last_seen[column] != row
-                and next_node(bins, routes, node, donor, WITH_SETS) != onward
+                and next_node(bins, routes, node, donor, routes.levels) != onward
             ):
                 last_seen[column], other = row, node
                 while routes.steps[other, ONWARD] != other:
                     tested = routes.steps[other, COLUMN]
                     held = bin_of(bins, donor if tested == column else row, tested)
-                    other = follow(routes, other, held, WITH_SETS)
+                    other = follow(routes, other, held, routes.levels)
                 rises[column] += weights[row] * (_tree_loss(values[other], targets, row) - before)
             node = onward
 

@@ -19,7 +19,7 @@ from scipy import special
 
 from fastml.runtime._jit import Array, Counts, Floats, frozen, kernel, step
 from fastml.runtime._limits import check_memory
-from fastml.tree.fitted._traversal import COLUMN, ONWARD, WITH_SETS, Routes, next_node
+from fastml.tree.fitted._traversal import COLUMN, ONWARD, Routes, next_node
 
 RUN = 64
 _NODE, _EARLIER, _SIDES_DONE = range(3)
@@ -131,7 +131,7 @@ def add_shapley_values(
             walk.last_level[column] = level
             walk.shares[level] = walk.shares[earlier] * sizes[child] / sizes[node]
             for at in range(len(rows)):
-                follows = next_node(bins, routes, node, rows[at], WITH_SETS) == child
+                follows = next_node(bins, routes, node, rows[at], routes.levels) == child
                 walk.passes[level, at] = walk.passes[earlier, at] * follows
             _descend(walk, level, rule)
             continue

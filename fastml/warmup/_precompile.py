@@ -52,6 +52,7 @@ def _use_trees(X: Any, **options: Any) -> None:
     for model in fastml.TreeClassifier(**options), fastml.TreeRegressor(**options), voting:
         fastml.explain(fitted := model.fit(X, labels, 1 + labels), X)
         fitted.predict(X)
+    fastml.TreeClassifier(max_depth=0, **options).fit(X, labels).predict(X)  # No sets of levels.
     for forest in fastml.ForestClassifier(20, **options), fastml.ForestRegressor(20, **options):
         _ = forest.fit(X, labels).predict(X), forest.oob_score_, forest.oob_importances_
 

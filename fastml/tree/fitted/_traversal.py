@@ -14,11 +14,10 @@ from fastml.runtime._limits import MAX_NODES, check_count
 from fastml.runtime._vectors import flat
 from fastml.tree.fitted._tree import Tree
 from fastml.tree.growth._nodes import AMONG, LEAF, Split, Splits, bin_range
-from fastml.tree.table._storage import Bits, bin_of, count_rows
+from fastml.tree.table._storage import Bits, Sparse, bin_of, count_rows
 
 COLUMN, FIRST, SPAN, ONWARD = range(4)
 _ALL_ROWS = frozen(np.empty(0, np.uint32))
-WITH_SETS, _WITHOUT_SETS = np.True_, np.False_
 _RUN = 256
 _STRIDE = 5
 
@@ -68,8 +67,11 @@ class Routes(NamedTuple):
     def walk(self, bins: Any, rows: Array | None = None) -> Codes:
         """The leaf of each row in each tree, among the nodes of all trees: trees × rows."""
         leaves = np.empty((len(self.roots), count_rows(bins)), np.int32)
+        # Sparse rows spend their time on finding a cell, so one variant serves them.
+        needs_sets = len(self.levels) > 1 or isinstance(bins, Sparse)
         _walk(
             self,
+            self.levels if needs_sets else None,
             bins,
             _ALL_ROWS if rows is None else frozen(rows),
             leaves,
@@ -79,28 +81,30 @@ class Routes(NamedTuple):
 
 
 @step
-def follow(routes: Routes, node: np.uint32, held: np.uint32, has_sets: bool) -> np.uint32:
+def follow(routes: Routes, node: np.uint32, held: np.uint32, sets: Words | None) -> np.uint32:
     """The child for a row in the bin `held`.
 
-    Where `has_sets` is a constant False, this is half as long.
+    `sets` are the routes' `levels`. Where no node has a set, None makes this half as long.
     """
     steps, at = flat(routes.steps), np.uint64(4) * np.uint64(node)
     first, span = steps[at + np.uint64(FIRST)], steps[at + np.uint64(SPAN)]
     yes = np.uint32(held - first) < span
-    if has_sets:
+    if sets is not None:
         is_set = ((np.int64(span) - 1) & -np.int64(first)) >> 63  # A comparison would be a branch.
         word = np.uint64((np.int64(first) + np.int64(held >> 6)) & is_set)
-        yes |= routes.levels[word] >> np.uint64(held & 63) & np.uint64(1) != 0
+        yes |= sets[word] >> np.uint64(held & 63) & np.uint64(1) != 0
     return np.uint32(steps[at + np.uint64(ONWARD)] + np.uint32(yes))
 
 
-def _next_by_bin(bins: Any, routes: Routes, node: np.uint32, row: int, has_sets: bool) -> np.uint32:
+def _next_by_bin(
+    bins: Any, routes: Routes, node: np.uint32, row: int, sets: Words | None
+) -> np.uint32:
     column = flat(routes.steps)[np.uint64(4) * np.uint64(node) + np.uint64(COLUMN)]
-    return follow(routes, node, bin_of(bins, row, column), has_sets)
+    return follow(routes, node, bin_of(bins, row, column), sets)
 
 
 def _next_by_bit(
-    bins: Bits, routes: Routes, node: np.uint32, row: int, has_sets: bool
+    bins: Bits, routes: Routes, node: np.uint32, row: int, sets: Words | None
 ) -> np.uint32:
     """Every test asks for a one.
 
@@ -117,7 +121,9 @@ next_node = step_by_type(Dense=_next_by_bin, Bits=_next_by_bit, Sparse=_next_by_
 
 
 @kernel
-def _walk(routes: Routes, bins: Any, chosen: Array, leaves: Codes, scratch: Array) -> None:
+def _walk(
+    routes: Routes, sets: Words | None, bins: Any, chosen: Array, leaves: Codes, scratch: Array
+) -> None:
     """Only the `chosen` rows, unless there are none."""
     rows, nodes, n_rows = scratch[0], scratch[1], len(chosen) or leaves.shape[1]
     for tree in range(len(routes.roots)):
@@ -129,10 +135,8 @@ def _walk(routes: Routes, bins: Any, chosen: Array, leaves: Codes, scratch: Arra
                 nodes[at] = routes.roots[tree]
             while count:
                 for _ in range(_STRIDE):
-                    for at in range(count if len(routes.levels) > 1 else np.uint64(0)):
-                        nodes[at] = next_node(bins, routes, nodes[at], rows[at], WITH_SETS)
-                    for at in range(np.uint64(0) if len(routes.levels) > 1 else count):
-                        nodes[at] = next_node(bins, routes, nodes[at], rows[at], _WITHOUT_SETS)
+                    for at in range(count):
+                        nodes[at] = next_node(bins, routes, nodes[at], rows[at], sets)
                 kept = np.uint64(0)
                 for at in range(count):
                     row, node = rows[at], nodes[at]
