@@ -23,7 +23,6 @@ _HOOKS = {
     "JITCPUCodegen": "set_env _pass_builder",
 }
 _NEEDLESS_PASSES = {"InlineClosureLikes", "NopythonRewrites", "IRLegalization"}
-_WRAPPER_PREFIX = "_ZN7cpython"  # Of the function that unpacks a kernel's Python arguments.
 _NEVER = 2**30
 
 
@@ -81,9 +80,6 @@ def _libraries() -> tuple[type, type, type]:
                 passes.add_instruction_combine_pass()
                 passes.add_simplify_cfg_pass()
                 passes.run(function, builder)
-                if function.name.startswith(_WRAPPER_PREFIX):  # It is only calls into Python.
-                    function.add_function_attribute("noinline")
-                    function.add_function_attribute("optnone")
 
         def _optimize_final_module(self) -> None:
             level = min(int(config.OPT), self.highest_level)
