@@ -101,7 +101,8 @@ def _short_hash(*parts: object) -> str:
 @functools.cache
 def _build(module: str, codegen: Any) -> str:
     versions = sys.version, numba.__version__, llvmlite.__version__
-    options = numba.config.BOUNDSCHECK, numba.config.OPT
+    config = numba.config
+    options = config.BOUNDSCHECK, config.OPT, config.LOOP_VECTORIZE, config.SLP_VECTORIZE
     return _short_hash(_hash_sources(module), versions, codegen.magic_tuple(), options)
 
 

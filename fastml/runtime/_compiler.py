@@ -17,11 +17,13 @@ from typing import Any, NamedTuple
 from llvmlite import binding
 from numba import config, types
 
-_HOOKS = {
-    "JITCodeLibrary": """_optimize_functions _optimize_final_module _finalize_final_module
-        get_pointer_to_function""",
-    "JITCPUCodegen": "set_env _pass_builder",
-}
+_LIBRARY_HOOKS = attrgetter(
+    "_optimize_functions",
+    "_optimize_final_module",
+    "_finalize_final_module",
+    "get_pointer_to_function",
+)
+_CODEGEN_HOOKS = attrgetter("set_env", "_pass_builder", "_data_layout", "_tm")
 _NEEDLESS_PASSES = {"InlineClosureLikes", "NopythonRewrites", "IRLegalization"}
 _NEVER = 2**30
 
@@ -62,9 +64,11 @@ def _libraries() -> tuple[type, type, type]:
     """Numba's holders of one function's LLVM code: for a kernel, a long kernel and a step."""
     from llvmlite.binding import create_new_function_pass_manager
     from numba.core import codegen
+    from numba.core.registry import cpu_target
 
-    for owner, hooks in _HOOKS.items():  # Raises if this Numba lacks one, as 0.61 does.
-        attrgetter(*hooks.split())(getattr(codegen, owner))
+    # These raise if this Numba lacks a hook, as 0.61 does.
+    _LIBRARY_HOOKS(codegen.JITCodeLibrary)
+    _CODEGEN_HOOKS(cpu_target.target_context.codegen())
 
     class KernelLibrary(codegen.JITCodeLibrary):
         unrolls_loops, highest_level = True, 3
@@ -84,7 +88,8 @@ def _libraries() -> tuple[type, type, type]:
         def _optimize_final_module(self) -> None:
             level = min(int(config.OPT), self.highest_level)
             tuning = binding.create_pipeline_tuning_options(speed_level=level)
-            tuning.loop_vectorization, tuning.slp_vectorization = True, False
+            tuning.loop_vectorization = bool(config.LOOP_VECTORIZE)
+            tuning.slp_vectorization = bool(config.SLP_VECTORIZE)
             tuning.loop_unrolling = tuning.loop_interleaving = self.unrolls_loops
             builder = binding.create_pass_builder(self._codegen._tm, tuning)
             builder.getModulePassManager().run(self._final_module, builder)

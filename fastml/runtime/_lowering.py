@@ -9,6 +9,7 @@
   comparison in place, of exactly two numbers, and a square is a product.
 """
 
+import contextlib
 import operator
 from collections import Counter
 from typing import Any
@@ -65,7 +66,9 @@ class _ShortLower(Lower):
             for label, block in self.blocks.items()
         }
         counts = Counter(name for names in targets.values() for name in names)
-        self._singly_assigned_vars |= {name for name in targets[self.firstblk] if counts[name] == 1}
+        with contextlib.suppress(AttributeError):  # Then they keep their places.
+            first = targets[self.firstblk]
+            self._singly_assigned_vars |= {name for name in first if counts[name] == 1}
 
     def _address(self, array: ir.Var, index: ir.Var, index_kind: Any) -> Any:
         context, builder = self.context, self.builder
