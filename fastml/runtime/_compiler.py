@@ -2,8 +2,7 @@
 
 Numba optimises every function three times and turns it into machine code, and does it all again
 for each caller into which it is inlined. Here a step stays plain LLVM code, and a kernel is
-optimised once, with its steps inlined. Passes that serve reference counts, array expressions and
-closures are left out, since kernels have none of those.
+optimised once, with its steps inlined. Passes that serve what kernels do not have are left out.
 
 The hooks are Numba's private ones. Without them, everything compiles as usual.
 """
@@ -17,6 +16,8 @@ from typing import Any, NamedTuple
 from llvmlite import binding
 from numba import config, types
 
+from fastml.runtime._inference import RememberingTypes, forget_types
+
 _LIBRARY_HOOKS = attrgetter(
     "_optimize_functions",
     "_optimize_final_module",
@@ -24,7 +25,25 @@ _LIBRARY_HOOKS = attrgetter(
     "get_pointer_to_function",
 )
 _CODEGEN_HOOKS = attrgetter("set_env", "_pass_builder", "_data_layout", "_tm")
-_NEEDLESS_PASSES = {"InlineClosureLikes", "NopythonRewrites", "IRLegalization"}
+_NEEDLESS_PASSES = {
+    # Closures, and functions that ask to be inlined.
+    "InlineClosureLikes",
+    "MakeFunctionToJitFunction",
+    "InlineInlinables",
+    # Reference counts and array expressions.
+    "IRLegalization",
+    "NopythonRewrites",
+    # `with`, `raise`, `isinstance`, and Numba's own `literally` and `literal_unroll`.
+    "WithLifting",
+    "RewriteDynamicRaises",
+    "LiteralPropagationSubPipelinePass",
+    "FindLiterallyCalls",
+    "LiteralUnroll",
+    # Checks and reports for someone who is debugging.
+    "NoPythonSupportedFeatureValidation",
+    "AnnotateTypes",
+    "DumpParforDiagnostics",
+}
 _NEVER = 2**30
 
 
@@ -71,7 +90,7 @@ def _libraries() -> tuple[type, type, type]:
     _CODEGEN_HOOKS(cpu_target.target_context.codegen())
 
     class KernelLibrary(codegen.JITCodeLibrary):
-        unrolls_loops, highest_level = True, 3
+        is_kernel, unrolls_loops, highest_level = True, True, 3
 
         def _optimize_functions(self, module: Any) -> None:
             """Just enough to make a function small before it is copied into its callers."""
@@ -98,6 +117,8 @@ def _libraries() -> tuple[type, type, type]:
         unrolls_loops, highest_level = False, 2
 
     class StepLibrary(KernelLibrary):
+        is_kernel = False
+
         def __init__(self, codegen: Any, name: str) -> None:
             super().__init__(_WithoutAddresses(codegen), name)
 
@@ -113,7 +134,7 @@ def _libraries() -> tuple[type, type, type]:
     return KernelLibrary, LongKernelLibrary, StepLibrary
 
 
-def _compiler_into(library: type) -> type:
+def _compiler_into(library: Any) -> type:
     from numba.core.compiler import Compiler
 
     from fastml.runtime._lowering import with_short_lowering
@@ -126,6 +147,7 @@ def _compiler_into(library: type) -> type:
                 blank = library(self.state.targetctx.codegen(), "kernel")
                 blank.enable_object_caching()
                 self.state.library = blank
+                self.state.typingctx = RememberingTypes(self.state.typingctx)
 
         def define_pipelines(self) -> list[Any]:
             pipelines = super().define_pipelines()
@@ -137,6 +159,8 @@ def _compiler_into(library: type) -> type:
             return pipelines
 
         def compile_extra(self, function: Any) -> Any:
+            if library.is_kernel:
+                forget_types()
             with _without_full_collections():
                 return super().compile_extra(function)
 

@@ -23,6 +23,8 @@ from numba.core.typed_passes import NativeLowering
 from numba.extending import intrinsic
 from numba.np.arrayobj import fix_integer_index, load_item, store_item
 
+from fastml.runtime._unboxing import ShortUnboxing
+
 # Raises if this Numba lacks one of them.
 operator.attrgetter("init", "_cast_var", "loadvar", "lower_getitem", "lower_setitem")(Lower)
 
@@ -57,6 +59,7 @@ class _ShortLower(Lower):
         whole_tuples = _WholeTuples(self.context.data_model_manager)
         # The context is this function's own copy.
         self.context.get_arg_packer = lambda kinds: ArgPacker(whole_tuples, kinds)
+        self.context.get_python_api = lambda builder: ShortUnboxing(self.context, builder)
 
     def _find_singly_assigned_variable(self) -> None:
         """Those that need no place on the stack. The first block's are known in every other."""

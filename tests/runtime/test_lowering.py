@@ -74,6 +74,30 @@ def test_named_tuples_pass_through_steps():
     assert uncached_kernel(use)(outer) == (False, True, 13, 3.0)
 
 
+def test_arguments_arrive_whole():
+    def unpack(nested, table):
+        (small, flag, half), (first, second), outer = nested
+        cells = first[1], second[-1], outer.inner.values[2], table[1, 2]
+        return small, flag, half, outer.factor, cells, table.shape
+
+    lines = np.arange(9.0)[::2], np.arange(9.0)[::-3]
+    outer = Outer(Inner(False, np.arange(3, dtype=np.uint8)), None, -0.25)
+    arguments = ((np.int8(-3), True, np.float32(0.5)), lines, outer), np.arange(6).reshape(3, 2).T
+    assert uncached_kernel(unpack)(*arguments) == unpack(*arguments)
+
+
+def test_a_number_that_is_too_large_is_refused_before_the_kernel_runs():
+    @uncached_kernel
+    def fill(arguments):
+        arguments[1][0] = arguments[0] + arguments[2]
+
+    cell = np.zeros(1, np.int64)
+    fill((1, cell, 2))
+    with pytest.raises(OverflowError):
+        fill((2**70, cell, 5))
+    assert cell[0] == 3
+
+
 CHECKED = """
 import numpy as np, pytest
 from tests.samples import uncached_kernel
