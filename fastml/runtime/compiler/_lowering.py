@@ -23,7 +23,7 @@ from numba.core.typed_passes import NativeLowering
 from numba.extending import intrinsic
 from numba.np.arrayobj import fix_integer_index, load_item, store_item
 
-from fastml.runtime._unboxing import ShortUnboxing
+from fastml.runtime.compiler._unboxing import ShortUnboxing
 
 # Raises if this Numba lacks one of them.
 operator.attrgetter("init", "_cast_var", "loadvar", "lower_getitem", "lower_setitem")(Lower)

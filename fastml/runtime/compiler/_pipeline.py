@@ -1,4 +1,4 @@
-"""Spare Numba the work that kernels do not need. It is much of what a first fit waits for.
+"""Spare Numba the passes and the optimising that kernels do not need.
 
 Numba optimises every function three times and turns it into machine code, and does it all again
 for each caller into which it is inlined. Here a step stays plain LLVM code, and a kernel is
@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from llvmlite import binding
 from numba import config, types
 
-from fastml.runtime._inference import RememberingTypes, forget_types
+from fastml.runtime.compiler._inference import RememberingTypes, forget_types
 
 _LIBRARY_HOOKS = attrgetter(
     "_optimize_functions",
@@ -137,7 +137,7 @@ def _libraries() -> tuple[type, type, type]:
 def _compiler_into(library: Any) -> type:
     from numba.core.compiler import Compiler
 
-    from fastml.runtime._lowering import with_short_lowering
+    from fastml.runtime.compiler._lowering import with_short_lowering
 
     class KernelCompiler(Compiler):
         def __init__(self, *arguments: Any, **options: Any) -> None:

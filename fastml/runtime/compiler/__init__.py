@@ -1,0 +1,1 @@
+"""Numba's compiler, cut down to what kernels need. Its time is what a first fit waits for."""
