@@ -6,7 +6,7 @@ written atomically and named after everything it depends on:
 
     <cache directory>/<hash of sources, versions, options and CPU>/<kernel>-<hash of signature>
 
-The sources are the kernel's module and all that it imports from the package, directly or not.
+The sources are the compiler, the kernel's module and all of the package that it imports in turn.
 A build's folder is touched whenever a process uses it, and removed after a month without use.
 
 An entry that cannot be read or written only costs a compilation. The hooks are Numba's private
@@ -81,7 +81,8 @@ def _imports(module: str) -> list[str]:
 
 
 def _hash_sources(module: str) -> str:
-    needed, waiting = set(), [module]
+    compiler = [name for name in _SOURCES if name.startswith("fastml.runtime.compiler.")]
+    needed, waiting = set(), [module, *compiler]
     while waiting:
         if (name := waiting.pop()) not in needed:
             needed.add(name)
