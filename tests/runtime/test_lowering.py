@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
+from numba.extending import register_jitable
 from numpy.testing import assert_array_equal
 
 from fastml.runtime._jit import step
@@ -28,6 +29,49 @@ def test_cells_are_those_that_numpy_reaches(dtype, order):
     uncached_kernel(shuffle_cells)(cube, line, places)
     assert_array_equal(cube, expected[0])
     assert_array_equal(line, expected[1])
+
+
+@register_jitable
+def digest(array):
+    total = 0
+    for place, cell in enumerate(array.flat):
+        total += (place + 1) * cell
+    return total, len(array), array.size, array.shape
+
+
+def take_views(cube, row, start, stop):
+    rows, plane = cube[start:stop], cube[row]
+    line, rest, skipping = plane[row][start:], cube[:stop][1:], plane[start:stop:2]
+    return digest(rows), digest(plane), digest(line), digest(rest), digest(skipping)
+
+
+def test_rows_and_slices_are_numpys():
+    compiled = uncached_kernel(take_views)
+    bounds = [-(2**63), -9, -3, -1, 0, 1, 3, 4, 9, 2**63 - 1]
+    for shape in (4, 3, 5), (3, 3, 1), (3, 3, 0):
+        cube = np.arange(np.prod(shape)).reshape(shape)
+        for arguments in itertools.product([-3, 0, 2], bounds, bounds):
+            assert compiled(cube, *arguments) == take_views(cube, *arguments)
+
+
+def visit_ranges(start, stop, stride):
+    total, last = 0, -99
+    for last in range(start, stop):
+        total = 3 * total + np.int64(last)
+    for outer in range(stop):
+        for inner in range(start, outer):
+            total += np.int64(outer) * 7 + np.int64(inner)
+    either = range(start, stop) if stride == 1 else range(start, stop, stride)
+    for number in either:
+        total = 2 * total + np.int64(number)
+    return total, np.int64(last)
+
+
+@pytest.mark.parametrize("kind, lowest", [(np.int64, -3), (np.int32, -3), (np.uint64, 0)])
+def test_ranges_are_pythons(kind, lowest):
+    compiled, numbers = uncached_kernel(visit_ranges), range(lowest, 6)
+    for arguments in itertools.product(numbers, numbers, [each for each in numbers if each]):
+        assert compiled(*map(kind, arguments)) == visit_ranges(*arguments)
 
 
 def extremes_and_powers(a, b):
@@ -110,6 +154,10 @@ for outside in (0, 3), (2, 0), (-3, 0):
     for places in (outside, (0, 0)), ((0, 0), outside):
         with pytest.raises(IndexError):
             copy(np.zeros((4, 3))[1:3], *places)
+first_cell = uncached_kernel(lambda table, row: table[row][0])
+for row in 2, -3:
+    with pytest.raises(IndexError):
+        first_cell(np.zeros((4, 3))[1:3], row)
 print("checked")
 """
 

@@ -1,7 +1,6 @@
 """Shorter LLVM code for what kernels do most. It means the same as Numba's, and compiles sooner.
 
-- To reach one cell, Numba copies the array's whole description to the stack. Here the cell's
-  address comes straight from the description.
+- Indexing, loops over a `range` and a kernel's arguments each have a file beside this one.
 - Numba keeps arguments on the stack, and copies them out at each use. Here they stay values.
 - Numba takes a named tuple apart into its scalars at every call, and builds it again in the callee.
   Here it is passed whole. Only this package's functions take named tuples, so both sides agree.
@@ -15,14 +14,17 @@ from collections import Counter
 from typing import Any
 
 from numba import types
-from numba.core import cgutils, ir
+from numba.core import ir
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.datamodel import ArgPacker, models
+from numba.core.ir_utils import get_definition, guard
 from numba.core.lowering import Lower
 from numba.core.typed_passes import NativeLowering
 from numba.extending import intrinsic
-from numba.np.arrayobj import fix_integer_index, load_item, store_item
+from numba.np.arrayobj import load_item, store_item
 
+from fastml.runtime.compiler._indexing import Indexer, is_in_c_order, is_one_cell, is_rows
+from fastml.runtime.compiler._ranges import next_number, start_loop
 from fastml.runtime.compiler._unboxing import ShortUnboxing
 
 # Raises if this Numba lacks one of them.
@@ -42,24 +44,16 @@ class _WholeTuples:
         return model
 
 
-def _is_one_cell(array: Any, index: Any) -> bool:
-    """Whether these types are an array in C order and an integer for each of its axes."""
-    indices = index if isinstance(index, types.BaseTuple) else [index]
-    return (
-        isinstance(array, types.Array)
-        and array.layout == "C"
-        and len(indices) == array.ndim
-        and all(isinstance(each, types.Integer) for each in indices)
-    )
-
-
 class _ShortLower(Lower):
     def init(self) -> None:
         super().init()
         whole_tuples = _WholeTuples(self.context.data_model_manager)
         # The context is this function's own copy.
         self.context.get_arg_packer = lambda kinds: ArgPacker(whole_tuples, kinds)
+
+    def create_cpython_wrapper(self, *arguments: Any, **options: Any) -> None:
         self.context.get_python_api = lambda builder: ShortUnboxing(self.context, builder)
+        super().create_cpython_wrapper(*arguments, **options)
 
     def _find_singly_assigned_variable(self) -> None:
         """Those that need no place on the stack. The first block's are known in every other."""
@@ -73,40 +67,56 @@ class _ShortLower(Lower):
             first = targets[self.firstblk]
             self._singly_assigned_vars |= {name for name in first if counts[name] == 1}
 
-    def _address(self, array: ir.Var, index: ir.Var, index_kind: Any) -> Any:
-        context, builder = self.context, self.builder
-        model = context.data_model_manager[self.typeof(array.name)]
-        description, index_value = self.loadvar(array.name), self._cast_var(index, index_kind)
-        indices = [(index_kind, index_value)]
-        if isinstance(index_kind, types.BaseTuple):
-            indices = list(zip(index_kind, cgutils.unpack_tuple(builder, index_value)))
-        offset = None
-        for axis, (kind, value) in enumerate(indices):
-            length = builder.extract_value(description, [model.get_field_position("shape"), axis])
-            place = fix_integer_index(context, builder, kind, value, length)
-            if context.enable_boundscheck:
-                cgutils.do_boundscheck(context, builder, place, length, axis)
-            offset = builder.add(builder.mul(offset, length), place) if axis else place
-        return builder.gep(model.get(builder, description, "data"), [offset])
+    def _indexer(self, array: ir.Var) -> Indexer:
+        kind = self.typeof(array.name)
+        return Indexer(self.context, self.builder, kind, self.loadvar(array.name))
 
     def lower_getitem(
         self, result_kind: Any, expression: Any, array: ir.Var, index: ir.Var, signature: Any
     ) -> Any:
         array_kind, index_kind = self.typeof(array.name), signature.args[1]
-        if not _is_one_cell(array_kind, index_kind):
+        if is_one_cell(array_kind, index_kind):
+            address = self._indexer(array).address(index_kind, self._cast_var(index, index_kind))
+            item = load_item(self.context, self.builder, array_kind, address)
+        elif is_rows(array_kind, index_kind):
+            index_value = self._cast_var(index, index_kind)
+            item = self._indexer(array).view(index_kind, index_value, signature.return_type)
+        else:
             return super().lower_getitem(result_kind, expression, array, index, signature)
-        address = self._address(array, index, index_kind)
-        cell = load_item(self.context, self.builder, array_kind, address)
-        return self.context.cast(self.builder, cell, array_kind.dtype, result_kind)
+        return self.context.cast(self.builder, item, signature.return_type, result_kind)
 
     def lower_setitem(self, array: ir.Var, index: ir.Var, value: ir.Var, signature: Any) -> Any:
         array_kind, (_, index_kind, value_kind) = self.typeof(array.name), signature.args
-        if not _is_one_cell(array_kind, index_kind):
+        if not is_one_cell(array_kind, index_kind):
             return super().lower_setitem(array, index, value, signature)
         given = self._cast_var(value, value_kind)
         cell = self.context.cast(self.builder, given, value_kind, array_kind.dtype)
-        address = self._address(array, index, index_kind)
+        address = self._indexer(array).address(index_kind, self._cast_var(index, index_kind))
         return store_item(self.context, self.builder, array_kind, cell, address)
+
+    def _calls(self, expression: Any, function: Any) -> bool:
+        is_call = isinstance(expression, ir.Expr) and expression.op == "call"
+        return (
+            is_call and getattr(self.typeof(expression.func.name), "typing_key", None) is function
+        )
+
+    def _counts_by_ones(self, numbers: ir.Var) -> bool:
+        origin = guard(get_definition, self.func_ir, numbers)
+        return self._calls(origin, range) and 0 < len(origin.args) < 3 and not origin.vararg
+
+    def lower_expr(self, result_kind: Any, expression: Any) -> Any:
+        signature, operation = self.fndesc.calltypes.get(expression), expression.op
+        if self._calls(expression, len) and is_in_c_order(signature.args[0]):
+            value = self._indexer(expression.args[0]).length()
+        elif operation == "getiter" and self._counts_by_ones(expression.value):
+            numbers = self._cast_var(expression.value, signature.args[0])
+            value = start_loop(self.context, self.builder, signature, numbers)
+        elif operation == "iternext" and isinstance(signature.args[0], types.RangeIteratorType):
+            iterator = self._cast_var(expression.value, signature.args[0])
+            value = next_number(self.context, self.builder, signature, iterator)
+        else:
+            return super().lower_expr(result_kind, expression)
+        return self.context.cast(self.builder, value, signature.return_type, result_kind)
 
     def lower_binop(self, result_kind: Any, expression: Any, operation: Any) -> Any:
         is_square = operation is operator.pow and expression.static_rhs == 2
