@@ -68,7 +68,7 @@ def record_split(
         no_size, no_most = no_size + zeros, max(no_most, zeros)
         yes_size, yes_most = yes_size + ones, max(yes_most, ones)
     form = ABOVE_OR_GAP if rules.tries_gaps and yes_size > no_size else ABOVE
-    add_children(nodes, parent, Split(column, form, np.int64(1)), no)
+    add_children(nodes, parent, Split(column, form, 1), no)
     return is_open(rules, no_size, no_most, depth), is_open(rules, yes_size, yes_most, depth)
 
 

@@ -178,6 +178,6 @@ def choose_split(node: Node, rules: Rules, scan: Scan) -> int:
 @kernel
 def scan_gains(table: Counts, totals: Counts, scan: Scan, gains: Floats) -> None:
     node, count = with_labels(table, totals, scan), _list_candidates(scan)
-    size, node_cost, _ = _scan_costs(node, count, np.int64(0), scan)
+    size, node_cost, _ = _scan_costs(node, count, 0, scan)
     for attribute in range(len(gains)):
         gains[attribute] = max(0.0, (node_cost - scan.costs[attribute]) / size)

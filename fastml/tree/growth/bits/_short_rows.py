@@ -52,9 +52,7 @@ def partition_short_rows(words: Words, attribute: int, held: Words) -> None:
     """`held` is scratch of HELD_WORDS."""
     line, width, word = flat(words), words.shape[1], np.uint64(attribute >> 6)
     wanted = np.uint64(1) << np.uint64(attribute & 63)
-    whole_row = np.uint64(
-        (1 << width) - 1
-    )  # Times a bit for a row's first lane, it marks all of them.
+    whole_row = np.uint64((1 << width) - 1)  # Times a row's first lane, it marks all its lanes.
     first_lanes = np.uint64((1 << _LANES) - 1) // whole_row
     left, right = _BLOCK + len(line) % _BLOCK, len(line) - _BLOCK
     n_held = left + _BLOCK
