@@ -17,7 +17,7 @@ ONE = np.uint64(1)
 ALL_ONES = np.uint64(2**64 - 1)
 _CHUNK_BYTES = 2**22
 _COLUMN_RUN = 2048
-_BYTES_AHEAD = 2048  # Between asking for cells and packing them.
+_BYTES_AHEAD = 8192  # Between asking for cells and packing them.
 _REVERSED_BYTES = np.packbits(np.unpackbits(np.arange(256, dtype=np.uint8)), bitorder="little")
 
 

@@ -13,7 +13,7 @@ from fastml.tree.growth._growth import HistogramBuilder, Root, TreeSpec, count_n
 from fastml.tree.growth._histogram import Sample
 from fastml.tree.growth._nodes import Nodes, Piece, blank_nodes, join_pieces
 from fastml.tree.growth._threads import grow_piece
-from fastml.tree.growth.bits._grouping import SKIPPED, Packed, count_groups, group_rows
+from fastml.tree.growth.bits._grouping import SKIPPED, Packed, group_and_count
 from fastml.tree.growth.bits._growth import as_histogram
 from fastml.tree.table._block import Block
 from fastml.tree.table._storage import Columns
@@ -71,7 +71,7 @@ def _count_bits(level: Level, sample: Sample, places: Codes) -> tuple[Counts, Co
     groups = np.arange((n_nodes + 1) * n_lanes, dtype=np.int32)
     groups[-n_lanes:] = SKIPPED
     packed = Packed(sample.bins[0], places * n_lanes + sample.targets.codes, sample.targets.weights)
-    spans, totals, table = count_groups(*group_rows([packed], groups, n_nodes * n_lanes))
+    _, (spans, totals, table) = group_and_count([packed], groups, n_nodes * n_lanes)
     histograms = as_histogram(table.reshape(n_nodes, n_lanes, -1), level.columns)
     n_rows = np.diff(spans).reshape(n_nodes, n_lanes).sum(axis=1)
     return n_rows, totals.reshape(n_nodes, n_lanes), histograms.reshape(n_nodes, -1)

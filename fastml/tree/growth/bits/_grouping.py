@@ -7,16 +7,19 @@ import numpy as np
 
 from fastml.data._bits import BitMatrix, blank_words
 from fastml.data._table import take_rows
-from fastml.runtime._jit import Codes, Counts, Words, frozen, kernel
+from fastml.runtime._jit import Codes, Counts, Words, frozen, kernel, long_kernel, step
 from fastml.runtime._limits import check_memory
 from fastml.runtime._threads import parallel_map, slices, thread_count
+from fastml.runtime._vectors import flat, load, prefetch, store
 from fastml.tree.growth.bits._carry_save import blank_carries
 from fastml.tree.growth.bits._counting import GroupedRows, count_spans
-from fastml.tree.growth.bits._partition import copy_row
 
 SKIPPED = -1
-_CHUNK_WORDS = 2**18
-_COUNT_WORDS = 2**24
+_AHEAD = 128  # Words between asking for a row's place and using it.
+_CHUNK_WORDS = 2**17
+_COUNT_WORDS = 2**24  # Between two looks for Ctrl-C.
+_ROWS_A_GROUP = 1024  # With fewer, a table of counts is large beside the rows that it counts.
+_LINE = 8  # Spare words, which keep the counters of two threads on different cache lines.
 
 
 class Packed(NamedTuple):
@@ -49,42 +52,36 @@ def _measure_groups(codes: Codes, group_of_code: Codes, sizes: Counts) -> None:
             sizes[np.uint32(group)] += 1
 
 
-@kernel
-def _scatter(block: Packed, group_of_code: Codes, cursors: Counts, words: Words) -> None:
+@step
+def _scatter_rows(
+    block: Packed, group_of_code: Codes, cursors: Counts, n_words: int, words: Words
+) -> None:
+    """Called with a constant number of words, this is much shorter."""
+    source, target, width = flat(block.words), flat(words), words.shape[1]
     for row in range(len(block.codes)):
         group = group_of_code[np.uint32(block.codes[row])]
         if group != SKIPPED:
-            target = words[np.uint64(cursors[np.uint32(group)])]
+            start = cursors[np.uint32(group)] * width
             cursors[np.uint32(group)] += 1
-            copy_row(block.words[row], target)
+            prefetch(source, row * n_words + _AHEAD)
+            prefetch(target, start + _AHEAD)
+            for word in range(0, n_words - 1, 2):
+                store(target, start + word, load(source, row * n_words + word, 2))
+            if n_words & 1:
+                store(target, start + n_words - 1, load(source, (row + 1) * n_words - 1, 1))
             if len(block.weights):
-                target[-1] = block.weights[row]
+                target[np.uint64(start + n_words)] = block.weights[row]
 
 
-def group_rows(
-    blocks: Sequence[Packed], group_of_code: Codes, n_groups: int
-) -> tuple[GroupedRows, Counts]:
-    """A copy of the rows, sorted by group, and each group's span."""
-    n_words = blocks[0].words.shape[1]
-    weighted = any(len(block.weights) for block in blocks)
-    chunks = [
-        block.take(rows)
-        for block in blocks
-        for rows in slices(len(block.codes), max(_CHUNK_WORDS // n_words, 8 * n_groups))
-    ]
-    sizes = np.zeros((len(chunks), n_groups + 8), np.int64)  # Padded: one cache line a thread.
-    parallel_map(
-        lambda at: _measure_groups(chunks[at].codes, group_of_code, sizes[at]), range(len(chunks))
-    )
-    stops = np.cumsum(sizes.T).reshape(-1, len(chunks)).T
-    cursors = np.ascontiguousarray(stops - sizes)
-    spans = np.stack([cursors[0, :n_groups], stops[-1, :n_groups]], axis=1)
-    words = blank_words(int(spans[-1, 1]), 64 * (n_words + weighted), zeroed=False)
-    parallel_map(
-        lambda at: _scatter(chunks[at], group_of_code, cursors[at].copy(), words),
-        range(len(chunks)),
-    )
-    return GroupedRows(words, n_words), spans
+@long_kernel
+def _scatter(block: Packed, group_of_code: Codes, cursors: Counts, words: Words) -> None:
+    n_words = block.words.shape[1]
+    if n_words == 1:
+        _scatter_rows(block, group_of_code, cursors, 1, words)
+    elif n_words == 2:
+        _scatter_rows(block, group_of_code, cursors, 2, words)
+    else:
+        _scatter_rows(block, group_of_code, cursors, n_words, words)
 
 
 def blank_tables(n_tables: int, n_groups: int, n_words: int, kind: type = np.int64) -> Counts:
@@ -96,29 +93,64 @@ def blank_tables(n_tables: int, n_groups: int, n_words: int, kind: type = np.int
     return np.empty((n_tables, n_groups, 64 * n_words), kind)
 
 
-def count_groups(rows: GroupedRows, spans: Counts) -> Counted:
-    n_pieces = 1
-    if rows.words.size > _CHUNK_WORDS:
-        n_pieces = max(thread_count(), rows.words.size // _COUNT_WORDS)
-    tables = blank_tables(n_pieces, len(spans), rows.n_words)
-    totals = np.empty((n_pieces, len(spans)), np.int64)
+def _shares(blocks: Sequence[Packed], n_groups: int) -> list[list[Packed]]:
+    """The rows in their order, as one list of chunks for each task.
 
-    def count(piece: int) -> None:
-        shares = np.array([piece, piece + 1])
-        part = spans[:, :1] + (spans[:, 1:] - spans[:, :1]) * shares // n_pieces
-        count_spans(rows, part, blank_carries(), tables[piece], totals[piece])
+    A task is short enough for its rows to be counted from the cache. But it has a table of its
+    own, so it is longer where the groups are many.
+    """
+    n_words, n_rows = blocks[0].words.shape[1], sum(len(block.codes) for block in blocks)
+    chunks = [
+        block.take(rows)
+        for block in blocks
+        for rows in slices(len(block.codes), _CHUNK_WORDS // n_words)
+    ]
+    fewest = max(thread_count(), n_rows * n_words // _COUNT_WORDS)
+    count = min(len(chunks), max(fewest, n_rows // (_ROWS_A_GROUP * n_groups)))
+    return [
+        chunks[len(chunks) * at // count : len(chunks) * (at + 1) // count] for at in range(count)
+    ]
 
-    parallel_map(count, range(n_pieces))
-    return Counted(spans, totals.sum(axis=0), tables.sum(axis=0))
+
+def group_and_count(
+    blocks: Sequence[Packed], group_of_code: Codes, n_groups: int
+) -> tuple[GroupedRows, Counted]:
+    """A copy of the rows, sorted by group, and the counts of each group."""
+    n_words, shares = blocks[0].words.shape[1], _shares(blocks, n_groups)
+    weighted = any(len(block.weights) for block in blocks)
+    tables = blank_tables(len(shares), n_groups, n_words)
+    totals = np.empty((len(shares), n_groups), np.int64)
+
+    def measure(share: list[Packed]) -> Counts:
+        sizes = np.zeros(n_groups + _LINE, np.int64)
+        for chunk in share:
+            _measure_groups(chunk.codes, group_of_code, sizes)
+        return sizes[:n_groups]
+
+    sizes = np.array(parallel_map(measure, shares))
+    stops = np.cumsum(sizes.T).reshape(n_groups, -1).T
+    spans = np.stack([stops - sizes, stops], axis=2).copy()  # Shares × groups × (start, stop).
+    words = blank_words(int(stops[-1, -1]), 64 * (n_words + weighted), zeroed=False)
+    rows = GroupedRows(words, n_words)
+
+    def fill(at: int) -> None:
+        cursors = np.append(spans[at, :, 0], np.zeros(_LINE, np.int64))
+        for chunk in shares[at]:
+            _scatter(chunk, group_of_code, cursors, words)
+        count_spans(rows, spans[at], blank_carries(), tables[at], totals[at])
+
+    parallel_map(fill, range(len(shares)))
+    whole = np.stack([spans[0, :, 0], stops[-1]], axis=1)
+    return rows, Counted(whole, totals.sum(axis=0), tables.sum(axis=0))
 
 
 def count_packed(block: Packed, n_groups: int) -> tuple[Counts, Counts]:
     """The totals and the table of a block by its codes, without a copy of all its rows."""
     own_group = np.arange(n_groups, dtype=np.int32)
-    size = max(_CHUNK_WORDS // block.words.shape[1], 1024 * n_groups)
+    size = max(_CHUNK_WORDS // block.words.shape[1], _ROWS_A_GROUP * n_groups)
     _, totals, tables = zip(
         *parallel_map(
-            lambda rows: count_groups(*group_rows([block.take(rows)], own_group, n_groups)),
+            lambda rows: group_and_count([block.take(rows)], own_group, n_groups)[1],
             slices(len(block.codes), size),
         )
     )

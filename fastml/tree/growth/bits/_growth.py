@@ -13,13 +13,7 @@ from fastml.tree.growth._threads import Grown, grow_on_threads
 from fastml.tree.growth.bits._builder import Room, Stack, grow_nodes
 from fastml.tree.growth.bits._counting import GroupedRows
 from fastml.tree.growth.bits._gain import Scan
-from fastml.tree.growth.bits._grouping import (
-    Counted,
-    Packed,
-    blank_tables,
-    count_groups,
-    group_rows,
-)
+from fastml.tree.growth.bits._grouping import Counted, Packed, blank_tables, group_and_count
 from fastml.tree.growth.bits._shortlist import RoughCosts
 from fastml.tree.table._block import Block
 from fastml.tree.table._storage import Columns
@@ -77,8 +71,8 @@ def grow_from_bits(
     if answer_of_class is None:
         answer_of_class = np.arange(statistic.n_classes, dtype=np.int32)
     packed = [Packed(bins.words, targets.codes, targets.weights) for bins, targets in blocks]
-    rows, spans = group_rows(packed, answer_of_class, statistic.n_classes)
-    root = _Root(count_groups(rows, spans), depth)
+    rows, counted = group_and_count(packed, answer_of_class, statistic.n_classes)
+    root = _Root(counted, depth)
     threads = thread_count() if rows.words.size > SHARED_WORDS else 1
     piece = grow_on_threads(
         lambda at: _BitBuilder(rows, columns.usable, (statistic, rules), at), root, threads

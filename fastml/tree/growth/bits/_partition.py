@@ -33,16 +33,6 @@ def bit(row: Words, attribute: int) -> np.int64:
 
 
 @step
-def copy_row(source: Words, target: Words) -> None:
-    word = 0
-    while word + 2 <= len(source):
-        store(target, word, load(source, word, 2))
-        word += 2
-    if word < len(source):
-        store(target, word, load(source, word, 1))
-
-
-@step
 def _swap_rows(line: Words, first: np.uint64, second: np.uint64, width: int) -> None:
     """Of the rows that start at these positions."""
     if width & 1:
@@ -98,13 +88,11 @@ def partition(words: Words, boundary: int, attribute: int, strays: Counts) -> No
     n_left = n_right = 0
     while True:
         while n_left == 0 and left < boundary:
-            n_left = _list_strays(
-                words, left, min(left + RUN, boundary), attribute, np.int64(0), strays[0]
-            )
+            n_left = _list_strays(words, left, min(left + RUN, boundary), attribute, 0, strays[0])
             left += RUN
         while n_right == 0 and n_left and right < len(words):
             n_right = _list_strays(
-                words, right, min(right + RUN, len(words)), attribute, np.int64(1), strays[1]
+                words, right, min(right + RUN, len(words)), attribute, 1, strays[1]
             )
             right += RUN
         if n_left == 0 or n_right == 0:
