@@ -88,6 +88,12 @@ def test_weighted_logistic_intervals_cover(kind):
     assert 0.9 <= np.mean(covered) <= 0.99
 
 
+def share_covered(term, truth):
+    """The share of the rows at which the term's 95% band holds the centred truth."""
+    misses = term.values - (truth - truth @ term.share)
+    return (np.abs(misses) <= 1.96 * term.standard_error) @ term.share
+
+
 @pytest.mark.parametrize("kind", ["plain", "lognormal", "balanced", "overdispersed"])
 def test_bands_cover(kind):
     covered = []
@@ -112,11 +118,7 @@ def test_bands_cover(kind):
             ("x1", lambda x: x / 2),
             ("x2", np.zeros_like),
         ):
-            truth = curve(terms[name].points[0])
-            misses = terms[name].values - (truth - truth @ terms[name].share)
-            covered.append(
-                (np.abs(misses) <= 1.96 * terms[name].standard_error) @ terms[name].share
-            )
+            covered.append(share_covered(terms[name], curve(terms[name].points[0])))
     assert np.mean(covered) >= 0.9
 
 
@@ -235,9 +237,7 @@ def test_bands_of_weak_columns_cover():
         effects = rng.normal(0, 0.1, 30)
         model = AdditiveClassifier(pairs=0).fit(X, X @ effects > rng.logistic(size=1500))
         for term in model.terms_:
-            truth = effects[int(term.name[1:])] * term.points[0]
-            misses = term.values - (truth - truth @ term.share)
-            covered.append((np.abs(misses) <= 1.96 * term.standard_error) @ term.share)
+            covered.append(share_covered(term, effects[int(term.name[1:])] * term.points[0]))
     assert np.mean(covered) >= 0.9
 
 

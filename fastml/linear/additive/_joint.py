@@ -26,7 +26,7 @@ from fastml.runtime._limits import check_memory
 
 _LEAST_EVIDENCE, _LEAST_DIRECTED_EVIDENCE = 0.1, 0.01
 # A term that seems to be noise keeps just enough for bands, and for a second look.
-_FAINT_EVIDENCE = 1.5 * _LEAST_EVIDENCE
+_KEPT_EVIDENCE = 1.5 * _LEAST_EVIDENCE
 _MOST_SOLVED, _MOST_SOLVED_EVER = 600, 3000  # Components. The cost is their cube.
 _UPDATES, _UPDATES_BEYOND_THE_SAMPLE = 2, 4
 # Of the scores' root mean square. The last step is taken too, and the next would be far shorter.
@@ -82,7 +82,7 @@ def surviving(output: Backfit, share: int, keeps_all_columns: bool) -> dict[int,
             continue
         own, diagonal = _evidence(term, output, share)
         if term in shared or not term.is_kept or (is_column and own.max() < _LEAST_EVIDENCE):
-            own = term.keep_smooth(diagonal, max(shared.get(term, 0), _FAINT_EVIDENCE))
+            own = term.keep_smooth(diagonal, max(shared.get(term, 0), _KEPT_EVIDENCE))
             if share == 1:  # There is nothing more to learn of it.
                 term.prior.ceilings[:] = term.prior.variances()
         if term.block.shape.direction:  # A curve that is flat in places needs all its waves.
