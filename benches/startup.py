@@ -21,6 +21,7 @@ _MODELS = {
     "additive": ("AdditiveRegressor", "ensemble import HistGradientBoostingRegressor"),
 }
 _IMPORT = "from sklearn.tree import DecisionTreeClassifier"
+_TURNS = 4  # One run of a process may take a third longer than the next.
 TARGETS = dict.fromkeys(_MODELS) | {"tree": 4, "ridge": 3, "additive": 4}
 
 
@@ -37,7 +38,7 @@ def measure(model):
     ours, theirs = _MODELS[model]
     script = _SCRIPT.format(f"fastml import {ours}")
     turn, times = (script, script, _IMPORT, _SCRIPT.format(f"sklearn.{theirs}")), []
-    for _ in range(2):
+    for _ in range(_TURNS):
         with tempfile.TemporaryDirectory() as cache:
             times.append([seconds(["-c", code], cache) for code in turn])
     return tuple(map(min, zip(*times)))
