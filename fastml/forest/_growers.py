@@ -60,7 +60,7 @@ class _GeneralGrower:
     def __init__(self, bag: Bag) -> None:
         (bins, targets), bagging = bag.block, bag.bagging
         self._bag, self._rows, self._bagging = bag, bag.chances.rows, bagging
-        self._whole = with_ones(Sample(bins, bagging.columns, targets, bagging.statistic))
+        self._whole = with_ones(Sample.of(bins, bagging.columns, targets, bagging.statistic))
         self._large = least_large(self._whole, bagging.rules)
 
     def blank(self) -> tuple[HistogramBuilder, RowNumbers]:

@@ -48,7 +48,7 @@ def test_it_keeps_the_best_column_and_drops_those_far_behind(n_rows, tries_gaps)
         256 * np.arange(width + 1), np.zeros(width, "u1"), np.arange(width, dtype="i4")
     )
     sample, screen = (
-        Sample(Dense(frozen(cells)), columns, None, Statistic(0, 1.0)),
+        Sample.of(Dense(frozen(cells)), columns, None, Statistic(0, 1.0)),
         Screen.blank(columns),
     )
     addends = np.column_stack([weights, amounts, weights, width * np.arange(n_rows)]).astype(

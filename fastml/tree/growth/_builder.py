@@ -108,9 +108,7 @@ def _find_split(
             state = draw(shuffle, state, tried)
         column, count, tried = np.int64(columns[tried]), 0, tried + 1
         if len(histogram):
-            count = list_histogram(
-                sample.bins, sample.columns, histogram, column, totals, splitter.listing
-            )
+            count = list_histogram(sample.bins, sample, histogram, column, totals, splitter.listing)
         elif may_win(counter, column):
             count = list_rows(counter, sample, rows, column, totals, splitter.listing)
         if count > 1:
@@ -160,7 +158,7 @@ def _count_children(
     own = stack.histograms[top + (keep_larger and keep_smaller)]
     for at in range(len(own) if keep_smaller else 0):
         own[at] = 0
-    add_rows(sample.bins, sample, smaller, 1 if keep_smaller else -1, own)
+    add_rows(sample, smaller, 1 if keep_smaller else -1, own)
     for at in range(len(own) if keep_larger and keep_smaller else 0):
         parent[at] -= own[at]
 

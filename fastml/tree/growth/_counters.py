@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml.runtime._jit import Array, Codes, Counts, Words, step, step_by_type
+from fastml.runtime._jit import Array, Codes, Counts, Words, step_by_type
 from fastml.runtime._vectors import (
     add,
     flat,
@@ -25,7 +25,6 @@ from fastml.runtime._vectors import (
 )
 from fastml.tree.growth._criterion import Criterion
 from fastml.tree.growth._histogram import (
-    AHEAD,
     NEAR,
     Listing,
     Sample,
@@ -33,9 +32,11 @@ from fastml.tree.growth._histogram import (
     addends_of,
     fetch_addends,
     list_histogram,
+    row_ahead,
 )
 from fastml.tree.growth._rules import Rules
 from fastml.tree.growth._screen import Screen, rule_out
+from fastml.tree.growth._statistic import count_lanes
 from fastml.tree.table._storage import Bits, Dense
 
 _LANES = 8
@@ -108,7 +109,7 @@ def _open_dense(counter: DenseCounter, sample: Sample, rules: Rules, node: Node)
     else:
         for at in range(len(rows)):
             if len(rows) > NEAR:
-                fetch_addends(sample, rows[np.uint64(min(at + AHEAD, len(rows) - 1))])
+                fetch_addends(sample, row_ahead(rows, at))
             own = addends[at]
             lane, first, second = addends_of(sample, rows[at])
             own[0], own[1], own[2], own[3] = first, second, lane, rows[at] * cells.shape[1]
@@ -122,16 +123,17 @@ def _close_dense(counter: DenseCounter, sample: Sample, rules: Rules, node: Node
         counter.screen.is_out[np.uint32(column)] = False
 
 
-@step
-def _tally_column(
-    counter: DenseCounter, cells: Array, n_rows: int, n_lanes: np.uint64, listing: Listing
+def _list_dense(
+    counter: DenseCounter,
+    sample: Sample,
+    rows: Array,
+    column: int,
+    totals: Counts,
+    listing: Listing,
 ) -> np.int64:
-    """`cells` starts at the column's.
-
-    Called with a constant number of lanes, this is much shorter.
-    """
     (addends, sums, marks, coarse, _), (bins, running) = counter, listing
-    for at in range(n_rows):
+    cells, n_lanes = flat(sample.bins.cells)[column:], count_lanes(sample.lanes)
+    for at in range(len(rows)):
         held = np.uint64(cells[np.uint64(addends[at, 3])])
         cell = held * n_lanes + (np.uint64(addends[at, 2]) if n_lanes > 2 else np.uint64(0))
         store(sums, cell, add(load(sums, cell, 2), load(addends, 4 * at, 2)))
@@ -161,25 +163,11 @@ def _tally_column(
     return np.int64(count)
 
 
-def _list_dense(
-    counter: DenseCounter,
-    sample: Sample,
-    rows: Array,
-    column: int,
-    totals: Counts,
-    listing: Listing,
-) -> int:
-    cells = flat(sample.bins.cells)[column:]
-    if len(totals) == 2:
-        return _tally_column(counter, cells, len(rows), np.uint64(2), listing)
-    return _tally_column(counter, cells, len(rows), np.uint64(len(totals)), listing)
-
-
 def _open_bits(counter: BitCounter, sample: Sample, rules: Rules, node: Node) -> None:
     (words, addends, varying), table, rows = counter, sample.bins.words, node.rows
     for at in range(len(rows)):
         if len(rows) > NEAR:
-            ahead = np.int64(rows[np.uint64(min(at + AHEAD, len(rows) - 1))])
+            ahead = row_ahead(rows, at)
             fetch_addends(sample, ahead)
             prefetch(table, ahead * table.shape[1])
         _, addends[0, at], addends[1, at] = addends_of(sample, rows[at])
@@ -208,7 +196,7 @@ def _list_bits(
 
 def _open_sparse(counter: SparseCounter, sample: Sample, rules: Rules, node: Node) -> None:
     bins, rows = sample.bins, node.rows
-    add_rows(bins, sample, rows, 1, counter.histogram)
+    add_rows(sample, rows, 1, counter.histogram)
     for row in rows:
         for column in bins.columns[bins.starts[row] : bins.starts[row + 1]]:
             counter.varying[np.uint64(column) >> _SIX] |= _ONE << (np.uint64(column) & _LOW)
@@ -222,7 +210,7 @@ def _list_sparse(
     totals: Counts,
     listing: Listing,
 ) -> int:
-    return list_histogram(sample.bins, sample.columns, counter.histogram, column, totals, listing)
+    return list_histogram(sample.bins, sample, counter.histogram, column, totals, listing)
 
 
 def _close_sparse(counter: SparseCounter, sample: Sample, rules: Rules, node: Node) -> None:

@@ -40,7 +40,7 @@ class TreeSpec(NamedTuple):
         targets = block.targets
         if self.answer_of_class is not None:
             targets = targets._replace(codes=frozen(self.answer_of_class.take(targets.codes)))
-        return Sample(block.bins, columns, targets, self.statistic)
+        return Sample.of(block.bins, columns, targets, self.statistic)
 
     def suits_bit_builder(self, block: Block) -> bool:
         return isinstance(block.bins, Bits) and self.statistic.n_classes > 0

@@ -22,11 +22,11 @@ from fastml.runtime._vectors import (
     widen,
 )
 from fastml.tree.growth._bit_counts import BYTE_LIMIT, count_in_bytes, count_in_words
-from fastml.tree.growth._statistic import Statistic, add_pair, row_sums
+from fastml.tree.growth._statistic import ManyLanes, Statistic, add_pair, count_lanes, row_sums
 from fastml.tree.table._block import Targets
 from fastml.tree.table._storage import Bits, Columns, Dense, Sparse
 
-AHEAD = 12  # Rows between asking for one and using it.
+_AHEAD = 12  # Rows between asking for one and using it.
 NEAR = 1024  # A node of so few rows is in the cache already.
 
 
@@ -47,8 +47,15 @@ class Sample(NamedTuple):
     columns: Columns
     targets: Targets
     statistic: Statistic
+    lanes: ManyLanes | None
     ones: Ones = Ones(np.empty(0, np.int64), np.empty(0, np.int32))
     addends: Counts = np.empty(0, np.int64)
+
+    @classmethod
+    def of(cls, bins: Any, columns: Columns, targets: Targets, statistic: Statistic) -> "Sample":
+        """Steps are chosen by the type of `lanes`, so a fit compiles only those that it has."""
+        lanes = ManyLanes(statistic.n_lanes) if statistic.n_lanes > 2 else None
+        return cls(bins, columns, targets, statistic, lanes)
 
 
 class Listing(NamedTuple):
@@ -71,6 +78,12 @@ def addends_of(sample: Sample, row: int) -> tuple[np.uint64, int, int | np.int64
 
 
 @step
+def row_ahead(rows: Array, at: int) -> np.int64:
+    """The row to ask for while the one at the place `at` is in use."""
+    return np.int64(rows[np.uint64(min(at + _AHEAD, len(rows) - 1))])
+
+
+@step
 def fetch_addends(sample: Sample, row: int) -> None:
     targets = sample.targets
     if len(sample.addends):
@@ -83,14 +96,10 @@ def fetch_addends(sample: Sample, row: int) -> None:
         prefetch(targets.weights, row)
 
 
-@step
-def _add_cells(
-    sample: Sample, rows: Array, sign: int, n_lanes: np.uint64, histogram: Counts
-) -> None:
-    """Called with a constant number of lanes, this is much shorter."""
-    bins, slots, width = sample.bins, sample.columns.slots, sample.bins.cells.shape[1]
+def _add_dense(bins: Dense, sample: Sample, rows: Array, sign: int, histogram: Counts) -> None:
+    slots, width, n_lanes = sample.columns.slots, bins.cells.shape[1], count_lanes(sample.lanes)
     for at in range(len(rows)):
-        ahead = np.int64(rows[np.uint64(min(at + AHEAD, len(rows) - 1))])
+        ahead = row_ahead(rows, at)
         prefetch(bins.cells, ahead * width)
         prefetch(bins.cells, ahead * width + width - 1)
         fetch_addends(sample, ahead)
@@ -100,14 +109,6 @@ def _add_cells(
         for column in range(width):
             slot = np.uint64(slots[column]) + np.uint64(cells[column])
             add_pair(histogram, origin + slot * n_lanes, first, second)
-
-
-def _add_dense(_: Dense, sample: Sample, rows: Array, sign: int, histogram: Counts) -> None:
-    n_lanes = np.uint64(len(histogram) // sample.columns.slots[-1])
-    if n_lanes == 2:
-        _add_cells(sample, rows, sign, np.uint64(2), histogram)
-    else:
-        _add_cells(sample, rows, sign, n_lanes, histogram)
 
 
 @step
@@ -130,7 +131,7 @@ def _add_words(sample: Sample, rows: Array, sign: int, n_words: int, histogram: 
         for word in range(n_words):
             amounts = splat(np.int64(0), 64)
             for at, row in enumerate(run):
-                ahead = np.int64(rows[np.uint64(min(start + at + 2 * AHEAD, len(rows) - 1))])
+                ahead = row_ahead(rows, start + at + _AHEAD)
                 fetch_addends(sample, ahead)
                 prefetch(words, ahead * words.shape[1] + word)
                 amount = addends_of(sample, row)[2]
@@ -147,7 +148,7 @@ def _add_bits(bins: Bits, sample: Sample, rows: Array, sign: int, histogram: Cou
         n_done = len(histogram) // 128
         _add_words(sample, rows, sign, n_done, histogram)
     for at in range(len(rows) if n_done < width else 0):
-        ahead = np.int64(rows[np.uint64(min(at + AHEAD, len(rows) - 1))])
+        ahead = row_ahead(rows, at)
         fetch_addends(sample, ahead)
         _, first, second = addends_of(sample, rows[at])
         words, first, second = bins.words[rows[at]], sign * first, sign * second
@@ -166,8 +167,7 @@ def _add_bits(bins: Bits, sample: Sample, rows: Array, sign: int, histogram: Cou
 
 
 def _add_sparse(bins: Sparse, sample: Sample, rows: Array, sign: int, histogram: Counts) -> None:
-    slots = sample.columns.slots
-    n_lanes = np.uint64(len(histogram) // slots[-1])
+    slots, n_lanes = sample.columns.slots, count_lanes(sample.lanes)
     for row in rows:
         lane, first, second = addends_of(sample, row)
         for entry in range(np.uint64(bins.starts[row]), np.uint64(bins.starts[row + 1])):
@@ -175,7 +175,13 @@ def _add_sparse(bins: Sparse, sample: Sample, rows: Array, sign: int, histogram:
             add_pair(histogram, slot * n_lanes + lane, sign * first, sign * second)
 
 
-add_rows = step_by_type(Dense=_add_dense, Bits=_add_bits, Sparse=_add_sparse)
+_add_by_storage = step_by_type(Dense=_add_dense, Bits=_add_bits, Sparse=_add_sparse)
+
+
+@step
+def add_rows(sample: Sample, rows: Array, sign: int, histogram: Counts) -> None:
+    """Add the rows to a histogram, or take them out of it if the `sign` is -1."""
+    _add_by_storage(sample.bins, sample, rows, sign, histogram)
 
 
 @kernel
@@ -206,15 +212,15 @@ def with_ones(sample: Sample) -> Sample:
 def count_rows(sample: Sample, rows: Array, histogram: Counts, totals: Counts) -> None:
     """Add `rows` to the totals, and to the histogram unless it is empty."""
     if len(histogram):
-        add_rows(sample.bins, sample, rows, 1, histogram)
+        add_rows(sample, rows, 1, histogram)
     for row in rows:
         lane, first, second = addends_of(sample, row)
         add_pair(totals, lane, first, second)
 
 
 @step
-def _list_lanes(cells: Counts, n_lanes: np.uint64, listing: Listing) -> np.int64:
-    """Called with a constant number of lanes, this is much shorter."""
+def _list_slots(cells: Counts, n_lanes: np.uint64, listing: Listing) -> np.int64:
+    """List the bins of one column's stretch of a histogram. Returns their number."""
     (bins, running), count, one, sums = listing, np.uint64(0), np.uint64(1), pair(0, 0)
     for held in range(np.uint64(len(cells)) // n_lanes):
         at, line = held * n_lanes, (count + one) * n_lanes
@@ -228,23 +234,16 @@ def _list_lanes(cells: Counts, n_lanes: np.uint64, listing: Listing) -> np.int64
     return np.int64(count)
 
 
-@step
-def list_slots(cells: Counts, n_lanes: int, listing: Listing) -> np.int64:
-    """List the bins of one column's stretch of a histogram. Returns their number."""
-    if n_lanes == 2:
-        return _list_lanes(cells, np.uint64(2), listing)
-    return _list_lanes(cells, np.uint64(n_lanes), listing)
-
-
 def _list_dense(
-    _: Dense, columns: Columns, histogram: Counts, column: int, totals: Counts, listing: Listing
+    _: Dense, sample: Sample, histogram: Counts, column: int, totals: Counts, listing: Listing
 ) -> int:
-    cells = histogram[columns.slots[column] * len(totals) : columns.slots[column + 1] * len(totals)]
-    return list_slots(cells, len(totals), listing)
+    slots = sample.columns.slots
+    cells = histogram[slots[column] * len(totals) : slots[column + 1] * len(totals)]
+    return _list_slots(cells, count_lanes(sample.lanes), listing)
 
 
 def _list_bits(
-    _: Bits, columns: Columns, histogram: Counts, column: int, totals: Counts, listing: Listing
+    _: Bits, sample: Sample, histogram: Counts, column: int, totals: Counts, listing: Listing
 ) -> int:
     ones = zeros = 0
     for lane in range(len(totals)):
@@ -255,16 +254,17 @@ def _list_bits(
 
 
 def _list_sparse(
-    bins: Sparse, columns: Columns, histogram: Counts, column: int, totals: Counts, listing: Listing
+    bins: Sparse, sample: Sample, histogram: Counts, column: int, totals: Counts, listing: Listing
 ) -> int:
     """The bin of zero first gets what the entries leave of the totals."""
-    cells = histogram[columns.slots[column] * len(totals) : columns.slots[column + 1] * len(totals)]
+    slots = sample.columns.slots
+    cells = histogram[slots[column] * len(totals) : slots[column + 1] * len(totals)]
     for lane in range(len(totals)):
         rest = totals[lane]
         for held in range(len(cells) // len(totals)):
             rest -= cells[np.uint64(held * len(totals) + lane)]
         cells[bins.zero_bins[column] * len(totals) + lane] += rest
-    return list_slots(cells, len(totals), listing)
+    return _list_slots(cells, count_lanes(sample.lanes), listing)
 
 
 list_histogram = step_by_type(Dense=_list_dense, Bits=_list_bits, Sparse=_list_sparse)

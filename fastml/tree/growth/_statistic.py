@@ -12,9 +12,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml.runtime._jit import Counts, Floats, step
+from fastml.runtime._jit import Counts, Floats, step, step_by_type
 from fastml.runtime._vectors import add, load, pair, store
 from fastml.tree.table._block import Targets
+
+
+class ManyLanes(NamedTuple):
+    """More than two lanes. Two are the common case, with shorter code, and None stands for them."""
+
+    n_lanes: int
 
 
 class Statistic(NamedTuple):
@@ -55,6 +61,17 @@ class Statistic(NamedTuple):
         if self.n_classes:
             return sums / self.sizes(sums)[:, None]
         return self.centre + sums[:, 1:] / sums[:, :1] / self.scale
+
+
+def _count_many(lanes: ManyLanes) -> np.uint64:
+    return np.uint64(lanes.n_lanes)
+
+
+def _count_two(_: None) -> np.uint64:
+    return np.uint64(2)
+
+
+count_lanes = step_by_type(ManyLanes=_count_many, NoneType=_count_two)
 
 
 @step
