@@ -9,6 +9,7 @@
 """
 
 import contextlib
+import functools
 import operator
 from collections import Counter
 from typing import Any
@@ -50,6 +51,7 @@ class _ShortLower(Lower):
         whole_tuples = _WholeTuples(self.context.data_model_manager)
         # The context is this function's own copy.
         self.context.get_arg_packer = lambda kinds: ArgPacker(whole_tuples, kinds)
+        self.context.get_abi_sizeof = functools.cache(self.context.get_abi_sizeof)
 
     def create_cpython_wrapper(self, *arguments: Any, **options: Any) -> None:
         self.context.get_python_api = lambda builder: ShortUnboxing(self.context, builder)

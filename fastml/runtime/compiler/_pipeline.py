@@ -8,14 +8,13 @@ The hooks are Numba's private ones. Without them, everything compiles as usual.
 """
 
 import contextlib
-import gc
-from collections.abc import Iterator
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 from llvmlite import binding
 from numba import config, types
 
+from fastml.runtime._garbage import fewer_collections
 from fastml.runtime.compiler._inference import RememberingTypes, forget_types
 
 _LIBRARY_HOOKS = attrgetter(
@@ -30,6 +29,7 @@ _NEEDLESS_PASSES = {
     "InlineClosureLikes",
     "MakeFunctionToJitFunction",
     "InlineInlinables",
+    "InlineOverloads",
     # Reference counts and array expressions.
     "IRLegalization",
     "NopythonRewrites",
@@ -39,12 +39,13 @@ _NEEDLESS_PASSES = {
     "LiteralPropagationSubPipelinePass",
     "FindLiterallyCalls",
     "LiteralUnroll",
+    # An analysis that later passes repeat.
+    "IRProcessing",
     # Checks and reports for someone who is debugging.
     "NoPythonSupportedFeatureValidation",
     "AnnotateTypes",
     "DumpParforDiagnostics",
 }
-_NEVER = 2**30
 
 
 class CompilerOptions(NamedTuple):
@@ -66,17 +67,6 @@ class _WithoutAddresses:
 
     def set_env(self, *_: Any) -> None:
         pass
-
-
-@contextlib.contextmanager
-def _without_full_collections() -> Iterator[None]:
-    """The compiler makes so many objects that Python would walk all imports again and again."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(*thresholds[:2], _NEVER)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
 
 
 def _libraries() -> tuple[type, type, type]:
@@ -134,6 +124,18 @@ def _libraries() -> tuple[type, type, type]:
     return KernelLibrary, LongKernelLibrary, StepLibrary
 
 
+def _run_passes_bare(pipeline: Any) -> None:
+    """Numba would time each pass, announce it, and analyse the whole function again after it."""
+    with contextlib.suppress(AttributeError):
+        analysis = pipeline._analysis
+
+        def run(_: int, one_pass: Any, state: Any) -> None:
+            one_pass.analysis = analysis
+            one_pass.run_pass(state)
+
+        pipeline._runPass = run
+
+
 def _compiler_into(library: Any) -> type:
     from numba.core.compiler import Compiler
 
@@ -141,7 +143,7 @@ def _compiler_into(library: Any) -> type:
 
     class KernelCompiler(Compiler):
         def __init__(self, *arguments: Any, **options: Any) -> None:
-            with _without_full_collections():  # The first one loads all of Numba's functions.
+            with fewer_collections():  # The first one loads all of Numba's functions.
                 super().__init__(*arguments, **options)
             with contextlib.suppress(Exception):
                 blank = library(self.state.targetctx.codegen(), "kernel")
@@ -156,12 +158,13 @@ def _compiler_into(library: Any) -> type:
                     [each for each in pipeline.passes if each[0].__name__ not in _NEEDLESS_PASSES]
                 )
                 pipeline.finalize()
+                _run_passes_bare(pipeline)
             return pipelines
 
         def compile_extra(self, function: Any) -> Any:
             if library.is_kernel:
                 forget_types()
-            with _without_full_collections():
+            with fewer_collections():
                 return super().compile_extra(function)
 
     return KernelCompiler

@@ -18,6 +18,12 @@ attrgetter("to_native_value", "numba_array_adaptor", "tuple_getitem", "c_api_err
 
 
 class ShortUnboxing(PythonAPI):
+    def __init__(self, context: Any, builder: Any) -> None:
+        super().__init__(context, builder)
+        # This code runs once a call and has no loops, so optimising it would gain nothing.
+        builder.function.attributes.add("noinline")
+        builder.function.attributes.add("optnone")
+
     def to_native_value(self, kind: Any, given: Any) -> Any:
         place = cgutils.alloca_once(self.builder, self.context.get_value_type(kind))
         self._fill(place, kind, given)
