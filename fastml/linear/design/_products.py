@@ -138,7 +138,7 @@ def _tile_adder(height: int, lanes: int) -> Any:
 # The largest tile takes half the registers.
 _add_wide_tile = _tile_adder(REGISTER, _TWO_REGISTERS)
 _add_narrow_tile = _tile_adder(REGISTER, REGISTER)
-_add_lower_tile = _tile_adder(3 * REGISTER // 4, _TWO_REGISTERS)
+_add_medium_tile = _tile_adder(3 * REGISTER // 4, _TWO_REGISTERS)
 _add_short_tile = _tile_adder(REGISTER // 2, _TWO_REGISTERS)
 
 
@@ -174,7 +174,7 @@ def _add_tiles(buffer: Floats, n_terms: int, sums: Floats, dense: Dense, ahead: 
             elif n_terms - top > 3 * REGISTER // 4:
                 left += _add_wide_tile(buffer, top, left, sums, fetch)
             elif n_terms - top > REGISTER // 2:
-                left += _add_lower_tile(buffer, top, left, sums, fetch)
+                left += _add_medium_tile(buffer, top, left, sums, fetch)
             else:
                 left += _add_short_tile(buffer, top, left, sums, fetch)
 
