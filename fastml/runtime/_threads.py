@@ -182,6 +182,31 @@ def parallel_map(
     return results
 
 
+def parallel_reduce(
+    task: Callable[[_Item], _Result],
+    items: Sequence[_Item],
+    merge: Callable[[_Result, _Result], _Result],
+) -> _Result:
+    """`task` of each item, merged in the items' order, which makes sums round alike on any threads.
+
+    A result is merged as soon as all before it are, so few are in memory at once.
+    """
+    waiting: dict[int, _Result] = {}
+    merged: Any = None
+    n_merged, lock = 0, threading.Lock()
+
+    def run(index: int) -> None:
+        nonlocal merged, n_merged
+        waiting[index] = task(items[index])
+        with lock:
+            while n_merged in waiting:
+                result = waiting.pop(n_merged)
+                merged, n_merged = merge(merged, result) if n_merged else result, n_merged + 1
+
+    parallel_map(run, range(len(items)))
+    return merged
+
+
 def slices(length: int, size: int) -> list[slice]:
     """Cut `range(length)` into pieces of `size`, the last one shorter."""
     if length <= size:

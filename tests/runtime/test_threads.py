@@ -1,4 +1,5 @@
 import multiprocessing
+import operator
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import fastml
 from fastml import OneVsRestTreeClassifier, Ridge, RidgeCV, TreeClassifier
-from fastml.runtime._threads import parallel_map, thread_count, use_threads
+from fastml.runtime._threads import parallel_map, parallel_reduce, thread_count, use_threads
 from tests.samples import bits, finish, numbers, start_python
 
 pytestmark = pytest.mark.slow
@@ -70,6 +71,26 @@ def test_work_is_shared_and_errors_come_back():
             parallel_map(np.linalg.inv, [np.eye(2), np.zeros((2, 2))] * 9)
 
 
+def test_results_merge_in_the_items_order_when_they_finish_in_another():
+    third_has_begun = threading.Event()
+
+    def spell(letter):
+        if letter == "c":
+            third_has_begun.set()
+        assert letter != "a" or third_has_begun.wait(60)
+        return letter
+
+    with use_threads(2):
+        assert parallel_reduce(spell, "abcdef", operator.add) == "abcdef"
+
+
+def test_a_result_is_merged_before_the_next_task_begins():
+    events = []
+    with use_threads(1):
+        parallel_reduce(events.append, range(3), lambda *_: events.append("merge"))
+    assert events == [0, 1, "merge", 2, "merge"]
+
+
 def test_omp_num_threads_is_honoured(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     assert thread_count() == 1
@@ -89,7 +110,8 @@ elif sys.argv[1] == "Ridge":
     y = rng.random(3_000_000)
     X = np.broadcast_to(rng.random(2000), (len(y), 2000))
 else:
-    y = rng.integers(0, 2 if "shapes" in sys.argv[2] else 4, 1_500_000)
+    n_rows = 4_000_000 if "poisson" in sys.argv[2] else 1_500_000  # A fit must outlast the timer.
+    y = rng.integers(0, 2 if "shapes" in sys.argv[2] else 4, n_rows)
     X = np.lib.stride_tricks.sliding_window_view(rng.random(len(y) + 59), 60)
 make = lambda: eval("fastml." + sys.argv[2])
 model = make()
@@ -117,7 +139,7 @@ def test_ctrl_c(model):
 
 AT_EVERY_STEP = """
 import faulthandler, itertools, sys, time
-from fastml.runtime._threads import parallel_map, thread_count, use_threads
+from fastml.runtime._threads import parallel_map, parallel_reduce, thread_count, use_threads
 
 faulthandler.dump_traceback_later(60, exit=True)
 
@@ -134,7 +156,7 @@ with use_threads(2):
     for step in range(200):
         try:
             sys.setprofile(interrupt_at(step))
-            parallel_map(time.sleep, [0.001] * 4)
+            parallel_reduce(time.sleep, [0.001] * 4, lambda *_: None)
             sys.setprofile(None)
         except KeyboardInterrupt:
             interrupted += 1

@@ -33,7 +33,7 @@ from fastml.linear.design._wide_products import (
 )
 from fastml.runtime._blas import serial_blas
 from fastml.runtime._jit import Array, Codes, Counts, Floats, frozen
-from fastml.runtime._threads import checkpoint, parallel_map, thread_count
+from fastml.runtime._threads import checkpoint, parallel_reduce, thread_count
 from fastml.runtime._vectors import REGISTER, aligned_zeros
 
 _SAMPLED_ROWS = 31
@@ -44,6 +44,8 @@ _WIDE_ROWS = 6 * PANEL_ROWS
 _STRIPE_BYTES = 2**27
 _FAR_SHIFT = 1e4  # Squared standard deviations: from here on, centring costs four digits.
 _NO_WEIGHTS = frozen(np.empty(0))
+
+_Sums = tuple[Floats, Floats, Floats]  # Dense terms by dense, entries by dense, entries by entries.
 
 
 def mostly_stored(block: Any) -> Array:
@@ -78,6 +80,13 @@ def sample_shift(block: Any) -> tuple[Floats, bool]:
         return sample[len(sample) // 2], False
     middle = sample[finite.sum(axis=0) // 2, np.arange(block.shape[1])]
     return np.where(np.isfinite(middle), middle, 0), True
+
+
+def _add_in_place(totals: _Sums, other: _Sums) -> _Sums:
+    with np.errstate(all="ignore"):  # An overflow is reported later, by the name of its column.
+        for total, more in zip(totals, other):
+            total += more
+    return totals
 
 
 class _Pass:
@@ -151,7 +160,7 @@ class _Pass:
             cells *= 4  # Nothing is copied or read twice, so it need not fit in the cache.
         return height * max(1, cells // (self.stride + len(self.level_terms)) // height)
 
-    def _sum_stripe(self, stripe: tuple[int, int]) -> tuple[Floats, Floats, Floats]:
+    def _sum_stripe(self, stripe: tuple[int, int]) -> _Sums:
         n_folds, n_entries = len(self.gram.moments), len(self.places) - self.n_dense
         sums = aligned_zeros(n_folds, self.stride, self.stride)
         cross = aligned_zeros(n_folds, n_entries, self.stride)
@@ -159,8 +168,9 @@ class _Pass:
         height = (
             _WIDE_ROWS if self.is_wide else max(_LEAST_HEIGHT, _BUFFER_CELLS // self.stride & -8)
         )
-        buffer = aligned_zeros(height, self.stride)
-        panels = aligned_zeros(self.n_panels * self.is_wide, PANEL_ROWS, PANEL)
+        in_panels = self.is_wide and self.n_stripes > 1  # Then the buffer only passes rows on.
+        buffer = aligned_zeros(_LEAST_HEIGHT if in_panels else height, self.stride)
+        panels = aligned_zeros(self.n_panels * in_panels, PANEL_ROWS, PANEL)
         room = n_entries + 1
         scratch = buffer, np.empty(room, np.int64), np.empty(room)
         chunk = self._chunk_rows(height)
@@ -175,7 +185,7 @@ class _Pass:
             for fold, chosen in enumerate(self._rows_by_fold(rows, every_row)):
                 if not self.is_wide:
                     add_dense_products(dense, chosen, ahead, buffer, sums[fold])
-                elif self.n_stripes > 1:
+                elif in_panels:
                     add_panel_products(dense, chosen, buffer, panels, sums[fold])
                 else:
                     add_blas_products(dense, chosen, buffer, sums[fold])
@@ -198,11 +208,7 @@ class _Pass:
     def run(self) -> None:
         bounds = [len(self.part.table) * at // self.n_stripes for at in range(self.n_stripes + 1)]
         with serial_blas(self.is_wide and self.n_stripes == 1 and thread_count() == 1):
-            totals, *others = parallel_map(self._sum_stripe, list(itertools.pairwise(bounds)))
-        with np.errstate(all="ignore"):
-            for other in others:
-                for total, more in zip(totals, other):
-                    total += more
+            totals = parallel_reduce(self._sum_stripe, [*itertools.pairwise(bounds)], _add_in_place)
         for sums, cross, pairs, moments in zip(*totals, self.gram.moments):
             assemble(sums, cross, pairs, self.places, moments)
 

@@ -22,10 +22,9 @@ from fastml.linear.solvers._newton import Slope
 from fastml.linear.terms._features import Features
 from fastml.runtime._jit import Array, Counts, Floats
 from fastml.runtime._limits import check_memory
-from fastml.runtime._threads import parallel_map, slices, thread_count
+from fastml.runtime._threads import parallel_reduce, slices
 
 _STRIPE_WORK = 2**18  # Entries times scores. Stripes depend on the data alone, not on the threads.
-_STRIPES_A_THREAD = 8
 
 
 def _sparse_matrix(features: Features, table: Table) -> Any:
@@ -92,13 +91,6 @@ class MatrixRows:
         lines = point.reshape(-1, stripe.matrix.shape[1])
         return np.ascontiguousarray(lines @ stripe.matrix.T)
 
-    def _add_up(self, task: Callable[[int], Any], merge: Callable[[Any, Any], Any]) -> Any:
-        """Over the stripes in order. Only a few results wait, as each is as long as a point."""
-        places = range(len(self._stripes))
-        batches = (places[some] for some in slices(len(places), _STRIPES_A_THREAD * thread_count()))
-        results = (result for batch in batches for result in parallel_map(task, batch))
-        return functools.reduce(merge, results)
-
     def slope(self, point: Floats) -> Slope:
         curvatures = [np.empty(0)] * len(self._stripes)
 
@@ -109,7 +101,7 @@ class MatrixRows:
             summed = (gradient * stripe.weights) @ stripe.matrix
             return Slope((losses * stripe.weights).sum(), summed.ravel(), None)
 
-        slope = self._add_up(of_stripe, Slope.merge)
+        slope = parallel_reduce(of_stripe, range(len(self._stripes)), Slope.merge)
         self._point, self._curvatures = point, curvatures
         return slope
 
@@ -117,7 +109,8 @@ class MatrixRows:
         """Of each stripe, with its rows' curvature at the `point`."""
         if self._point is not point:
             self.slope(point)
-        return self._add_up(lambda at: task(self._stripes[at], self._curvatures[at]), operator.add)
+        pairs = list(zip(self._stripes, self._curvatures))
+        return parallel_reduce(lambda pair: task(*pair), pairs, operator.add)
 
     def product(self, point: Floats, vector: Floats) -> Floats:
         def of_stripe(stripe: _Stripe, curvature: Floats) -> Floats:
