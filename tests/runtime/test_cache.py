@@ -2,6 +2,7 @@ import os
 import shutil
 import time
 
+import numba
 import pytest
 
 import fastml
@@ -74,6 +75,15 @@ def test_a_changed_callee_is_compiled_again(tmp_path):
     assert finish(start_python(FOLDS, tmp_path, NUMBA_CACHE_DIR=tmp_path / "cache")) != before
 
 
+def test_a_changed_compiler_compiles_again(tmp_path):
+    shutil.copytree(ROOT / "fastml", tmp_path / "fastml", ignore=shutil.ignore_patterns("*.pyc"))
+    for comment in "# One.\n", "# Two.\n":
+        with (tmp_path / "fastml" / "runtime" / "compiler" / "_ranges.py").open("a") as source:
+            source.write(comment)
+        finish(start_python(FOLDS, tmp_path, NUMBA_CACHE_DIR=tmp_path / "cache"))
+    assert len(list(tmp_path.glob("cache/fastml/*"))) == 2
+
+
 def test_a_changed_kernel_in_a_sub_folder_is_compiled_again(tmp_path):
     shutil.copytree(ROOT / "fastml", tmp_path / "fastml", ignore=shutil.ignore_patterns("*.pyc"))
     (source := tmp_path / "fastml" / "tree" / "deep" / "_probe.py").parent.mkdir()
@@ -99,7 +109,32 @@ def test_steps_compile_when_numba_has_lost_a_hook(tmp_path):
     assert "Compiling" in finish(start_python(code, "u1", NUMBA_CACHE_DIR=tmp_path))
 
 
-def test_the_garbage_collector_is_as_it_was_after_compiling(tmp_path):
+WITH_A_FIELD_RENAMED = """
+import sys
+from numba import types
+from numba.core.datamodel import default_manager
+
+model = default_manager[eval(sys.argv[1])]
+model._fields = tuple(name.replace(sys.argv[2], "other") for name in model._fields)
+from fastml.runtime.compiler._pipeline import compiler_options
+print(any(compiler_options()))
+"""
+
+
+@pytest.mark.skipif(numba.version_info.short < (0, 62), reason="it always compiles as usual")
+@pytest.mark.parametrize(
+    "kind, field, is_shortened",
+    [
+        ("types.range_iter64_type", "no such field", True),
+        ("types.range_iter64_type", "count", False),
+        ("types.float64[::1]", "nitems", False),
+    ],
+)
+def test_numbas_own_compiler_serves_if_it_renames_a_field(kind, field, is_shortened):
+    assert finish(start_python(WITH_A_FIELD_RENAMED, kind, field)).strip() == str(is_shortened)
+
+
+def test_the_garbage_collector_is_as_it_was_after_importing_and_compiling(tmp_path):
     code = "import gc; gc.set_threshold(900, 8, 7); before = gc.get_threshold()" + PACK
     code += "print(gc.isenabled() and gc.get_threshold() == before)"
     output = finish(start_python(code, "u1", NUMBA_CACHE_DIR=tmp_path))
@@ -117,6 +152,7 @@ def test_builds_that_were_not_used_for_a_month_leave(tmp_path):
 
 
 AFTER_PRECOMPILING = """
+import numpy as np
 import fastml
 from fastml.cli._demo import compile_notice
 from tests.samples import houses
@@ -125,8 +161,9 @@ frame, price, grade = houses()
 with compile_notice(True):
     for name in fastml.__all__:
         if name.endswith(("Classifier", "Regression", "Regressor", "Ridge")):
-            y = price if name.endswith(("Regressor", "Ridge")) else grade
-            getattr(fastml, name)().fit(frame, y).predict(frame)
+            is_regressor = name.endswith(("Regressor", "Ridge"))
+            for y in [price] if is_regressor else [grade, price > np.median(price)]:
+                getattr(fastml, name)().fit(frame, y).predict(frame)
 """
 
 

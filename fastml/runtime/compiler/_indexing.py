@@ -11,7 +11,11 @@ from numba import types
 from numba.core import cgutils
 from numba.np.arrayobj import fix_integer_index
 
-from fastml.runtime.compiler._values import span, struct_of
+from fastml.runtime.compiler._values import require_fields, span, struct_of
+
+require_fields(
+    types.float64[::1], "meminfo", "parent", "nitems", "itemsize", "data", "shape", "strides"
+)
 
 
 def is_in_c_order(kind: Any) -> bool:

@@ -173,7 +173,7 @@ def _compiler_into(library: Any) -> type:
 def compiler_options() -> CompilerOptions:
     try:
         return CompilerOptions(*({"pipeline_class": _compiler_into(each)} for each in _libraries()))
-    except (ImportError, AttributeError):
+    except (ImportError, AttributeError, KeyError):
         return CompilerOptions({}, {}, {})
 
 

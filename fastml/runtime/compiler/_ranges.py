@@ -5,9 +5,14 @@ Numba finds a loop's length with a division and several branches, even if its st
 
 from typing import Any
 
+from numba import types
 from numba.core import cgutils
 
-from fastml.runtime.compiler._values import span, struct_of
+from fastml.runtime.compiler._values import require_fields, span, struct_of
+
+require_fields(types.range_state64_type, "start", "stop", "step")
+require_fields(types.range_iter64_type, "iter", "stop", "step", "count")
+require_fields(types.Pair(types.int64, types.boolean), "first", "second")
 
 
 def start_loop(context: Any, builder: Any, signature: Any, numbers: Any) -> Any:

@@ -2,6 +2,14 @@
 
 from typing import Any
 
+from numba.core.datamodel import default_manager
+
+
+def require_fields(kind: Any, *names: str) -> None:
+    """Refuse a Numba whose struct for this type has other fields. It then compiles as usual."""
+    if set(default_manager[kind]._fields) != set(names):
+        raise ImportError(f"this Numba lays out {kind} in another way")
+
 
 def struct_of(context: Any, builder: Any, kind: Any, **fields: Any) -> Any:
     """A value of a type that Numba holds as a struct. The fields that are left out are zero."""

@@ -26,8 +26,7 @@ _STRIDE = 5
 def _lay_out(splits: Splits, first_node: int, first_word: int, steps: Array) -> None:
     child = first_node + 1
     for node in range(len(steps)):
-        column, form = np.int64(splits.column[node]), np.int64(splits.form[node])
-        cut = np.int64(splits.cut[node])
+        column, form, cut = splits.column[node], splits.form[node], np.int64(splits.cut[node])
         (first, span), onward = bin_range(Split(column, form, cut)), child
         if column == LEAF:
             column, first, span, onward = 0, 0, 0, first_node + node
