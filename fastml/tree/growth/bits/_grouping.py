@@ -105,7 +105,8 @@ def _shares(blocks: Sequence[Packed], n_groups: int) -> list[list[Packed]]:
         for block in blocks
         for rows in slices(len(block.codes), _CHUNK_WORDS // n_words)
     ]
-    fewest = max(thread_count(), n_rows * n_words // _COUNT_WORDS)
+    n_threads = min(thread_count(), 1 + n_rows * n_words // _CHUNK_WORDS)
+    fewest = max(n_threads, n_rows * n_words // _COUNT_WORDS)
     count = min(len(chunks), max(fewest, n_rows // (_ROWS_A_GROUP * n_groups)))
     return [
         chunks[len(chunks) * at // count : len(chunks) * (at + 1) // count] for at in range(count)
