@@ -33,12 +33,16 @@ def seconds(arguments, cache, folder=None):
     return time.perf_counter() - start
 
 
+def first_fit(model):
+    """Python's arguments for fitting fastml's model of this kind."""
+    return ["-c", _SCRIPT.format(f"fastml import {_MODELS[model][0]}")]
+
+
 def measure(model):
     """The best seconds with an empty cache, with a warm one, of the import, and of scikit-learn."""
-    ours, theirs = _MODELS[model]
-    script = _SCRIPT.format(f"fastml import {ours}")
-    turn, times = (script, script, _IMPORT, _SCRIPT.format(f"sklearn.{theirs}")), []
+    ours, theirs = first_fit(model), ["-c", _SCRIPT.format(f"sklearn.{_MODELS[model][1]}")]
+    turn, times = (ours, ours, ["-c", _IMPORT], theirs), []
     for _ in range(_TURNS):
         with tempfile.TemporaryDirectory() as cache:
-            times.append([seconds(["-c", code], cache) for code in turn])
+            times.append([seconds(arguments, cache) for arguments in turn])
     return tuple(map(min, zip(*times)))

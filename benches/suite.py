@@ -40,8 +40,8 @@ class Startup:
 
     def track_empty_cache(self, model):
         with tempfile.TemporaryDirectory() as cache:
-            return startup.seconds(model, "fastml", cache)
+            return startup.seconds(startup.first_fit(model), cache)
 
     def track_warm_cache(self, model):
         with tempfile.TemporaryDirectory() as cache:
-            return min(startup.seconds(model, "fastml", cache) for _ in range(3))
+            return min(startup.seconds(startup.first_fit(model), cache) for _ in range(3))
