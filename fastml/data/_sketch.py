@@ -88,10 +88,12 @@ def _merge(first: Run, second: Run, size: int, merged: Run) -> None:
 
 def _merged(first: Run, second: Run, size: int) -> Run:
     halvings, totals = np.maximum(first.halvings, second.halvings), first.totals + second.totals
-    values, weights = np.empty((2, len(first.values) + len(second.values)))
-    starts = np.empty_like(first.starts)
-    _merge(first, second, size, Run(starts, values, weights, halvings, totals))
-    return Run(starts, values[: starts[-1]].copy(), weights[: starts[-1]].copy(), halvings, totals)
+    most = len(first.values) + len(second.values)
+    merged = Run(np.empty_like(first.starts), np.empty(most), np.empty(most), halvings, totals)
+    _merge(first, second, size, merged)
+    for array in merged.values, merged.weights:  # Shortened in place, as nothing views them yet.
+        array.resize(merged.starts[-1], refcheck=False)
+    return merged
 
 
 def exact_run(tally: Tally) -> Run:
