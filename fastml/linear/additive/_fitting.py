@@ -42,7 +42,7 @@ from fastml.runtime._blas import serial_blas
 from fastml.runtime._jit import Floats
 from fastml.runtime._limits import warn
 from fastml.runtime._progress import Progress
-from fastml.runtime._threads import parallel_map, slices, thread_count
+from fastml.runtime._threads import parallel_map, parallel_reduce
 
 
 class Request(NamedTuple):
@@ -129,17 +129,15 @@ def _in_units(shape: Shape, unit: float) -> Shape:
 def _sum_part(
     design: JointDesign, counts: bool, observe: Observe, arguments: Any, part: Part
 ) -> Sums | None:
-    """A few chunks at a time, which are added in order."""
-    rows, schema, total = observe(part), design.layout.schema, None
+    """None if the part has no rows."""
+    rows, schema = observe(part), design.layout.schema
     rows = rows._replace(table=rows.table.conformed(schema).recoded(schema))
     chunks = chunks_of(design.layout, len(rows.y))
 
     def sum_chunk(some: slice) -> Sums:
         return design.sum(locate(design.layout, counts, rows.take(some)), *arguments)
 
-    for batch in slices(len(chunks), 4 * thread_count()):
-        total = functools.reduce(merge_sums, parallel_map(sum_chunk, chunks[batch]), total)
-    return total
+    return parallel_reduce(sum_chunk, chunks, Sums.merge) if chunks else None
 
 
 class _Fit:
