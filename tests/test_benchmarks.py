@@ -1,7 +1,6 @@
 import pytest
 
 from benches.ridge_cases import same_weights
-from benches.suite import Startup
 from benches.workloads import dense_regression
 from fastml import Ridge
 
@@ -14,4 +13,7 @@ def test_the_agreement_check_can_fail(alpha, same):
 
 @pytest.mark.slow
 def test_asv_can_start_a_first_fit():
+    pytest.importorskip("lightgbm", reason="the suite needs the peers")
+    from benches.suite import Startup
+
     assert isinstance(Startup().track_empty_cache("ridge"), float)
