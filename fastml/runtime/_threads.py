@@ -22,6 +22,7 @@ import joblib
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
+_RESULTS_A_THREAD = 4
 
 
 class _ThreadState(threading.local):
@@ -189,11 +190,15 @@ def parallel_reduce(
 ) -> _Result:
     """`task` of each item, merged in the items' order, which makes sums round alike on any threads.
 
-    A result is merged as soon as all before it are, so few are in memory at once.
+    A result is merged as soon as all before it are, and that lets one more task begin. So few are
+    in memory at once, even while one thread is held up.
     """
+    threads = min(thread_count(), len(items))
+    n_open = min(_RESULTS_A_THREAD * threads, len(items))
+    job, lock = Job(range(n_open)), threading.Lock()
     waiting: dict[int, _Result] = {}
     merged: Any = None
-    n_merged, lock = 0, threading.Lock()
+    n_merged = 0
 
     def run(index: int) -> None:
         nonlocal merged, n_merged
@@ -201,9 +206,12 @@ def parallel_reduce(
         with lock:
             while n_merged in waiting:
                 result = waiting.pop(n_merged)
-                merged, n_merged = merge(merged, result) if n_merged else result, n_merged + 1
+                merged = merge(merged, result) if n_merged else result
+                if n_merged + n_open < len(items):
+                    job.add(n_merged + n_open)
+                n_merged += 1
 
-    parallel_map(run, range(len(items)))
+    job.run(run, threads)
     return merged
 
 

@@ -84,6 +84,23 @@ def test_results_merge_in_the_items_order_when_they_finish_in_another():
         assert parallel_reduce(spell, "abcdef", operator.add) == "abcdef"
 
 
+def test_few_tasks_run_ahead_of_one_that_is_held_up():
+    begun, last_has_begun = [], threading.Event()
+
+    def count_begun(item):
+        begun.append(item)
+        if item == 99:
+            last_has_begun.set()
+        if item == 0:
+            last_has_begun.wait(0.3)
+        return [len(begun)]
+
+    with use_threads(2):
+        counts = parallel_reduce(count_begun, range(100), operator.add)
+    assert counts[0] <= 8
+    assert sorted(begun) == [*range(100)]
+
+
 def test_a_result_is_merged_before_the_next_task_begins():
     events = []
     with use_threads(1):
