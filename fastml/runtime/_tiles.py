@@ -9,31 +9,56 @@ from numba.extending import intrinsic
 
 from fastml.runtime._vectors import _INDEX, _WORD, REGISTER, _address, _repeat, _VectorType
 
+_ONE_LANE = _VectorType(types.float64, 1)
+_ONE_REGISTER = _VectorType(types.float64, REGISTER)
+_FUSED = ["contract"]  # Lets a product and a sum become one instruction.
 
-@intrinsic
-def add_outer_product(_: Any, tile: Any, array: Any, position: Any, across: Any) -> Any:
-    """The tile, whose line i has gained `array[position + i] * across`."""
-    one_lane = _VectorType(array.dtype, 1)
+# A full tile has REGISTER lines of this many registers, which is three quarters of them all. With
+# fewer, a CPU that multiplies twice as often as it loads would wait for the loads.
+TILE_WIDTH = 3
+TILE_TERMS = TILE_WIDTH * REGISTER
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        lines = []
-        for at, line in enumerate(cgutils.unpack_tuple(builder, args[0])):
-            place = args[1], builder.add(args[2], args[2].type(at))
-            address = _address(context, builder, tile(array, types.intp), place, one_lane)
-            factor = builder.extract_element(builder.load(address, align=1), _INDEX(0))
-            factors = _repeat(builder, factor, across.lanes)
-            product = builder.fmul(factors, args[3], flags=["contract"])
-            lines.append(builder.fadd(product, line, flags=["contract"]))
-        return context.make_tuple(builder, tile, lines)
 
-    return tile(tile, array, types.intp, across), generate
+def _addresses(
+    context: Any, builder: Any, array_type: Any, place: Any, vector: _VectorType, count: int
+) -> list[Any]:
+    """The addresses of `count` adjacent vectors. `place` is an array and a position in it."""
+    signature, (array, first) = types.void(array_type, types.intp), place
+    positions = [builder.add(first, first.type(at * vector.lanes)) for at in range(count)]
+    return [_address(context, builder, signature, (array, at), vector) for at in positions]
 
 
 @intrinsic(prefer_literal=True)
-def blank_tile(_: Any, height: Any, lanes: Any) -> Any:
-    """`height` vectors of float64 zeros."""
-    tile = types.UniTuple(_VectorType(types.float64, lanes.literal_value), height.literal_value)
-    return tile(height, lanes), lambda context, *_: context.get_value_type(tile)(None)
+def blank_tile(_: Any, height: Any, width: Any) -> Any:
+    """`height` lines of zeros, each `width` registers long.
+
+    A line is a tuple of registers, since LLVM handles one long vector well only at a power of two.
+    """
+    tile = types.UniTuple(types.UniTuple(_ONE_REGISTER, width.literal_value), height.literal_value)
+    return tile(height, width), lambda context, *_: context.get_value_type(tile)(None)
+
+
+@intrinsic
+def add_outer_product(_: Any, tile: Any, downs: Any, top: Any, acrosses: Any, left: Any) -> Any:
+    """The tile, whose cell (i, j) has gained `downs[top + i] * acrosses[left + j]`."""
+    height, width = len(tile), len(tile.dtype)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        down = _addresses(context, builder, downs, args[1:3], _ONE_LANE, height)
+        across = _addresses(context, builder, acrosses, args[3:5], _ONE_REGISTER, width)
+        registers = [builder.load(address, align=1) for address in across]
+        lines = []
+        for address, line in zip(down, cgutils.unpack_tuple(builder, args[0])):
+            factor = builder.extract_element(builder.load(address, align=1), _INDEX(0))
+            factors = _repeat(builder, factor, REGISTER)
+            sums = [
+                builder.fadd(builder.fmul(factors, terms, flags=_FUSED), old, flags=_FUSED)
+                for terms, old in zip(registers, cgutils.unpack_tuple(builder, line))
+            ]
+            lines.append(context.make_tuple(builder, tile.dtype, sums))
+        return context.make_tuple(builder, tile, lines)
+
+    return tile(tile, downs, types.intp, acrosses, types.intp), generate
 
 
 @intrinsic
@@ -43,8 +68,9 @@ def add_tile(_: Any, array: Any, position: Any, stride: Any, tile: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         for at, line in enumerate(cgutils.unpack_tuple(builder, args[3])):
             place = args[0], builder.add(args[1], builder.mul(args[2], args[2].type(at)))
-            address = _address(context, builder, signature, place, tile.dtype)
-            builder.store(builder.fadd(line, builder.load(address, align=1)), address, align=1)
+            addresses = _addresses(context, builder, array, place, _ONE_REGISTER, len(tile.dtype))
+            for address, sums in zip(addresses, cgutils.unpack_tuple(builder, line)):
+                builder.store(builder.fadd(sums, builder.load(address, align=1)), address, align=1)
 
     return types.void(array, types.intp, types.intp, tile), generate
 
@@ -52,15 +78,14 @@ def add_tile(_: Any, array: Any, position: Any, stride: Any, tile: Any) -> Any:
 @intrinsic
 def rows_of_columns(_: Any, addresses: Any, column: Any, row: Any) -> Any:
     """A square tile of rows, from the float64 columns that start at `addresses[column:]`."""
-    vector = _VectorType(types.float64, REGISTER)
-    tile = types.UniTuple(vector, REGISTER)
+    tile = types.UniTuple(_ONE_REGISTER, REGISTER)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         starts = builder.gep(
             context.make_array(addresses)(context, builder, args[0]).data, args[1:2]
         )
         pointer, offset = (
-            context.get_value_type(vector).as_pointer(),
+            context.get_value_type(_ONE_REGISTER).as_pointer(),
             builder.mul(args[2], _WORD(8)),
         )
         lines = []

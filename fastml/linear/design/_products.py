@@ -15,7 +15,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml.runtime._jit import Codes, Counts, Floats, kernel, step
-from fastml.runtime._tiles import add_outer_product, add_tile, blank_tile, rows_of_columns
+from fastml.runtime._tiles import (
+    TILE_TERMS,
+    TILE_WIDTH,
+    add_outer_product,
+    add_tile,
+    blank_tile,
+    rows_of_columns,
+)
 from fastml.runtime._vectors import (
     REGISTER,
     floats_at,
@@ -28,7 +35,6 @@ from fastml.runtime._vectors import (
     subtract,
 )
 
-_TWO_REGISTERS = 2 * REGISTER
 _BAND = 32
 
 
@@ -119,27 +125,28 @@ def copy_rows(dense: Dense, rows: Counts, buffer: Floats) -> None:
             store(line, column, multiply(load(line, column, REGISTER), root))
 
 
-def _tile_adder(height: int, lanes: int) -> Any:
+def _tile_adder(height: int, width: int) -> Any:
     @step
     def add_products(buffer: Floats, top: int, left: int, sums: Floats, fetch: Any) -> int:
-        """`height` terms against `lanes` terms. The sums stay in registers over all rows."""
+        """`height` terms against `width` registers of terms, summed over all rows."""
         stride, (cells, position, pace) = buffer.shape[1], fetch
-        tile = blank_tile(height, lanes)
+        tile = blank_tile(height, width)
         for row in range(len(buffer)):
             prefetch(cells, position + row * pace)
-            across = load(buffer, row * stride + left, lanes)
-            tile = add_outer_product(tile, buffer, row * stride + top, across)
+            start = row * stride
+            tile = add_outer_product(tile, buffer, start + top, buffer, start + left)
         add_tile(sums, top * stride + left, stride, tile)
-        return lanes
+        return width * REGISTER
 
     return add_products
 
 
-# The largest tile takes half the registers.
-_add_wide_tile = _tile_adder(REGISTER, _TWO_REGISTERS)
-_add_narrow_tile = _tile_adder(REGISTER, REGISTER)
-_add_medium_tile = _tile_adder(3 * REGISTER // 4, _TWO_REGISTERS)
-_add_short_tile = _tile_adder(REGISTER // 2, _TWO_REGISTERS)
+_add_full_tile = _tile_adder(REGISTER, TILE_WIDTH)
+# Narrower tiles end at the diagonal, and shorter ones take the last few terms.
+_add_double_tile = _tile_adder(REGISTER, 2)
+_add_square_tile = _tile_adder(REGISTER, 1)
+_add_medium_tile = _tile_adder(3 * REGISTER // 4, TILE_WIDTH)
+_add_short_tile = _tile_adder(REGISTER // 2, TILE_WIDTH)
 
 
 @step
@@ -163,16 +170,18 @@ def _add_tiles(buffer: Floats, n_terms: int, sums: Floats, dense: Dense, ahead: 
     """As many rows as the buffer has, from `ahead` on, are fetched from memory at an even pace."""
     tile, n_tiles = 0, 0
     for top in range(0, n_terms, REGISTER):
-        n_tiles += top // _TWO_REGISTERS + 1
+        n_tiles += top // TILE_TERMS + 1
     for top in range(0, n_terms, REGISTER):
         left = np.int64(0)
         while left <= top:
             fetch = _to_fetch(dense, (ahead, len(buffer)), tile, n_tiles)
             tile += 1
             if left == top:
-                left += _add_narrow_tile(buffer, top, left, sums, fetch)
+                left += _add_square_tile(buffer, top, left, sums, fetch)
+            elif left + REGISTER == top:
+                left += _add_double_tile(buffer, top, left, sums, fetch)
             elif n_terms - top > 3 * REGISTER // 4:
-                left += _add_wide_tile(buffer, top, left, sums, fetch)
+                left += _add_full_tile(buffer, top, left, sums, fetch)
             elif n_terms - top > REGISTER // 2:
                 left += _add_medium_tile(buffer, top, left, sums, fetch)
             else:

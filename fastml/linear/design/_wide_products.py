@@ -1,7 +1,7 @@
 """Add the products of dense terms when the sums are too many to stay in the cache.
 
 Rows are packed into panels of a few terms each. One panel stays in the first-level cache while
-the terms from it onward stream past, four at a time:
+the terms from it onward stream past, a register of them at a time:
 
     panels[p, row]   | terms p·PANEL … (p + 1)·PANEL − 1 of that row |
 """
@@ -9,7 +9,7 @@ the terms from it onward stream past, four at a time:
 from fastml.linear.design._products import Dense, copy_rows, count_terms
 from fastml.runtime._blas import PLAIN, UPPER, dsyrk
 from fastml.runtime._jit import Counts, Floats, kernel, step
-from fastml.runtime._tiles import add_outer_product, add_tile, blank_tile
+from fastml.runtime._tiles import TILE_TERMS, TILE_WIDTH, add_outer_product, add_tile, blank_tile
 from fastml.runtime._vectors import (
     REGISTER,
     load,
@@ -17,10 +17,10 @@ from fastml.runtime._vectors import (
     store,
 )
 
-PANEL = 32 if REGISTER == 8 else 8  # A tile of this many sums a line takes half the registers.
-_TILE_LINES = 4
+PANEL = TILE_TERMS
 PANEL_ROWS = 128
 _PACKED_ROWS = 8
+_ROWS_AHEAD = 8
 
 
 @step
@@ -30,20 +30,23 @@ def _pack(dense: Dense, rows: Counts, buffer: Floats, panels: Floats) -> None:
         copy_rows(dense, band, buffer)
         for panel in range(len(panels)):
             for row in range(len(band)):
-                terms = load(buffer[row], panel * PANEL, PANEL)
-                store(panels[panel], (start + row) * PANEL, terms)
+                for term in range(0, PANEL, REGISTER):
+                    terms = load(buffer[row], panel * PANEL + term, REGISTER)
+                    store(panels[panel], (start + row) * PANEL + term, terms)
 
 
 @step
 def _add_products(panels: Floats, n_rows: int, top: int, left: int, sums: Floats) -> None:
-    stride = sums.shape[1]
-    for line in range(top, top + _TILE_LINES):
-        for column in range(left, left + PANEL, 8):
-            prefetch(sums, line * stride + column)
+    """The tile's sums are fetched a line at a time, since all at once they would stall the rows."""
+    stride, rows_a_line = sums.shape[1], PANEL_ROWS // REGISTER
     downs, panel, first = panels[top // PANEL], panels[left // PANEL], top % PANEL
-    tile = blank_tile(_TILE_LINES, PANEL)
-    for row in range(n_rows):
-        tile = add_outer_product(tile, downs, row * PANEL + first, load(panel, row * PANEL, PANEL))
+    tile = blank_tile(REGISTER, TILE_WIDTH)
+    for line in range(REGISTER):
+        for column in range(left, left + PANEL, REGISTER):
+            prefetch(sums, (top + line) * stride + column)
+        for row in range(line * rows_a_line, min((line + 1) * rows_a_line, n_rows)):
+            prefetch(downs, (row + _ROWS_AHEAD) * PANEL + first)
+            tile = add_outer_product(tile, downs, row * PANEL + first, panel, row * PANEL)
     add_tile(sums, top * stride + left, stride, tile)
 
 
@@ -57,7 +60,7 @@ def add_panel_products(
         packed = rows[start : start + PANEL_ROWS]
         _pack(dense, packed, buffer, panels)
         for left in range(0, n_terms, PANEL):
-            for top in range(left, n_terms, _TILE_LINES):
+            for top in range(left, n_terms, REGISTER):
                 _add_products(panels, len(packed), top, left, sums)
 
 
