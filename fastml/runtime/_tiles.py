@@ -7,11 +7,18 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from fastml.runtime._vectors import _INDEX, _WORD, REGISTER, _address, _repeat, _VectorType
+from fastml.runtime._vectors import (
+    _INDEX,
+    _WORD,
+    REGISTER,
+    _address,
+    _multiply_add,
+    _repeat,
+    _VectorType,
+)
 
 _ONE_LANE = _VectorType(types.float64, 1)
 _ONE_REGISTER = _VectorType(types.float64, REGISTER)
-_FUSED = ["contract"]  # Lets a product and a sum become one instruction.
 
 # A full tile has REGISTER lines of this many registers, which is three quarters of them all. With
 # fewer, a CPU that multiplies twice as often as it loads would wait for the loads.
@@ -52,7 +59,7 @@ def add_outer_product(_: Any, tile: Any, downs: Any, top: Any, acrosses: Any, le
             factor = builder.extract_element(builder.load(address, align=1), _INDEX(0))
             factors = _repeat(builder, factor, REGISTER)
             sums = [
-                builder.fadd(builder.fmul(factors, terms, flags=_FUSED), old, flags=_FUSED)
+                _multiply_add(builder, factors, terms, old)
                 for terms, old in zip(registers, cgutils.unpack_tuple(builder, line))
             ]
             lines.append(context.make_tuple(builder, tile.dtype, sums))

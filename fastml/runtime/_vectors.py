@@ -221,15 +221,15 @@ def lane_numbers(_: Any, lanes: Any) -> Any:
     return vector(lanes), lambda context, *_: context.get_value_type(vector)([*range(vector.lanes)])
 
 
+def _multiply_add(builder: Any, left: Any, right: Any, total: Any) -> Any:
+    fusable = ["contract"]  # Lets the product and the sum become one instruction.
+    return builder.fadd(builder.fmul(left, right, flags=fusable), total, flags=fusable)
+
+
 @intrinsic
 def multiply_add(_: Any, left: Any, right: Any, total: Any) -> Any:
     """`left * right + total` on floats, fused where the CPU can."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        product = builder.fmul(args[0], args[1], flags=["contract"])
-        return builder.fadd(product, args[2], flags=["contract"])
-
-    return total(total, total, total), generate
+    return total(total, total, total), lambda _, builder, __, args: _multiply_add(builder, *args)
 
 
 def _by_halves(builder: Any, combine: Any, total: Any) -> Any:
