@@ -41,6 +41,12 @@ def test_gram_equals_plain_products(seed, n_rows, width, weighted, layout):
     check_gram(seed, n_rows, width, weighted, layout)
 
 
+def test_gram_is_right_for_every_shape_of_tile():
+    """Which tiles are used depends on the width, in a cycle of 24 columns or fewer."""
+    for width in range(1, 49):
+        check_gram(width, 100, width, False, np.asarray)
+
+
 @given(seeds, st.integers(2049, 2200), st.integers(1, 40))
 def test_gram_of_columns_in_place_equals_plain_products(seed, n_rows, width):
     X, y = numbers(seed, n_rows, width)

@@ -142,11 +142,14 @@ def _tile_adder(height: int, width: int) -> Any:
 
 
 _add_full_tile = _tile_adder(REGISTER, TILE_WIDTH)
-# Narrower tiles end at the diagonal, and shorter ones take the last few terms.
+# Narrower tiles end at the diagonal, and shorter ones take the last few terms. Every shape is
+# compiled for the first fit, so where one would save little, the next larger stands in for it.
 _add_double_tile = _tile_adder(REGISTER, 2)
+_add_short_double_tile = _tile_adder(REGISTER // 2, 2)
 _add_square_tile = _tile_adder(REGISTER, 1)
 _add_medium_tile = _tile_adder(3 * REGISTER // 4, TILE_WIDTH)
 _add_short_tile = _tile_adder(REGISTER // 2, TILE_WIDTH)
+_add_flat_tile = _tile_adder(REGISTER // 4, TILE_WIDTH)
 
 
 @step
@@ -172,20 +175,24 @@ def _add_tiles(buffer: Floats, n_terms: int, sums: Floats, dense: Dense, ahead: 
     for top in range(0, n_terms, REGISTER):
         n_tiles += top // TILE_TERMS + 1
     for top in range(0, n_terms, REGISTER):
-        left = np.int64(0)
+        left, height = np.int64(0), min(n_terms - top, REGISTER)
         while left <= top:
             fetch = _to_fetch(dense, (ahead, len(buffer)), tile, n_tiles)
             tile += 1
             if left == top:
                 left += _add_square_tile(buffer, top, left, sums, fetch)
+            elif left + REGISTER == top and height <= REGISTER // 2:
+                left += _add_short_double_tile(buffer, top, left, sums, fetch)
             elif left + REGISTER == top:
                 left += _add_double_tile(buffer, top, left, sums, fetch)
-            elif n_terms - top > 3 * REGISTER // 4:
+            elif height > 3 * REGISTER // 4:
                 left += _add_full_tile(buffer, top, left, sums, fetch)
-            elif n_terms - top > REGISTER // 2:
+            elif height > REGISTER // 2:
                 left += _add_medium_tile(buffer, top, left, sums, fetch)
-            else:
+            elif height > REGISTER // 4:
                 left += _add_short_tile(buffer, top, left, sums, fetch)
+            else:
+                left += _add_flat_tile(buffer, top, left, sums, fetch)
 
 
 @kernel
