@@ -68,7 +68,8 @@ def test_the_optimum_is_scikit_learns(fit_intercept, seed, n_classes, alpha, wei
     units = np.sqrt(np.cov(X.T, aweights=weights, ddof=0).diagonal()) if standardize else 1
     ours = LogisticRegression(alpha, standardize=standardize, fit_intercept=fit_intercept)
     options = {"solver": "newton-cg", "tol": 1e-12, "fit_intercept": fit_intercept}
-    theirs = linear_model.LogisticRegression(C=1 / alpha, **options).fit(X / units, y, weights)
+    # Their penalty has two names, by version. Dividing the weights by it gives the same optimum.
+    theirs = linear_model.LogisticRegression(**options).fit(X / units, y, weights / alpha)
     assert_allclose(ours.fit(X, y, weights).coef_, theirs.coef_ / units, atol=1e-6)
     assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-6)
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X / units), atol=1e-6)
