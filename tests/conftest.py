@@ -1,5 +1,6 @@
 import gc
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
 import pandas as pd
@@ -13,6 +14,13 @@ from tests.samples import ROOT
 os.environ["MPLBACKEND"] = "agg"
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """ONNX Runtime is not built for the newest Python, and a docstring cannot skip itself."""
+    for item in items:
+        if item.name == "fastml.portable._onnx.export_onnx" and not find_spec("onnxruntime"):
+            item.add_marker(pytest.mark.skip(reason="onnxruntime is not installed"))
 
 
 def pytest_collection_finish():

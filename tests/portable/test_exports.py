@@ -5,7 +5,6 @@ import unicodedata
 
 import numpy as np
 import onnx
-import onnxruntime
 import pandas as pd
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -134,6 +133,13 @@ def feed(cells):
     return cells.to_numpy(float)
 
 
+def run_onnx(content, inputs):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(content, options).run(None, inputs)
+
+
 def check_onnx(model, rows):
     onnx.checker.check_model(content := export_onnx(model), full_check=True)
     assert {each.domain for each in onnx.load_from_string(content).opset_import} == {
@@ -145,9 +151,7 @@ def check_onnx(model, rows):
         if isinstance(rows, np.ndarray)
         else {name: feed(cells) for name, cells in rows.items()}
     )
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    predicted, *shares = onnxruntime.InferenceSession(content, options).run(None, inputs)
+    predicted, *shares = run_onnx(content, inputs)
     assert_the_models(model, rows, predicted, shares and shares[0])
 
 
@@ -305,7 +309,7 @@ def test_nanosecond_labels_are_dates(engine):
     rows, labels = pd.DataFrame({"x": [0.5, 1.5]}), np.array(["2024-01-01", "2024-06-01"], "M8[ns]")
     model = fastml.TreeClassifier(costs={pd.Timestamp("2024-01-01"): 2}).fit(rows, labels)
     result = engine[1](export_sql(model, dialect=engine[0]), rows)
-    served = onnxruntime.InferenceSession(export_onnx(model)).run(None, {"x": feed(rows.x)})[0]
+    served = run_onnx(export_onnx(model), {"x": feed(rows.x)})[0]
     expected = ["2024-01-01 00:00:00", "2024-06-01 00:00:00"]
     assert result.prediction.tolist() == served.tolist() == expected
     assert [*result][1:] == [f"probability_{label}" for label in expected]
