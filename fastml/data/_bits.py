@@ -138,30 +138,37 @@ def set_bit(row: Words, position: int) -> None:
     row[np.uint64(position >> 6)] |= ONE << np.uint64(position & 63)
 
 
+@step
+def pack_word(line: Array, position: int, mask: np.uint64) -> tuple[np.uint64, np.uint64]:
+    """Of the 64 cells from `position` that `mask` keeps: the ones, and those neither 0 nor 1.
+
+    A row's last word reads on into the next row, which is why there is a mask.
+    """
+    if position + 64 <= len(line):
+        prefetch(line, position + _BYTES_AHEAD // line.itemsize)
+        vector = load(line, position, 64)
+        ones, zeros = lanes_equal(vector, 1), lanes_equal(vector, 0)
+    else:
+        ones = zeros = np.uint64(0)
+        for lane, cell in enumerate(line[position:]):
+            ones |= np.uint64(cell == 1) << np.uint64(lane)
+            zeros |= np.uint64(cell == 0) << np.uint64(lane)
+    return ones & mask, ~(ones | zeros) & mask
+
+
 @kernel
 def _pack_rows(cells: Array, words: Words) -> bool:
-    """Pack a row-major table, 64 cells an instruction. False if a cell is neither 0 nor 1.
+    """Pack a row-major table. False if a cell is neither 0 nor 1.
 
     It is one loop over all words, since rows of a word or two would spend their time on starting.
-    A row's last word reads on into the next row, and masks that.
     """
     n_words, line, packed = words.shape[1], flat(cells), flat(words)
     last_width = cells.shape[1] - 64 * (n_words - 1)
-    last_mask, strays, position, word = low_bits(last_width), np.uint64(0), 0, 0
-    ahead = _BYTES_AHEAD // line.itemsize
+    last_mask, position, word = low_bits(last_width), 0, 0
     for at in range(len(packed)):
         is_last = word == n_words - 1
         mask, width = (last_mask, last_width) if is_last else (ALL_ONES, 64)
-        if position + 64 <= len(line):
-            prefetch(line, position + ahead)
-            vector = load(line, position, 64)
-            ones, zeros = lanes_equal(vector, 1), lanes_equal(vector, 0)
-        else:
-            ones = zeros = np.uint64(0)
-            for lane, cell in enumerate(line[position:]):
-                ones |= np.uint64(cell == 1) << np.uint64(lane)
-                zeros |= np.uint64(cell == 0) << np.uint64(lane)
-        packed[at], strays = ones & mask, ~(ones | zeros) & mask
+        packed[at], strays = pack_word(line, position, mask)
         if strays:
             return False
         position, word = position + width, 0 if is_last else word + 1
@@ -202,7 +209,7 @@ def _pack_sparse(starts: Array, columns: Array, values: Array, words: Words) -> 
     return True
 
 
-def _comparable(cells: Array) -> Array:
+def comparable(cells: Array) -> Array:
     """The cells in a dtype that kernels take. Signs do not matter when comparing with 0 and 1."""
     if not cells.dtype.isnative or cells.dtype.char in "eg":
         return cells.astype(np.float64)
@@ -214,8 +221,8 @@ def _pack_chunk(cells: Array, rows: slice, words: Words) -> bool:
     flags, dtype = cells.flags, cells.dtype
     if flags.f_contiguous and not flags.c_contiguous and dtype.isnative and dtype.char not in "eg":
         run = np.empty(_COLUMN_RUN, np.uint8)
-        return _pack_columns(_comparable(cells.T), rows.start, words.view(np.uint8), run)
-    return _pack_rows(_comparable(np.ascontiguousarray(cells[rows])), words)
+        return _pack_columns(comparable(cells.T), rows.start, words.view(np.uint8), run)
+    return _pack_rows(comparable(np.ascontiguousarray(cells[rows])), words)
 
 
 def try_packing(cells: Any) -> BitMatrix | None:
