@@ -18,6 +18,7 @@ from fastml.tree.growth._screen import MOST_SIZE, can_screen
 from fastml.tree.growth._splitters import Splitter
 from fastml.tree.growth._statistic import Statistic
 from fastml.tree.growth._threads import Grown, grow_on_threads
+from fastml.tree.growth.bits._grouping import Packed
 from fastml.tree.growth.bits._growth import grow_from_bits
 from fastml.tree.table._block import Block, join_blocks
 from fastml.tree.table._storage import LEVELS, Bits, Columns, Dense
@@ -172,7 +173,8 @@ class HistogramBuilder:
 
 def grow_tree(blocks: list[Block], columns: Columns, spec: TreeSpec, depth: int = 0) -> Grown:
     if spec.suits_bit_builder(blocks[0]):
-        return grow_from_bits(blocks, columns, *spec, depth)
+        packed = [Packed(bins.words, targets.codes, targets.weights) for bins, targets in blocks]
+        return grow_from_bits(packed, columns, *spec, depth)
     block, rules = join_blocks(list(blocks)), spec.rules
     sample, n_rows = spec.sample(block, columns), block.n_rows
     by_leaf = not spec.statistic.n_classes and not len(block.targets.weights)

@@ -1,7 +1,7 @@
 """Copy packed rows into the order that growth needs, and count the groups."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from fastml.data._bits import BitMatrix, blank_words
 from fastml.data._table import take_rows
 from fastml.runtime._jit import Codes, Counts, Words, frozen, kernel, long_kernel, step
 from fastml.runtime._limits import check_memory
-from fastml.runtime._threads import parallel_map, slices, thread_count
+from fastml.runtime._threads import checkpoint, parallel_map, slices, thread_count
 from fastml.runtime._vectors import flat, load, prefetch, store
 from fastml.tree.growth.bits._carry_save import blank_carries
 from fastml.tree.growth.bits._counting import GroupedRows, count_spans
@@ -22,6 +22,25 @@ _ROWS_A_GROUP = 1024  # With fewer, a table of counts is large beside the rows t
 _LINE = 8  # Spare words, which keep the counters of two threads on different cache lines.
 
 
+class Source(Protocol):
+    """Rows to be grouped, with their class codes, and their weights unless those are empty."""
+
+    @property
+    def codes(self) -> Codes: ...
+
+    @property
+    def weights(self) -> Counts: ...
+
+    @property
+    def n_words(self) -> int:
+        """Of a packed row."""
+
+    def take(self, rows: slice) -> "Source": ...
+
+    def scatter(self, group_of_code: Codes, cursors: Counts, words: Words) -> None:
+        """Write each row to the line of `words` at its group's cursor, and move that on."""
+
+
 class Packed(NamedTuple):
     """Packed rows with their class codes, and their weights in units unless UNWEIGHTED."""
 
@@ -29,11 +48,18 @@ class Packed(NamedTuple):
     codes: Codes
     weights: Counts
 
+    @property
+    def n_words(self) -> int:
+        return int(self.words.shape[1])
+
     def take(self, rows: slice | Counts) -> "Packed":
         weights = self.weights[rows] if len(self.weights) else self.weights
         return Packed(
             frozen(take_rows(self.words, rows)), frozen(self.codes[rows]), frozen(weights)
         )
+
+    def scatter(self, group_of_code: Codes, cursors: Counts, words: Words) -> None:
+        _scatter(self, group_of_code, cursors, words)
 
 
 class Counted(NamedTuple):
@@ -93,13 +119,13 @@ def blank_tables(n_tables: int, n_groups: int, n_words: int, kind: type = np.int
     return np.empty((n_tables, n_groups, 64 * n_words), kind)
 
 
-def _shares(blocks: Sequence[Packed], n_groups: int) -> list[list[Packed]]:
+def _shares(blocks: Sequence[Source], n_groups: int) -> list[list[Source]]:
     """The rows in their order, as one list of chunks for each task.
 
     A task is short enough for its rows to be counted from the cache. But it has a table of its
     own, so it is longer where the groups are many.
     """
-    n_words, n_rows = blocks[0].words.shape[1], sum(len(block.codes) for block in blocks)
+    n_words, n_rows = blocks[0].n_words, sum(len(block.codes) for block in blocks)
     chunks = [
         block.take(rows)
         for block in blocks
@@ -114,15 +140,15 @@ def _shares(blocks: Sequence[Packed], n_groups: int) -> list[list[Packed]]:
 
 
 def group_and_count(
-    blocks: Sequence[Packed], group_of_code: Codes, n_groups: int
+    blocks: Sequence[Source], group_of_code: Codes, n_groups: int
 ) -> tuple[GroupedRows, Counted]:
     """A copy of the rows, sorted by group, and the counts of each group."""
-    n_words, shares = blocks[0].words.shape[1], _shares(blocks, n_groups)
+    n_words, shares = blocks[0].n_words, _shares(blocks, n_groups)
     weighted = any(len(block.weights) for block in blocks)
     tables = blank_tables(len(shares), n_groups, n_words)
     totals = np.empty((len(shares), n_groups), np.int64)
 
-    def measure(share: list[Packed]) -> Counts:
+    def measure(share: list[Source]) -> Counts:
         sizes = np.zeros(n_groups + _LINE, np.int64)
         for chunk in share:
             _measure_groups(chunk.codes, group_of_code, sizes)
@@ -137,7 +163,8 @@ def group_and_count(
     def fill(at: int) -> None:
         cursors = np.append(spans[at, :, 0], np.zeros(_LINE, np.int64))
         for chunk in shares[at]:
-            _scatter(chunk, group_of_code, cursors, words)
+            checkpoint()
+            chunk.scatter(group_of_code, cursors, words)
         count_spans(rows, spans[at], blank_carries(), tables[at], totals[at])
 
     parallel_map(fill, range(len(shares)))
@@ -148,7 +175,7 @@ def group_and_count(
 def count_packed(block: Packed, n_groups: int) -> tuple[Counts, Counts]:
     """The totals and the table of a block by its codes, without a copy of all its rows."""
     own_group = np.arange(n_groups, dtype=np.int32)
-    size = max(_CHUNK_WORDS // block.words.shape[1], _ROWS_A_GROUP * n_groups)
+    size = max(_CHUNK_WORDS // block.n_words, _ROWS_A_GROUP * n_groups)
     _, totals, tables = zip(
         *parallel_map(
             lambda rows: group_and_count([block.take(rows)], own_group, n_groups)[1],

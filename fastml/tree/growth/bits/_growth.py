@@ -1,5 +1,6 @@
 """Set the bit builder up: group a copy of the rows by class, and count the root."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +14,8 @@ from fastml.tree.growth._threads import Grown, grow_on_threads
 from fastml.tree.growth.bits._builder import Room, Stack, grow_nodes
 from fastml.tree.growth.bits._counting import GroupedRows
 from fastml.tree.growth.bits._gain import Scan
-from fastml.tree.growth.bits._grouping import Counted, Packed, blank_tables, group_and_count
+from fastml.tree.growth.bits._grouping import Counted, Source, blank_tables, group_and_count
 from fastml.tree.growth.bits._shortlist import RoughCosts
-from fastml.tree.table._block import Block
 from fastml.tree.table._storage import Columns
 
 _BUDGET_WORDS = 2**24  # Between two looks for Ctrl-C: some hundredths of a second.
@@ -61,17 +61,16 @@ def as_histogram(table: Counts, columns: Columns) -> Counts:
 
 
 def grow_from_bits(
-    blocks: list[Block],
+    blocks: Sequence[Source],
     columns: Columns,
     statistic: Statistic,
     rules: Rules,
     answer_of_class: Codes | None,
-    depth: int,
+    depth: int = 0,
 ) -> Grown:
     if answer_of_class is None:
         answer_of_class = np.arange(statistic.n_classes, dtype=np.int32)
-    packed = [Packed(bins.words, targets.codes, targets.weights) for bins, targets in blocks]
-    rows, counted = group_and_count(packed, answer_of_class, statistic.n_classes)
+    rows, counted = group_and_count(blocks, answer_of_class, statistic.n_classes)
     root = _Root(counted, depth)
     threads = thread_count() if rows.words.size > SHARED_WORDS else 1
     piece = grow_on_threads(
