@@ -137,7 +137,11 @@ class PrunableTrees(BaseTrees):
             recipe, plan, plan.census.classes if all_classes is None else all_classes
         )
         blocks, plan = plan.bin(), plan.without_rows()
-        model = self._model_from(grower_of(blocks, plan).grow(specs), plan)
+        return self._finish(grower_of(blocks, plan).grow(specs), recipe, plan)
+
+    def _finish(self, finished: Sequence[Finished], recipe: Recipe, plan: Plan) -> Self:
+        """Shrink and prune the grown trees, and become their model."""
+        model = self._model_from(finished, plan)
         if recipe.shrinkage:
             model = replace(
                 model, trees=[replace(t, shrinkage=recipe.shrinkage) for t in model.trees]
