@@ -17,7 +17,7 @@ ONE = np.uint64(1)
 ALL_ONES = np.uint64(2**64 - 1)
 _CHUNK_BYTES = 2**22
 _COLUMN_RUN = 2048
-_BYTES_AHEAD = 8192  # Between asking for cells and packing them.
+BYTES_AHEAD = 8192  # Between asking for cells and packing them.
 _REVERSED_BYTES = np.packbits(np.unpackbits(np.arange(256, dtype=np.uint8)), bitorder="little")
 
 
@@ -145,7 +145,6 @@ def pack_word(line: Array, position: int, mask: np.uint64) -> tuple[np.uint64, n
     A row's last word reads on into the next row, which is why there is a mask.
     """
     if position + 64 <= len(line):
-        prefetch(line, position + _BYTES_AHEAD // line.itemsize)
         vector = load(line, position, 64)
         ones, zeros = lanes_equal(vector, 1), lanes_equal(vector, 0)
     else:
@@ -165,9 +164,11 @@ def _pack_rows(cells: Array, words: Words) -> bool:
     n_words, line, packed = words.shape[1], flat(cells), flat(words)
     last_width = cells.shape[1] - 64 * (n_words - 1)
     last_mask, position, word = low_bits(last_width), 0, 0
+    ahead = BYTES_AHEAD // line.itemsize
     for at in range(len(packed)):
         is_last = word == n_words - 1
         mask, width = (last_mask, last_width) if is_last else (ALL_ONES, 64)
+        prefetch(line, position + ahead)
         packed[at], strays = pack_word(line, position, mask)
         if strays:
             return False
