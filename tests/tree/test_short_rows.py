@@ -25,9 +25,8 @@ def partition(words, attribute, held):
     partition_short_rows(words, attribute, held)
 
 
-@given(seeds, st.sampled_from([1, 2, 4]), st.integers(0, 300), densities, st.booleans())
-def test_a_span_is_split_and_its_neighbours_are_left_alone(seed, width, extra, share, is_reversed):
-    n_rows, attribute = 96 // width + extra, seed % (64 * width)
+def check_split(seed, width, n_rows, share, is_reversed):
+    attribute = seed % (64 * width)
     cells, _ = cells_and_words(seed, n_rows + 16, width, 0.5)
     has = np.random.default_rng(seed).random(len(cells)) < share
     cells[:, attribute] = np.sort(has)[::-1] if is_reversed else has
@@ -38,6 +37,18 @@ def test_a_span_is_split_and_its_neighbours_are_left_alone(seed, width, extra, s
     assert sorted(after[8:-8].tolist()) == sorted(cells[8:-8].tolist())
     assert_array_equal(after[:8], cells[:8])
     assert_array_equal(after[-8:], cells[-8:])
+
+
+@given(seeds, st.sampled_from([1, 2, 4]), st.integers(0, 400), densities, st.booleans())
+def test_a_span_is_split_and_its_neighbours_are_left_alone(seed, width, extra, share, is_reversed):
+    check_split(seed, width, 8 // width + extra, share, is_reversed)
+
+
+@pytest.mark.parametrize("width", [1, 2, 4])
+def test_spans_of_every_length_up_to_a_few_blocks_are_split(width):
+    for n_rows in range(8 // width, 2 * HELD_WORDS // width):
+        for share in 0.03, 0.5, 0.97:
+            check_split(n_rows, width, n_rows, share, is_reversed=False)
 
 
 @given(seeds, st.sampled_from([1, 2, 3, 4, 8]), st.integers(0, 4500), densities)
