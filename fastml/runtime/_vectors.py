@@ -315,23 +315,37 @@ def unzip(_: Any, vector: Any) -> Any:
     return types.UniTuple(half, 2)(vector), generate
 
 
+def _call_avx512(builder: Any, name: str, *args: Any) -> Any:
+    prototype = ir.FunctionType(args[0].type, [each.type for each in args])
+    function = cgutils.get_or_insert_function(builder.module, prototype, f"llvm.x86.avx512.{name}")
+    return builder.call(function, args)
+
+
 @intrinsic
 def permute(_: Any, vector: Any, order: Any) -> Any:
-    """The lanes of `vector` whose numbers are in the lanes of `order`."""
+    """The lanes of `vector` whose numbers are in the lanes of `order`.
+
+    On AVX-512, 8 of 8 words or 16 of 32 float32 take one instruction. Others go lane by lane.
+    """
+    chosen = _VectorType(vector.dtype, order.lanes)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        result, numbers = args[0], builder.zext(args[1], ir.VectorType(_WORD, vector.lanes))
-        if REGISTER == 8 and result.type == numbers.type == ir.VectorType(_WORD, 8):
-            prototype = ir.FunctionType(result.type, [result.type] * 2)
-            name = "llvm.x86.avx512.permvar.di.512"
-            function = cgutils.get_or_insert_function(builder.module, prototype, name)
-            return builder.call(function, [result, numbers])
-        for lane in map(_INDEX, range(vector.lanes)):
-            chosen = builder.extract_element(args[0], builder.extract_element(numbers, lane))
-            result = builder.insert_element(result, chosen, lane)
+        shape = (vector.dtype, vector.lanes, order.lanes) if REGISTER == 8 else None
+        if shape == (types.uint64, 8, 8):
+            numbers = builder.zext(args[1], args[0].type)
+            return _call_avx512(builder, "permvar.di.512", args[0], numbers)
+        numbers = builder.zext(args[1], ir.VectorType(_INDEX, order.lanes))
+        if shape == (types.float32, 32, 16):
+            halves = (numbers.type([*range(at, at + 16)]) for at in (0, 16))
+            low, high = (builder.shuffle_vector(args[0], args[0], half) for half in halves)
+            return _call_avx512(builder, "vpermi2var.ps.512", low, numbers, high)
+        result = context.get_value_type(chosen)(None)
+        for lane in map(_INDEX, range(order.lanes)):
+            value = builder.extract_element(args[0], builder.extract_element(numbers, lane))
+            result = builder.insert_element(result, value, lane)
         return result
 
-    return vector(vector, order), generate
+    return chosen(vector, order), generate
 
 
 @intrinsic

@@ -2,7 +2,8 @@
 
 The exact cost looks n·log2(n) up in a table, one count at a time. Here a cubic stands in for the
 logarithm. Every attribute that its error could keep from winning stays on the list, so the tree is
-that of the exact costs.
+that of the exact costs. Most classes have few rows in a node, and two registers of AVX-512 hold all
+that those can cost.
 """
 
 from typing import Any, NamedTuple
@@ -20,12 +21,14 @@ from fastml.runtime._vectors import (
     multiply,
     multiply_add,
     narrow,
+    permute,
     splat,
     store,
     subtract,
     to_singles,
     where_less,
 )
+from fastml.tree.growth._criterion import N_LOG_N
 from fastml.tree.growth.bits._gain import Node
 
 _LANES = 2 * REGISTER  # Of float32.
@@ -33,6 +36,12 @@ _CUBIC = tuple(map(np.float32, (-2.1362321, 3.0111622, -1.0268049, 0.1527003))) 
 # Errors for each row of a node: of the cubic, and of rounding, which grows with the classes.
 _LOG_ERROR, _ROUNDING_A_CLASS = 0.00083, 2e-5
 _INFINITY = np.float32(np.inf)
+_FEW, _PERMUTES = 32, REGISTER == 8
+# By a total under _FEW and how many of it say yes: n·log2(n), summed over both sides.
+_FEW_SIDES = np.array(
+    [[N_LOG_N[yes] + N_LOG_N[abs(total - yes)] for yes in range(_FEW)] for total in range(_FEW)],
+    np.float32,
+)
 
 
 class RoughCosts(NamedTuple):
@@ -60,9 +69,11 @@ def _rough_n_log_n(counts: Any) -> Any:
 
 @step
 def _rough_sides(yes: Any, total: int, shift: int) -> Any:
-    few = narrow(yes, shift)
-    others = subtract(splat(np.int32(total >> shift), _LANES), few)
-    return add(_rough_n_log_n(few), _rough_n_log_n(others))
+    ones, size = narrow(yes, shift), total >> shift
+    if _PERMUTES and size < _FEW:
+        return permute(load(_FEW_SIDES, _FEW * size, _FEW), ones)
+    zeros = subtract(splat(np.int32(size), _LANES), ones)
+    return add(_rough_n_log_n(ones), _rough_n_log_n(zeros))
 
 
 @step
