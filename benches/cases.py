@@ -17,6 +17,7 @@ if __name__ == "__main__":
         except NotImplementedError as reason:
             print(json.dumps({"name": name, "skipped": str(reason)}))
         else:
-            seconds, once = race(contest)
-            result = {"name": name, "seconds": seconds, "once": once, "floor": contest.floor}
+            seconds, once, limits = race(contest)
+            result = {"name": name, "seconds": seconds, "once": once}
+            result |= {"floor": contest.floor, "limits": limits}
             print(json.dumps(result), flush=True)

@@ -65,6 +65,7 @@ def race_row(name, limits, **environment):
         return [case.title, f"skipped: {result['skipped']}", *[""] * 5]
     ours, times = result["seconds"].pop("fastml"), result["seconds"]
     peer = min(times, key=times.get)
+    limits = limits | result["limits"]
     floors = {kind: amount / limits[kind] for kind, amount in result["floor"].items()}
     bound, ratio = max(floors, key=floors.get, default=None), times[peer] / ours
     usual = [seconds for each, seconds in times.items() if each.startswith("scikit-learn")]

@@ -22,10 +22,17 @@ def _sample(work):
     return times
 
 
-def race(contest):
-    """Median seconds by contestant, and the peers that were timed once.
+def _blas_peak():
+    """Floating-point operations a second in the quickest of some large products."""
+    left, right = np.ones((2, 3000, 3000))
+    return 2 * 3000**3 / min(_sample(lambda: left @ right))
 
-    They take turns, so that noise falls on all alike.
+
+def race(contest):
+    """Median seconds by contestant, the peers that were timed once, and limits measured here.
+
+    They take turns, so that noise falls on all alike. Where the work has a floor of flops, BLAS
+    takes turns too, and its best is the limit.
     """
     everyone, times, results = {"fastml": contest.ours, **contest.peers}, {}, {}
     if contest.ready_peers:
@@ -40,24 +47,21 @@ def race(contest):
         raise AssertionError(f"the answer of {short[0]} differs from fastml's")
     for name in short:
         del everyone[name], times[name]
+    peaks = []
     for _ in range(_ROUNDS):
+        if "flops" in contest.floor:
+            peaks.append(_blas_peak())
         for name, work in everyone.items():
             if sum(times[name]) < _SECONDS_IN_ALL:
                 times[name] += _sample(work)
     once = [name for name, each in times.items() if len(each) == 1]
-    return {name: statistics.median(each) for name, each in times.items()}, once
+    seconds = {name: statistics.median(each) for name, each in times.items()}
+    return seconds, once, {"flops": max(peaks)} if peaks else {}
 
 
 def machine_limits():
     """Bytes read and floating-point operations a second, on all cores."""
     parts = np.ones((joblib.cpu_count(), 2**26 // joblib.cpu_count()))
-    square = np.ones((3000, 3000))
     with ThreadPoolExecutor(len(parts)) as pool:
         reading = min(_sample(lambda: list(pool.map(np.max, parts))))
-    other = square.copy()
-    return {
-        "bytes": parts.nbytes / reading,
-        "flops": 2
-        * 3000**3
-        / min(_sample(lambda: square @ other) + _sample(lambda: square @ other)),
-    }
+    return {"bytes": parts.nbytes / reading, "flops": max(_blas_peak(), _blas_peak())}
