@@ -63,7 +63,7 @@ def test_wide_gram_equals_plain_products(monkeypatch, n_stripes, n_rows, width):
     check_gram(width, n_rows, width, width % 2 == 0, np.asarray)
 
 
-@given(seeds, widths, st.integers(1, 3), st.booleans())
+@given(seeds, widths, st.sampled_from([1, 2, 3, 32, 33]), st.booleans())
 def test_cholesky_equals_lapack(seed, size, n_sides, extra_row):
     X, y = numbers(seed, 2 * size, size, n_sides)
     rows, row = np.hstack([X, y]), np.random.default_rng(seed).normal(size=size + n_sides)
@@ -75,6 +75,20 @@ def test_cholesky_equals_lapack(seed, size, n_sides, extra_row):
     assert_allclose(cholesky.solve(), expected.T, atol=1e-8)
     if extra_row:
         assert_allclose(missed, row[size:] - row[:size] @ expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("size", [8, 9, 31, 32, 33, 64, 65, 130, 192, 193, 257])
+def test_null_vectors_combine_the_columns_to_zero(size):
+    rng = np.random.default_rng(size)
+    X, dependent = rng.normal(size=(2 * size, size)), [3, size // 2 + 1, size - 1]
+    for column in dependent:
+        X[:, column] = X[:, :column] @ rng.normal(size=column)
+    products = X.T @ X
+    cholesky = Cholesky(np.column_stack([products, np.ones(size)]), 0.0, products.diagonal())
+    assert np.flatnonzero(cholesky.factor.diagonal == 0).tolist() == dependent
+    vectors = cholesky.null_vectors(np.array(dependent))
+    assert_allclose(vectors[:, dependent], np.eye(3))
+    assert_allclose(X @ vectors.T, 0, atol=1e-7)
 
 
 @pytest.mark.parametrize("first_row", [0, 5, 2**35 + 3])

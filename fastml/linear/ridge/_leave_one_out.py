@@ -77,7 +77,7 @@ class _Basis:
         cholesky = Cholesky(system.products, primal.penalty(alphas[0]), system.scale)
         factor = cholesky.factor
         kept = np.flatnonzero(factor.diagonal)
-        upper = np.triu(factor.upper[np.ix_(kept, kept)], 1) + np.diag(factor.diagonal[kept])
+        upper = factor.upper[np.ix_(kept, kept)] + np.diag(factor.diagonal[kept])
         inverse = linalg.solve_triangular(upper, np.eye(len(kept)))
         values, vectors = np.linalg.eigh((inverse.T * primal.metric[kept]) @ inverse)
         basis = np.zeros((len(kept), size))

@@ -4,7 +4,8 @@ Right-hand sides ride along as extra columns, so factorising also does the forwa
 
     | A  b |   →   | U  z |   with Uᵀz = b; back substitution then solves Uw = z.
 
-U's diagonal is kept apart, and rows are padded with zeros, so every loop is whole vectors.
+U's diagonal is kept apart. A row is zero up to and with its diagonal, and is padded with zeros, so
+every loop is whole vectors, and a column of U can serve as a right-hand side.
 
 A column's `share` is its pivot relative to the sums of squares that cancelled to give it: about
 16 + log10(share) digits of the pivot are right. If none are, the column depends on earlier ones.
@@ -113,7 +114,7 @@ def _factor_panel(
         inverse = splat(1 / factor.diagonal[row] if sound else 0.0, _LANES)
         for at in range(row * stride + (row & -_LANES), (row + 1) * stride - 8, _LANES):
             store(upper, at, multiply(load(upper, at, _LANES), inverse))
-        for column in range(np.uint64(row & -_LANES), np.uint64(row + 1)):
+        for column in range(np.uint64(row + 1)):
             upper[row, column] = 0.0
     if stop < len(scale):
         panel, rest, height = upper[first, stop:], upper[stop, stop:], len(upper) - stop
@@ -183,10 +184,7 @@ class Cholesky:
 
     @functools.cached_property
     def _triangle(self) -> Floats:
-        """U as LAPACK takes it, once no more equations are added. A dependent column has a 1.
-
-        Below the diagonal it holds what the matrix held there, or zeros.
-        """
+        """U as LAPACK takes it, once no more equations are added. A dependent column has a 1."""
         upper, diagonal = self._memory[: self._size, : self._size].copy(), self.factor.diagonal
         np.fill_diagonal(upper, np.where(diagonal > 0, diagonal, 1))
         return upper
@@ -208,7 +206,7 @@ class Cholesky:
         return self._memory[: self._size, self._size : len(self._memory) - 3].T
 
     def inverse_triangle(self) -> Floats:
-        """U⁻¹, for a matrix with no dependent column, which was given as its upper triangle."""
+        """U⁻¹, for a matrix with no dependent column."""
         return (
             linalg.lapack.dtrtri(self._triangle.T, lower=True)[0].T
             if self._size
@@ -233,4 +231,4 @@ def gram_root(products: Floats, scale: Floats) -> Floats:
     """An R, (rank, n), with RᵀR = `products`, which are semi-definite."""
     size = len(scale)
     factor = Cholesky(np.column_stack([products, np.zeros(size)]), 0.0, scale).factor
-    return (np.triu(factor.upper[:size, :size], 1) + np.diag(factor.diagonal))[factor.diagonal > 0]
+    return (factor.upper[:size, :size] + np.diag(factor.diagonal))[factor.diagonal > 0]
