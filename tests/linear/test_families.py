@@ -254,11 +254,11 @@ def test_a_step_that_overshoots_is_halved(kind):
     assert_allclose(model.fit(X, y).predict({"k": ["rare", "usual"]}), [10_000, 1], rtol=1e-3)
 
 
-def test_an_additive_fit_that_stops_short_warns(monkeypatch):
+def test_an_additive_fit_that_stops_short_is_refused(monkeypatch):
     monkeypatch.setattr(
         "fastml.linear.additive._joint._STOPPING", fastml.linear.solvers._newton.Stopping(1, 0)
     )
-    with pytest.warns(FastmlWarning, match="additive fit did not converge"):
+    with pytest.raises(ValueError, match="additive fit did not converge"):
         AdditiveRegressor(family="poisson").fit(*policies())
 
 

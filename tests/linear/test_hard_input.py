@@ -82,10 +82,10 @@ def test_sparse_input_too_large_to_factorise_is_solved():
     assert_allclose(X.T @ (y - model.predict(X)), model.coef_, atol=1e-10)
 
 
-def test_an_iteration_that_does_not_converge_says_so(monkeypatch):
+def test_an_iteration_that_does_not_converge_is_refused(monkeypatch):
     monkeypatch.setattr("fastml.linear.ridge._fitting._MOST_STEPS", 20)
     X, y = scattered(100_000, 100_000, 3)
-    with pytest.warns(FastmlWarning, match="did not converge.*raise alpha"):
+    with pytest.raises(ValueError, match="did not converge.*raise alpha"):
         Ridge(1e-9).fit(sparse.csr_array(X), y)
 
 

@@ -131,16 +131,48 @@ def test_many_classes_need_no_hessian_until_the_summary(monkeypatch):
         assert_allclose(summary.standard_error, expected.standard_error, rtol=1e-4)
 
 
-def test_gradients_that_converge_badly_give_way_or_warn(monkeypatch):
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_a_solver_that_converges_badly_gives_way_to_a_hessian(monkeypatch, l1_ratio):
     X, y = np.random.default_rng(0).normal(size=(900, 3)).cumsum(axis=1), np.arange(900) % 9
-    expected = LogisticRegression().fit(X, y).coef_
     monkeypatch.setattr("fastml.linear.glm._solving._PRODUCTS_BEFORE_GIVING_UP", 1)
-    assert_allclose(LogisticRegression().fit(X, y).coef_, expected, atol=1e-5)
     monkeypatch.setattr("fastml.linear.solvers._columnwise._MOST_SWEEPS", 1)
-    with pytest.warns(FastmlWarning, match="did not converge"):
-        LogisticRegression(0.1, l1_ratio=1).fit(X, y)
-    with pytest.warns(FastmlWarning, match="did not converge"):
+    model = LogisticRegression(0.1, l1_ratio=l1_ratio).fit(X, y)
+    assert violation(model, X, y, np.ones(900)) < 1e-4
+
+
+def test_a_fit_that_stops_short_is_refused_unless_that_was_asked_for(monkeypatch):
+    X, y = np.random.default_rng(0).normal(size=(900, 3)).cumsum(axis=1), np.arange(900) % 9
+    with pytest.warns(FastmlWarning, match="did not converge in 1 steps; raise max_iter"):
         LogisticRegression(0.1, l1_ratio=1, max_iter=1).fit(X, X[:, 0] > 0)
+    monkeypatch.setattr("fastml.linear.solvers._columnwise._MOST_SWEEPS", 1)
+    monkeypatch.setattr("fastml.linear.solvers._columnwise._MOST_DIRECT_UNKNOWNS", 0)
+    with pytest.raises(ValueError, match="did not converge in 100 steps; raise max_iter"):
+        LogisticRegression(0.1, l1_ratio=1).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "width", "n_classes"),
+    [
+        (60, 500, 0),
+        (60, 501, 0),
+        (1749, 3, 8),
+        (1750, 3, 8),
+        (400, 3, 7),
+        (400, 3, 40),
+        pytest.param(300, 1501, 0, marks=pytest.mark.slow),
+        pytest.param(50_000, 5, 8, marks=pytest.mark.slow),
+    ],
+)
+@pytest.mark.parametrize("l1_ratio", [0.5, 1])
+def test_the_lasso_converges_on_both_sides_of_each_route(n_rows, width, n_classes, l1_ratio):
+    rng = np.random.default_rng(width)
+    X, model = rng.normal(size=(n_rows, width)), Regressor(0.1, l1_ratio=l1_ratio)
+    y = X[:, :3].sum(axis=1) + rng.normal(size=n_rows)
+    if n_classes:
+        y = np.argsort(np.argsort(y)) * n_classes // n_rows
+        model = LogisticRegression(1, l1_ratio=l1_ratio)
+    assert violation(model.fit(X, y), X, y, np.ones(n_rows)) < 1e-2
+    assert model.n_iter_ < 30
 
 
 @pytest.mark.parametrize("l1_ratio", [0, 1])

@@ -262,5 +262,5 @@ def test_a_far_outlier_of_the_other_class_holds_its_weight_at_zero(outlier):
     X[0, 0], y[0] = outlier, False
     assert -1e-6 < LogisticRegression(0).fit(X, y).coef_[0, 0] < 0
     X[0, 0] = 1e30  # No step that a double can hold is then short enough.
-    with pytest.warns(FastmlWarning, match="did not converge"):
+    with pytest.raises(ValueError, match="did not converge"):
         LogisticRegression(0).fit(X, y)

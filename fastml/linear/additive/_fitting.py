@@ -35,12 +35,10 @@ from fastml.linear.additive._shapes import Shape
 from fastml.linear.design._survey import Survey
 from fastml.linear.families._family import Family
 from fastml.linear.families._observations import Observations
-from fastml.linear.solvers._newton import NotConvergedWarning
 from fastml.linear.terms._axes import Curve, Key
 from fastml.linear.terms._layout import Layout, scores_of
 from fastml.runtime._blas import serial_blas
 from fastml.runtime._jit import Floats
-from fastml.runtime._limits import warn
 from fastml.runtime._progress import Progress
 from fastml.runtime._threads import parallel_map, parallel_reduce
 
@@ -232,10 +230,9 @@ class _Fit:
         results = [show(first)]
         results += parallel_map(lambda at: show(solve(at)[0]), range(1, len(outputs)), share == 1)
         if not all(has_converged for _, has_converged in results):
-            warn(
-                "the additive fit did not converge, so its values are approximate; look for "
-                "extreme targets or weights, or lower pairs",
-                NotConvergedWarning,
+            raise ValueError(
+                "the additive fit did not converge; look for extreme targets or weights, or lower "
+                "pairs"
             )
         coefficients, errors, deviations = map(np.array, zip(*(shown for shown, _ in results)))
         if (

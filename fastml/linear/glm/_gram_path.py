@@ -7,10 +7,8 @@ from fastml.linear.design._gram import Gram
 from fastml.linear.fitted._equation import Equation
 from fastml.linear.solvers._cholesky import VANISHING
 from fastml.linear.solvers._coordinate import lasso_path
-from fastml.linear.solvers._newton import NotConvergedWarning
 from fastml.linear.solvers._primal import Primal
 from fastml.runtime._jit import Floats
-from fastml.runtime._limits import warn
 
 
 class GramPath:
@@ -36,10 +34,9 @@ class GramPath:
         features, start = self.features, np.zeros(len(self.features))
         weights, is_exact = lasso_path(self._hessian, self._gradient, self._penalty, alphas, start)
         if not is_exact:
-            warn(
+            raise ValueError(
                 "the lasso did not converge at every alpha; leave out the smallest, or drop nearly "
-                "dependent columns",
-                NotConvergedWarning,
+                "dependent columns"
             )
         at_centre = weights[:, features.of_numbers] @ features.centre
         if not self._settings.fit_intercept:

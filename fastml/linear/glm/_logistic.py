@@ -10,6 +10,7 @@ from fastml.estimator._classifier import ScoringClassifier
 from fastml.linear.fitted._summary import Scale
 from fastml.linear.glm._base import BaseGeneralized
 from fastml.linear.glm._problem import Problem
+from fastml.linear.glm._solving import MAX_ITER
 from fastml.runtime._jit import Floats, frozen
 
 
@@ -61,7 +62,7 @@ class LogisticRegression(ScoringClassifier, BaseGeneralized):
         fit_intercept: bool = True,
         class_weight: Any = None,
         costs: Any = None,
-        max_iter: int = 100,
+        max_iter: int = MAX_ITER,
         weighting: str = "auto",
         fill_missing: str | float = "mean",
         categorical_features: Any = "auto",

@@ -7,6 +7,7 @@ from fastml.linear.families._regressor import FamilyRegressor
 from fastml.linear.fitted._summary import Scale
 from fastml.linear.glm._base import BaseGeneralized
 from fastml.linear.glm._problem import Problem
+from fastml.linear.glm._solving import MAX_ITER
 from fastml.runtime._jit import Array, Floats, frozen
 
 
@@ -62,7 +63,7 @@ class GeneralizedLinearRegressor(BaseGeneralized, FamilyRegressor):
         l1_ratio: float = 0.0,
         standardize: bool = True,
         fit_intercept: bool = True,
-        max_iter: int = 100,
+        max_iter: int = MAX_ITER,
         weighting: str = "auto",
         fill_missing: str | float = "mean",
         categorical_features: Any = "auto",

@@ -27,7 +27,6 @@ from fastml.linear.solvers._direct import Direct
 from fastml.linear.solvers._newton import (
     CONVERGED,
     UNBOUNDED,
-    UNFINISHED,
     NotConvergedWarning,
     Optimum,
     Slope,
@@ -40,12 +39,16 @@ from fastml.runtime._blas import serial_blas
 from fastml.runtime._jit import Array, Floats
 from fastml.runtime._limits import TooLargeError, check_memory, warn
 
+MAX_ITER = 100  # The estimators' default.
 # Of the last step. The weights' error is about half its square, and the Hessian's about its size.
 _TOLERANCE, _LARGE_TOLERANCE, _PENALISED_TOLERANCE = 1e-8, 1e-5, 5e-4
 _IMPLICIT_TOLERANCE = 2e-5  # That last step leaves a hundredth of itself.
 _ROUGH_START = Stopping(12, 0.03)
 _SAMPLED_SHARE, _SAMPLED_ROWS_AN_UNKNOWN, _LEAST_SAMPLED_ROWS = 16, 64, 2**13
+# A Hessian takes a Gram matrix for each pair of classes. Conjugate gradients soon beat that.
 _MANY_CLASSES, _MANY_UNKNOWNS = 8, 1500
+# Coordinate descent on the columns beats it only where the rows are few.
+_LASSO_UNKNOWNS, _LASSO_ROWS_A_CLASS = (500, 4000), 250
 _MOST_KEPT_ENTRIES = 2**24  # A fit without a Hessian keeps its rows, in case `summary` needs one.
 _PRODUCTS_BEFORE_GIVING_UP, _MOST_PRODUCTS = 300, 5000  # In one step.
 
@@ -97,11 +100,20 @@ def can_keep_rows(problem: Problem) -> bool:
     return bool(n_numbers + len(table) * len(table.categories) <= _MOST_KEPT_ENTRIES)
 
 
+def _is_hessian_quicker(problem: Problem) -> bool:
+    n_rows, n_scores = problem.survey.n_rows, problem.design.family.n_scores
+    n_unknowns = n_scores * len(problem.features)
+    has_few_classes = n_scores + 1 < _MANY_CLASSES
+    if not problem.settings.l1_ratio:
+        return has_few_classes and n_unknowns <= _MANY_UNKNOWNS
+    is_narrow = bool(n_unknowns <= np.clip(n_rows, *_LASSO_UNKNOWNS))
+    return is_narrow and (has_few_classes or n_rows >= _LASSO_ROWS_A_CLASS * n_scores)
+
+
 def _wants_hessian(problem: Problem) -> bool:
     """Out of memory each product with a Hessian is a pass, so there it pays if it fits at all."""
-    n_scores = problem.design.family.n_scores
-    is_large = n_scores + 1 >= _MANY_CLASSES or n_scores * len(problem.features) > _MANY_UNKNOWNS
-    return not (is_large and can_keep_rows(problem)) and _can_hold_hessian(problem)
+    is_wanted = _is_hessian_quicker(problem) or not can_keep_rows(problem)
+    return is_wanted and _can_hold_hessian(problem)
 
 
 def slope_of(design: Design, parts: Parts) -> Callable[[Floats, bool], Slope]:
@@ -138,8 +150,6 @@ class _Solving:
 
     def _fit(self, solver: Any, optimum: Optimum) -> Fit:
         problem = self._problem
-        if getattr(solver, "fell_short", False):
-            optimum = optimum._replace(status=UNFINISHED)
         metric = problem.settings.metric(problem.features)
         return Fit(
             Presentation(problem.features, problem.present, self._null, metric),
@@ -206,7 +216,7 @@ class _Solving:
         ridge = _on_every_score(self.penalty, family).ridge.reshape(free.shape)
         most = _PRODUCTS_BEFORE_GIVING_UP if has_way_out else _MOST_PRODUCTS
         fit = self._without_hessian(solver := Conjugate(ridge, free, most, has_way_out))
-        return self.directly() if solver.fell_short and has_way_out else fit
+        return self.directly() if solver.has_given_up else fit
 
     def by_coordinates(self) -> Fit:
         family = self._problem.design.family.with_every_score()
@@ -223,7 +233,8 @@ class _Solving:
         return self._without_hessian(Columnwise(_on_every_score(self.penalty, family), free))
 
 
-def _warn_about_end(problem: Problem, fit: Fit) -> None:
+def _check_end(problem: Problem, fit: Fit, max_iter: int) -> None:
+    """Weights short of the optimum are refused, unless the user has lowered `max_iter`."""
     family = problem.design.family
     if fit.optimum.status == UNBOUNDED:
         steps = np.abs(fit.presentation(fit.optimum.last_step)).max(axis=0)
@@ -235,12 +246,16 @@ def _warn_about_end(problem: Problem, fit: Fit) -> None:
             NotConvergedWarning,
         )
     elif fit.optimum.status != CONVERGED:
-        warn(
-            f"{'logistic' if hasattr(problem, 'classes') else family.name} regression did not "
-            f"converge in {fit.optimum.n_steps} steps; raise max_iter or alpha, or drop nearly "
-            "dependent columns",
-            NotConvergedWarning,
+        name = "logistic" if hasattr(problem, "classes") else family.name
+        is_used_up = fit.optimum.n_steps == max_iter
+        arguments = "max_iter or alpha" if is_used_up else "alpha"
+        message = (
+            f"{name} regression did not converge in {fit.optimum.n_steps} steps; raise "
+            f"{arguments}, or drop nearly dependent columns"
         )
+        if not is_used_up or max_iter >= MAX_ITER:
+            raise ValueError(message)
+        warn(message, NotConvergedWarning)
 
 
 def solve(problem: Problem, alpha: float, max_iter: int, near: Fit | None = None) -> Fit:
@@ -251,7 +266,7 @@ def solve(problem: Problem, alpha: float, max_iter: int, near: Fit | None = None
         fit = solving.by_conjugate_gradients()
     else:
         fit = solving.directly()
-    _warn_about_end(problem, fit)
+    _check_end(problem, fit, max_iter)
     return fit
 
 

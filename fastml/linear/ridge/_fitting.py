@@ -25,7 +25,7 @@ from fastml.runtime._limits import TooLargeError, warn
 ILL_CONDITIONED = 1e-7
 _WORTH_POLISHING = 0.1  # For plain least squares in memory, where people compare digits.
 _CANCELLED = 1e-2  # The intercept's size over that of the sum that it is left from.
-_FEW_DIGITS = 1e-4
+_FEW_DIGITS, _NO_DIGITS = 1e-4, 1e-2  # Relative errors of the weights.
 _ROUNDING = 2.0**-48
 _MOST_REFINEMENTS = 4
 _MOST_STEPS = 5000
@@ -101,12 +101,12 @@ def _refine(
     return equation, change
 
 
-def _warn_about_digits(error: float) -> None:
+def _check_digits(error: float) -> None:
+    remedy = "raise alpha, or drop or rescale nearly dependent columns"
+    if error > _NO_DIGITS:
+        raise ValueError(f"the system is too ill-conditioned for its weights to be found; {remedy}")
     if error > _FEW_DIGITS:
-        warn(
-            "the system is ill-conditioned, and few digits of the weights can be trusted; "
-            "raise alpha, or drop or rescale nearly dependent columns"
-        )
+        warn(f"the system is ill-conditioned, so the weights have two to four digits; {remedy}")
 
 
 def _is_worth_polishing(solution: Solution) -> bool:
@@ -126,7 +126,7 @@ def solve_gram(gram: Gram, parts: Parts | None, settings: Settings, alpha: float
     if doubtful and parts is not None and parts.restartable and not gram.crowded:
         equation, error = _refine(parts, gram, primal, alpha, solution)
     warn_about_dependent(primal.features, solution.dependent)
-    _warn_about_digits(error)
+    _check_digits(error)
     sides, squares = primal.system.products[:, len(primal.features) :], None
     explained = (equation.weights * sides.T).sum(axis=1) / gram.total
     close = np.abs(gram.target_variances() - explained) < _NEARLY_PERFECT * explained
@@ -140,7 +140,7 @@ def solve_dual(dual: Dual, part: Part, alpha: float) -> Fit:
     warn_about_levels(
         part.table.schema, part.table.level_weights(part.weights), settings.cap, settings.declared
     )
-    _warn_about_digits(_ROUNDING / max(solution.share, _ROUNDING))
+    _check_digits(_ROUNDING / max(solution.share, _ROUNDING))
     if len(dual.features) > SMALL_GRAM:
         return Fit(solution.equation, part.y.shape[1:], None, settings, alpha)
     gram = Gatherer(settings.cap).gather(InMemory(part))[0]

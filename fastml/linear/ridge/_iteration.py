@@ -21,7 +21,6 @@ from fastml.linear.solvers._cholesky import VANISHING
 from fastml.linear.terms._features import Features
 from fastml.runtime._blas import serial_blas
 from fastml.runtime._jit import Floats
-from fastml.runtime._limits import warn
 from fastml.runtime._threads import checkpoint, parallel_map, slices
 
 _TOLERANCE = 1e-14
@@ -100,7 +99,7 @@ class Iteration:
         return solution * unit, math.sqrt(size / first) if first else 0.0
 
     def solve(self, alpha: float, steps: int, last_resort: bool = False) -> Equation | None:
-        """None if some target needs more than `steps`; or, as a `last_resort`, a warning."""
+        """None if some target needs more than `steps`; or, as a `last_resort`, an error."""
         kappa = self.settings.kappa(alpha, self.total)
         weights = np.empty(self._sides.shape)
         with serial_blas():
@@ -110,10 +109,9 @@ class Iteration:
                 if not left <= _TOLERANCE and not (last_resort and math.isfinite(left)):
                     return None
                 if left > _FEW_DIGITS:
-                    warn(
+                    raise ValueError(
                         f"this problem is too large to factorise, and {steps:,} steps of conjugate "
-                        "gradients did not converge, so the weights are approximate; raise alpha, "
-                        "or scale the columns alike"
+                        "gradients did not converge; raise alpha, or scale the columns alike"
                     )
             intercept = self.target_means - weights @ self.means
         if kappa:

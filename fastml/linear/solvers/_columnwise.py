@@ -2,24 +2,32 @@
 
 Where a Gram matrix would be too large, a weight's change is applied to the rows' scores instead.
 A step holds only the columns whose weight is not 0, and those that most want to leave it.
+
+Descent crawls where the active columns nearly depend on one another. Once its sweeps have cost as
+much as the Hessian of the active unknowns would, that Hessian finishes the step.
 """
 
+import itertools
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from scipy import sparse
 
 from fastml.linear.solvers._cholesky import VANISHING
 from fastml.linear.solvers._conjugate import LOOSEST, TIGHTEST
-from fastml.linear.solvers._coordinate import ElasticNet, best_weight
+from fastml.linear.solvers._coordinate import Coordinate, ElasticNet, best_weight
 from fastml.linear.solvers._newton import Slope, Step
 from fastml.results._metrics import ratio
 from fastml.runtime._jit import Array, Counts, Floats, frozen, kernel, step
-from fastml.runtime._threads import checkpoint
+from fastml.runtime._threads import checkpoint, slices
 
 _FIRST_COLUMNS = 1000
-_MOST_SWEEPS, _HISTORY = 1000, 6
+_LEAST_SWEEPS, _MOST_SWEEPS, _HISTORY = 12, 1000, 6
+_MOST_DIRECT_UNKNOWNS = 4000
+_PRODUCTS_AN_ENTRY = 40  # BLAS makes so many products while a sweep visits one entry.
+_CHUNK_CELLS = 2**21
 
 
 class RowCurvature(NamedTuple):
@@ -169,12 +177,46 @@ class _Descent:
         return weights
 
 
+def _hessian_of(matrix: Any, curvature: RowCurvature, chosen: Array) -> Floats:
+    """Of the `chosen` unknowns, which are (scores, columns)."""
+    scores, columns = np.nonzero(chosen)
+    by_row, hessian = sparse.csr_array(matrix), np.zeros((len(scores), len(scores)))
+    ends = np.searchsorted(scores, np.arange(len(chosen) + 1))
+    for rows in slices(matrix.shape[0], _CHUNK_CELLS // max(len(scores), matrix.shape[1])):
+        checkpoint()
+        cells = by_row[rows].toarray()[:, columns]
+        for score, own in enumerate(map(slice, ends, ends[1:])):
+            hessian[own, own] += (cells[:, own].T * curvature.own[score, rows]) @ cells[:, own]
+        if curvature.shared.size:
+            cells *= curvature.shared[scores, rows].T
+            hessian -= cells.T @ cells
+    return hessian
+
+
+def _affordable_sweeps(matrix: Any, moving: Array) -> int:
+    """Those that cost as much as the Hessian of the `moving` unknowns."""
+    size = np.count_nonzero(moving)
+    if size > _MOST_DIRECT_UNKNOWNS:
+        return _MOST_SWEEPS
+    products = (matrix.shape[0] + size) * size**2
+    return _LEAST_SWEEPS + int(products // (_PRODUCTS_AN_ENTRY * matrix.nnz * len(moving)))
+
+
+def _solve_directly(
+    hessian: Floats, gradient: Floats, penalty: ElasticNet, chosen: Array, start: Floats
+) -> Step:
+    """The step of the `chosen` unknowns, from their Hessian. The others stay where they are."""
+    intercepts = np.nonzero(chosen)[1] == 0
+    solver = Coordinate(penalty.take(chosen), np.ones(len(hessian), bool), intercepts)
+    return solver.step(start[chosen], Slope(0.0, gradient[chosen], hessian))
+
+
 class Columnwise:
     """`free` is (scores, 1 + features), and the `penalty` is flat."""
 
     def __init__(self, penalty: ElasticNet, free: Array) -> None:
         self._penalty, self._free = penalty, free
-        self._first_norm, self.fell_short = 0.0, False
+        self._first_norm = 0.0
 
     def penalty(self, point: Floats) -> float:
         return self._penalty.value(point)
@@ -201,9 +243,18 @@ class Columnwise:
         norm = next(sweeps := descent.sweeps())
         self._first_norm = self._first_norm or norm
         goal = norm * np.clip(math.sqrt(norm / (self._first_norm or 1)), TIGHTEST, LOOSEST) ** 2
-        self.fell_short = not any(squares <= goal for squares in sweeps)
+        is_wanted = (start != 0) | (np.abs(gradient) > lasso)
+        is_wanted[:, 0] = True
+        affordable = itertools.islice(sweeps, _affordable_sweeps(matrix, is_wanted & free))
+        fell_short = not any(squares <= goal for squares in affordable)
+        weights = descent.weights()
+        chosen = (is_wanted | (weights != 0)) & free
+        if fell_short and np.count_nonzero(chosen) <= _MOST_DIRECT_UNKNOWNS:
+            hessian = _hessian_of(matrix, curvature, chosen)
+            direct = _solve_directly(hessian, gradient, penalty, chosen, start)
+            weights[chosen], fell_short = start[chosen] + direct.move, direct.fell_short
         after = point.reshape(shape).copy()
-        after[:, active] = descent.weights()
+        after[:, active] = weights
         move = after.ravel() - point
         gain = self.penalty(point) - self.penalty(after.ravel()) - slope.gradient @ move
-        return Step(move, max(0.0, gain))
+        return Step(move, max(0.0, gain), fell_short=fell_short)

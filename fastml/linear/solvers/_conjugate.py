@@ -32,13 +32,15 @@ class Conjugate:
     """`ridge` and `free` have the shape of the unknowns.
 
     With several scores, adding the same to all changes no loss, so steps keep their sum at 0. A
-    step that takes over `most_steps` products has fallen short; if it `may_give_up`, it is 0.
+    step that takes over `most_steps` products falls short. If the solver `may_give_up`, that step
+    is 0 instead, which ends the fit.
     """
 
     def __init__(self, ridge: Floats, free: Floats, most_steps: int, may_give_up: bool) -> None:
         self._ridge, self._free = ridge, free
         self._most_steps, self._may_give_up = most_steps, may_give_up
-        self._first_norm, self.fell_short = 0.0, False
+        self._first_norm = 0.0
+        self.has_given_up = False
 
     def penalty(self, point: Floats) -> float:
         return float(point @ (self._ridge.ravel() * point)) / 2
@@ -75,7 +77,8 @@ class Conjugate:
             solved, before = precondition(residual), norm
             norm = float(np.vdot(residual, solved))
             direction = solved + norm / before * direction
-        self.fell_short = bool(norm > max(goal, 0))
-        if self.fell_short and self._may_give_up:
+        fell_short = bool(norm > max(goal, 0))
+        if fell_short and self._may_give_up:
+            self.has_given_up = True
             return Step(np.zeros(len(point)), 0.0)
-        return Step(move.ravel(), float(np.vdot(first, move)))
+        return Step(move.ravel(), float(np.vdot(first, move)), fell_short=fell_short)

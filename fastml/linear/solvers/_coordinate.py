@@ -144,7 +144,7 @@ class Coordinate:
     """Newton steps with an elastic net. The `intercepts` have none, and are eliminated first."""
 
     def __init__(self, penalty: ElasticNet, free: Array, intercepts: Array) -> None:
-        self._penalty, self.fell_short = penalty, False
+        self._penalty = penalty
         self._weights, self._intercepts = free & ~intercepts, free & intercepts
 
     def penalty(self, point: Floats) -> float:
@@ -162,7 +162,7 @@ class Coordinate:
         (weights,), is_exact = lasso_path(
             centred, gradient - centred @ start, self._penalty.take(own), np.ones(1), start
         )
-        move[own], self.fell_short = weights - point[own], not is_exact
+        move[own] = weights - point[own]
         move[others] = -inverse @ (slope.gradient[others] + cross @ move[own])
         gain = self.penalty(point) - self.penalty(point + move) - float(slope.gradient @ move)
-        return Step(move, max(0.0, gain))
+        return Step(move, max(0.0, gain), fell_short=not is_exact)

@@ -43,11 +43,13 @@ class Step(NamedTuple):
     """`fall` is twice what the model promises to gain, or infinite if the solver cannot say.
 
     A solver that has chosen to hold some unknowns at 0 lets the objective rise by its `slack`.
+    A step that `fell_short` of the model's minimum is progress, but no sign of convergence.
     """
 
     move: Floats
     fall: float = np.inf
     slack: float = 0.0
+    fell_short: bool = False
 
 
 class Solver(Protocol):
@@ -125,7 +127,7 @@ def minimise(
     for n_steps in range(1, stopping.max_steps + 1):
         if exact := here.hessian is not None:
             hessian = here.hessian
-        move, fall, slack = objective.solver.step(point, here._replace(hessian=hessian))
+        move, fall, slack, fell_short = objective.solver.step(point, here._replace(hessian=hessian))
         size, value = objective.size_of(move), objective.value(point, here)
         scale = max(abs(value), objective.row_loss)
         has_stalled = exact and fall < _STALLED * scale and size > 100 * _SAFE_SIZE
@@ -134,7 +136,8 @@ def minimise(
                 return Optimum(point, hessian, move, n_steps, UNBOUNDED)
             point, here = point + _LEAP * move, far
             continue
-        if (exact or not stopping.exact) and (size <= tolerance or fall < _NOTHING * scale):
+        is_trusted = (exact or not stopping.exact) and not fell_short
+        if is_trusted and (size <= tolerance or fall < _NOTHING * scale):
             return Optimum(point + move, hessian, move, n_steps, CONVERGED)
         rate = 0.0 if exact else size / last_size
         next_size = size * (size if exact else rate or _SLOWEST_RATE)
