@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import fastml
+from fastml.data._weighting import WEIGHTINGS
 from fastml.io.data_files._dialect import Dialect
-from fastml.linear._weighting import WEIGHTINGS
 from fastml.linear.families._amounts import FAMILIES
 from fastml.portable.sql._export import DIALECTS
 from fastml.selection import _beta_search, _measures

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from fastml.data._arguments import check_choice, check_flag, check_number
+from fastml.data._weighting import WEIGHTINGS, warn_about_counts
 from fastml.estimator._base import TableEstimator
 from fastml.estimator._scoring import Scoring
 from fastml.linear._settings import Settings
-from fastml.linear._weighting import WEIGHTINGS, warn_about_counts
 from fastml.linear.fitted._equation import Equation
 from fastml.linear.fitted._formula import Formula
 from fastml.linear.fitted._summary import (

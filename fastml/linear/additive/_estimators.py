@@ -21,10 +21,10 @@ from fastml.data._parts import Part, Parts, mapped, need_second_pass
 from fastml.data._schema import DATE
 from fastml.data._table import Table
 from fastml.data._targets import merge_class_totals, refuse_weightless, warn_about_classes
+from fastml.data._weighting import WEIGHTINGS, Weighting, warn_about_counts
 from fastml.estimator._base import TableEstimator
 from fastml.estimator._classifier import NEVER, ScoringClassifier
 from fastml.estimator._scoring import Readout, Scoring
-from fastml.linear._weighting import WEIGHTINGS, Weighting, warn_about_counts
 from fastml.linear.additive._calendar import check_calendar, warn_about_clocks
 from fastml.linear.additive._first_axes import AxisRequest
 from fastml.linear.additive._fitted import Additive

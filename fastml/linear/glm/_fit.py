@@ -10,8 +10,8 @@ from functools import cached_property
 
 import numpy as np
 
+from fastml.data._weighting import Weighting
 from fastml.estimator._classifier import NEVER
-from fastml.linear._weighting import Weighting
 from fastml.linear.design._features_design import Scatter
 from fastml.linear.fitted._equation import Equation
 from fastml.linear.fitted._summary import NoUncertaintyError, Uncertainty

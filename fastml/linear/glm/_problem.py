@@ -11,8 +11,8 @@ from fastml.data._class_weights import count_classes
 from fastml.data._level_review import warn_about_levels
 from fastml.data._parts import Part, Parts, mapped, need_second_pass
 from fastml.data._targets import refuse_weightless, warn_about_classes
+from fastml.data._weighting import Weighting
 from fastml.linear._settings import Settings
-from fastml.linear._weighting import Weighting
 from fastml.linear.design._features_design import Design
 from fastml.linear.design._gathering import Gatherer
 from fastml.linear.design._matrix_design import MatrixRows
