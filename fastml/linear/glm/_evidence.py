@@ -8,8 +8,8 @@ import numpy as np
 
 from fastml.data._parts import InMemory
 from fastml.linear.design._features_design import Scatter
+from fastml.linear.fitted._presentation import Covariance
 from fastml.linear.fitted._summary import Evidence, Uncertainty
-from fastml.linear.glm._fit import Covariance
 from fastml.linear.glm._problem import Problem
 from fastml.linear.glm._solving import Fit, can_keep_rows, check_hessian, direct_solver
 from fastml.linear.solvers._conjugate import Conjugate

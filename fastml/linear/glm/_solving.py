@@ -17,7 +17,7 @@ from fastml.linear.design._features_design import Design
 from fastml.linear.design._matrix_design import implicit_slope
 from fastml.linear.families._family import Family
 from fastml.linear.fitted._equation import Equation
-from fastml.linear.glm._fit import Presentation
+from fastml.linear.fitted._presentation import Presentation
 from fastml.linear.glm._problem import Problem
 from fastml.linear.glm._rough_sample import rough_sample
 from fastml.linear.solvers._columnwise import Columnwise
