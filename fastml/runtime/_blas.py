@@ -63,44 +63,45 @@ def _controller() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+def _is_serial() -> bool:
+    return all(library.num_threads == 1 for library in _controller().lib_controllers)
+
+
 class _Limit:
-    """BLAS's thread count is global: the first holder lowers it and the last restores it."""
+    """BLAS's thread count is global, and threadpoolctl lets one thread own it until `__exit__`.
+
+    So the thread that lowers it also restores it. While it is 1, all others leave it alone.
+    """
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.holders: set[object] = set()
         self.limiter: Any = None
 
-    def acquire(self, holder: object) -> None:
+    def lower(self, until: contextlib.ExitStack) -> None:
         with self.lock:
-            self.holders.add(holder)
-            if self.limiter is None:
-                self.limiter = _controller().limit(limits=1)
+            if _is_serial():
+                return
+            limiter = _controller().limit(limits=1)
+            if _is_serial():  # Or another thread owns it, and will restore it.
+                self.limiter = until.enter_context(limiter)
+                until.callback(setattr, self, "limiter", None)
 
-    def release(self, holder: object) -> None:
-        with self.lock:
-            self.holders.discard(holder)
-            if not self.holders and self.limiter is not None:
-                self.limiter.restore_original_limits()
-                self.limiter = None
-
-    def forget_holders(self) -> None:
-        self.lock, self.holders = threading.Lock(), set()
-        self.release(None)
+    def restore_after_fork(self) -> None:
+        """The thread that would have done so is not in the child."""
+        with self.limiter or contextlib.nullcontext():
+            self.lock = threading.Lock()
+            self.limiter = None
 
 
 _limit = _Limit()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_limit.forget_holders)
+    os.register_at_fork(after_in_child=_limit.restore_after_fork)
 
 
 @contextlib.contextmanager
 def serial_blas(needed: bool = True) -> Iterator[None]:
     """Hold BLAS to one thread, so that its threads do not multiply with ours."""
-    holder = object()
-    try:
+    with contextlib.ExitStack() as stack:
         if needed:
-            _limit.acquire(holder)
+            _limit.lower(stack)
         yield
-    finally:
-        _limit.release(holder)

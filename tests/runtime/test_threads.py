@@ -52,6 +52,46 @@ def test_eight_threads_at_once_leave_blas_as_it_was(expected):
         assert threadpool_info() == before
 
 
+OVERLAPPING = """
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from threadpoolctl import threadpool_info, threadpool_limits
+from fastml.runtime._blas import serial_blas
+
+def counts():
+    return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+has_begun, has_joined, has_left = (threading.Event() for _ in range(3))
+
+def first():
+    with serial_blas():
+        has_begun.set()
+        has_joined.wait(60)
+        print(counts())
+    has_left.set()
+
+def second():
+    has_begun.wait(60)
+    with serial_blas():
+        has_joined.set()
+        has_left.wait(60)
+
+with ThreadPoolExecutor(2) as pool:  # Its threads stay alive.
+    for task in [pool.submit(first), pool.submit(second)]:
+        task.result()
+    print(counts())
+    with threadpool_limits(1, "blas"):
+        print(counts())
+    print(counts())
+"""
+
+
+@pytest.mark.skipif(joblib.cpu_count() < 2, reason="BLAS needs two threads")
+def test_fits_that_overlap_leave_blas_and_the_users_limits_working():
+    output = finish(start_python(OVERLAPPING, OPENBLAS_NUM_THREADS=2))
+    assert output.split() == ["{1}", "{2}", "{1}", "{2}"]
+
+
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_fork_after_a_fit(expected):
