@@ -6,7 +6,8 @@ written atomically and named after everything it depends on:
 
     <cache directory>/<hash of sources, versions, options and CPU>/<kernel>-<hash of signature>
 
-The sources are the compiler, the kernel's module and all of the package that it imports in turn.
+The sources are the package's `__init__`, which holds its version, the compiler, the kernel's module
+and all of the package that it imports in turn. A kernel whose source cannot be read is not cached.
 A build's folder is touched whenever a process uses it, and removed after a month without use.
 
 An entry that cannot be read or written only costs a compilation. The hooks are Numba's private
@@ -23,14 +24,15 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from importlib import resources
+from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any
 
 import llvmlite
 import numba
 
-_PACKAGE = Path(__file__).parent.parent
 _UNUSED_SECONDS = 30 * 86_400
 _IMPORT = re.compile(r"^from (fastml[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
@@ -64,11 +66,17 @@ def _note_use(build: Path) -> None:
                 shutil.rmtree(other, ignore_errors=True)
 
 
+def _read_sources(folder: Traversable, package: str) -> Iterator[tuple[str, bytes]]:
+    """By module. The folder may lie in a zip file."""
+    for entry in folder.iterdir():
+        if entry.name.endswith(".py"):
+            yield f"{package}.{entry.name.removesuffix('.py')}", entry.read_bytes()
+        elif entry.name != "__pycache__" and entry.is_dir():
+            yield from _read_sources(entry, f"{package}.{entry.name}")
+
+
 # Read at import: an upgrade under a running process must not file old code under the new name.
-_SOURCES = {
-    ".".join(path.relative_to(_PACKAGE.parent).with_suffix("").parts): path.read_bytes()
-    for path in _PACKAGE.rglob("*.py")
-}
+_SOURCES = dict(_read_sources(resources.files("fastml"), "fastml"))
 
 
 @functools.cache
@@ -87,7 +95,8 @@ def _hash_sources(module: str) -> str:
         if (name := waiting.pop()) not in needed:
             needed.add(name)
             waiting += _imports(name)
-    return hashlib.sha256(b"".join(_SOURCES.get(name, b"") for name in sorted(needed))).hexdigest()
+    needed.add("fastml.__init__")
+    return hashlib.sha256(b"".join(_SOURCES[name] for name in sorted(needed))).hexdigest()
 
 
 def _fields(kind: Any) -> list[Any]:
@@ -146,5 +155,7 @@ class _KernelCache:
 
 
 def attach_cache(dispatcher: Any) -> None:
+    if dispatcher.py_func.__module__ not in _SOURCES:
+        return
     with contextlib.suppress(AttributeError):
         dispatcher._cache = _KernelCache(dispatcher.py_func, dispatcher._cache)

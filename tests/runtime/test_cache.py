@@ -75,6 +75,23 @@ def test_a_changed_callee_is_compiled_again(tmp_path):
     assert finish(start_python(FOLDS, tmp_path, NUMBA_CACHE_DIR=tmp_path / "cache")) != before
 
 
+def test_an_upgraded_zip_runs_its_own_kernels(tmp_path):
+    shutil.copytree(ROOT / "fastml", tmp_path / "fastml", ignore=shutil.ignore_patterns("*.pyc"))
+
+    def folds_from_zip():
+        archive = shutil.make_archive(tmp_path / "release", "zip", tmp_path, "fastml")
+        return finish(start_python(FOLDS, archive, NUMBA_CACHE_DIR=tmp_path / "cache"))
+
+    before = folds_from_zip()
+    callee = tmp_path / "fastml" / "data" / "_hashing.py"
+    callee.write_text(callee.read_text().replace("np.uint64(31)", "np.uint64(5)"))
+    assert folds_from_zip() != before
+    version = tmp_path / "fastml" / "__init__.py"
+    version.write_text(version.read_text().replace(fastml.__version__, "99.0"))
+    folds_from_zip()
+    assert len(list(tmp_path.glob("cache/fastml/*/*"))) == 3
+
+
 def test_a_changed_compiler_compiles_again(tmp_path):
     shutil.copytree(ROOT / "fastml", tmp_path / "fastml", ignore=shutil.ignore_patterns("*.pyc"))
     for comment in "# One.\n", "# Two.\n":
