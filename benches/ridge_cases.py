@@ -57,7 +57,7 @@ def against_scikit_learn(shape, convert=np.asarray, weighted=False, alpha=1.0, t
     X, y = dense_regression(*shape)
     X, weights = convert(X), np.linspace(0.5, 2, len(y)) if weighted else None
     return Contest(
-        lambda: Ridge(alpha).fit(X, y, weights).coef_,
+        lambda: Ridge(alpha, weighting="counts").fit(X, y, weights).coef_,
         {"scikit-learn": lambda: linear_model.Ridge(alpha).fit(X, y, weights).coef_},
         functools.partial(same_weights, tolerance=tolerance),
         {} if sparse.issparse(X) or shape[0] < shape[1] else gram_floor(X),

@@ -154,6 +154,11 @@ def pruning_path(root, risk):
     return steps
 
 
+def relative(weights):
+    """As they count unless they are whole: with a mean of 1, over the rows that have any."""
+    return None if weights is None else weights / weights[weights > 0].mean()
+
+
 def ridge(X, y, alpha, weights=None, fit_intercept=True, penalize_intercept=False):
     """Weights and intercept, by least squares on the rows and one extra row for each penalty."""
     roots = np.ones(len(X)) if weights is None else np.sqrt(weights)
@@ -209,6 +214,18 @@ def ridge_covariance(design, y, penalties, weights):
     freedom = weights.sum() - np.trace(inverse @ gram)
     noise = weights @ residuals**2 / freedom
     return noise * inverse @ gram @ inverse, noise, freedom
+
+
+def sandwich(design, gradients, informations, weights, penalty):
+    """HC3, from each row's gradient and information by its scores. Leverage is their mean."""
+    own = [w * np.kron(each, np.outer(x, x)) for x, each, w in zip(design, informations, weights)]
+    inverse = np.linalg.inv(sum(own) + penalty)
+    middle = np.zeros(inverse.shape)
+    for x, gradient, weight, information in zip(design, gradients, weights, own):
+        leverage = np.trace(inverse @ information) / len(gradient)
+        pull = weight * np.kron(gradient, x) / (1 - leverage)
+        middle += np.outer(pull, pull)
+    return inverse @ middle @ inverse
 
 
 def hats(values, knots, has_gap):

@@ -61,6 +61,7 @@ def one_hot(frame, like=None, fill=None):
             columns += [cells.isna()] * bool(like[name].isna().any())
         else:
             columns.append(cells.astype(float).fillna(like[name].mean() if fill is None else fill))
+            columns += [cells.isna()] * bool(fill is None and like[name].isna().any())
     return np.column_stack(columns).astype(float)
 
 

@@ -12,8 +12,14 @@ from tests.samples import numbers
 
 RELEASES = sorted((Path(__file__).parent / "released").glob("*.json"))
 # None stands for the model's `prune_risk`, whose default is the one that was released.
-# An additive fit's defaults may improve, and the reference lists that under "Upgrading".
-CORRECTED = {"*risk='error'": "*risk=None", "*max_knots=48": "*max_knots='auto'"}
+# The other defaults gave worse results, and docs/changelog.md has the step for each.
+CORRECTED = {
+    "*risk='error'": "*risk=None",
+    "*max_knots=48": "*max_knots='auto'",
+    "*fill_missing='mean'": "*fill_missing='auto'",
+    "*category_splits='one'": "*category_splits='subset'",
+    "*gap_side='no'": "*gap_side='best'",
+}
 
 
 def breaks_of_call(old, new):

@@ -36,9 +36,9 @@ def not_for_draws(estimator):
         fastml.LogisticRegression(),
         fastml.GeneralizedLinearRegressor(),
         fastml.GeneralizedLinearRegressor(family="poisson"),
-        fastml.AdditiveRegressor(),
-        fastml.AdditiveRegressor(family="tweedie", pairs=0),
-        fastml.AdditiveClassifier(pairs=0),  # The regressor searches for pairs, by the same code.
+        fastml.AdditiveRegressor(weighting="counts"),
+        fastml.AdditiveRegressor(family="tweedie", pairs=0, weighting="counts"),
+        fastml.AdditiveClassifier(pairs=0, weighting="counts"),
         fastml.TreeRegressor(),
         fastml.ForestClassifier(5),
         fastml.ForestRegressor(5),
@@ -47,7 +47,6 @@ def not_for_draws(estimator):
     expected_failed_checks=not_for_draws,
 )
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:sample_weight holds whole numbers")
 def test_estimator_checks(estimator, check):
     check(estimator)
 

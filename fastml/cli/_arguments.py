@@ -12,6 +12,7 @@ import fastml
 from fastml.data._weighting import WEIGHTINGS
 from fastml.io.data_files._dialect import Dialect
 from fastml.linear.families._amounts import FAMILIES
+from fastml.linear.fitted._summary import ERRORS
 from fastml.portable.sql._export import DIALECTS
 from fastml.selection import _beta_search, _measures
 from fastml.selection._pruning_curve import RULES
@@ -60,7 +61,7 @@ def betas(text: str) -> float | list[float]:
 
 
 def fill(text: str) -> str | float:
-    return text if text == "mean" else float(text)
+    return text if text in ("auto", "mean") else float(text)
 
 
 def weights(text: str) -> Any:
@@ -165,11 +166,11 @@ _MODEL_FLAGS: dict[str, dict[str, Any]] = {
     "max_iter": {"type": int, "help": "logistic, glm: the most Newton steps"},
     "fit_intercept": {**_SWITCH, "help": "ridge, logistic, glm"},
     "penalize_intercept": {**_SWITCH, "help": "ridge"},
-    "fill_missing": {"type": fill, "help": "ridge, logistic, glm: mean, or a number"},
+    "fill_missing": {"type": fill, "help": "ridge, logistic, glm: auto, mean, or a number"},
     "family": {"choices": FAMILIES, "help": "glm, additive: what kind of amount the target is"},
     "power": {"type": float, "help": "glm, additive: of the tweedie family, from 1 to 2"},
     "exposure": {"metavar": "COL", "help": "glm, additive: the target is this times a rate"},
-    "weighting": {"choices": WEIGHTINGS, "help": "linear, additive: what --weight means"},
+    "weighting": {"choices": WEIGHTINGS, "help": "what --weight means"},
     "pairs": {"type": pairs, "help": "additive: auto, the most to find, or a list as A:B,A:C"},
     "max_knots": {"type": knots, "help": "additive: for each curve, or auto"},
     "shapes": {"type": shapes, "help": 'additive: JSON such as {"income": "down"}'},
@@ -328,6 +329,7 @@ def make_parser() -> argparse.ArgumentParser:
     )
     show.add_argument("--tree", type=int, metavar="N", help="of a forest, this one, from 0")
     show.add_argument("--max-depth", type=int, help="for text and dot: show only the top")
+    show.add_argument("--errors", choices=ERRORS, help="for linear models: the standard errors")
     show.add_argument("--plots", type=Path, metavar="DIR", help="draw the model into this folder")
     return parser
 

@@ -22,6 +22,7 @@ from fastml.io.data_files._csv_output import write_columns
 from fastml.io.data_files._dialect import Reading
 from fastml.io.data_files._prediction_files import PredictionFiles
 from fastml.portable._text import one_line
+from fastml.results._result import sections_as_text
 from fastml.selection._alpha_paths import suits_one_pass
 
 _SEARCHES = {  # The default first.
@@ -227,7 +228,12 @@ def show(args: Namespace) -> None:
         raise ValueError(
             f"a forest is many trees; choose one for --format {args.format}, as --tree 0"
         )
-    if args.format == "dot":
+    if args.errors is not None:
+        if not hasattr(model, "summary"):
+            raise ValueError(f"--errors is for linear models, and this is a {one_line(model)}")
+        sections = model.summary(errors=args.errors)._sections(None)
+        text = f"{one_line(model)}\n\n{sections_as_text(sections)}\n"
+    elif args.format == "dot":
         text = fastml.export_dot(shown, max_depth=args.max_depth)
     elif args.format == "rules":
         text = fastml.export_rules(shown)

@@ -14,6 +14,7 @@ from fastml.data._cells import as_list
 from fastml.data._levels import Category
 from fastml.data._schema import CATEGORY, DATE
 from fastml.data._table import Table
+from fastml.estimator._classifier import match_labels
 from fastml.io.data_files import _array_files as arrays
 from fastml.io.data_files._dialect import Reading
 from fastml.io.data_files._formats import ARRAYS, LIBSVM, format_of
@@ -34,7 +35,7 @@ def as_class(model: Any, text: str | None) -> Any:
     """`--toward` as the model spells that class. Anything else stays, for the model to name."""
     if text is None or not hasattr(model, "classes_"):
         return text
-    (code,) = model._match_labels([text])
+    (code,) = match_labels([text], as_list(model.classes_), model._schema.tidy)
     return text if code < 0 else as_list(model.classes_)[code]
 
 

@@ -20,7 +20,6 @@ from fastml.io._batches import fit_batches
 from fastml.io.data_files._training_files import Batch, TrainingFiles
 from fastml.io.model_files._model_file import save
 from fastml.runtime._jit import Array
-from fastml.runtime._limits import warn
 
 _Rows = TypeVar("_Rows")
 _FEW_VALUES = 20
@@ -117,7 +116,7 @@ def _without_last_column(table: Table) -> Table:
     return Table(schema, table.numbers[:, : len(schema.number_columns)], categories)
 
 
-def _warn_about_disorder(table: Table) -> None:
+def _refuse_disorder(table: Table) -> None:
     """Any one date that runs forward will do, since others may be dates of birth."""
     steps = {}
     for column in (at for at, kind in enumerate(table.schema.kinds) if kind == DATE):
@@ -125,9 +124,10 @@ def _warn_about_disorder(table: Table) -> None:
         steps[table.schema.name(column)] = np.diff(days[~np.isnan(days)])
     if not any(own.any() and (own >= 0).all() for own in steps.values()):
         for name in [name for name, own in steps.items() if own.any()][:1]:
-            warn(
+            raise ValueError(
                 f"--time-ordered takes the rows as they come, but column {name!r} is out of "
-                f"order; pass --time-ordered {shlex.quote(name)} to sort by it"
+                f"order; pass --time-ordered {shlex.quote(name)} to sort by it, or "
+                "--drop it"
             )
 
 
@@ -141,7 +141,11 @@ class Training:
     def _adapt(self, first: Batch) -> None:
         model, schema = self.model, first.table.schema
         if self.files.categorical:
-            model.categorical_features = [schema.name(at) for at in schema.category_columns]
+            flag = "--categorical-features"
+            listed = [self.files.column_name(name, flag) for name in self.files.categorical]
+            model.categorical_features = [
+                name for name in listed if isinstance(name, int) or name in (schema.names or [name])
+            ]
         if getattr(model, "exposure", None) is not None:
             model.exposure = self.files.column_name(model.exposure, "--exposure")
         if shapes := getattr(model, "shapes", None):
@@ -184,7 +188,7 @@ class Training:
         if self.files.time:
             batch = self._sorted_by_time(batch)
         elif in_time_order:
-            _warn_about_disorder(batch.table)
+            _refuse_disorder(batch.table)
         self._adapt(batch)
         return batch, groups
 

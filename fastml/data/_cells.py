@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from narwhals.dependencies import is_narwhals_series
 
 from fastml.runtime._jit import Array
 
@@ -23,6 +24,14 @@ class Coded(NamedTuple):
         return np.fromiter([*self.values, None], object, len(self.values) + 1)[self.codes]
 
 
+class CellError(ValueError, TypeError):
+    """A cell is no single value. scikit-learn expects a TypeError for that."""
+
+    @classmethod
+    def of(cls, found: str) -> "CellError":
+        return cls(f"each argument must be a string, a number or a date, not {found}")
+
+
 def is_gap(value: Any) -> bool:
     if type(value) is str:
         return False
@@ -37,7 +46,7 @@ def factorise(cells: Array) -> Coded:
     try:
         places = {value: place for place, value in enumerate(dict.fromkeys(items))}
     except TypeError as error:
-        raise TypeError(f"each argument must be a string, a number or a date: {error}") from None
+        raise CellError.of(f"an {error}") from None
     return Coded(np.fromiter(map(places.__getitem__, items), np.int32, len(items)), list(places))
 
 
@@ -76,6 +85,8 @@ def as_series(values: Any) -> Any:
     """A pandas, polars or Arrow column in the form that `extract` reads, or None."""
     if isinstance(values, np.ndarray | list):
         return None
+    if is_narwhals_series(values):
+        return values.to_native()
     pd, pa = sys.modules.get("pandas"), sys.modules.get("pyarrow")
     if pd and isinstance(values, pd.Index | pd.api.extensions.ExtensionArray):
         return None if isinstance(values, pd.MultiIndex) else pd.Series(values)
@@ -133,12 +144,14 @@ def _extract_polars(series: Any) -> Array | Coded:
     """Or any other series that narwhals knows."""
     if series.null_count() == len(series):
         return np.full(len(series), np.nan)
+    if series.dtype.is_nested():
+        raise CellError.of(str(series.dtype))
     if series.dtype in (nw.String, nw.Categorical, nw.Enum):
         texts = series.cast(nw.String)
         ordered = series.dtype == nw.Enum
         values = [*series.dtype.categories] if ordered else texts.drop_nulls().unique().to_list()
         codes = texts.replace_strict(values, range(len(values)), return_dtype=nw.Int32)
-        return Coded(codes.fill_null(-1).to_numpy(), values, True, ordered)
+        return Coded(codes.fill_null(-1).to_numpy(), values, series.dtype != nw.String, ordered)
     beyond_numpy = series.dtype in (nw.Int128, nw.UInt128)
     if beyond_numpy or (series.dtype.is_integer() and series.null_count()):
         if not -_EXACT < series.min() <= series.max() < _EXACT:

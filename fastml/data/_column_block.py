@@ -25,6 +25,8 @@ class ColumnBlock:
         return self.shape[0]
 
     def __getitem__(self, index: Any) -> Array:
+        if isinstance(index, np.ndarray) and index.ndim == 1:
+            return np.stack([column[index] for column in self._columns]).T
         if not isinstance(index, slice):
             return self._whole[index]
         return (

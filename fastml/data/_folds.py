@@ -1,19 +1,22 @@
 """Cut rows into folds, or into training, validation and test sets."""
 
+import contextlib
 import numbers
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from narwhals.dependencies import is_narwhals_dataframe, is_narwhals_series
 from scipy import sparse
 
 from fastml.data._arguments import check_integer, check_number
 from fastml.data._cells import as_series
 from fastml.data._hashing import draw_seed, mix
+from fastml.data._indexes import check_indexes
 from fastml.data._reading import as_frame
-from fastml.data._targets import Labels, warn_about_order
+from fastml.data._targets import Labels
 from fastml.runtime._jit import Array, Codes, Counts, Floats, kernel
 
 
@@ -82,6 +85,19 @@ class Folds:
         return bool((np.bincount(np.concatenate(self.tests), minlength=self.n_rows) == 1).all())
 
 
+@contextlib.contextmanager
+def naming_fold(fold: int, n_folds: int) -> Iterator[None]:
+    """What is wrong with a fold's training rows need not be wrong with all rows."""
+    try:
+        yield
+    except ValueError as error:
+        if type(error) is not ValueError:
+            raise
+        raise ValueError(
+            f"in the training rows of fold {fold + 1} of {n_folds}: {error}"
+        ) from error
+
+
 def check_fold_count(n_folds: int, n_rows: int, name: str = "cv") -> None:
     if n_folds > n_rows:
         raise ValueError(f"{name}={n_folds} asks for more folds than rows (n_samples={n_rows})")
@@ -147,6 +163,8 @@ def count_rows(data: Any) -> int:
 
 def select_rows(data: Any, rows: Counts) -> Any:
     """Rows of anything that a user may pass, in the same container."""
+    if is_narwhals_dataframe(data) or is_narwhals_series(data):
+        return data[rows]
     if isinstance(data, Mapping):
         return {name: select_rows(column, rows) for name, column in data.items()}
     if isinstance(data, list | tuple | range):
@@ -190,7 +208,7 @@ def split(
         raise ValueError(f"X and y have inconsistent lengths: {n_rows} and {count_rows(y)} rows")
     if not n_rows:
         raise ValueError("X is empty: it has no rows")
-    warn_about_order(X, y=y)
+    check_indexes({"X": X, "y": y})
     shares = check_number("validation", validation, 0, 1), check_number("test", test, 0, 1)
     if sum(shares) >= 1:
         raise ValueError(f"validation={validation} and test={test} leave no rows for training")

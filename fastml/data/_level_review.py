@@ -1,113 +1,130 @@
-"""Warnings about categories: too many levels, text that should be something else, unseen levels."""
+"""Which levels a model keeps, and what is doubtful about them."""
 
-import contextlib
-import re
-from collections.abc import Collection, Iterable, Sequence
-from decimal import Decimal, InvalidOperation
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml.data._schema import DECIMAL, Level, LevelWeights, Schema, tidy_text
+from fastml.data._near_levels import as_known
+from fastml.data._schema import Level, LevelWeights, Schema, merge_level_weights
 from fastml.data._table import Table
+from fastml.data._written_values import FEW_LEVELS, refuse_misread
+from fastml.runtime._jit import Floats
 from fastml.runtime._limits import warn
 
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([Tt _]\d\d:\d\d.*)?")
-_SUSPICIOUSLY_MANY = 32
+MOST_LONE_LEVELS = 20
+_LEAST_SHARED = 5  # Rows. A level of an id that has so many is a placeholder, such as "unknown".
 _SIZEABLE_BATCH = 20
-_LONGEST_NUMBER = 50
 
 
-def _misread(levels: Collection[str | None]) -> str | None:
-    """What is wrong and its remedy, if nine in ten of the levels are numbers, or dates."""
-    texts = [level.strip() for level in levels if level and not level.isspace()]
-    for pattern, what, remedy in (
-        (DECIMAL, "numbers", "pandas.to_numeric(column, errors='coerce')"),
-        (_ISO_DATE, "dates", "pandas.to_datetime(column, errors='coerce')"),
-    ):
-        strays = [text for text in texts if not pattern.fullmatch(text)]
-        if 10 * len(strays) < len(texts):
-            beside = f" (and {strays[0][:40]!r})" if strays else ""
-            return (
-                f"{what} as text or categories{beside}, so each is a level of its own. Convert it "
-                f"to {what}, as {remedy} does, or list it in categorical_features"
-            )
-    return None
+def lone_levels(rows: dict[Level, float]) -> set[Level]:
+    """Those that just one row has."""
+    return {level for level, count in rows.items() if count < 1.5} - {None}
 
 
-def warn_about_levels(schema: Schema, weights: LevelWeights, cap: int, declared: Any) -> None:
-    """Name the columns that look misread, or else that lost levels to the cap."""
-    meant = schema.declared(declared) if weights else ()
-    for column, seen in weights.items():
-        name, count = schema.name(column), len(seen) - (None in seen)
-        if count > _SUSPICIOUSLY_MANY and column not in meant and (problem := _misread(seen)):
-            lost = f". Only max_categories={cap} of its levels are kept" * (count > cap)
-            warn(f"column {name!r} holds {problem}{lost}")
-        elif count > cap:
-            warn(
-                f"column {name!r} has more than max_categories={cap} levels: the most frequent "
-                "are kept and the rest count as unseen. Drop the column if it is an id, "
-                "or raise max_categories"
-            )
+def _is_id(rows: dict[Level, float]) -> bool:
+    n_lone = len(lone_levels(rows)) if len(rows) > MOST_LONE_LEVELS else 0
+    return n_lone > MOST_LONE_LEVELS and 2 * n_lone > len(rows)
 
 
-def _loosely(level: str) -> str | Decimal:
-    """What is left of a level without its case, spaces and leading zeros."""
-    text = tidy_text(level).replace("_", "")
-    if len(text) < _LONGEST_NUMBER and DECIMAL.fullmatch(text):
-        with contextlib.suppress(InvalidOperation):
-            return Decimal(text)
-    return text.lstrip("0")
+class LevelCounts(NamedTuple):
+    """Each level's weight, and its number of rows."""
+
+    weights: LevelWeights
+    rows: LevelWeights
+
+    @classmethod
+    def of(cls, table: Table, weights: Floats | None, copies: Floats | None) -> "LevelCounts":
+        """`copies` are the weights that the user has declared to be counts of rows, if any."""
+        weighed = table.level_weights(weights)
+        if not weighed or (weights is None and copies is None):
+            return cls(weighed, weighed)
+        rows = np.ones(len(table)) if copies is None else copies.clip(1)
+        return cls(weighed, table.level_weights(rows if weights is None else rows * (weights > 0)))
+
+    def merge(self, other: "LevelCounts") -> "LevelCounts":
+        return LevelCounts(*map(merge_level_weights, self, other))
+
+    def marking_ids(self, schema: Schema, declared: Any) -> Schema:
+        """An id is a category most of whose many levels have one row each."""
+        found = {column for column, rows in self.rows.items() if _is_id(rows)} | schema.ids
+        if not found:
+            return schema
+        return replace(schema, ids=frozenset(found.difference(schema.declared(declared))))
+
+    def is_kept(self, schema: Schema, column: int, level: Level) -> bool:
+        """The levels of an id would carry training rows into the model, and tell of no others."""
+        if column not in schema.ids or level is None:
+            return True
+        return self.rows.get(column, {}).get(level, 0) >= _LEAST_SHARED
+
+    def kept(self, schema: Schema) -> "LevelCounts":
+        """Without the levels of the schema's ids."""
+        if not schema.ids:
+            return self
+
+        def of(tally: LevelWeights) -> LevelWeights:
+            kept = dict(tally)
+            for column in schema.ids & kept.keys():
+                seen = tally[column].items()
+                kept[column] = {at: count for at, count in seen if self.is_kept(schema, column, at)}
+            return kept
+
+        return LevelCounts(*map(of, self))
+
+    def choose(self, schema: Schema, cap: int, declared: Any) -> Schema:
+        """The schema with its ids marked, and with the levels that a model keeps."""
+        schema = self.marking_ids(schema, declared)
+        return schema.with_levels(self.kept(schema).weights, cap)
+
+    def review(self, schema: Schema, cap: int, declared: Any) -> None:
+        """Refuse the columns that may be misread, and name those that lose levels to the cap."""
+        if not self.weights:
+            return
+        meant, schema = schema.declared(declared), self.marking_ids(schema, declared)
+        for column, kept in self.kept(schema).weights.items():
+            name, seen = schema.name(column), self.weights[column]
+            if column not in meant and (
+                len(seen.keys() - {None}) > FEW_LEVELS or column in schema.ids
+            ):
+                refuse_misread(name, seen, column in schema.categorical)
+            if len(kept) - (None in kept) > cap:
+                warn(
+                    f"column {name!r} has more than max_categories={cap} levels: the most frequent "
+                    "are kept and the rest count as unseen; raise max_categories to keep them"
+                )
 
 
-def _in_float32(level: str) -> float | None:
-    with np.errstate(over="ignore"):
-        return float(np.float32(level)) if DECIMAL.fullmatch(level) else None
+NO_LEVELS = LevelCounts({}, {})
 
 
-def _near_miss(unseen: Iterable[str], known: Sequence[Level]) -> tuple[str, str] | None:
-    """An unseen level, and the known one that it probably stands for."""
-    texts = [level for level in known if level is not None]
-    by_text = {_loosely(level): level for level in texts}
-    by_value = {float(level): level for level in texts if DECIMAL.fullmatch(level)}
-    by_rounded = {_in_float32(level): level for level in by_value.values()}
-    for level in unseen:
-        meant = by_text.get(_loosely(level))
-        if meant is None and by_value and DECIMAL.fullmatch(level):
-            meant = by_rounded.get(value := float(level))
-            if meant is None and value not in by_value:
-                meant = by_value.get(_in_float32(level))  # type: ignore[arg-type]
-        if meant is not None:
-            return level, meant
-    return None
-
-
-def warn_about_unseen(table: Table, schema: Schema, cap: int) -> None:
+def _warn_about_unseen(table: Table, column: int, schema: Schema, cap: int) -> None:
     """Of a column that was cut to `cap` levels, many rows are expected to be unseen."""
-    for column, category in table.categories.items():
-        known = schema.levels[column]
-        unseen = category.positions_in(known) < 0
-        if not known or not unseen.any():
-            continue
-        unseen &= np.array([level is not None for level in category.levels])
-        rows = np.bincount(category.codes, minlength=len(unseen)) * unseen
-        are_most = (
-            (2 * rows.sum() > len(table)) if len(known) < cap else rows.sum() == len(table) >= 100
+    category, known = table.categories[column], schema.levels[column]
+    unseen = category.positions_in(known) < 0
+    unseen &= np.array([level is not None for level in category.levels], bool)
+    rows = np.bincount(category.codes, minlength=len(unseen)) * unseen
+    are_all = rows.sum() == len(table) >= 100
+    are_most = 2 * rows.sum() > len(table)
+    if are_most if len(known) < cap else are_all:
+        warn(
+            f"in most rows, column {schema.name(column)!r} holds levels that training did not "
+            f"see, such as {category.levels[int(rows.argmax())]!r} where it saw {known[0]!r}; if "
+            "they are not new, spell them as in training"
         )
-        if are_most and len(table) >= _SIZEABLE_BATCH:
-            example = category.levels[int(rows.argmax())]
-            warn(
-                f"in most rows, column {schema.name(column)!r} holds levels that training did not "
-                f"see, such as {example!r} where it saw {known[0]!r}. Spell "
-                "them as in training, fit with tidy_text=True, or drop the column if it is an id"
-            )
-        elif miss := _near_miss(
-            (str(category.levels[at]) for at in rows.nonzero()[0].tolist()), known
-        ):
-            remedy = "Give the column the type and the spelling that it had in training"
-            if tidy_text(miss[0]) == tidy_text(miss[1]):
-                remedy += ", or fit with tidy_text=True"
-            warn(
-                f"column {schema.name(column)!r} holds {miss[0]!r}, which counts as an unseen "
-                f"level, though the model knows {miss[1]!r}. {remedy}"
-            )
+
+
+def with_known_levels(table: Table, schema: Schema, cap: int) -> Table:
+    """New rows, with the levels that fit one of a fitted model's spelt as it spells them."""
+    categories = {
+        column: as_known(category, schema.levels[column], f"column {schema.name(column)!r}")
+        for column, category in table.categories.items()
+    }
+    own = table.schema if table.schema.ids == schema.ids else replace(table.schema, ids=schema.ids)
+    table = Table(own, table.numbers, categories)
+    if len(table) >= _SIZEABLE_BATCH:
+        for column, category in categories.items():
+            has_others = not set(category.levels) <= set(schema.levels[column])
+            if has_others and schema.levels[column] and column not in schema.ids:
+                _warn_about_unseen(table, column, schema, cap)
+    return table

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml.data._cells import Coded, factorise, is_gap
+from fastml.data._cells import CellError, Coded, factorise, is_gap
 from fastml.data._schema import Level, tidy_text
 from fastml.runtime._jit import Array, Codes, Floats, frozen, kernel
 
@@ -26,6 +26,7 @@ _TRUTH = {"True": "1", "true": "1", "False": "0", "false": "0"}
 TRUTH_LEVELS = frozenset([*_TRUTH, *_TRUTH.values()])
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _INSTANT = re.compile(r"\d{4}-\d\d-\d\d[Tt _]\d\d.*")
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _DURATION = re.compile(r"(?:(-?\d+)[ _]days?,?[ _]\+?)?(\d+):(\d\d):(\d\d(?:\.\d+)?)")
 
 
@@ -174,6 +175,8 @@ def level_text(value: Any, tidy: bool) -> Level:
         elif isinstance(value, datetime.timedelta | np.timedelta64):
             value = np.timedelta64(value, "us").item()
     text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+    if text is not value and _ADDRESS.search(text) and not isinstance(value, str | bytes):
+        raise CellError.of(f"an object that is known only by its address, such as {text[:60]}")
     return (tidy_text(text) or None) if tidy else text
 
 

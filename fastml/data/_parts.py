@@ -15,12 +15,14 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 from scipy import sparse
 
+from fastml.data._bits import BitMatrix
+from fastml.data._indexes import check_indexes
 from fastml.data._levels import TRUTH_LEVELS, level_text
 from fastml.data._reading import read_table
 from fastml.data._schema import Schema
 from fastml.data._table import Selection, Table
-from fastml.data._targets import Labels, read_weights, warn_about_order
-from fastml.runtime._jit import Floats
+from fastml.data._targets import Labels, read_weights
+from fastml.runtime._jit import Array, Floats
 from fastml.runtime._limits import MAX_ROWS, check_count
 
 _Measure = TypeVar("_Measure")
@@ -64,7 +66,7 @@ class PartReader:
 
     def read(self, X: Any, y: Any, weights: Any = None, like: Schema | None = None) -> Part:
         table = read_table(X, self.categorical_features, self.tidy_text, like, self.lazy)
-        warn_about_order(X, y=y, sample_weight=weights)
+        check_indexes({"X": X, "y": y, "sample_weight": weights})
         part = Part(table, self.read_y(y, len(table)), read_weights(weights, len(table)))
         if self.check is not None:
             self.check(part, y)
@@ -77,6 +79,27 @@ class PartReader:
         return part
 
 
+def _sum_of_sizes(values: Array) -> float:
+    return float(np.nansum(np.abs(values, dtype=np.float64)))
+
+
+def _mark_of_columns(table: Table) -> float:
+    """A sum over the first and the last column. A gap adds nothing, whatever its column's kind."""
+    block, schema = table.numbers, table.schema
+    if sparse.issparse(block):
+        return _sum_of_sizes(block.data)
+    if isinstance(block, BitMatrix):
+        return _sum_of_sizes(block._words[:, :1])
+    total = 0.0
+    for column, place in (0, 0), (len(schema.kinds) - 1, -1):
+        if column in table.categories:
+            codes, levels = table.categories[column]
+            total += float(np.array([len(level or "") for level in levels])[codes].sum())
+        else:
+            total += _sum_of_sizes(block[:, place])
+    return total
+
+
 class Totals(NamedTuple):
     """Sums that must be the same in every pass, in whatever order and batches the rows come.
 
@@ -86,18 +109,16 @@ class Totals(NamedTuple):
     rows: int = 0
     weights: float = 0.0
     targets: float = 0.0
-    first_column: float = 0.0
+    outer_columns: float = 0.0
 
     @classmethod
     def of(cls, part: Part) -> "Totals":
         table, y, weights, _ = part
-        block = table.numbers
-        column = block.data if sparse.issparse(block) else getattr(block, "_words", block)[:, :1]
         if isinstance(y, Labels):
             marks = [zlib.crc32(str(level_text(label, False)).encode()) for label in y.classes]
             y = np.bincount(y.codes, minlength=len(marks)) * np.array(marks, float)
         with np.errstate(over="ignore"):
-            sums = [float(np.nansum(np.abs(each, dtype=np.float64))) for each in (y, column)]
+            sums = [_sum_of_sizes(y), _mark_of_columns(table)]
         return cls(len(table), len(table) if weights is None else float(weights.sum()), *sums)
 
     def merge(self, other: "Totals") -> "Totals":

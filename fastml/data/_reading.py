@@ -8,13 +8,15 @@ from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from narwhals.dependencies import is_narwhals_dataframe
 from scipy import sparse
 
 from fastml.data._bits import BitMatrix, try_packing
 from fastml.data._cells import as_cells, as_series
 from fastml.data._column_block import ColumnBlock
 from fastml.data._columns import read_column
-from fastml.data._schema import CATEGORY, DATE, NUMBER, Schema, tidy_text
+from fastml.data._indexes import check_indexes
+from fastml.data._schema import CATEGORY, DATE, EMPTY, NUMBER, Schema, tidy_text
 from fastml.data._table import Table
 from fastml.data._zones import zone_of
 from fastml.runtime._limits import MAX_COLUMNS, MAX_ROWS, check_count
@@ -27,6 +29,7 @@ class _Source(NamedTuple):
     shape: tuple[int, int]
     column: Callable[[int], Any]
     block: Any = None
+    is_numbered: bool = False
 
 
 def _name(label: Any) -> str:
@@ -64,6 +67,10 @@ def _open_sparse(X: Any) -> _Source:
 
 
 def _open_mapping(X: Mapping[Any, Any]) -> _Source:
+    labelled = [(name, cells) for name, cells in X.items() if hasattr(cells, "iloc")]
+    for name, cells in labelled[1:]:
+        first, first_cells = labelled[0]
+        check_indexes({f"X[{first!r}]": first_cells, f"X[{name!r}]": cells})
     columns = [
         np.atleast_1d(as_cells(cells)) if (series := as_series(cells)) is None else series
         for cells in X.values()
@@ -75,17 +82,38 @@ def _open_mapping(X: Mapping[Any, Any]) -> _Source:
     return _Source(tuple(map(_name, X)), shape, columns.__getitem__)
 
 
+def _open_records(X: Sequence[Mapping[Any, Any]]) -> _Source:
+    """A key that a row lacks may be a missing value or a misspelt name, so it is refused."""
+    keys = list(dict.fromkeys(key for row in X for key in row))
+
+    def column(place: int) -> Any:
+        key = keys[place]
+        try:
+            cells = [row[key] for row in X]
+        except KeyError:
+            lacking = next(at for at, row in enumerate(X) if key not in row)
+            raise ValueError(
+                f"X lacks the column {_name(key)!r} in row {lacking}; write None if it is missing"
+            ) from None
+        return _open_mapping({key: cells}).column(0)
+
+    return _Source(tuple(map(_name, keys)), (len(X), len(keys)), column)
+
+
 def _open_pandas(X: Any) -> _Source:
     dtypes = set(X.dtypes)
     dtype = dtypes.pop() if len(dtypes) == 1 else None
     block = X.to_numpy() if isinstance(dtype, np.dtype) and dtype.kind in "biuf" else None
     if block is not None and block.dtype.kind == "f" and np.isnan(block[:1]).any():
         block = None  # A column may be empty, which only reading it alone shows.
-    return _Source(tuple(map(_name, X.columns)), X.shape, lambda column: X.iloc[:, column], block)
+    names, is_numbered = tuple(map(_name, X.columns)), X.columns.inferred_type == "integer"
+    return _Source(names, X.shape, lambda column: X.iloc[:, column], block, is_numbered)
 
 
 def as_frame(X: Any) -> Any:
-    """An Arrow record batch as a table, and anything else as it is."""
+    """An Arrow record batch as a table, a narwhals frame as its own, and all else as it is."""
+    if is_narwhals_dataframe(X):
+        return X.to_native()
     pa = sys.modules.get("pyarrow")
     return pa.Table.from_batches([X]) if pa and isinstance(X, pa.RecordBatch) else X
 
@@ -100,13 +128,13 @@ def _open(X: Any) -> _Source:
     if isinstance(X, Mapping):
         return _open_mapping(X)
     if isinstance(X, Sequence) and len(X) and all(isinstance(row, Mapping) for row in X):
-        names = dict.fromkeys(name for row in X for name in row)
-        return _open_mapping({name: [row.get(name) for row in X] for name in names})
+        return _open_records(X)
+    X = as_frame(X)
     if nw.dependencies.is_pandas_dataframe(X):
         return _open_pandas(X)
     if nw.dependencies.is_polars_dataframe(X):
         return _Source(tuple(X.columns), X.shape, X.to_series)
-    frame = nw.from_native(as_frame(X), pass_through=True)
+    frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise ValueError("X is a lazy frame; collect it, or use fit_batches or fastml.distributed")
     if isinstance(frame, nw.DataFrame):
@@ -149,26 +177,38 @@ def _align(source: _Source, like: Schema, owner: str) -> _Source:
 
 
 def _read(
-    source: _Source, schema: Schema, kinds: Sequence[str | None], lazy: bool = False
+    source: _Source,
+    schema: Schema,
+    kinds: Sequence[str | None],
+    lazy: bool = False,
+    like: Schema | None = None,
 ) -> Table:
-    """Read column by column. `kinds` holds None where the cells are to decide."""
+    """Read column by column. `kinds` holds None where the cells are to decide.
+
+    A few cells of text may not show their kind, so it is that of the batch that they are `like`.
+    """
     keep_block = sparse.issparse(source.block)
     found, numbers, categories, zones = [], [], {}, {}
+    categorical = set()
     for column, kind in enumerate(kinds):
         if keep_block and kind != CATEGORY:
             found.append(kind or NUMBER)
             continue
         series = source.column(column)
-        kind, cells = read_column(schema.name(column), series, kind, schema.tidy)
+        kind, cells, is_categorical = read_column(
+            schema.name(column), series, kind, schema.tidy, like.kinds[column] if like else EMPTY
+        )
         if kind == DATE and (zone := zone_of(series)):
             zones[column] = zone
         found.append(kind)
         if kind == CATEGORY:
             categories[column] = cells
+            if is_categorical:
+                categorical.add(column)
         else:
             numbers.append(cells)
     if schema.kinds != "".join(found):
-        schema = Schema(schema.names, "".join(found), schema.tidy)
+        schema = replace(schema, kinds="".join(found), categorical=frozenset(categorical))
     if schema.zones != zones:
         schema = replace(schema, zones=zones)
     if keep_block:
@@ -201,12 +241,13 @@ def read_table(
         )
     elif source.names is not None:
         column_places(source.names, tidy, source.names)
-    schema = Schema(like.names if like else source.names, NUMBER * source.shape[1], tidy)
+    names = like.names if like else source.names
+    schema = Schema(names, NUMBER * source.shape[1], tidy, is_numbered=source.is_numbered)
     declared = set(schema.declared(categorical))
     if source.block is not None and not declared:
         return Table(schema, source.block)
     kinds = [CATEGORY if at in declared else None for at in range(source.shape[1])]
-    table = _read(source, schema, kinds, lazy)
+    table = _read(source, schema, kinds, lazy, like)
     for column, known in like.levels.items() if like else ():
         if column in table.categories:
             table.categories[column] = table.categories[column].spelt_as(known)
@@ -235,7 +276,8 @@ def read_one_column(
     schema = Schema(source.names, NUMBER * source.shape[1], tidy)
     (column,) = schema.find("column", [wanted])
     kind = CATEGORY if schema.name(column) in categorical else None
-    return schema.name(column), *read_column(schema.name(column), source.column(column), kind, tidy)
+    kind, cells, _ = read_column(schema.name(column), source.column(column), kind, tidy)
+    return schema.name(column), kind, cells
 
 
 def pack_bits(X: Any) -> BitMatrix:

@@ -33,7 +33,9 @@ def tidy_text(text: str) -> str:
 class Schema:
     """`names` is None for an array. `levels` is empty until they have been learnt.
 
-    `zones` has the time zone of each column of dates that names one.
+    `zones` has the time zone of each column of dates that names one. `categorical` has the columns
+    whose type declares their levels, and `ids` those whose levels were found to name single rows.
+    A frame `is_numbered` if its labels were integers, of which the `names` were made.
     """
 
     names: tuple[str, ...] | None
@@ -41,6 +43,9 @@ class Schema:
     tidy: bool = False
     levels: Mapping[int, tuple[Level, ...]] = field(default_factory=dict)
     zones: Mapping[int, str] = field(default_factory=dict, compare=False)
+    categorical: frozenset[int] = field(default=frozenset(), compare=False)
+    ids: frozenset[int] = field(default=frozenset(), compare=False)
+    is_numbered: bool = field(default=False, compare=False)
 
     @cached_property
     def number_columns(self) -> Counts:
@@ -99,7 +104,8 @@ class Schema:
                     "categorical_features"
                 )
             kinds.append(theirs if ours == EMPTY else ours)
-        return replace(self, kinds="".join(kinds), zones=zones)
+        categorical = self.categorical | other.categorical
+        return replace(self, kinds="".join(kinds), zones=zones, categorical=categorical)
 
     def with_levels(self, weights: LevelWeights, cap: int) -> "Schema":
         """Keep the `cap` heaviest levels of each category, sorted, and then its gap if any."""

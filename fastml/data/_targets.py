@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
 from fastml.data._cells import Coded, as_cells, as_list, as_series, extract, factorise, is_gap
+from fastml.data._columns import durations_or_dates_as_days
 from fastml.runtime._jit import Array, Codes, Floats, frozen, kernel
 from fastml.runtime._limits import MAX_CLASSES, check_count, warn
 from fastml.runtime._threads import parallel_map, slices
@@ -122,19 +123,6 @@ def warn_about_classes(classes: Array, n_rows: int) -> None:
         )
 
 
-def warn_about_order(X: Any, **beside: Any) -> None:
-    """Rows are paired by position, which surprises where pandas would pair them by label."""
-    ours: Any = getattr(X, "index", None)
-    for name, values in beside.items() if hasattr(ours, "equals") else ():
-        theirs: Any = getattr(values, "index", None)
-        differs = hasattr(theirs, "equals") and len(theirs) == len(ours) and not ours.equals(theirs)
-        if differs and ours.nlevels == theirs.nlevels and ours.isin(theirs).all():
-            warn(
-                f"X and {name} have the same index labels in another order, and their rows are "
-                f"paired by position; to pair them by label, pass {name}.loc[X.index]"
-            )
-
-
 def _narrowed(integers: Array) -> tuple[Codes, int, int]:
     """They as int32, which may wrap, and their least and greatest. Memory is read just once."""
     codes = np.empty(len(integers), np.int32)
@@ -202,13 +190,8 @@ def _read_floats(name: str, values: Any) -> Floats:
     cells = as_cells(values)
     if cells.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} is {cells.dtype}")
-    if cells.dtype.kind in "mM":
-        if not np.isnat(cells).any():
-            warn(
-                f"{name} is {cells.dtype}, so it is read as counts of that unit; to choose the "
-                "unit, convert it to numbers, as by dividing durations by np.timedelta64(1, 'D')"
-            )
-        cells = np.where(np.isnat(cells), np.nan, cells.astype(np.float64))
+    if cells.dtype.kind in "mMO":
+        cells = durations_or_dates_as_days(cells)
     if cells.dtype == object:
         gaps = np.array([is_gap(value) for value in cells.flat], bool).reshape(cells.shape)
         cells = np.where(gaps, np.nan, cells)

@@ -5,6 +5,7 @@ several, as text written in summer and in winter does, has them all, parted by s
 """
 
 import datetime
+import itertools
 import re
 import zoneinfo
 from collections.abc import Iterable
@@ -28,13 +29,26 @@ def _name(zone: Any) -> str | None:
     return getattr(zone, "key", None) or getattr(zone, "zone", None) or path or None
 
 
+def _offset_text(offset: datetime.timedelta) -> str:
+    minutes = round(offset.total_seconds() / 60)
+    return f"{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}"
+
+
 def _zone_of_cell(cell: Any) -> str | None:
     if isinstance(cell, str) and _ZONED_TEXT.search(cell):
         cell = datetime.datetime.fromisoformat(cell.strip())
     if getattr(cell, "tzinfo", None) is None:
         return None
-    offset = cell.strftime("%z")
-    return _name(cell.tzinfo) or f"{offset[:3]}:{offset[3:5]}"
+    return _name(cell.tzinfo) or _offset_text(cell.utcoffset())
+
+
+def _zone_of_type(zone: Any, series: Any) -> str | None:
+    """Only a zone without a name, whose offset changes, needs a look at the cells."""
+    if name := _name(zone):
+        return name
+    if (offset := zone.utcoffset(None)) is not None:
+        return _offset_text(offset) if offset else "UTC"
+    return joined_zones(map(_zone_of_cell, series.dropna().unique()))
 
 
 def zone_of(series: Any) -> str | None:
@@ -42,11 +56,21 @@ def zone_of(series: Any) -> str | None:
     kind = getattr(series, "type", None) or series.dtype
     kind = getattr(kind, "pyarrow_dtype", kind)
     if (zone := getattr(kind, "tz", None) or getattr(kind, "time_zone", None)) is not None:
-        return _name(zone) or joined_zones(map(_zone_of_cell, series.dropna().unique()))
-    if hasattr(kind, "tz") or getattr(kind, "kind", "") == "M":
+        return _zone_of_type(zone, series)
+    if hasattr(kind, "tz") or hasattr(kind, "time_zone") or getattr(kind, "kind", "") == "M":
         return None
     cells = np.asarray(series)
-    return joined_zones(map(_zone_of_cell, cells.tolist())) if cells.dtype.kind in "OUT" else None
+    if cells.dtype.kind not in "OUT":
+        return None
+    values = cells.tolist()
+    texts = {value for value in values if isinstance(value, str)}
+    others = (value for value in values if not isinstance(value, str))
+    return joined_zones(map(_zone_of_cell, itertools.chain(texts, others)))
+
+
+def is_fixed(zone: str) -> bool:
+    """Whether it holds only offsets, which do not say what the clock does at other times."""
+    return all(map(_OFFSET.fullmatch, zone.split()))
 
 
 def time_zone(zone: str) -> datetime.tzinfo:

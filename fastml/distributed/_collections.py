@@ -12,7 +12,6 @@ from dask.utils import key_split
 from fastml.data._cells import as_cells
 from fastml.data._folds import count_rows
 from fastml.distributed._waiting import compute
-from fastml.runtime._limits import warn
 
 _SHUFFLE = re.compile("shuffle|p2p|hash.?join", re.IGNORECASE)
 
@@ -39,7 +38,12 @@ def _shuffles(data: Any) -> set[Any]:
     return {name for name in names if _SHUFFLE.search(key_split(name))}
 
 
-def warn_about_converted(data: Any, name: str) -> None:
+def _is_in_any_order(data: Any, shuffles: set[Any]) -> bool:
+    """After a shuffle, only a sort fixes the order of the rows."""
+    return bool(shuffles) and not getattr(data, "known_divisions", False)
+
+
+def refuse_converted(data: Any, name: str) -> None:
     """By default `from_pandas` makes text of every column of objects, such as dates."""
     if not hasattr(data, "expr") or is_array(data):
         return
@@ -57,9 +61,9 @@ def warn_about_converted(data: Any, name: str) -> None:
                 "mixed",
                 "mixed-integer",
             ):
-                warn(
+                raise ValueError(
                     f"Dask has turned column {column!r} of {name} from {held} objects into text, "
-                    "so the model differs from that of the pandas frame; call from_pandas under "
+                    "so the model would not be that of the pandas frame; call from_pandas under "
                     "dask.config.set({'dataframe.convert-string': False})"
                 )
 
@@ -80,19 +84,18 @@ class Collections:
             raise ValueError("this estimator requires y to be passed, but the target y is None")
         self._X, self._client = X, client
         self._beside = {"y": y} if weights is None else {"y": y, "sample_weight": weights}
-        warn_about_converted(X, "X")
-        warn_about_converted(y, "y")
+        refuse_converted(X, "X")
+        refuse_converted(y, "y")
         self._shuffled = bool(shuffles := _shuffles(X))
         self._rows = self._pieces(X)
         for name, column in self._beside.items():
-            if shuffles and not shuffles & _shuffles(column) and not self._is_sorted():
-                warn(
-                    f"X comes from a shuffle or merge that {name} does not share, so their rows "
+            own = _shuffles(column)
+            is_apart = _is_in_any_order(X, shuffles) or _is_in_any_order(column, own)
+            if is_apart and not shuffles & own:
+                raise ValueError(
+                    f"X and {name} do not come from the same shuffle or merge, so their rows "
                     "may not pair up; pass columns of one Dask data frame, or persist it first"
                 )
-
-    def _is_sorted(self) -> bool:
-        return bool(getattr(self._X, "known_divisions", False))
 
     def _pieces(self, data: Any) -> list[Any]:
         """Optimised apart, X and y would each redo what they share, and shuffle differently."""

@@ -15,6 +15,7 @@ import dask
 from dask.sizeof import sizeof
 
 from fastml.data._folds import count_rows
+from fastml.data._indexes import check_indexes
 from fastml.data._parts import Part, PartReader, Totals
 from fastml.data._table import Table
 from fastml.distributed._waiting import compute
@@ -45,10 +46,15 @@ class MisalignedError(ValueError):
     """X and what goes with it are cut at different rows. A task returns it, so none is logged."""
 
 
+class _MislabelledError(ValueError):
+    """Their labels differ, which counts only if no other partition shows them to be cut apart."""
+
+
 def _merge_some(merge: Callable[[Any, Any], Any], *measures: Any) -> Any:
     present = [measure for measure in measures if measure is not None]
-    for error in filter(lambda measure: isinstance(measure, MisalignedError), present):
-        return error
+    for kind in MisalignedError, _MislabelledError:
+        for error in (measure for measure in present if isinstance(measure, kind)):
+            return error
     return functools.reduce(merge, present) if present else None
 
 
@@ -87,6 +93,10 @@ def _measure_batch(reader: PartReader, measure: Any, batch: Any, first_row: int)
         return MisalignedError(f"X and y have inconsistent lengths in a partition: {lengths}")
     if lengths == {0}:
         return None
+    try:
+        check_indexes(dict(zip(("X", "y", "sample_weight"), batch)))
+    except ValueError as error:
+        return _MislabelledError(str(error))
     part = reader.read(*batch)._replace(first_row=first_row)
     return _Measured(Totals.of(part), *measure(part))
 
@@ -131,7 +141,7 @@ class Partitions:
         merged = merge_in_tree(measures, functools.partial(_merge_measured, merge))
         if (whole := compute(self.client, merged)) is None:
             raise ValueError("X is empty: it has no rows")
-        if isinstance(whole, MisalignedError):
+        if isinstance(whole, MisalignedError | _MislabelledError):
             raise whole
         self._totals = self._totals or whole.totals
         self._totals.check_again(whole.totals)

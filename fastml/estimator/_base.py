@@ -14,7 +14,7 @@ from sklearn.exceptions import NotFittedError
 
 from fastml.data._arguments import check_flag, check_integer
 from fastml.data._folds import Folds
-from fastml.data._level_review import warn_about_unseen
+from fastml.data._level_review import with_known_levels
 from fastml.data._links import TRANSFORMS
 from fastml.data._parts import Part, PartReader, Parts
 from fastml.data._reading import read_like
@@ -157,14 +157,14 @@ class TableEstimator(BaseEstimator):
     def _read(self, X: Any) -> Table:
         self._check_fitted()
         table = read_like(X, self._schema, type(self).__name__)
-        if table.categories:
-            warn_about_unseen(table, self._schema, self.max_categories)
-        return table
+        if not table.categories:
+            return table
+        return with_known_levels(table, self._schema, self.max_categories)
 
     def _become(self, schema: Schema, **state: Any) -> None:
         """Take on a fit in one step, so that a failure or Ctrl-C leaves the earlier state whole."""
         state.update(_schema=schema, n_features_in_=len(schema.kinds))
-        if schema.names is not None:
+        if schema.names is not None and not schema.is_numbered:
             state["feature_names_in_"] = np.array(schema.names, object)
         kept = {name: value for name, value in vars(self).items() if name not in _OF_ONE_FIT}
         self.__dict__ = kept | state

@@ -8,7 +8,9 @@ from sklearn.base import ClassifierMixin
 
 from fastml.data._cells import as_list
 from fastml.data._costs import cheapest, check_costs, cost_matrix
+from fastml.data._indexes import check_indexes
 from fastml.data._levels import Category, level_text
+from fastml.data._near_levels import as_known
 from fastml.data._parts import InMemory, Part, PartReader
 from fastml.data._schema import Schema
 from fastml.data._table import Table
@@ -17,15 +19,32 @@ from fastml.data._targets import (
     read_labels,
     read_weights,
     refuse_weightless,
-    warn_about_order,
 )
 from fastml.estimator._base import TableEstimator
 from fastml.estimator._scoring import Readout
 from fastml.runtime._jit import Array, Codes, Floats
-from fastml.runtime._limits import warn
 from fastml.runtime._threads import use_threads
 
 NEVER = -1e30  # The score of a class without weight.
+
+
+def match_labels(labels: list[Any], classes: list[Any], tidy: bool) -> Codes:
+    """The class of each label, or -1. One that is no class is compared as a level would be."""
+    codes = class_positions(labels, classes)
+    if len(missed := np.flatnonzero(codes < 0)):
+        known = [level_text(label, tidy) for label in classes]
+        given = Category(np.arange(len(missed)), [level_text(labels[at], tidy) for at in missed])
+        matched = as_known(given, known, "y")
+        codes[missed] = matched.positions_in(known)[matched.codes]
+    return codes
+
+
+def refuse_foreign_labels(codes: Codes, labels: list[Any], classes: list[Any]) -> None:
+    if codes.max() < 0:
+        raise ValueError(
+            f"no label of y is a class of this model: y holds {labels[0]!r} where the model knows "
+            f"{classes[0]!r}; spell them as in classes_"
+        )
 
 
 class TableClassifier(ClassifierMixin, TableEstimator):
@@ -73,13 +92,6 @@ class TableClassifier(ClassifierMixin, TableEstimator):
         with use_threads(self.n_jobs):
             return self._fit_part(self._reader().read_all(X, y, sample_weight))
 
-    def _match_labels(self, labels: list[Any]) -> Codes:
-        """The class of each label, or -1. One that is no class is compared as a level would be."""
-        classes, tidy = as_list(self.classes_), self._schema.tidy
-        equal = class_positions(labels, classes)
-        ours, theirs = ([level_text(label, tidy) for label in each] for each in (classes, labels))
-        return np.where(equal < 0, Category(equal, theirs).positions_in(ours), equal)
-
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of the rows, or of their weight, whose class is predicted rightly."""
         predicted = read_labels(self.predict(X))
@@ -88,14 +100,12 @@ class TableClassifier(ClassifierMixin, TableEstimator):
         actual = read_labels(y, len(predicted.codes))
         weights = read_weights(sample_weight, len(actual.codes))
         refuse_weightless(1 if weights is None else weights.sum())
-        warn_about_order(X, y=y, sample_weight=sample_weight)
-        truth = self._match_labels(as_list(actual.classes))
-        if len(truth) > 1 and truth.max() < 0:
-            warn(
-                f"no label of y is a class of this model: y holds {as_list(actual.classes)[0]!r} "
-                f"where the model knows {as_list(self.classes_)[0]!r}; spell them as in classes_"
-            )
-        guess = class_positions(as_list(predicted.classes), as_list(self.classes_))
+        check_indexes({"X": X, "y": y, "sample_weight": sample_weight})
+        classes = as_list(self.classes_)
+        truth = match_labels(as_list(actual.classes), classes, self._schema.tidy)
+        if len(truth) > 1:
+            refuse_foreign_labels(truth, as_list(actual.classes), classes)
+        guess = class_positions(as_list(predicted.classes), classes)
         hits = (truth[actual.codes] == guess[predicted.codes]) & (truth[actual.codes] >= 0)
         return float(np.average(hits, weights=weights))
 

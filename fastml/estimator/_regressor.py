@@ -6,10 +6,11 @@ from typing import Any, Self
 from sklearn.base import RegressorMixin
 from sklearn.exceptions import DataConversionWarning
 
+from fastml.data._indexes import check_indexes
 from fastml.data._links import TRANSFORMS
 from fastml.data._parts import InMemory, Part, PartReader
 from fastml.data._table import Table
-from fastml.data._targets import read_targets, warn_about_order
+from fastml.data._targets import read_targets
 from fastml.estimator._base import TableEstimator
 from fastml.runtime._jit import Floats
 from fastml.runtime._limits import warn
@@ -48,7 +49,7 @@ class TableRegressor(RegressorMixin, TableEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², on the scale of y."""
-        warn_about_order(X, y=y, sample_weight=sample_weight)
+        check_indexes({"X": X, "y": y, "sample_weight": sample_weight})
         return super().score(X, read_targets(y), sample_weight)
 
 

@@ -108,6 +108,7 @@ class BaseForest(BaseTrees):
         if n_draws:
             n_draws = n_draws if share == 1 else min(n_draws, math.ceil(share * plan.census.n_rows))
             statistic, weights = statistic._replace(unit=1.0), WeightRange.of(None, n_draws)
+            plan = plan._replace(row_weight=1.0)
             recipe = recipe._replace(
                 min_samples_leaf=_in_draws(
                     recipe.min_samples_leaf, n_draws / (share * plan.census.n_rows)
@@ -261,7 +262,8 @@ class BaseForest(BaseTrees):
 
     def __dir__(self) -> list[str]:
         """Notebooks look at every attribute that is listed, and these cost a pass."""
-        return [name for name in super().__dir__() if not name.startswith("oob_")]
+        names = object.__dir__(self)  # scikit-learn's own would ask for each one's value.
+        return [name for name in names if not name.startswith("oob_") and hasattr(self, name)]
 
     def __getstate__(self) -> dict[str, Any]:
         if not self.__sklearn_is_fitted__():

@@ -39,9 +39,8 @@ class ForestClassifier(TableClassifier, BaseForest):
         Show a progress bar. By default one appears on a terminal after two seconds.
     max_depth, min_samples_leaf, min_weight_fraction_leaf, min_gain, attributes, class_weight, \\
 costs, category_splits, gap_side, shrinkage, max_thresholds, categorical_features, \\
-max_categories, tidy_text, n_jobs
-        As in `TreeClassifier`, but with subsets of levels, gaps on their best side and 254
-        thresholds by default.
+max_categories, tidy_text, weighting, n_jobs
+        As in `TreeClassifier`, but with 254 thresholds by default.
 
     Attributes
     ----------
@@ -78,6 +77,7 @@ max_categories, tidy_text, n_jobs
         gap_side: str = "best",
         shrinkage: float = 0.0,
         max_thresholds: int | None = 254,
+        weighting: str = "auto",
         categorical_features: Any = "auto",
         max_categories: int = 256,
         tidy_text: bool = False,
@@ -143,6 +143,7 @@ class ForestRegressor(SingleTargetRegressor, BaseForest):
         shrinkage: float = 0.0,
         max_thresholds: int | None = 254,
         target_transform: str | None = None,
+        weighting: str = "auto",
         categorical_features: Any = "auto",
         max_categories: int = 256,
         tidy_text: bool = False,

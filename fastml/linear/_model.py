@@ -7,21 +7,14 @@ from typing import Any
 import numpy as np
 
 from fastml.data._arguments import check_choice, check_flag, check_number
-from fastml.data._weighting import WEIGHTINGS, warn_about_counts
+from fastml.data._weighting import WEIGHTINGS, WHICH_WEIGHTING
 from fastml.estimator._base import TableEstimator
 from fastml.estimator._scoring import Scoring
 from fastml.linear._settings import Settings
 from fastml.linear.fitted._equation import Equation
 from fastml.linear.fitted._formula import Formula
-from fastml.linear.fitted._summary import (
-    INTERCEPT,
-    Evidence,
-    NoUncertaintyError,
-    Scale,
-    Summary,
-    Uncertainty,
-    summarise,
-)
+from fastml.linear.fitted._summary import ERRORS, INTERCEPT, Scale, Summary, summarise
+from fastml.linear.fitted._uncertainty import Evidence, NoUncertaintyError, Uncertainty
 from fastml.results._result import format_table, printable, sections_as_text
 from fastml.runtime._jit import Array, Floats
 from fastml.runtime._limits import TooLargeError
@@ -88,8 +81,10 @@ class LinearModel(TableEstimator):
         fill = None
         if not isinstance(self.fill_missing, str):
             fill = check_number("fill_missing", self.fill_missing, -math.inf)
-        elif self.fill_missing != "mean":
-            raise ValueError(f"fill_missing must be 'mean' or a number, got {self.fill_missing!r}")
+        elif self.fill_missing not in ("auto", "mean"):
+            raise ValueError(
+                f"fill_missing must be 'auto', 'mean' or a number, got {self.fill_missing!r}"
+            )
         return Settings(
             check_flag("fit_intercept", self.fit_intercept),
             check_flag("penalize_intercept", getattr(self, "penalize_intercept", False)),
@@ -98,6 +93,7 @@ class LinearModel(TableEstimator):
             self.categorical_features,
             check_flag("standardize", self.standardize),
             check_choice("weighting", self.weighting, WEIGHTINGS),
+            flags_gaps=self.fill_missing == "auto",
         )
 
     @property
@@ -137,31 +133,38 @@ class LinearModel(TableEstimator):
                 return whole if n_features <= SMALL_GRAM else whole._replace(root=None)
         return None
 
-    def _is_large(self) -> bool:
-        return self.__sklearn_is_fitted__() and len(self._equation.features) > SMALL_GRAM
+    def _settled_uncertainty(self) -> Uncertainty:
+        """For users, who must have said what whole weights mean."""
+        uncertainty = self._uncertainty()
+        if uncertainty.guessed_counts and self.weighting != "counts":
+            raise NoUncertaintyError(WHICH_WEIGHTING)
+        return uncertainty
 
     def __getstate__(self) -> dict[str, Any]:
-        """Large statistics stay behind, as they do in a model file."""
+        """Rows and large statistics stay behind, as they do in a model file."""
         state = dict(super().__getstate__())
-        return state | {"_evidence": self._portable_uncertainty()} if self._is_large() else state
+        if not self.__sklearn_is_fitted__():
+            return state
+        return state | {"_evidence": self._portable_uncertainty()}
 
-    def summary(self, level: float = 0.95) -> Summary:
+    def summary(self, level: float = 0.95, errors: str = "robust") -> Summary:
         """The weights with their standard errors, confidence intervals and effects.
 
         Parameters
         ----------
         level : float in (0, 1)
-            The intervals' coverage. They take the model to be right, and ignore the bias that a
-            penalty brings.
+            The intervals' coverage. They allow for what a penalty took from a weight.
+        errors : {"robust", "classical"}
+            The sandwich estimate holds whatever the size of each row's noise. Classical errors
+            take that size from the family, as statsmodels does by default.
 
         Examples
         --------
         >>> from fastml import Ridge
-        >>> summary = Ridge(0).fit({"age": [1, 2, 3, 4]}, [2, 5, 5, 8]).summary()
+        >>> summary = Ridge(0).fit({"age": [1, 2, 3, 4]}, [2, 5, 5, 8]).summary(errors="classical")
         >>> summary.names.tolist(), summary.standard_error.round(2).tolist()
         (['(intercept)', 'age'], [1.16, 0.42])
         """
-        uncertainty = self._uncertainty()
-        if uncertainty.guessed_counts:
-            warn_about_counts()
-        return summarise(self._equation, uncertainty, level, self._scale(), self._shown_features())
+        is_robust = check_choice("errors", errors, ERRORS) == "robust"
+        uncertainty, shown = self._settled_uncertainty(), self._shown_features()
+        return summarise(self._equation, uncertainty, level, is_robust, self._scale(), shown)

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastml.data._targets import read_weights
 from fastml.estimator._base import TableEstimator
-from fastml.linear.fitted._summary import NoUncertaintyError
+from fastml.linear.fitted._uncertainty import NoUncertaintyError
 from fastml.runtime._extras import needs
 from fastml.runtime._limits import FastmlWarning
 from fastml.selection._evaluation import evaluate

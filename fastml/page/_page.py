@@ -10,7 +10,7 @@ import numpy as np
 
 from fastml.data._cells import as_list
 from fastml.data._table import Table
-from fastml.linear.fitted._summary import NoUncertaintyError
+from fastml.linear.fitted._uncertainty import NoUncertaintyError
 from fastml.page._drift import column_of, drift_of
 from fastml.page._pictures import Picture, picture
 from fastml.plot._diagrams import tree
@@ -63,7 +63,7 @@ def _score_pictures(report: Any) -> Iterator[Picture]:
 
 
 def _observed(report: Any, table: Table, column: int, label: Any = None) -> list[Picture]:
-    if not _can_group(report):
+    if not _can_group(report) or column in table.schema.ids:
         return []
     outcomes = report._outcomes() if label is None else report._outcomes(label)
     breakdown = outcomes.by(column_of(table, column), 10)
@@ -151,7 +151,7 @@ def _cards(model: Any, report: Any, table: Table) -> Iterator[Card]:
 
 
 def _drifts(model: Any, training: Table, table: Table, weights: Floats) -> list[Any]:
-    columns = range(len(table.schema.kinds))
+    columns = (at for at in range(len(table.schema.kinds)) if at not in model._schema.ids)
     found = (drift_of(column_of(training, at), column_of(table, at), weights) for at in columns)
     return sorted(found, key=lambda drift: -drift.stability)[:_MOST_WEIGHTS]
 

@@ -151,7 +151,8 @@ def effects(summary: Any, *, top: int | None = 20, ax: Any = None) -> Any:
     """The `top` largest effects of a linear model, or of its `summary`, with their intervals."""
     summary = summary.summary() if hasattr(summary, "summary") else summary
     lines = np.atleast_2d(summary.effect)
-    margins = np.atleast_2d((summary.upper - summary.coef) * summary._deviations)
+    below = np.atleast_2d((summary.coef - summary.lower) * summary._deviations)
+    above = np.atleast_2d((summary.upper - summary.coef) * summary._deviations)
     ranked = np.argsort(-np.abs(lines).max(axis=0), kind="stable")
     is_shown = (np.abs(lines).max(axis=0) if summary._is_selection else summary._deviations) > 0
     shown = ranked[is_shown[ranked]][: top and check_integer("top", top, 1)]
@@ -159,11 +160,17 @@ def effects(summary: Any, *, top: int | None = 20, ax: Any = None) -> Any:
     ax.axvline(0, color="0.6", linewidth=0.8)
     for at, label in enumerate(summary.outputs or [None]):
         heights = np.arange(len(shown)) + 0.7 * ((at + 0.5) / len(lines) - 0.5)
-        ax.errorbar(lines[at, shown], heights, xerr=margins[at, shown], fmt="o", ms=4, label=label)
+        margins = np.array([below[at, shown], above[at, shown]])
+        drawn = ax.errorbar(lines[at, shown], heights, xerr=margins, fmt="o", ms=4, label=label)
+        if not summary._is_selection and (is_bare := np.isnan(margins[0])).any():
+            hollow = {"ms": 6, "mfc": "white", "mec": drawn.lines[0].get_color(), "zorder": 3}
+            ax.plot(lines[at, shown][is_bare], heights[is_bare], "o", **hollow)
     ax.set_yticks(range(len(shown)), [shortened(name) for name in summary.names[shown]], **LITERAL)
     ax.set_ylim(max(len(shown), 1) - 0.5, -0.5)
     label_effects(ax.xaxis, summary._scale, " for one standard deviation")
     intervals = f"effects, with {100 * summary.level:g}% intervals"
+    if np.isnan(below[:, shown]).any():
+        intervals += "\nthe rows give none for a hollow dot"
     ax.set_title("effects that the lasso kept" if summary._is_selection else intervals)
     if summary.outputs:
         legend(ax)

@@ -79,11 +79,11 @@ def _rows_of_grid(description: Description, grid: Grid) -> Iterator[_Row]:
 def _rows(description: Description, formula: Formula) -> list[_Row]:
     """In the order of the columns, and then the pairs."""
     intercept, keyed, schema = formula.height.copy(), [], description.schema
-    for column, centre, fill, weights in formula.lines:
+    for column, centre, fill, weights, for_gap in formula.lines:
         name, term = description.column_name(column), schema.name(column)
         unit = "for each day since 1970" if schema.kinds[column] == DATE else "for each unit"
         own = [_Row(term, _Place(name, "slope", unit), _Place(), weights)]
-        own.append(_Row(term, _Place(name, "missing", MISSING), _Place(), weights * fill))
+        own.append(_Row(term, _Place(name, "missing", MISSING), _Place(), weights * fill + for_gap))
         keyed.append((column, own))
         intercept -= weights * centre
     for grid in formula.grids:

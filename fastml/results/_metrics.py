@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fastml.data._indexes import check_indexes
 from fastml.data._targets import read_targets, read_weights, refuse_weightless
 from fastml.runtime._jit import Array, Floats
 from fastml.runtime._limits import check_memory
@@ -54,6 +55,7 @@ def rmse(y: Any, predicted: Any, *, sample_weight: Any = None) -> float:
     >>> rmse([1, 2, 3, 4], [1, 2, 3, 8])
     2.0
     """
+    check_indexes({"y": y, "predicted": predicted, "sample_weight": sample_weight})
     actual, guessed = read_targets(y), read_targets(predicted, name="predicted")
     if not len(actual):
         raise ValueError("y is empty")

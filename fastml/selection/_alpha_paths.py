@@ -9,9 +9,11 @@ import numpy as np
 from sklearn.base import clone
 
 from fastml.data._cells import as_list
+from fastml.data._folds import naming_fold
 from fastml.data._parts import InMemory, Part, Parts
 from fastml.data._targets import Labels, class_positions
-from fastml.linear.design._gathering import FoldAssignment, Gatherer, warn_about_gram
+from fastml.linear._alpha_grid import alphas_of_gram, own_variances, ridge_alphas, search_down
+from fastml.linear.design._gathering import FoldAssignment, Gatherer
 from fastml.linear.fitted._equation import Equation
 from fastml.linear.glm._gram_path import GramPath
 from fastml.linear.glm._problem import Problem
@@ -20,8 +22,8 @@ from fastml.linear.solvers._primal import squared_residuals
 from fastml.results._metrics import LEAST_PROBABILITY
 from fastml.runtime._jit import Array, Floats
 
-_RIDGE_ALPHAS = 10.0 ** (np.arange(-6, 9) / 2)
 _PATH_LENGTH = 100
+_WIDEST_FACTORISED = 2048
 # The least λ of a lasso's path, as a share of the greatest. Wide data are fitted exactly by then.
 _PATH_END, _WIDE_PATH_END = 1e-3, 1e-2
 
@@ -36,12 +38,9 @@ class Paths(NamedTuple):
     model_at: Callable[[int], Any]
 
 
-def _default_alphas(model: Any, greatest: Callable[[], float], is_wide: bool) -> Floats:
-    if not model.l1_ratio:
-        return _RIDGE_ALPHAS
-    return (greatest() or 1.0) * np.geomspace(
-        1, _WIDE_PATH_END if is_wide else _PATH_END, _PATH_LENGTH
-    )
+def _lasso_alphas(greatest: float, is_wide: bool) -> Floats:
+    end = _WIDE_PATH_END if is_wide else _PATH_END
+    return (greatest or 1.0) * np.geomspace(1, end, _PATH_LENGTH)
 
 
 def _at(model: Any, alpha: float) -> Any:
@@ -57,17 +56,27 @@ def paths_in_one_pass(
 ) -> Paths:
     """A fold's squared error is a quadratic form in its own Gram matrix."""
     settings = model._settings()
-    gram, levels = Gatherer(settings.cap, assignment).gather(parts)
-    warn_about_gram(gram, levels, settings)
+    gram = Gatherer(settings, assignment).gather(parts)
     whole = GramPath(gram.pooled(), settings)
-    is_wide = len(whole.features) > gram.n_rows
-    alphas = _default_alphas(model, whole.least_zeroing_alpha, is_wide) if given is None else given
+
+    def score(alphas: Floats) -> Floats:
+        order = np.argsort(-alphas, kind="stable")
+        losses = [
+            squared_residuals(test, GramPath(train, settings).equations(alphas[order]))[0]
+            for train, test in zip(gram.leaving_each_out(), gram.folds())
+        ]
+        return np.array(losses)[:, np.argsort(order)].clip(0)
+
+    if given is not None:
+        alphas, losses = given, score(given)
+    else:
+        if model.l1_ratio:
+            alphas = _lasso_alphas(whole.least_zeroing_alpha(), len(whole.features) > gram.n_rows)
+        else:
+            alphas = alphas_of_gram(gram.pooled(), settings)
+        alphas, losses = search_down(alphas, score, lambda found: found.sum(axis=0))
     order = np.argsort(-alphas, kind="stable")
     places = np.argsort(order)
-    losses = [
-        squared_residuals(test, GramPath(train, settings).equations(alphas[order]))[0][places]
-        for train, test in zip(gram.leaving_each_out(), gram.folds())
-    ]
     path = whole.equations(alphas[order])
 
     def model_at(place: int) -> Any:
@@ -81,7 +90,7 @@ def paths_in_one_pass(
         return fitted._adopt(equation, 1, None, is_selection, **state)
 
     totals = np.array([fold.total for fold in gram.folds()])
-    return Paths(alphas, np.clip(losses, 0, None), totals, path.weights[places, None], model_at)
+    return Paths(alphas, losses, totals, path.weights[places, None], model_at)
 
 
 def _row_losses(model: Any, classes: Array | None, equation: Equation, part: Part) -> Floats:
@@ -126,17 +135,29 @@ def paths_by_newton(
 ) -> Paths:
     """Each of the `folds` makes its training rows and its test rows."""
     whole = model._problem(_with_used_classes(parts), quiet=False)
-    is_wide = len(whole.features) > whole.survey.n_rows
-    greatest = functools.partial(least_zeroing_alpha, whole)
-    alphas = _default_alphas(model, greatest, is_wide) if given is None else given
 
-    def score(train: Parts, test: Parts) -> Floats:
-        problem = model._problem(_with_used_classes(train), quiet=True)
-        equations = [fit.equation() for fit in _fits(problem, alphas, model.max_iter)]
+    def score_fold(alphas: Floats, fold: int) -> Floats:
+        train, test = folds[fold]()
+        with naming_fold(fold, len(folds)):
+            problem = model._problem(_with_used_classes(train), quiet=True)
+            equations = [fit.equation() for fit in _fits(problem, alphas, model.max_iter)]
         classes = getattr(problem, "classes", None)
         return test.reduce(functools.partial(_test, clone(model), classes, equations), operator.add)
 
-    sums = np.array([score(*fold()) for fold in folds])
+    def score(alphas: Floats) -> Floats:
+        return np.array([score_fold(alphas, fold) for fold in range(len(folds))])
+
+    if given is not None:
+        alphas, sums = given, score(given)
+    else:
+        n_rows = whole.survey.n_rows
+        if model.l1_ratio:
+            alphas = _lasso_alphas(least_zeroing_alpha(whole), len(whole.features) > n_rows)
+        else:
+            is_narrow = len(whole.features) < min(n_rows, _WIDEST_FACTORISED)
+            own = own_variances(whole.centred()) if is_narrow else None
+            alphas = ridge_alphas(whole.features, whole.settings, whole.row_curvature * n_rows, own)
+        alphas, sums = search_down(alphas, score, lambda found: found[:, 1:].sum(axis=0))
     fits = _fits(whole, alphas, model.max_iter)
 
     def model_at(place: int) -> Any:

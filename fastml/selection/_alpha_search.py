@@ -10,8 +10,10 @@ import numpy as np
 from fastml.data._arguments import check_choice, check_integer, check_numbers
 from fastml.data._folds import check_fold_count, hashed_folds, make_folds
 from fastml.data._hashing import draw_seed
+from fastml.data._indexes import check_indexes
 from fastml.data._parts import InMemory, Part, Parts, Stream, mapped
 from fastml.data._targets import refuse_weightless
+from fastml.linear._alpha_grid import falls_past_the_end
 from fastml.linear.design._gathering import FoldAssignment
 from fastml.linear.glm._base import BaseGeneralized
 from fastml.linear.ridge._k_fold import assignment_of, suits_fold_grams
@@ -24,7 +26,6 @@ from fastml.selection._alpha_paths import Paths, paths_by_newton, paths_in_one_p
 from fastml.selection._pruning_curve import RULES
 
 _PRINTED_ALPHAS = 20
-_NOTABLE_FALL = 1.001
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -97,8 +98,8 @@ def _conclude(paths: Paths, rule: str) -> AlphaSearch:
     least = int(np.nanargmin(scores))
     near = np.flatnonzero(scores <= scores[least] + errors[least] * (rule == "1se"))
     best = int(near[alphas[near].argmax()]) if len(near) else least
-    is_end = alphas[best] == alphas.min() or (alphas[best] == alphas.max() and weights[best].any())
-    if is_end and alphas[best] and np.sort(scores)[:2][-1] > _NOTABLE_FALL * scores[least]:
+    is_flat = best == alphas.argmax() and not weights[best].any()
+    if best == least and not is_flat and falls_past_the_end(alphas, scores, np.nanmax(scores)):
         warn(
             f"the best alpha, {alphas[best]:g}, is at an end of the alphas, and the loss is still "
             "falling there; try more beyond it"
@@ -178,7 +179,8 @@ def tune_alpha(
         Without y, X is batches, as `fit_batches` takes them. `distributed.tune_alpha` takes Dask's.
     alphas : numbers, optional
         With an `l1_ratio`, by default 100, down from the least at which all weights are 0. Without
-        one, 1e-3 to 1e4 by half decades.
+        one, half decades over the range in which it matters to these columns. Either gets smaller
+        values for as long as its least is best.
     rule : {"min", "1se"}
         Choose the least loss, or the largest `alpha` within one standard error of it.
     cv, random_state, groups, sample_weight : as in `cross_validate`
@@ -193,6 +195,7 @@ def tune_alpha(
     ['bmi', 'bp', 's3', 's5']
     """
     given = check_search(model, alphas, rule)
+    check_indexes({"X": X, "y": y, "sample_weight": sample_weight, "groups": groups})
     with use_threads(model.n_jobs):
         if y is None:
             if groups is not None or sample_weight is not None or hasattr(X, "shape"):

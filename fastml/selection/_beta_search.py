@@ -9,6 +9,7 @@ import numpy as np
 
 from fastml.data._arguments import check_choice, check_flag
 from fastml.data._folds import Folds, make_folds, select_rows
+from fastml.data._indexes import check_indexes
 from fastml.data._parts import Part
 from fastml.results._metrics import f_score
 from fastml.results._result import Result
@@ -215,6 +216,7 @@ def tune_beta(
         raise ValueError("with outer_cv, cv must be a number or a splitter, to cut each outer fold")
     ascending, places = np.unique(grid, return_inverse=True)
     search = _Search(model, ascending[::-1], per_class, check_choice("scoring", scoring, SCORINGS))
+    check_indexes({"X": X, "y": y, "sample_weight": sample_weight, "groups": groups})
     with use_threads(model.n_jobs):
         part, held_out = model._read_for_folds(X, y, sample_weight), None
         folds = make_folds(cv, part.y, groups, random_state)

@@ -11,6 +11,7 @@ from sklearn.base import clone, is_classifier
 from fastml.data._cells import as_list
 from fastml.data._costs import cheapest, cost_matrix
 from fastml.data._folds import Folds, count_rows, make_folds, select_rows
+from fastml.data._indexes import check_indexes
 from fastml.data._links import TRANSFORMS
 from fastml.data._parts import Part
 from fastml.data._reading import read_table
@@ -21,8 +22,6 @@ from fastml.data._targets import (
     read_labels,
     read_targets,
     read_weights,
-    refuse_rows,
-    warn_about_order,
 )
 from fastml.estimator._base import TableEstimator
 from fastml.estimator._classifier import TableClassifier
@@ -106,20 +105,12 @@ def with_family(pool: Pool, report: Any, model: Any, y: Array, table: Callable[[
     response = last._asked_response() if pool.is_cross_validated else last._response
     if response.family.is_quadratic and response.exposure is None:
         return report
+    if response.exposure is not None and last is not model:
+        return report
+    exposures = None if response.exposure is None else response.exposures(table())
     if not pool.is_cross_validated:  # A fit has checked its own.
-        needs = f"the {response.family.name} family needs y to be {response.family.targets}"
-        exposures = response.exposures(table()) if last is model else None
-        is_exposed = True if exposures is None else exposures > 0
-        refuse_rows(
-            f"{needs}, and it is not", response.family.is_impossible(y.ravel()) & is_exposed
-        )
-    if response.exposure is None:
-        return pool.with_family(report, response.family, y, None)
-    return (
-        pool.with_family(report, response.family, y, response.exposures(table()))
-        if last is model
-        else report
-    )
+        response.check_targets(y.ravel(), exposures, "y", last._schema)
+    return pool.with_family(report, response.family, y, exposures)
 
 
 def cross_validate(
@@ -156,6 +147,7 @@ def cross_validate(
     >>> cross_validate(TreeClassifier(), [[0], [1]] * 5, ["no", "yes"] * 5, cv=5).accuracy
     1.0
     """
+    check_indexes({"X": X, "y": y, "sample_weight": sample_weight, "groups": groups})
     if isinstance(model, TableEstimator) and not model._is_customised():
         with use_threads(model.n_jobs):
             part = model._read_for_folds(X, y, sample_weight)
@@ -172,7 +164,6 @@ def cross_validate(
     truth = (read_labels if is_classifier(model) else read_targets)(y, count_rows(X))
     weights = read_weights(sample_weight, count_rows(X))
     pool = Pool(model, X, make_folds(cv, truth, groups, random_state), weights)
-    warn_about_order(X, y=y, sample_weight=sample_weight)
     if not isinstance(truth, Labels):
         fits = _foreign_fits(model, X, truth, weights, pool.folds)
         outputs = [np.asarray(fitted.predict(rows)) for fitted, rows in fits]

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastml.data._cells import as_list
 from fastml.data._folds import Folds, count_rows
+from fastml.data._indexes import check_indexes
 from fastml.data._links import TRANSFORMS
 from fastml.data._targets import (
     Labels,
@@ -16,10 +17,9 @@ from fastml.data._targets import (
     read_labels,
     read_targets,
     read_weights,
-    warn_about_order,
 )
 from fastml.estimator._base import TableEstimator
-from fastml.estimator._classifier import TableClassifier
+from fastml.estimator._classifier import TableClassifier, match_labels, refuse_foreign_labels
 from fastml.runtime._limits import warn
 from fastml.selection._cross_validation import costs_of, wants_probabilities, with_family
 from fastml.selection._pool import Answers, Pool, spread_over
@@ -28,18 +28,12 @@ from fastml.selection._pool import Answers, Pool, spread_over
 def _as_the_models(model: Any, given: Labels) -> Labels:
     """With the model's classes, spelt as it spells them, and then any that it never saw."""
     known, labels = np.asarray(model.classes_), as_list(given.classes)
-    if isinstance(model, TableClassifier):
-        codes = model._match_labels(labels)
-    else:
-        codes = class_positions(labels, as_list(known))
+    tidy = isinstance(model, TableClassifier) and model._schema.tidy
+    codes = match_labels(labels, as_list(known), tidy)
+    refuse_foreign_labels(codes, labels, as_list(known))
     if (codes >= 0).all():
         return Labels(classes=known, codes=codes[given.codes])
     unseen = given.classes[codes < 0]
-    if (codes < 0).all():
-        raise ValueError(
-            f"no label of y is a class of this model: y holds {labels[0]!r} where the model knows "
-            f"{as_list(known)[0]!r}; spell them as in classes_"
-        )
     warn(
         f"y holds the class {as_list(unseen)[0]!r}, which the model never saw. Its "
         f"{np.count_nonzero(codes[given.codes] < 0):,} rows of such classes count as mistakes"
@@ -66,7 +60,8 @@ def _regression(model: Any, X: Any, y: Any, pool: Pool) -> Any:
     if truth.size != predicted.size:
         raise ValueError(f"y has the shape {truth.shape}, and the predictions {predicted.shape}")
     truth = truth.reshape(predicted.shape)
-    if transform := getattr(model, "_transform", None):
+    transform = model._transform if isinstance(model, TableEstimator) else None
+    if transform:
         if truth.min() <= -1:
             raise ValueError(f"the model's {transform} needs y above -1, but y holds {truth.min()}")
         truth, predicted = map(TRANSFORMS[transform].to_scores, (truth, predicted))
@@ -105,7 +100,7 @@ def evaluate(model: Any, X: Any, y: Any, *, sample_weight: Any = None) -> Any:
     rows = model._read(X) if is_own else X
     if not (n_rows := count_rows(rows)):
         raise ValueError("X is empty: it has no rows")
-    warn_about_order(X, y=y, sample_weight=sample_weight)
+    check_indexes({"X": X, "y": y, "sample_weight": sample_weight})
     folds = Folds(n_rows, [np.arange(n_rows)], [np.arange(n_rows)])
     pool = Pool(model, X, folds, read_weights(sample_weight, n_rows), is_cross_validated=False)
     return (_classification if is_classifier(model) else _regression)(model, rows, y, pool)

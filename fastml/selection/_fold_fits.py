@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import clone
 
 from fastml.data._costs import cost_matrix
-from fastml.data._folds import Folds
+from fastml.data._folds import Folds, naming_fold
 from fastml.data._parts import Part
 from fastml.runtime._blas import serial_blas
 from fastml.runtime._threads import parallel_map
@@ -41,7 +41,8 @@ def map_folds(
 
     def run(fold: int) -> _Result:
         own = task if fold or first_task is None else first_task
-        return own(part.take(folds.train(fold)), part.take(folds.tests[fold]))
+        with naming_fold(fold, len(folds)):
+            return own(part.take(folds.train(fold)), part.take(folds.tests[fold]))
 
     with serial_blas(shared):
         return parallel_map(run, range(len(folds))) if shared else [*map(run, range(len(folds)))]

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastml.data._arguments import check_choice
 from fastml.data._folds import make_folds
+from fastml.data._indexes import check_indexes
 from fastml.data._parts import Part
 from fastml.data._targets import refuse_weightless
 from fastml.results._result import Result
@@ -153,6 +154,7 @@ def pruning_curve(
             grown[0], [first_alpha_reaching(alphas, each) for each in grown[1]], len(alphas), test
         )
 
+    check_indexes({"X": X, "y": y, "sample_weight": sample_weight, "groups": groups})
     with use_threads(model.n_jobs):
         part = model._read_for_folds(X, y, sample_weight)
         folds = make_folds(cv, part.y, groups, random_state)

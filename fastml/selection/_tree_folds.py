@@ -11,7 +11,6 @@ from fastml.data._parts import Part
 from fastml.data._table import Table
 from fastml.data._targets import class_positions
 from fastml.runtime._jit import Array, Codes, Counts, Floats, frozen
-from fastml.runtime._limits import warn
 from fastml.runtime._threads import checkpoint
 from fastml.tree._base import BaseTreeClassifier, model_of, risk_of, vote_rule_of, with_trees
 from fastml.tree.fitted._pruning import Pruner
@@ -24,7 +23,7 @@ def check_tree_model(model: Any, function: str, kind: type, names: str) -> None:
     if not isinstance(model, kind):
         raise ValueError(f"{function} takes {names}, got {type(model).__name__}")
     if model._is_customised():  # type: ignore[attr-defined]
-        warn(
+        raise ValueError(
             f"{function} works on the trees themselves, and does not call the fit or predict of "
             f"{type(model).__name__}; to score those, use cross_validate"
         )

@@ -8,8 +8,10 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from fastml.data._arguments import check_choice, check_integer, check_number
+from fastml.data._level_review import LevelCounts
 from fastml.data._parts import InMemory, Part, Parts
 from fastml.data._table import Table
+from fastml.data._weighting import declared_copies
 from fastml.estimator._base import TableEstimator
 from fastml.estimator._classifier import TableClassifier
 from fastml.estimator._scoring import Scoring
@@ -27,7 +29,7 @@ from fastml.tree.table._survey import Census
 
 _Estimator = TypeVar("_Estimator", bound="BaseTrees")
 # For a user's subclass that stores its own arguments, and has none of these.
-_PLAIN = {"category_splits": "one", "gap_side": "no", "shrinkage": 0.0}
+_PLAIN = {"category_splits": "subset", "gap_side": "best", "shrinkage": 0.0, "weighting": "auto"}
 
 
 class BaseTrees(TableEstimator):
@@ -153,8 +155,10 @@ class PrunableTrees(BaseTrees):
         return self
 
     def _review(self, part: Part) -> bool:
-        levels = part.table.level_weights(part.weights)
-        recipe_of(self).review(part.table.schema, levels, Census.of(part, False))
+        recipe = recipe_of(self)
+        copies = declared_copies(recipe.options.weighting, part.weights)
+        levels = LevelCounts.of(part.table, part.weights, copies)
+        recipe.review(part.table.schema, levels, Census.of(part, False))
         return True
 
     def _contents(self, max_depth: int | None) -> str:

@@ -39,16 +39,20 @@ class TreeClassifier(BaseTreeClassifier, SingleTree):
     costs : dict or matrix, optional
         What it costs to get a row of each class wrong, or actual × predicted in the order of
         `classes_`. `predict` then takes the class of least expected cost.
-    category_splits : {"one", "subset"}
-        Whether a test asks about one level, or the best set of them.
-    gap_side : {"no", "best"}
-        Whether a gap in a number says "no" to every threshold, or takes the better side.
+    category_splits : {"subset", "one"}
+        Whether a test asks about the best set of levels, or about one.
+    gap_side : {"best", "no"}
+        Whether a gap in a number takes the better side, or says "no" to every threshold.
     shrinkage : float
         Draw each node's prediction toward its parent's, as if by this much weight.
     max_thresholds : int or None
         The most thresholds that a numeric column gets. None is 65,534.
+    weighting : {"auto", "counts", "relative"}
+        Whether a sample weight is so many copies of its row, or counts as if the weights' mean were
+        1. By "auto", whole weights are counts.
     categorical_features : "auto" or list of column names or positions
-        Columns to read as categories, beside text and categorical ones.
+        Columns to read as categories, beside text and categorical ones. These are never taken
+        for ids, which are left out.
     max_categories : int
         The most levels kept for a column. Rarer ones count as unseen.
     tidy_text : bool
@@ -85,10 +89,11 @@ class TreeClassifier(BaseTreeClassifier, SingleTree):
         attributes: Any = None,
         class_weight: Any = None,
         costs: Any = None,
-        category_splits: str = "one",
-        gap_side: str = "no",
+        category_splits: str = "subset",
+        gap_side: str = "best",
         shrinkage: float = 0.0,
         max_thresholds: int | None = 64,
+        weighting: str = "auto",
         categorical_features: Any = "auto",
         max_categories: int = 256,
         tidy_text: bool = False,

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fastml.data._indexes import check_indexes
 from fastml.data._reading import pack_bits
 from fastml.data._targets import read_labels, read_weights, refuse_weightless
 from fastml.runtime._jit import Floats
@@ -21,6 +22,7 @@ def entropy(y: Any, *, sample_weight: Any = None) -> float:
     1.5
     """
     codes = read_labels(y).codes
+    check_indexes({"y": y, "sample_weight": sample_weight})
     if not len(codes):
         raise ValueError("y is empty")
     totals = np.bincount(codes, read_weights(sample_weight, len(codes)))
@@ -37,6 +39,7 @@ def information_gain(X: Any, y: Any, *, sample_weight: Any = None) -> Floats:
     >>> information_gain([[0, 0], [0, 1], [1, 0], [1, 1]], ["a", "a", "b", "b"]).tolist()
     [1.0, 0.0]
     """
+    check_indexes({"X": X, "y": y, "sample_weight": sample_weight})
     bits = pack_bits(X)
     labels, weights = read_labels(y, len(bits)), read_weights(sample_weight, len(bits))
     weight_range = WeightRange.of(weights, len(bits))

@@ -5,6 +5,7 @@ The usual preparation keeps a packed table for any number of trees, and each gro
 
 import numpy as np
 
+from fastml.data._level_review import NO_LEVELS
 from fastml.data._parts import Held, Part
 from fastml.tree._grower import Finished
 from fastml.tree.growth._growth import TreeSpec
@@ -32,7 +33,9 @@ def suits_one_pass(part: Part, options: Options) -> bool:
 
 def plan_one_pass(part: Part) -> Plan:
     census, binner = Census.of(part, count_classes=False), Binner(Layout.of_bits(part.table.schema))
-    return Plan(Held([]), None, census, {}, binner, Bits, census.weights, keeps_weightless=False)
+    return Plan(
+        Held([]), None, census, NO_LEVELS, binner, Bits, census.weights, keeps_weightless=False
+    )
 
 
 def grow_in_one_pass(part: Part, plan: Plan, spec: TreeSpec) -> Finished | None:

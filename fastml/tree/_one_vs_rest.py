@@ -91,10 +91,11 @@ class OneVsRestTreeClassifier(BaseTreeClassifier):
         attributes: Any = None,
         class_weight: Any = None,
         costs: Any = None,
-        category_splits: str = "one",
-        gap_side: str = "no",
+        category_splits: str = "subset",
+        gap_side: str = "best",
         shrinkage: float = 0.0,
         max_thresholds: int | None = 64,
+        weighting: str = "auto",
         categorical_features: Any = "auto",
         max_categories: int = 256,
         tidy_text: bool = False,
@@ -124,7 +125,7 @@ class OneVsRestTreeClassifier(BaseTreeClassifier):
             betas = betas[(np.cumsum(census.class_totals > 0) - 1).clip(0)]
         elif len(betas) != len(classes):
             raise ValueError(f"beta has {len(betas)} values for {len(all_classes)} classes")
-        codes, statistic = np.arange(len(classes)), Statistic(2, plan.weights.unit)
+        codes, statistic = np.arange(len(classes)), Statistic(2, plan.rows_a_count)
         return [
             TreeSpec(statistic, rules._replace(beta=beta), (codes == code).astype(np.int32))
             for code, beta in enumerate(betas.tolist())

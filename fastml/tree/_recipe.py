@@ -9,11 +9,12 @@ import numpy as np
 
 from fastml.data._arguments import check_choice, check_integer, check_number, check_numbers
 from fastml.data._class_weights import check_class_weight
+from fastml.data._level_review import LevelCounts
 from fastml.data._parts import Parts
-from fastml.data._schema import LevelWeights, Schema
+from fastml.data._schema import Schema
 from fastml.data._targets import warn_about_classes
+from fastml.data._weighting import WEIGHTINGS
 from fastml.runtime._jit import Array, Floats
-from fastml.runtime._limits import warn
 from fastml.tree.growth._rules import Rules
 from fastml.tree.growth._statistic import Statistic
 from fastml.tree.table._preparation import Options, Plan, make_plan
@@ -55,6 +56,7 @@ class Recipe(NamedTuple):
             arguments["attributes"],
             check_choice("category_splits", arguments["category_splits"], CATEGORY_SPLITS)
             == "subset",
+            check_choice("weighting", arguments["weighting"], WEIGHTINGS),
         )
         return cls(
             options,
@@ -85,8 +87,9 @@ class Recipe(NamedTuple):
             units = Fraction(weight * (1 - 1e-13)) / Fraction(weights.unit)  # 0.07 × 100 is 7.
             return min(max(1, math.ceil(units)), 2**62)
 
-        lightest = max(self.min_weight_fraction_leaf * weights.total, self.min_samples_leaf)
-        row = 1 if weights.whole else weights.total / plan.census.n_rows
+        least = self.min_samples_leaf * plan.row_weight
+        lightest = max(self.min_weight_fraction_leaf * weights.total, least)
+        row = plan.row_weight if weights.whole else weights.total / plan.census.n_rows
         row *= max([1, *(plan.factors or {}).values()])
         few = in_units(_FEW_ROWS * row) if self.options.follows_orders else 0
         centred = not len(plan.census.classes)
@@ -94,28 +97,23 @@ class Recipe(NamedTuple):
             1.0, self.max_depth, in_units(lightest), self.min_gain, few, self.tries_gaps, centred
         )
 
-    def review(self, schema: Schema, levels: LevelWeights, census: Census) -> None:
-        """Warn of what is doubtful."""
-        self.options.warn_about_levels(schema, levels)
+    def review(self, schema: Schema, levels: LevelCounts, census: Census) -> None:
+        """Refuse what has two readings, and warn of what is surprising."""
+        self.options.review(schema, levels)
         warn_about_classes(census.classes, census.n_rows)
-        least, (total, lightest, _, whole) = self.min_samples_leaf, census.weights
-        if 0 < least < 1 and whole and lightest >= 1:
-            problem = "has no effect, as every row weighs at least 1"
-        elif least >= 1 and (10 * total < census.n_rows or total < 2 * least <= census.n_rows):
-            problem = f"is large here, as a row weighs only {total / census.n_rows:.1g} on average"
-        else:
-            return
-        warn(
-            f"min_samples_leaf={least:g} is a weight, and {problem}; for a share of the total "
-            "weight, use min_weight_fraction_leaf"
-        )
+        least, weights = self.min_samples_leaf, census.weights
+        if 0 < least < 1 and weights.whole and weights.lowest >= 1:
+            raise ValueError(
+                f"min_samples_leaf={least:g} is a number of rows, and every row counts at least 1; "
+                "for a share of the rows, use min_weight_fraction_leaf"
+            )
 
 
 def statistic_of(plan: Plan) -> Statistic:
     census, unit = plan.census, plan.weights.unit
     if len(census.classes):
-        return Statistic(len(census.classes), unit)
+        return Statistic(len(census.classes), plan.rows_a_count)
     n_counts = float(np.float64(plan.weights.total) / unit)
     return Statistic.of_targets(
-        unit, census.spread.centre, census.spread.distance, n_counts, census.n_rows
+        plan.rows_a_count, census.spread.centre, census.spread.distance, n_counts, census.n_rows
     )

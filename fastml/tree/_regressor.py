@@ -25,9 +25,8 @@ class TreeRegressor(SingleTargetRegressor, SingleTree):
         Fit `log1p(y)`. Predictions come back on the scale of y.
     max_depth, min_samples_leaf, min_weight_fraction_leaf, prune_alpha, attributes, \\
 category_splits, gap_side, shrinkage, max_thresholds, categorical_features, max_categories, \\
-tidy_text, n_jobs
-        As in `TreeClassifier`, but with subsets of levels, gaps on their best side and 254
-        thresholds by default.
+tidy_text, weighting, n_jobs
+        As in `TreeClassifier`, but with 254 thresholds by default.
 
     Attributes
     ----------
@@ -56,6 +55,7 @@ tidy_text, n_jobs
         shrinkage: float = 0.0,
         max_thresholds: int | None = 254,
         target_transform: str | None = None,
+        weighting: str = "auto",
         categorical_features: Any = "auto",
         max_categories: int = 256,
         tidy_text: bool = False,

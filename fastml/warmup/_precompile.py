@@ -109,6 +109,7 @@ def _linear_models() -> None:
         wide,
         np.asfortranarray(wide),
         wide[:50],
+        np.exp(3 * wide),
         thin,
         np.broadcast_to(wide[0], (40_000, 300)),
     ):

@@ -100,7 +100,7 @@ DURATIONS = [dt.timedelta(hours=6), dt.timedelta(hours=12), None]
 )
 def test_durations_and_times_of_day_are_days(column):
     model = Ridge(0).fit({"t": column}, [1, 2, 1.5])
-    assert (model.coef_names_.tolist(), model.coef_[0]) == (["t"], pytest.approx(4))
+    assert (model.coef_names_.tolist(), model.coef_[0]) == (["t", "t is missing"], pytest.approx(4))
 
 
 @pytest.mark.parametrize(
@@ -151,8 +151,18 @@ def test_labels_keep_their_type_and_score(y, kind):
 def test_a_missing_duration_is_a_missing_target(holder):
     with pytest.raises(ValueError, match="y has missing values .* row 2"):
         Ridge().fit([[0], [1], [2]], holder(DURATIONS))
-    with pytest.warns(fastml.FastmlWarning, match="counts of that unit"):
-        Ridge().fit([[0], [1]], holder(DURATIONS[:2]))
+    model = Ridge(0).fit([[0], [1]], holder(DURATIONS[:2]))
+    assert model.predict([[0], [1]]) == pytest.approx([0.25, 0.5])  # In days.
+
+
+@pytest.mark.parametrize("unit", ["s", "ms", "ns", object])
+@pytest.mark.parametrize("start", [np.timedelta64(0, "s"), np.datetime64("2024-01-01T00:00:00")])
+def test_a_duration_or_a_date_as_the_target_has_one_result_in_any_unit(unit, start):
+    X, y = np.arange(50)[:, None], start + np.arange(50) * np.timedelta64(90, "s")
+    other = y.astype(object if unit is object else f"{y.dtype.kind}8[{unit}]")
+    model = Ridge(0).fit(X, y)
+    assert model.score(X, other) == pytest.approx(1)
+    assert fastml.evaluate(model, X, other).r2 == pytest.approx(1)
 
 
 def test_float32_gives_the_same_tree_and_the_same_answers():

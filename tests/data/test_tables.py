@@ -60,7 +60,9 @@ def test_columns_are_matched_by_name_and_rows_stand_alone(kind, y):
 
 def test_unseen_levels_and_gaps_follow_the_rule():
     X, unseen = {"k": ["a", "a", "b"]}, {"k": ["c", None]}
-    assert TreeClassifier().fit(X, [1, 1, 0]).predict(unseen).tolist() == [0, 0]  # Not "a".
+    assert TreeClassifier().fit(X, [1, 1, 0]).predict(unseen).tolist() == [1, 1]  # As most rows.
+    by_one = TreeClassifier(category_splits="one").fit(X, [1, 1, 0])
+    assert by_one.predict(unseen).tolist() == [0, 0]  # Not "a".
     ridge = Ridge().fit(X, [1, 1, 0])
     assert_allclose(ridge.predict(unseen), ridge.intercept_)
 
@@ -68,12 +70,14 @@ def test_unseen_levels_and_gaps_follow_the_rule():
 @pytest.mark.parametrize("count", [63, 64, 65, 300])
 def test_many_levels(count):
     X, y = {"k": [f"v{at}" for at in range(count)] * 2}, np.tile(np.arange(count) % 3, 2)
-    assert_array_equal(TreeClassifier(max_categories=300).fit(X, y).predict(X), y)
+    assert_array_equal(
+        TreeClassifier(max_categories=300, category_splits="one").fit(X, y).predict(X), y
+    )
     assert_allclose(Ridge(1e-6).fit(X, y).predict(X), y, atol=1e-5)
 
 
 @pytest.mark.slow
-def test_an_id_column_is_capped_and_named():
+def test_an_id_column_is_left_out_or_if_listed_capped():
     y = np.arange(1_000_000) % 2
     X = pd.DataFrame(
         {
@@ -81,10 +85,10 @@ def test_an_id_column_is_capped_and_named():
             "y": y,
         }
     )
+    assert TreeClassifier().fit(X, y).get_n_leaves() == 2
+    assert Ridge().fit(X, y).coef_names_.tolist() == ["y"]
     with pytest.warns(FastmlWarning, match="'id' has more than max_categories"):
-        assert TreeClassifier().fit(X, y).get_n_leaves() == 2
-    with pytest.warns(FastmlWarning, match="'id' has more than max_categories"):
-        assert len(Ridge().fit(X, y).coef_) == 1025
+        assert len(Ridge(categorical_features=["id"]).fit(X, y).coef_) == 1025
 
 
 def test_a_column_that_is_missing_for_one_class():
@@ -110,7 +114,7 @@ def test_numbers_equal_their_explicit_bits(seed, layout):
     X[rng.random(120) < 0.1, 1] = np.nan
     tests = [[c > t for t in np.unique(c[c == c])[:-1]] + [c != c] for c in X.T]
     explicit, owner = np.concatenate(tests).T, np.repeat(range(3), [*map(len, tests)])
-    root, model = reference.grow(explicit, y, 3), TreeClassifier().fit(layout(X), y)
+    root, model = reference.grow(explicit, y, 3), TreeClassifier(gap_side="no").fit(layout(X), y)
     nodes = reference.breadth_first(root)
     assert model.tree_.column.tolist() == [owner[n.attribute] if n.children else -1 for n in nodes]
     assert_array_equal(model.tree_.counts, [node.counts for node in nodes])

@@ -174,8 +174,10 @@ def test_a_merge_keeps_rows_and_targets_together(client):
     frame = merged_frame()
     for each in None, client:
         assert_allclose(fit(Ridge(0), frame[["x"]], frame.y, each).coef_, [3])
-    with pytest.warns(fastml.FastmlWarning, match="may not pair up"):
+    with pytest.raises(ValueError, match="may not pair up"):
         fit(Ridge(0), frame[["x"]].to_dask_array(), frame.y.to_dask_array(), client)
+    with pytest.raises(ValueError, match="may not pair up"):
+        fit(Ridge(0), da.ones((4000, 1)), frame.y, client)
 
 
 @pytest.mark.parametrize("model", [Ridge(), TreeClassifier()], ids=str)
@@ -183,6 +185,8 @@ def test_as_many_partitions_with_other_borders_are_lined_up(client, model):
     frame, price, _ = houses()
     y = pd.Series(price // 50)
     fitted = fit(clone(model), partitioned(frame, [50, 150]), partitioned(y, [100, 200]), client)
+    with pytest.raises(ValueError, match="different index labels"):
+        fit(clone(model), partitioned(frame[::-1], [100]), partitioned(y, [100]), client)
     assert_allclose(fitted.predict(frame), clone(model).fit(frame, y).predict(frame))
 
 
@@ -264,7 +268,7 @@ def test_dask_knows_the_size_of_results():
 def test_objects_that_dask_makes_text(client, cells):
     frame = pd.DataFrame({"k": cells * 10, "name": ["True", "a", "b"] * 10, "y": np.arange(30.0)})
     table = dd.from_pandas(frame, 2)
-    with pytest.warns(fastml.FastmlWarning, match="turned column 'k' of X"):
+    with pytest.raises(ValueError, match="turned column 'k' of X"):
         fit(Ridge(), table[["k"]], table.y, client)
     fit(Ridge(), table[["name"]], table.y, client)
     with dask.config.set({"dataframe.convert-string": False}):

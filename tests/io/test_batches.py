@@ -123,8 +123,10 @@ def test_the_way_out_is_named():
             fit_batches(model, lambda spent=spent: spent)
     with pytest.raises(ValueError, match="cv must be a number"):
         fit_batches(RidgeCV(cv=KFold()), batches)
-    with pytest.raises(ValueError, match="'k' holds numbers in one batch and categories"):
+    with pytest.raises(ValueError, match="at row 1: column 'k' must hold numbers, but holds 'a'"):
         fit_batches(Ridge(), [({"k": [1]}, [1]), ({"k": ["a"]}, [1])])
+    with pytest.raises(ValueError, match="'k' holds categories in one batch and numbers"):
+        fit_batches(Ridge(), [({"k": ["a"]}, [1]), ({"k": [1]}, [1])])
 
 
 def test_an_id_column_is_tracked_within_a_limit():
@@ -133,13 +135,17 @@ def test_an_id_column_is_tracked_within_a_limit():
         {"x": X[:, 0], "id": [f"r{at}" if at < 5900 else "late" for at in range(6000)]}
     )
     model, batches = Ridge(max_categories=5), chunks(1500, frame, y)
+    whole = clone(model).fit(frame, y)
+    assert whole.coef_names_.tolist() == ["x", "id=late"]
+    for source in batches, iter(batches):
+        assert_allclose(fit_batches(model, source).predict(frame), whole.predict(frame), rtol=1e-8)
+    model.set_params(categorical_features=["id"])
     with pytest.warns(FastmlWarning, match="max_categories"):
         whole, again = clone(model).fit(frame, y), fit_batches(clone(model), batches)
     assert_allclose(again.predict(frame), whole.predict(frame), rtol=1e-8)
-    with pytest.warns(FastmlWarning) as caught:
-        once = fit_batches(model, iter(batches))
-    assert "2,048 that one pass tracks" in str(caught[-1].message)
-    assert "id=late" in once.coef_names_
+    refusal = pytest.raises(ValueError, match="2,048 that one pass tracks")
+    with pytest.warns(FastmlWarning, match="max_categories"), refusal:
+        fit_batches(model, iter(batches))
 
 
 def peak_bytes(work):

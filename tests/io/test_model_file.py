@@ -3,6 +3,7 @@ import io
 import json
 import os
 import random
+import re
 import warnings
 import zipfile
 from pathlib import Path
@@ -104,7 +105,20 @@ def test_released_files_open(path):
     assert type(model).__name__ == path.stem
     assert model.predict(expected["rows"]).tolist() == pytest.approx(expected[path.stem])
     if text := expected.get(f"{path.stem} shown"):
-        assert model._contents(None).split() == text.split()
+        shown = model._contents(None).replace("classical standard", "standard")
+        assert re.sub("The errors are classical.*", "", shown).split() == text.split()
+        is_without_rows = "standard error  " in text and "robust" not in text
+        assert ("The errors are classical" in shown) == is_without_rows
+
+
+def test_an_argument_that_a_file_lacks_is_as_the_model_was_fitted():
+    folder = FIXTURES[0].parent.parent
+    for name in "TreeClassifier", "OneVsRestTreeClassifier":
+        model = load(folder / "v1" / f"{name}.fastml")
+        assert (model.category_splits, model.gap_side, model.weighting) == ("one", "no", "counts")
+    assert load(folder / "v2" / "ForestRegressor.fastml").weighting == "counts"
+    assert load(folder / "v2" / "AdditiveRegressor.fastml").calendar is False
+    assert load(folder / "v1" / "Ridge.fastml").fill_missing != "auto"
 
 
 def test_every_estimator_has_a_file_of_the_current_version():
@@ -163,16 +177,14 @@ def use_if_valid(path):
     except ValueError as error:
         assert str(path) in str(error)
         return None
-    kinds = {"c": ["oslo", "?", None], "d": ["2020-01-01"] * 3}
+    kinds = {"c": ["oslo", "?", None], "d": ["2020-01-01T00:00Z"] * 3}
     columns = [kinds.get(kind, [0, 50.5, None]) for kind in model._schema.kinds]
     if (exposure := getattr(getattr(model, "_response", None), "exposure", None)) is not None:
         columns[exposure] = [0, 50.5, 1]
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* was 0 or 1 in training")
-        warnings.filterwarnings("ignore", ".* names no time zone")
         predicted = model.predict(np.array(columns, object).T)
         warnings.filterwarnings("ignore", ".* were drawn by every tree")
-        warnings.filterwarnings("ignore", "sample_weight holds whole numbers")
         assert model._contents(None)
     if hasattr(model, "prune"):
         assert fastml.export_rules(model).count(" then ") == model.get_n_leaves()

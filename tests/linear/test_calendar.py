@@ -88,18 +88,49 @@ def test_every_container_has_the_clock(tmp_path):
     assert_allclose(pd.read_csv(tmp_path / "p.csv").prediction, expected, atol=1e-7)
 
 
-def test_a_doubtful_clock_warns():
+def test_a_doubtful_clock_is_refused():
     X, y = hourly(100)
     naive, zoned = X.assign(time=X.time.dt.tz_localize(None)), AdditiveRegressor().fit(X, y)
-    with pytest.warns(FastmlWarning, match="'time' names no time zone"):
+    with pytest.raises(ValueError, match="'time' names no time zone"):
         zoned.predict(naive)
-    with pytest.warns(FastmlWarning, match="had none in training"):
+    with pytest.raises(ValueError, match="had none in training"):
         AdditiveRegressor().fit(naive, y).predict(X)
     offsets = {"time": [datetime.datetime.fromisoformat(str(each)) for each in X.time]}
-    with pytest.warns(FastmlWarning, match="several time zones.*'zone'"):
+    with pytest.raises(ValueError, match="several time zones.*'zone'"):
         AdditiveRegressor().fit(offsets, y)
     named = AdditiveRegressor(shapes={"time": {"zone": ZONE}}).fit(offsets, y)
     assert_allclose(named.predict(offsets), zoned.predict(X), atol=1e-7)
+
+
+def test_a_fixed_offset_does_not_say_what_the_clock_does_later(tmp_path):
+    times = pd.date_range("2024-01-01", periods=24 * 40, freq="h", tz="-05:00")
+    y = 10.0 * (times.hour == 9)
+    fastml.save(AdditiveRegressor().fit({"time": times}, y), tmp_path / "m")
+    model = fastml.load(tmp_path / "m")
+    for later in ["2024-07-01T09:00-04:00"], pd.DatetimeIndex(["2024-07-01 09:00"], tz=ZONE):
+        with pytest.raises(ValueError, match="had the offset -05:00 in training"):
+            model.predict({"time": later})
+    for same in ["2024-02-20T09:00-05:00"], ["2024-02-20T14:00Z"], times[9:10].tz_convert(ZONE):
+        assert model.predict({"time": same}) == pytest.approx(10, abs=0.1)
+    named = AdditiveRegressor(shapes={"time": {"zone": ZONE}}).fit({"time": times}, y)
+    assert named.predict({"time": ["2024-07-01T09:00-04:00"]}) == pytest.approx(10, abs=0.1)
+
+
+@pytest.mark.parametrize("zone", ["UTC", "Etc/UTC", datetime.UTC])
+def test_utc_is_the_clock_of_dates_without_a_zone(zone, monkeypatch):
+    monkeypatch.setattr("fastml.data._zones._zone_of_cell", None)  # No cell is looked at.
+    times = pd.date_range("2024-01-01", periods=24 * 20, freq="h")
+    naive, zoned, y = {"time": times}, {"time": times.tz_localize(zone)}, np.sin(times.hour)
+    for trained, given in (naive, zoned), (zoned, naive):
+        model = AdditiveRegressor().fit(trained, y)
+        assert_allclose(model.predict(given), model.predict(trained))
+
+
+@pytest.mark.parametrize("last", ["23:59:59.5", "23:59:59.999", "23:59:59.999999"])
+def test_the_last_moment_of_a_day_belongs_to_it(last):
+    days = pd.date_range("2023-01-01", periods=400)
+    model = AdditiveRegressor(calendar=["day_of_week"]).fit({"t": days}, 10.0 * days.dayofweek)
+    assert_allclose(model.predict({"t": days + pd.Timedelta(last)}), 10 * days.dayofweek, atol=0.1)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from scipy import special
 from sklearn.metrics import roc_auc_score
 
 import fastml
-from fastml import AdditiveClassifier, AdditiveRegressor, FastmlWarning, LogisticRegression, rmse
+from fastml import AdditiveClassifier, AdditiveRegressor, LogisticRegression, rmse
 from fastml.linear.additive._backfitting import Backfit
 from tests.linear.test_additive import pairs_of
 
@@ -55,20 +55,25 @@ def test_relative_weights_add_no_evidence(kind):
     assert pairs == []
 
 
-def test_whole_weights_warn_unless_their_meaning_is_given():
+def test_whole_weights_are_refused_unless_their_meaning_is_given():
     rng, X, _ = normal(0, 300, 2)
     y, weights = X[:, 0] + rng.normal(size=300), rng.integers(0, 4, 300)
-    with pytest.warns(FastmlWarning, match="weighting='counts'.*weighting='relative'"):
-        guessed = AdditiveRegressor().fit(X, y, weights)
+    with pytest.raises(ValueError, match="weighting='counts'.*weighting='relative'"):
+        AdditiveRegressor().fit(X, y, weights)
+    with pytest.raises(ValueError, match="weighting='counts'.*weighting='relative'"):
+        fastml.Ridge().fit(X, y, weights).predict_interval(X)
+    counted = AdditiveRegressor(weighting="counts").fit(X, y, weights)
     repeated = AdditiveRegressor().fit(X.repeat(weights, axis=0), y.repeat(weights))
-    assert_allclose(guessed.predict(X), repeated.predict(X), atol=1e-7)
+    assert_allclose(counted.predict(X), repeated.predict(X), atol=1e-7)
     AdditiveRegressor().fit(X, y, weights > 0)
     for kind in fastml.Ridge, fastml.GeneralizedLinearRegressor, LogisticRegression:
-        with pytest.warns(FastmlWarning, match="weighting='relative'"):
+        with pytest.raises(ValueError, match="weighting='relative'"):
             kind().fit(X, y > 0, weights).summary()
+        kind().fit(X, y > 0, weights > 0).summary()
         counted = kind(0, weighting="counts").fit(X, y > 0, weights).summary()
         repeated = kind(0).fit(X.repeat(weights, axis=0), y.repeat(weights) > 0).summary()
         assert_allclose(counted.standard_error, repeated.standard_error)
+        assert_allclose(counted.upper, repeated.upper)
         relative = kind(0, weighting="relative").fit(X, y > 0, weights).summary()
         assert_allclose(
             relative.standard_error, kind(0).fit(X, y > 0, weights / 7).summary().standard_error

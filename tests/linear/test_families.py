@@ -87,7 +87,7 @@ def test_weights_and_errors_equal_statsmodels(family, n_rows, digits, weighted):
     model = GeneralizedLinearRegressor(
         0, family=family, power=1.3, exposure="years", weighting="counts"
     )
-    ours = model.fit(X.drop(columns="town"), y, counts).summary()
+    ours = model.fit(X.drop(columns="town"), y, counts).summary(errors="classical")
     design = sm.add_constant(X[["age", "owner"]])
     theirs = sm.GLM(
         y / X.years, design, PEERS[family], var_weights=X.years, freq_weights=counts
@@ -108,7 +108,7 @@ def test_the_penalised_optimum_is_scikit_learns(family, layout, fit_intercept):
         30, family=family, power=1.3, standardize=False, fit_intercept=fit_intercept
     )
     theirs = linear_model.TweedieRegressor(
-        alpha=30 / weights.sum(), solver="newton-cholesky", tol=1e-11, **options
+        alpha=30 / np.count_nonzero(weights), solver="newton-cholesky", tol=1e-11, **options
     )
     assert_allclose(
         ours.fit(layout(X), y, weights).coef_, theirs.fit(X, y, weights).coef_, rtol=1e-6
@@ -235,7 +235,9 @@ def test_tweedie_errors_equal_statsmodels_where_few_rows_have_claims(power, in_b
     X["town"] = (X.town == "rome").astype(float)
     model = GeneralizedLinearRegressor(0, family="tweedie", power=power)
     batches = [(X[at : at + 1000], y[at : at + 1000]) for at in (0, 1000, 2000)]
-    ours = (fastml.fit_batches(model, batches) if in_batches else model.fit(X, y)).summary()
+    ours = (fastml.fit_batches(model, batches) if in_batches else model.fit(X, y)).summary(
+        errors="classical"
+    )
     theirs = sm.GLM(y, sm.add_constant(X), sm.families.Tweedie(LOG, power)).fit(tol=1e-13)
     assert_allclose(ours.standard_error, theirs.bse, rtol=1e-6)
 

@@ -39,11 +39,12 @@ def test_the_end_of_the_grid_is_named_while_the_score_improves():
     for seconds in 50, 1:
         X = {"t": np.datetime64("2024-01-01") + np.arange(50) * np.timedelta64(20 * seconds, "ms")}
         with pytest.warns(FastmlWarning, match="1e-05, is the smallest of alphas"):
-            RidgeCV().fit(X, np.arange(50.0))
+            RidgeCV([1e-5, 1e-4, 1e-3]).fit(X, np.arange(50.0))
+        assert RidgeCV().fit(X, np.arange(50.0)).score(X, np.arange(50.0)) > 0.9999
     X = numbers(0, 30, 20)[0]
     with pytest.warns(FastmlWarning, match="largest of alphas"):
         RidgeCV([0.1, 1, 10], cv=3).fit(X, np.random.default_rng(0).normal(size=30))
-    assert RidgeCV().fit(X, X[:, 0]).alpha_ < 2e-5  # Nothing is left to gain.
+    assert RidgeCV([1e-5, 1e-4, 1e-3]).fit(X, X[:, 0]).alpha_ == 1e-5  # Nothing is left to gain.
 
 
 @pytest.mark.parametrize("options", INTERCEPTS)
@@ -104,7 +105,9 @@ def test_heavy_rows_with_levels_of_their_own_are_not_refitted_one_by_one(
     levels, weights = np.minimum(np.arange(90), 30 + np.arange(90) % 3), np.full(90, 2e5)
     frame = pd.DataFrame(X).assign(k=[f"v{level:02}" for level in levels])
     solves = count_calls(monkeypatch, Primal, "solve")
-    model = fit_batches(RidgeCV([1e-4], **options), chunks(size, frame, y, weights))
+    model = fit_batches(
+        RidgeCV([1e-4], weighting="counts", **options), chunks(size, frame, y, weights)
+    )
     design, splits = np.hstack([X, np.eye(33)[levels]]), LeaveOneOut().split(X)
     expected = reference.ridge_cv_rmse(design, y, 1e-4, splits, weights, **options)
     assert_allclose(model.cv_rmse_, expected, rtol=1e-5)

@@ -32,7 +32,7 @@ def test_iteration_equals_reference(options, seed, n_rows, width, n_targets, wei
     alpha, weights = 10 ** rng.uniform(-2, 2), rng.uniform(0.1, 3, n_rows) if weighted else None
     part = Part(read_table(sparse.csr_array(X)), y, weights)
     equation = Iteration(part, Ridge(**options)._settings()).solve(alpha, steps=1000)
-    coefficients, intercept = reference.ridge(X, y, alpha, weights, **options)
+    coefficients, intercept = reference.ridge(X, y, alpha, reference.relative(weights), **options)
     assert_allclose(equation.weights, coefficients, atol=1e-8)
     assert_allclose(equation.intercept, intercept, atol=1e-7)
 

@@ -9,7 +9,9 @@ from fastml.data._folds import hashed_folds
 from fastml.data._parts import Part
 from fastml.data._reading import read_table
 from fastml.linear.design._accumulation import _Pass, measure
+from fastml.linear.design._row_sample import _add_powers, _weigh_squares
 from fastml.linear.solvers._cholesky import Cholesky
+from fastml.runtime._jit import frozen
 from tests import reference
 from tests.samples import numbers, seeds
 
@@ -89,6 +91,18 @@ def test_null_vectors_combine_the_columns_to_zero(size):
     vectors = cholesky.null_vectors(np.array(dependent))
     assert_allclose(vectors[:, dependent], np.eye(3))
     assert_allclose(X @ vectors.T, 0, atol=1e-7)
+
+
+@given(seeds, st.integers(1, 50), st.sampled_from([1, 7, 8, 9, 16, 21]))
+def test_the_samplers_kernels_equal_plain_sums(seed, n_rows, width):
+    rng = np.random.default_rng(seed)
+    X = np.where(rng.random((n_rows, width)) < 0.1, np.nan, rng.normal(size=(n_rows, width)))
+    centre, factors, weights = rng.normal(size=width), rng.random(width), rng.random(n_rows)
+    squares, sums, totals = np.nan_to_num(X - centre) ** 2, np.zeros((2, width)), np.empty(n_rows)
+    _add_powers(frozen(X), frozen(weights), frozen(centre), sums)
+    assert_allclose(sums, [weights @ squares, weights @ squares**2])
+    _weigh_squares(frozen(X), frozen(centre), frozen(factors), totals)
+    assert_allclose(totals, squares @ factors)
 
 
 @pytest.mark.parametrize("first_row", [0, 5, 2**35 + 3])

@@ -47,7 +47,7 @@ def awkward(seed, kind, n_rows, width):
 
 def violation(model, X, y, weights):
     """Of the optimality conditions, as a share of λ."""
-    W = np.atleast_2d(model.coef_)
+    W, weights = np.atleast_2d(model.coef_), weights / weights.mean()
     scores = X @ W.T + model.intercept_
     if isinstance(model, Regressor):
         power = POWERS[model.family]
@@ -98,9 +98,7 @@ def test_weights_and_zeros_are_scikit_learns(l1_ratio):
     X, weights = rng.normal(1, 1, (300, 12)), rng.uniform(0.5, 2, 300)
     y, options = X[:, :3] @ [1, -1, 0.5] + rng.normal(size=300), {"tol": 1e-13, "max_iter": 10**5}
     ours = Regressor(40, l1_ratio=l1_ratio, standardize=False).fit(X, y, weights)
-    theirs = linear_model.ElasticNet(40 / weights.sum(), l1_ratio=l1_ratio, **options).fit(
-        X, y, weights
-    )
+    theirs = linear_model.ElasticNet(40 / 300, l1_ratio=l1_ratio, **options).fit(X, y, weights)
     assert_allclose([*ours.coef_, ours.intercept_], [*theirs.coef_, theirs.intercept_], atol=1e-6)
     assert_array_equal(ours.coef_ == 0, theirs.coef_ == 0)
     assert 0 < np.count_nonzero(ours.coef_) < 12
@@ -255,6 +253,12 @@ def test_batches_are_read_once_for_the_normal_family():
     options = {"model": Regressor(l1_ratio=1, family="gamma"), "alphas": [0, 0.01, 1], "cv": 2}
     in_batches = tune_alpha(X=chunks(70, FRAME, PRICE), **options)
     assert_allclose(in_batches.scores, tune_alpha(X=FRAME, y=PRICE, **options).scores, 1e-6)
+
+
+@pytest.mark.parametrize("tool", [tune_alpha, fastml.cross_validate])
+def test_a_fold_without_a_claim_is_named(tool):
+    with pytest.raises(ValueError, match=r"training rows of fold \d of 5: .*every y is 0"):
+        tool(Regressor(family="poisson"), FRAME, np.arange(300) == 7, cv=5)
 
 
 def test_wrong_arguments_are_named():

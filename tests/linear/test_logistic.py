@@ -69,7 +69,9 @@ def test_the_optimum_is_scikit_learns(fit_intercept, seed, n_classes, alpha, wei
     ours = LogisticRegression(alpha, standardize=standardize, fit_intercept=fit_intercept)
     options = {"solver": "newton-cg", "tol": 1e-12, "fit_intercept": fit_intercept}
     # Their penalty has two names, by version. Dividing the weights by it gives the same optimum.
-    theirs = linear_model.LogisticRegression(**options).fit(X / units, y, weights / alpha)
+    theirs = linear_model.LogisticRegression(**options).fit(
+        X / units, y, reference.relative(weights) / alpha
+    )
     assert_allclose(ours.fit(X, y, weights).coef_, theirs.coef_ / units, atol=1e-6)
     assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-6)
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X / units), atol=1e-6)
@@ -83,7 +85,7 @@ def test_raw_income_and_a_bit_give_statsmodels_summary(n_rows, digits):
         {"income": rng.lognormal(11, 0.6, n_rows), "owner": rng.integers(0, 2, n_rows)}
     )
     y = (X.income / 5e4 - X.owner - 1 > rng.logistic(size=n_rows)) * 1
-    ours = LogisticRegression(0).fit(X, y).summary(0.9)
+    ours = LogisticRegression(0).fit(X, y).summary(0.9, errors="classical")
     theirs = sm.Logit(y, sm.add_constant(X)).fit(disp=0)
     assert ours.names.tolist() == ["(intercept)", "income", "owner"]
     assert_allclose(ours.coef, theirs.params, rtol=1e-8)
@@ -94,7 +96,7 @@ def test_raw_income_and_a_bit_give_statsmodels_summary(n_rows, digits):
 
 def test_many_classes_give_statsmodels_summary_about_their_mean():
     X, y = labelled(0, 400, 2, 3)
-    ours = LogisticRegression(0).fit(X, y).summary()
+    ours = LogisticRegression(0).fit(X, y).summary(errors="classical")
     theirs = sm.MNLogit(y, sm.add_constant(X)).fit(disp=0)
     centring = np.kron((np.eye(3) - 1 / 3)[:, 1:], np.eye(3))
     assert_allclose(ours.coef.ravel(), centring @ theirs.params.T.ravel())
@@ -108,8 +110,12 @@ def test_a_penalty_gives_the_sandwich():
     shares = model.fit(FRAME, NOISY == "top").predict_proba(FRAME)[:, 1]
     hessian = (design.T * shares * (1 - shares)) @ design
     inverse = np.linalg.inv(hessian + np.diag([0] + [3] * model.coef_.size))
-    assert_allclose(model.summary().standard_error ** 2, np.diag(inverse @ hessian @ inverse), 1e-6)
-    assert "ignore the bias of the penalty" in repr(model.summary())
+    assert_allclose(
+        model.summary(errors="classical").standard_error ** 2,
+        np.diag(inverse @ hessian @ inverse),
+        1e-6,
+    )
+    assert "allows for what the penalty took" in repr(model.summary())
 
 
 @pytest.mark.parametrize("y", [NOISY, NOISY == "top"])
@@ -140,7 +146,7 @@ def test_many_rows_reach_the_optimum_of_batches_on_any_threads(n_classes):
 def test_batches_take_a_pass_a_step():
     passes = []
     model = fit_batches(LogisticRegression(), lambda: passes.append(1) or chunks(90, FRAME, NOISY))
-    assert len(passes) == 2 + model.n_iter_ < 12
+    assert len(passes) == 3 + model.n_iter_ < 12
     with pytest.raises(ValueError, match="logistic regression takes a second pass"):
         fit_batches(model, iter(chunks(90, FRAME, NOISY)))
 
@@ -208,9 +214,13 @@ def test_churn_straight_from_the_file(data, tmp_path, capsys):
     assert min(json.loads(capsys.readouterr().out)["log_loss"]) < 0.42
     X = pd.read_csv(path)
     y, folds = X.pop("Churn"), StratifiedKFold(3, shuffle=True, random_state=0)
-    with pytest.warns(FastmlWarning, match="customerID|TotalCharges"):
-        scores = cross_val_predict(LogisticRegression(), X, y, cv=folds, method="decision_function")
+    scores = cross_val_predict(LogisticRegression(), X, y, cv=folds, method="decision_function")
     assert roc_auc_score(y, scores) >= 0.84
+    names = LogisticRegression().fit(X, y).coef_names_.tolist()
+    assert [name for name in names if name.startswith(("customerID", "Total"))] == [
+        "TotalCharges",
+        "TotalCharges is missing",
+    ]
 
 
 def test_a_rough_hessian_is_corrected_so_that_exact_ones_wait_for_the_end():

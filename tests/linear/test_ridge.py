@@ -28,7 +28,7 @@ def test_ridge_equals_reference(options, layout, seed, n_rows, n_columns, n_targ
     X *= rng.random(X.shape) < rng.random(n_columns)
     alpha, weights = 10 ** rng.uniform(-2, 2), rng.uniform(0.1, 3, n_rows) if weighted else None
     model = Ridge(alpha, **options).fit(layout(X), y, weights)
-    coefficients, intercept = reference.ridge(X, y, alpha, weights, **options)
+    coefficients, intercept = reference.ridge(X, y, alpha, reference.relative(weights), **options)
     assert model.coef_.shape == coefficients.shape
     assert_allclose(model.coef_, coefficients, atol=1e-8)
     assert_allclose(model.intercept_, intercept, atol=1e-7)
@@ -51,11 +51,11 @@ def test_solve_ridge_takes_a_column_of_ones_but_no_gaps():
 
 
 @pytest.mark.parametrize("n_rows", [8, 300])
-@pytest.mark.parametrize("fill", ["mean", -3])
+@pytest.mark.parametrize("fill", ["auto", -3])
 @pytest.mark.parametrize("options", INTERCEPTS)
 def test_frame_one_hot_and_sparse_agree(n_rows, fill, options):
     frame, price, _ = houses(1, n_rows)
-    design = one_hot(frame, fill=None if fill == "mean" else fill)
+    design = one_hot(frame, fill=None if fill == "auto" else fill)
     coefficients, intercept = reference.ridge(design, price, 1, **options)
     for X in frame, design, sparse.csr_array(design):
         model = Ridge(fill_missing=fill, **options).fit(X, price)
@@ -80,6 +80,7 @@ def test_weights_are_labelled():
         "city=bern",
         "city=oslo",
         "rooms",
+        "rooms is missing",
         "heating=gas",
         "heating=wood",
         "heating is missing",
@@ -123,7 +124,7 @@ def test_heavy_outliers_do_not_spoil_the_shift():
     X, y = numbers(3, 200, 2)
     heavy = np.arange(200) % 10 == 1
     X[heavy] += 1e7
-    model = Ridge().fit(X, y, np.where(heavy, 1, 1e-30))
+    model = Ridge(weighting="counts").fit(X, y, np.where(heavy, 1, 1e-30))
     assert_allclose(model.coef_, Ridge().fit(X[heavy], y[heavy]).coef_, rtol=1e-9)
 
 
@@ -190,7 +191,11 @@ def fit_nist(data, name):
     )
     y, X = np.hsplit(np.loadtxt(lines[60:]), [1])
     X = X if X.shape[1] > 1 or name.startswith("NoInt") else X ** np.arange(1, len(certified))
-    summary = Ridge(0, fit_intercept=not name.startswith("NoInt")).fit(X, y[:, 0]).summary()
+    summary = (
+        Ridge(0, fit_intercept=not name.startswith("NoInt"))
+        .fit(X, y[:, 0])
+        .summary(errors="classical")
+    )
     return np.array([summary.coef, summary.standard_error]), certified.T
 
 

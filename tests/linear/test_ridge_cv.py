@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from sklearn import linear_model
 from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, ShuffleSplit, TimeSeriesSplit
 
+import fastml
 from fastml import Ridge, RidgeCV, rmse
 from tests import reference
 from tests.linear.test_ridge import INTERCEPTS
@@ -31,7 +32,8 @@ def test_scores_equal_refitting(options, cv, seed, n_columns, n_targets, weighte
     weights = (
         np.random.default_rng(seed).uniform(0.2, 3, 25) * (np.arange(25) != 9) if weighted else None
     )
-    model = RidgeCV(ALPHAS, cv=cv, random_state=seed, **options).fit(X, y, weights)
+    model = RidgeCV(ALPHAS, cv=cv, random_state=seed, weighting="counts", **options)
+    model.fit(X, y, weights)
     splits = hashed_splits(seed, 4, 25) if cv == 4 else list((cv or LeaveOneOut()).split(X))
     expected = [
         reference.ridge_cv_rmse(X, y, alpha, splits, weights, **options) for alpha in ALPHAS
@@ -97,3 +99,42 @@ def test_groups_stay_together():
     assert_allclose(RidgeCV(ALPHAS, cv=3).fit(X, y, groups=groups).cv_rmse_, expected)
     with pytest.raises(ValueError, match="takes no groups"):
         RidgeCV().fit(X, y, groups=groups)
+
+
+@pytest.mark.parametrize("width", [3, 40])
+@pytest.mark.parametrize("options", INTERCEPTS)
+def test_each_fold_scales_relative_weights_as_a_fit_of_its_rows_would(width, options):
+    (X, y), weights = numbers(0, 30, width), np.linspace(0.001, 0.05, 30)
+    splits = list(KFold(3).split(X))
+    refitted = [Ridge(5, **options).fit(X[i], y[i], weights[i]).predict(X[j]) for i, j in splits]
+    model = RidgeCV([5], cv=splits, **options).fit(X, y, weights)
+    assert model.cv_rmse_ == pytest.approx(
+        fastml.rmse(y, np.hstack(refitted), sample_weight=weights)
+    )
+    each_out = list(LeaveOneOut().split(X))
+    expected = reference.ridge_cv_rmse(X, y, 5, each_out, reference.relative(weights), **options)
+    assert RidgeCV([5], **options).fit(X, y, weights).cv_rmse_ == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("shape", [(120, 80), (500, 5), (40, 90)])
+@pytest.mark.parametrize("scale", [1e-6, 1, 1e4])
+@pytest.mark.parametrize("cv", [None, 5])
+def test_the_default_grid_holds_the_optimum_at_any_scale(shape, scale, cv):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=shape)
+    y = X @ rng.normal(0, shape[1] ** -0.5, shape[1]) + rng.normal(size=len(X))
+    model = RidgeCV(cv=cv).fit(X * scale, y)
+    best = RidgeCV(10.0 ** (np.arange(-8, 16) / 2), cv=cv).fit(X, y)
+    assert model.alpha_ == pytest.approx(best.alpha_ * scale**2)
+
+
+@pytest.mark.parametrize("tune", [False, True])
+def test_the_default_grid_reaches_down_to_two_close_columns(tune):
+    rng = np.random.default_rng(0)
+    start, wait = rng.normal(0, 1e4, 500), rng.normal(size=500)
+    X, y = np.column_stack([start, start + wait]), wait + rng.normal(0, 0.1, 500)
+    if tune:
+        model = fastml.tune_alpha(fastml.GeneralizedLinearRegressor(), X, y).best_estimator
+    else:
+        model = RidgeCV().fit(X, y)
+    assert model.score(X, y) > 0.98

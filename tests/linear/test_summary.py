@@ -28,7 +28,7 @@ def test_least_squares_equal_statsmodels(constant, seed, weighted):
     weights = np.random.default_rng(seed).dirichlet(weights) if weighted else weights
     X, theirs = X if constant == "fitted" else design, sm.WLS(y, design, weights).fit()
     model = Ridge(0, fit_intercept=constant == "fitted").fit(X, y, weights)
-    ours = model.summary(0.8)
+    ours = model.summary(0.8, errors="classical")
     assert_allclose([ours.coef, ours.standard_error], [theirs.params, theirs.bse])
     assert_allclose(np.column_stack([ours.lower, ours.upper]), theirs.conf_int(0.2))
     expected = theirs.get_prediction(design, weights=weights.mean()).conf_int(obs=True, alpha=0.2)
@@ -38,23 +38,24 @@ def test_least_squares_equal_statsmodels(constant, seed, weighted):
 @pytest.mark.parametrize("options", INTERCEPTS)
 @settings(max_examples=10)
 @given(seeds, st.sampled_from([0.01, 5]), st.booleans(), st.sampled_from([9, 100]))
-@pytest.mark.filterwarnings("ignore:with .* weights for so few rows")
 def test_a_penalty_gives_the_sandwich(options, seed, alpha, standardize, n_rows):
     frame = houses(seed, n_rows)[0].drop(columns="rooms")
     y = PRICE[:n_rows]
-    weights = 1 + np.arange(n_rows) % 3
+    weights = 2 + np.arange(n_rows) % 3
     model = Ridge(alpha, standardize=standardize, weighting="counts", **options).fit(
         frame, y, weights
     )
     X = one_hot(frame)
     variances = np.cov(X.T, aweights=weights, ddof=0).diagonal()
-    scaled = standardize & np.isin(model.coef_names_, ["area", "lift"]) & (variances > 1e-20)
+    scaled = standardize & np.isin(model.coef_names_, ["area"]) & (variances > 1e-20)
     penalties = alpha * np.where(scaled, variances, 1)
     if model.fit_intercept:
         X = np.column_stack([np.ones(n_rows), X])
         penalties = [alpha * model.penalize_intercept, *penalties]
     covariance, noise, freedom = reference.ridge_covariance(X, y, penalties, weights)
-    assert_allclose(model.summary().standard_error ** 2, covariance.diagonal(), 1e-5, 1e-7)
+    assert_allclose(
+        model.summary(errors="classical").standard_error ** 2, covariance.diagonal(), 1e-5, 1e-7
+    )
     margins = stats.t.ppf(0.975, freedom) * np.sqrt(noise + np.diag(X @ covariance @ X.T))
     assert_allclose(model.predict_interval(frame)[1] - model.predict(frame), margins, 1e-6)
 
@@ -125,11 +126,9 @@ def test_what_cannot_be_given_is_explained(tmp_path):
         fastml.load(tmp_path / "m").predict_interval(X)
 
 
-def test_intervals_that_would_be_too_narrow_warn():
-    with pytest.warns(
-        fastml.FastmlWarning, match="'city' holds levels that the model does not know"
-    ):
-        Ridge().fit(FRAME, PRICE).predict_interval(FRAME[:3].assign(city="new"))
+def test_intervals_that_would_be_too_narrow_are_refused():
+    with pytest.raises(ValueError, match="'city' holds a new level, and had just one"):
+        Ridge().fit(FRAME.assign(city="old"), PRICE).predict_interval(FRAME[:3])
     X, y = numbers(0, 100, 300)
-    with pytest.warns(fastml.FastmlWarning, match="300 weights for so few rows"):
+    with pytest.raises(ValueError, match="300 weights for so few rows"):
         Ridge(10).fit(X, y).predict_interval(X)

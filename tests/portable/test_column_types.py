@@ -156,6 +156,15 @@ def database(request):
         yield database
 
 
+def predictions_or_nan(model, name, cells):
+    """The last cell is unseen, and is refused if it fits two levels."""
+    try:
+        return model.predict({name: cells})
+    except ValueError as error:
+        assert "may stand for" in str(error)
+        return [*model.predict({name: cells[:-1]}), np.nan]
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_a_model_scores_the_table_that_it_learnt_from(database, seed):
     """Each column's last literal is left out of training, so it is unseen."""
@@ -173,7 +182,9 @@ def test_a_model_scores_the_table_that_it_learnt_from(database, seed):
             cells = database.fetch(name, kind.startswith(("DATE", "TIMESTAMP")))
             model = clone(MODELS[0 if declared != "auto" and seed < 2 else rng.integers(3)])
             model.set_params(categorical_features=declared, tidy_text=bool(seed % 2))
-            expected = model.fit({name: cells[:-1]}, y).predict({name: cells})
+            if declared == "auto" and ZONED[1] in literals and hasattr(model, "shapes"):
+                model.shapes = {name: {"zone": ZONES[seed]}}  # Offsets alone name no clock.
+            expected = predictions_or_nan(model.fit({name: cells[:-1]}, y), name, cells)
             scored = np.array(database.predict(model), float)
             assert_allclose(scored, expected, rtol=1e-9, atol=1e-9, err_msg=f"{kind} {model}")
 

@@ -115,10 +115,11 @@ def test_deep_trees_of_bits_and_sparse_rows():
 @pytest.mark.parametrize(
     "model", [fastml.TreeClassifier, fastml.LogisticRegression, fastml.AdditiveClassifier]
 )
-@pytest.mark.filterwarnings("ignore:sample_weight holds whole numbers")
 def test_the_base_is_the_mean_under_the_weights_of_the_fit(model):
     y, weights = GRADE == "top", np.arange(300) % 3 + 1
-    reasons = explain(model(class_weight={True: 4}).fit(FRAME, y, weights), FRAME)
+    reasons = explain(
+        model(class_weight={True: 4}, weighting="counts").fit(FRAME, y, weights), FRAME
+    )
     predicted = reasons.base + reasons.values.sum(axis=1)
     assert_allclose(reasons.base, np.average(predicted, 0, weights * np.where(y, 4, 1)), atol=1e-7)
 

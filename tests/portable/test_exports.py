@@ -1,11 +1,14 @@
 """Exports run in real engines, and give the model's own predictions."""
 
+import datetime
 import functools
 import unicodedata
 
+import duckdb
 import numpy as np
 import onnx
 import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import HealthCheck, given, settings
 from numpy.testing import assert_allclose
@@ -421,3 +424,73 @@ def test_cycles_and_shapes_in_onnx_and_in_a_file(zone, tmp_path):
     fastml.save(model, tmp_path / "m")
     assert fastml.export_sql(fastml.load(tmp_path / "m")) == fastml.export_sql(model)
     assert fastml.export_text(fastml.load(tmp_path / "m")) == fastml.export_text(model)
+
+
+SPELT = ["London", "New York", "02134", "7", "Zürich", "ΟΔΟΣ", "0 a", "AA", "aa", "1.50"]
+FITTING = [
+    " london",
+    "NEW\u00a0 york ",
+    "2134",
+    "007",
+    "ZU\u0308RICH",
+    "οδοσ",
+    "00 A",
+    "AA",
+    "aa",
+    "1.5",
+]
+
+
+def model_of_spellings(kind, tidy):
+    X, y = pd.DataFrame({"k": SPELT * 9}), np.arange(90) % 10 + 1.0
+    model = kind(tidy_text=tidy).fit(X, y)
+    rows = pd.DataFrame({"k": [*FITTING, "2134.0", "elsewhere"]})
+    assert_allclose(model.predict(rows)[:11], model.predict(X)[[*range(10), 2]])
+    return model, rows
+
+
+@pytest.mark.parametrize("kind", [fastml.Ridge, fastml.TreeRegressor, fastml.AdditiveRegressor])
+@pytest.mark.parametrize("tidy", [False, True])
+def test_sql_takes_a_level_for_the_one_that_it_fits(engine, kind, tidy):
+    (dialect, run), (model, rows) = engine, model_of_spellings(kind, tidy)
+    query = export_sql(model, dialect=dialect, keep=["id"])
+    for frame in rows, pd.DataFrame({"k": [2134, 7, 8]}), pd.DataFrame({"k": [2134.0, 1.5, 8]}):
+        scored = run(query, frame.assign(id=range(len(frame)))).sort_values("id")
+        assert_allclose(scored.prediction, model.predict(frame))
+    assert run(query, pd.DataFrame({"k": ["Aa"], "id": [0]})).prediction.isna()[0] != tidy
+
+
+@pytest.mark.parametrize("tidy", [False, True])
+def test_onnx_takes_a_level_for_the_one_that_it_fits(tidy):
+    runtime, (model, rows) = (
+        pytest.importorskip("onnxruntime"),
+        model_of_spellings(fastml.Ridge, tidy),
+    )
+    session = runtime.InferenceSession(export_onnx(model))
+    for frame in rows, pd.DataFrame({"k": SPELT}):
+        assert_allclose(session.run(None, {"k": frame.k.to_numpy(object)})[0], model.predict(frame))
+    if not tidy:
+        with pytest.raises(Exception, match="out of data bounds"):
+            session.run(None, {"k": np.array(["Aa"], object)})
+    model = fastml.Ridge(categorical_features=[0]).fit([[0.1], [0.3]], [1, 2])
+    singles = np.float32([[0.1], [0.3]]).astype(float)
+    scored = runtime.InferenceSession(export_onnx(model)).run(None, {"X": singles})[0]
+    assert_allclose(scored, model.predict([[0.1], [0.3]]))
+
+
+def test_a_polars_time_column_in_duckdb():
+    frame = pl.DataFrame({"at": [datetime.time(hour, 30) for hour in range(24)]})
+    for model in fastml.Ridge(), fastml.Ridge(categorical_features=["at"]):
+        query = export_sql(model.fit(frame, np.arange(24)))
+        with duckdb.connect() as database:
+            database.register("data", frame.to_arrow())
+            assert_allclose(np.ravel(database.execute(query).fetchall()), model.predict(frame))
+
+
+def test_a_lasso_that_keeps_only_the_weight_of_a_gap(engine):
+    x = np.tile([0, 1, np.nan, 0, 1], 20)
+    X, (dialect, run) = pd.DataFrame({"x": 3 * x}), engine
+    model = fastml.GeneralizedLinearRegressor(l1_ratio=1).fit(X, np.isnan(x))
+    assert model.coef_[0] == 0 < model.coef_[1]
+    assert_allclose(run(export_sql(model, dialect=dialect), X).prediction, model.predict(X))
+    assert fastml.export_table(model)["value"][2] == pytest.approx(model.coef_[1])

@@ -10,7 +10,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from fastml import (
-    FastmlWarning,
     OneVsRestTreeClassifier,
     Ridge,
     RidgeCV,
@@ -131,7 +130,7 @@ def test_a_subclass_is_fitted_and_asked_as_it_is():
     assert cross_validate(Contrary(), X, y, cv=2).accuracy == 0
     report = cross_validate(Doubling(0, target_transform="log1p"), X, y, cv=5)
     assert (report.rmse, report.target_transform) == (pytest.approx(np.log(2)), "log1p")
-    with pytest.warns(FastmlWarning, match="does not call the fit or predict of Contrary"):
+    with pytest.raises(ValueError, match="does not call the fit or predict of Contrary"):
         pruning_curve(Contrary(), X, y, cv=2)
 
 

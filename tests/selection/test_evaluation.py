@@ -9,7 +9,9 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn import linear_model, metrics
+from sklearn.ensemble import StackingRegressor
 from sklearn.exceptions import NotFittedError
+from sklearn.isotonic import IsotonicRegression
 
 import fastml
 from fastml import FastmlWarning, evaluate
@@ -157,7 +159,22 @@ def test_one_misspelt_label_leaves_the_ranking_scores_to_the_models_classes():
     x, y = np.arange(40)[:, None], ["bad"] * 10 + ["good"] * 30
     model = fastml.LogisticRegression().fit(x, y)
     with pytest.warns(FastmlWarning, match="never saw"):
-        report = evaluate(model, x, [*y[:-1], "GOOD"])
+        report = evaluate(model, x, [*y[:-1], "goood"])
     # "bad" is ranked perfectly, and "good" loses only to the last row, one of its 11 rivals.
     assert report.roc_auc == pytest.approx((1 + 10 / 11) / 2)
     assert report.lift().measure == "share of class bad"
+
+
+def test_models_with_a_transform_of_their_own_get_a_report():
+    x = np.arange(40.0)
+    stack = StackingRegressor([("ridge", fastml.Ridge())]).fit(x[:, None], x)
+    assert evaluate(stack, x[:, None], x).r2 > 0.99
+    assert evaluate(IsotonicRegression().fit(x, x), x, x).r2 == 1
+
+
+def test_claims_without_exposure_are_refused_as_in_fit():
+    X, y = {"years": [1, 2, 1, 0], "age": [20, 30, 40, 50]}, [0, 1, 2, 0]
+    model = fastml.GeneralizedLinearRegressor(family="poisson", exposure="years").fit(X, y)
+    assert evaluate(model, X, y).deviance > 0
+    with pytest.raises(ValueError, match="'years', is 0 where y is not in 1 of 4 rows"):
+        evaluate(model, X, [0, 1, 2, 5])

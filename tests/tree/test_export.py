@@ -22,7 +22,8 @@ AWKWARD = ['a&amp;b <i> "q"', "back\\N $x$ \\", "two\nlines"]
 
 def test_text_and_rules_use_the_users_words():
     X = {"age": [20, 37, 38, 60, 61], "make": ["ford", "kia", "ford", "kia", "ford"]}
-    model = TreeClassifier().fit(X, ["no", "no", "yes", "no", "yes"])
+    model = TreeClassifier(category_splits="one", gap_side="no")
+    model.fit(X, ["no", "no", "yes", "no", "yes"])
     assert export_rules(model).splitlines() == [
         "if age > 37 and make = ford then yes (support 2, purity 100.0%) "
         "[leaf 4: no 0.0%, yes 100.0%]",

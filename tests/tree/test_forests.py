@@ -405,3 +405,10 @@ def test_a_forest_cuts_in_the_middle_of_a_stretch_without_rows():
     X, y = {"group": group, "size": size}, np.repeat([0, 1, 2], 60)
     forest = fastml.ForestClassifier(5, max_features=None, min_samples_leaf=1).fit(X, y)
     assert forest.predict({"group": [0, 0], "size": [12, 19]}).tolist() == [0, 1]
+
+
+def test_looking_at_a_forest_runs_no_out_of_bag_pass():
+    model = fastml.ForestRegressor(3).fit(np.arange(50)[:, None], np.arange(50))
+    assert "trees_" in dir(model)
+    assert model._repr_html_()
+    assert model._bagged == {}

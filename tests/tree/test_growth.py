@@ -38,7 +38,7 @@ def test_weighted_tree_equals_reference(seed, rules):
     X, y = bits(seed, 90, 66)
     weights = np.random.default_rng(seed).uniform(0.1, 3, 90)
     model = TreeClassifier(**rules).fit(X, y, weights)
-    assert_matches(model.tree_, reference.grow(X, y, 3, weights, **rules))
+    assert_matches(model.tree_, reference.grow(X, y, 3, reference.relative(weights), **rules))
 
 
 @given(seeds, st.integers(1, 130), st.booleans())
@@ -76,7 +76,7 @@ def test_long_spans_of_rows_of_any_width_are_partitioned(n_words, weighted):
     X = np.roll(X, 64 * (n_words // 2), axis=1)  # So that the best columns are in a middle word.
     weights = np.random.default_rng(0).uniform(0.5, 2, 900) if weighted else None
     model = TreeClassifier(max_depth=3).fit(X, y, weights)
-    assert_matches(model.tree_, reference.grow(X, y, 2, weights, max_depth=3))
+    assert_matches(model.tree_, reference.grow(X, y, 2, reference.relative(weights), max_depth=3))
 
 
 @pytest.mark.parametrize("weight", [1, 3, 2**40])
@@ -209,7 +209,7 @@ def test_class_weights_are_row_weights():
         ({0: 3, 2: 0.5}, [3, 1, 0.5]),
         ("balanced", 200 / 3 / np.bincount(y)),
     ):
-        by_rows = TreeClassifier().fit(X, y, np.take(factors, y))
+        by_rows = TreeClassifier(weighting="counts").fit(X, y, np.take(factors, y))
         assert_same_trees(TreeClassifier(class_weight=class_weight).fit(X, y), by_rows)
 
 

@@ -114,10 +114,10 @@ def test_what_the_pass_cannot_do_is_not_ignored(weights, arguments):
 
 @pytest.mark.parametrize("last_cell", [1, 2])
 def test_a_warning_comes_once(last_cell):
-    X, y = bits(0)
+    X, _ = bits(0)
     X[-1, -1] = last_cell
-    with pytest.warns(FastmlWarning, match="has no effect") as caught:
-        fit_as_if_large(X, y, min_samples_leaf=0.1)
+    with pytest.warns(FastmlWarning, match="distinct numbers") as caught:
+        fit_as_if_large(X, 7 * np.arange(200))
     assert len(caught) == 1
 
 

@@ -39,6 +39,7 @@ def test_every_split_is_the_best_of_all(seed, n_classes, subsets, best_gaps, wei
         max_depth=3,
         category_splits="subset" if subsets else "one",
         gap_side="best" if best_gaps else "no",
+        weighting="counts",
     ).fit(frame, y, weights)
     tree, reached = model.tree_, naive.rows_of_nodes(model.tree_, columns)
     assert_allclose(tree.counts.sum(axis=1), [weights[rows].sum() for rows in reached])
@@ -97,7 +98,7 @@ def test_an_ordered_category_is_cut_in_its_order(convert, tmp_path):
     model = TreeClassifier(category_splits="subset").fit(convert(frame), codes >= 4)
     assert model.tree_.test.tolist() == ["size in {xl, xxl, huge, vast}", None, None]
     assert model.predict({"size": ["new", None]}).tolist() == [False, False]
-    assert TreeClassifier().fit(convert(frame), codes >= 4).get_n_leaves() == 5
+    assert TreeClassifier(category_splits="one").fit(convert(frame), codes >= 4).get_n_leaves() == 5
     assert clone(model).fit(convert(frame), codes % 2).get_n_leaves() == 8
     assert_same_trees(fastml.fit_batches(clone(model), chunks(3, frame, codes >= 4)), model)
     frame.assign(y=codes >= 4).to_parquet(tmp_path / "d.parquet")

@@ -14,7 +14,9 @@ from fastml.io.model_files._response import read_response, write_response
 from fastml.io.model_files._shape_files import read_shapes, write_shapes
 from fastml.linear.additive._estimators import AdditiveClassifier, AdditiveRegressor
 from fastml.linear.additive._fitted import Additive
+from fastml.linear.additive._shapes import check_shapes
 from fastml.linear.terms._axes import Axis, Curve, Levels
+from fastml.linear.terms._cycles import CalendarCycle
 from fastml.linear.terms._layout import MAX_COEFFICIENTS, Layout
 
 _VALUES = ("coefficients", "errors", "shares", "deviations")
@@ -75,8 +77,18 @@ def _as_layout(schema: Schema, axes: list[Axis], n_terms: int) -> Layout:
     return Layout(schema, axes[:n_single], [*zip(axes[n_single::2], axes[n_single + 1 :: 2])])
 
 
+def _with_zones_of_clocks(schema: Schema, axes: list[Axis], shapes: Any) -> Schema:
+    """Where a file lacks the columns' zones, they are those of its calendars, or of `shapes`."""
+    if any("zone" in keys for keys in check_shapes(shapes).values()):
+        return schema
+    clocks = {axis.column: axis.clock for axis in axes if isinstance(axis, CalendarCycle)}
+    return replace(schema, zones={at: clock.zone for at, clock in clocks.items() if clock.zone})
+
+
 def read_additive(archive: Archive, schema: Schema, model: Any) -> None:
     axes, imposed = read_shapes(archive, schema, _read_axes(archive, schema))
+    if "zones" not in archive.manifest["schema"]:
+        schema = _with_zones_of_clocks(schema, axes, model.shapes)
     layout = _as_layout(schema, axes, archive.floats("deviations", None, None).shape[1])
     classes = read_classes(archive) if isinstance(model, AdditiveClassifier) else None
     require(classes is None or len(classes) > 1, "there is just one class")

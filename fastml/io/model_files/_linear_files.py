@@ -13,32 +13,45 @@ from fastml.io.model_files._classes import read_classes, write_classes
 from fastml.io.model_files._response import read_response, write_response
 from fastml.linear._model import LinearModel
 from fastml.linear.fitted._equation import Equation
-from fastml.linear.fitted._summary import Uncertainty
+from fastml.linear.fitted._uncertainty import Errors, Uncertainty
 from fastml.linear.glm._base import BaseGeneralized
 from fastml.linear.glm._logistic import LogisticRegression
 from fastml.linear.glm._regressor import GeneralizedLinearRegressor
 from fastml.linear.terms._features import Features
+from fastml.runtime._jit import Floats
 
 _OUTPUTS = ("weights", "height", "intercept")
+_ROBUST = ("robust_errors", "robust_unpenalised_errors", "robust_degrees")
 
 
 def write_linear(model: LinearModel, contents: Contents) -> None:
     equation, features = model._equation, model._equation.features
     outputs = {name: getattr(equation, name) for name in _OUTPUTS}
     contents.add("equation", {}, **outputs, centre=features.centre, fills=features.fills)
+    if len(features.flagged):
+        contents.add("flags", {}, flagged=features.flagged)
     if features.known_spread:
         contents.add("spread", {}, **features.known_spread._asdict())
     if (uncertainty := model._portable_uncertainty()) is not None:
-        errors, noise, freedom, penalised, root, guessed_counts, _ = uncertainty
-        state = {
-            "freedom": float(freedom) if math.isfinite(freedom) else None,
-            "penalised": penalised,
-            "guessed_counts": guessed_counts,
-        }
-        contents.add("uncertainty", state, errors=errors, noise=noise)
-        if root is not None:
-            outputs = {f"root_{name}": getattr(root, name) for name in _OUTPUTS}
-            contents.add("root", {}, **outputs, root_centre=root.features.centre)
+        _write_uncertainty(uncertainty, contents)
+
+
+def _write_uncertainty(uncertainty: Uncertainty, contents: Contents) -> None:
+    classical, robust, freedom = uncertainty.classical, uncertainty.robust, uncertainty.freedom
+    state = {
+        "freedom": float(freedom) if math.isfinite(freedom) else None,
+        "penalised": uncertainty.penalised,
+        "guessed_counts": uncertainty.guessed_counts,
+    }
+    contents.add("uncertainty", state, errors=classical.fitted, noise=uncertainty.noise)
+    if uncertainty.bias is not None:
+        own = {"unpenalised_errors": classical.unpenalised, "degrees": classical.freedom}
+        contents.add("bias", {}, bias=uncertainty.bias, **own)
+    if robust is not None:
+        contents.add("robust", {}, **dict(zip(_ROBUST, robust)))
+    if (root := uncertainty.root) is not None:
+        outputs = {f"root_{name}": getattr(root, name) for name in _OUTPUTS}
+        contents.add("root", {}, **outputs, root_centre=root.features.centre)
 
 
 def _read_outputs(archive: Archive, features: Features, prefix: str, count: int | None) -> Equation:
@@ -48,18 +61,27 @@ def _read_outputs(archive: Archive, features: Features, prefix: str, count: int 
 
 
 def _read_uncertainty(archive: Archive, features: Features, n_outputs: int) -> Uncertainty:
-    state, root = archive.manifest["state"], None
-    errors = archive.array("errors", np.float64, n_outputs, 1 + len(features))
-    noise, freedom = archive.floats("noise", n_outputs), state["freedom"]
+    def sizes(name: str) -> Floats:
+        values = archive.array(name, np.float64, n_outputs, 1 + len(features))
+        require(not (values < 0).any(), "a standard error is impossible")
+        return values
+
+    state, root, bias = archive.manifest["state"], None, None
+    errors, noise, freedom = sizes("errors"), archive.floats("noise", n_outputs), state["freedom"]
     freedom = math.inf if freedom is None else check_number("freedom", freedom)
-    sound = not (errors < 0).any() and noise.min() >= 0 and freedom > 0
+    sound = noise.min() >= 0 and freedom > 0
     require(sound and features.known_spread, "a standard error is impossible")
+    classical = Errors(errors, errors, np.full(errors.shape, freedom))
+    if archive.has("bias"):
+        bias = archive.array("bias", np.float64, *errors.shape)
+        classical = Errors(errors, sizes("unpenalised_errors"), sizes("degrees"))
+    robust = Errors(*map(sizes, _ROBUST)) if archive.has("robust") else None
     if archive.has("root"):
         centre = archive.floats("root_centre", len(features.centre))
         root = _read_outputs(archive, replace(features, centre=centre), "root_", None)
     penalised = check_flag("penalised", state["penalised"])
     guessed_counts = check_flag("guessed_counts", state.get("guessed_counts", False))
-    return Uncertainty(errors, noise, freedom, penalised, root, guessed_counts)
+    return Uncertainty(classical, robust, bias, noise, freedom, penalised, root, guessed_counts)
 
 
 def read_linear(archive: Archive, schema: Schema, n_outputs: int) -> tuple[Equation, Any]:
@@ -67,6 +89,10 @@ def read_linear(archive: Archive, schema: Schema, n_outputs: int) -> tuple[Equat
     n_numbers = len(schema.number_columns)
     centre, fills = archive.floats("centre", n_numbers), archive.floats("fills", n_numbers)
     features = Features(schema, centre, fills)
+    if archive.has("flags"):
+        flagged = archive.array("flagged", np.int64, None)
+        require((np.diff(flagged, prepend=-1, append=n_numbers) > 0).all(), "a flag is misplaced")
+        features = replace(features, flagged=flagged)
     if archive.has("spread"):
         means, variances = (archive.floats(name, len(features)) for name in ("means", "variances"))
         require((variances >= 0).all(), "a variance is negative")

@@ -2,8 +2,10 @@
 
 import inspect
 import os
+from dataclasses import replace
 from typing import Any
 
+from fastml.data._arguments import check_flag
 from fastml.data._schema import KIND_NAMES, Schema
 from fastml.io._atomic import replacing
 from fastml.io.data_files._dialect import Reading
@@ -66,6 +68,9 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
             "kinds": schema.kinds,
             "tidy": schema.tidy,
             "levels": [schema.levels[column] for column in schema.category_columns],
+            "ids": sorted(schema.ids),
+            "zones": sorted(schema.zones.items()),
+            "numbered": schema.is_numbered,
         },
         "sections": contents.sections,
         "state": contents.state,
@@ -92,9 +97,12 @@ def _read_schema(fields: dict[str, Any]) -> Schema:
         )
     columns = Schema(None, kinds).category_columns
     require(len(columns) == len(fields["levels"]), "levels and categories do not match")
-    return Schema(
-        names and tuple(names), kinds, tidy, dict(zip(columns, map(tuple, fields["levels"])))
-    )
+    levels = dict(zip(columns, map(tuple, fields["levels"])))
+    ids, zones = frozenset(fields.get("ids", ())), dict(fields.get("zones", ()))
+    require(ids <= levels.keys(), "an id is no category")
+    require(all(type(zone) is str for zone in zones.values()), "a time zone is wrong")
+    schema = Schema(names and tuple(names), kinds, tidy, levels, zones, ids=ids)
+    return replace(schema, is_numbered=check_flag("numbered", fields.get("numbered", False)))
 
 
 def _unknown_parts(manifest: dict[str, Any]) -> list[Any]:
@@ -125,7 +133,8 @@ def _read_model(archive: Archive) -> Any:
             f"it holds {unknown[0]!r}, from a newer fastml or from damage; upgrade fastml"
         )
     kind = KINDS[manifest["estimator"]]
-    model = kind.estimator(**{name: decode(value) for name, value in manifest["arguments"].items()})
+    arguments = {name: decode(value) for name, value in manifest["arguments"].items()}
+    model = kind.estimator(**{**kind.before_arguments, **arguments})
     with use_threads(model.n_jobs):
         model._check_arguments()
     kind.read(archive, _read_schema(manifest["schema"]), model)

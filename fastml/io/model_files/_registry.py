@@ -1,6 +1,7 @@
 """Every estimator that a model file can hold, with its writer and its reader."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from fastml.data._schema import Schema
@@ -32,29 +33,40 @@ from fastml.tree._regressor import TreeRegressor
 
 
 class Kind(NamedTuple):
-    """`sections` are all that its files may hold."""
+    """`sections` are all that its files may hold.
+
+    A file lacks the arguments that came after it. `before_arguments` has the values that say how
+    such a model was fitted, where those are not the defaults.
+    """
 
     estimator: Any
     write: Callable[[Any, Contents], None]
     read: Callable[[Archive, Schema, Any], None]
     sections: str
+    before_arguments: Mapping[str, Any] = MappingProxyType({})
 
 
+_COUNTED = {"weighting": "counts"}
+_FIRST_TREES = {"category_splits": "one", "gap_side": "no", **_COUNTED}
+_NO_CALENDAR = {"calendar": False}
 _FOREST = "bits nodes bagging importances"
-_LINEAR = "equation spread uncertainty root"
+_LINEAR = "equation flags spread uncertainty bias robust root"
 KINDS = {
     kind.estimator.__name__: kind
     for kind in (
-        Kind(TreeClassifier, write_trees, read_tree, "classes bits trees nodes rows"),
+        Kind(TreeClassifier, write_trees, read_tree, "classes bits trees nodes rows", _FIRST_TREES),
         Kind(
             OneVsRestTreeClassifier,
             write_trees,
             read_voting_trees,
             "classes bits trees nodes rows votes",
+            _FIRST_TREES,
         ),
-        Kind(TreeRegressor, write_trees, read_tree, "targets bits nodes means rows extent"),
-        Kind(ForestClassifier, write_forest, read_forest, f"{_FOREST} classes"),
-        Kind(ForestRegressor, write_forest, read_forest, f"{_FOREST} targets means"),
+        Kind(
+            TreeRegressor, write_trees, read_tree, "targets bits nodes means rows extent", _COUNTED
+        ),
+        Kind(ForestClassifier, write_forest, read_forest, f"{_FOREST} classes", _COUNTED),
+        Kind(ForestRegressor, write_forest, read_forest, f"{_FOREST} targets means", _COUNTED),
         Kind(Ridge, write_ridge, read_ridge, f"{_LINEAR} targets gram"),
         Kind(RidgeCV, write_ridge, read_ridge, f"{_LINEAR} targets search"),
         Kind(
@@ -69,7 +81,15 @@ KINDS = {
             read_generalized,
             f"{_LINEAR} family selection newton",
         ),
-        Kind(AdditiveRegressor, write_additive, read_additive, "terms shapes targets family"),
-        Kind(AdditiveClassifier, write_additive, read_additive, "terms shapes classes"),
+        Kind(
+            AdditiveRegressor,
+            write_additive,
+            read_additive,
+            "terms shapes targets family",
+            _NO_CALENDAR,
+        ),
+        Kind(
+            AdditiveClassifier, write_additive, read_additive, "terms shapes classes", _NO_CALENDAR
+        ),
     )
 }

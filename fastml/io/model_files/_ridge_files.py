@@ -3,7 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from fastml.data._arguments import check_choice, check_flag, check_integer, check_number
+from fastml.data._level_review import LevelCounts
 from fastml.data._links import TRANSFORMS
 from fastml.data._schema import Schema
 from fastml.io.model_files._archive import Archive, Contents, require
@@ -22,7 +25,7 @@ def write_ridge(model: BaseRidge, contents: Contents) -> None:
         contents.add(
             "search", {"alpha": model.alpha_}, alphas=model.alphas_, cv_rmse=model.cv_rmse_
         )
-    if isinstance(model, Ridge) and model._incremental and (gram := model._gram):
+    if isinstance(model, Ridge) and model._incremental and (gram := model._portable_gram()):
         state = {"indicators": gram.terms.indicators, "n_rows": gram.n_rows}
         state |= {"crowded": sorted(gram.crowded), "weights_count": gram.weights_count}
         contents.add("gram", {"gram": state}, shift=gram.shift, moments=gram.moments[0])
@@ -43,7 +46,13 @@ def _read_gram(archive: Archive, schema: Schema, target_shape: tuple[int, ...]) 
     n_rows, crowded = check_integer("n_rows", state["n_rows"], 1), frozenset(state["crowded"])
     terms = GramLayout(replace(schema, levels={}), max(target_shape, default=1), indicators)
     count = check_flag("weights_count", state.get("weights_count", True))
-    return Gram(terms, target_shape, shift[None], moments[None], n_rows, crowded, count)
+    gram = Gram(terms, target_shape, shift[None], moments[None], np.array([n_rows]), crowded, count)
+    weights = {at: seen for at, seen in gram.level_weights().items() if at in schema.levels}
+    rows = {  # The file has only the levels' weights.
+        column: {level: weight * n_rows / gram.total for level, weight in seen.items()}
+        for column, seen in weights.items()
+    }
+    return replace(gram, counts=LevelCounts(weights, rows))
 
 
 def read_ridge(archive: Archive, schema: Schema, model: BaseRidge) -> None:

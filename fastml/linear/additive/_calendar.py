@@ -7,11 +7,11 @@ import numpy as np
 
 from fastml.data._schema import DATE
 from fastml.data._table import Table
-from fastml.linear.terms._clock import Clock
+from fastml.data._zones import is_fixed
+from fastml.linear.terms._clock import DAY, Clock, clock_of
 from fastml.linear.terms._cycles import CALENDAR, CalendarCycle, DayOfYear, OnArrays, TimeOfDay
 from fastml.linear.terms._layout import Layout
 from fastml.runtime._jit import Codes, Floats
-from fastml.runtime._limits import warn
 
 _NEARLY_WHOLE = 0.85  # Of a cycle. Seven days in a row span six.
 _MOST_SPACING = {"day_of_week": 3.5, "day_of_year": 100}  # Days. Quarters can show seasons.
@@ -79,18 +79,51 @@ def periods_of(table: Table) -> Iterator[Codes]:
             yield (codes // length).astype(np.int32)
 
 
-def warn_about_clocks(layout: Layout, table: Table) -> None:
-    """Dates are compared as instants. One without a zone counts as UTC, which is seldom meant."""
+def _offsets(clock: Clock, days: Floats) -> Floats:
+    return OnArrays().look_up(days * DAY, clock.changes, clock.offsets)
+
+
+def _clash(trained: str | None, given: str | None, days: Floats) -> str | None:
+    """Why these dates have two readings: on their own clock, and as instants on the model's."""
+
+    def is_utc(zone: str | None) -> bool:
+        return not any(clock_of(one).offsets.any() for one in (zone or "").split())
+
+    if given is None:
+        if is_utc(trained):
+            return None
+        return (
+            f"names no time zone, and had {trained} in training, so its dates may be local or in "
+            "UTC; give them their zone, as tz_localize does"
+        )
+    if trained is None:
+        if is_utc(given):
+            return None
+        return (
+            f"is in the time zone {given}, and had none in training, so its dates may be meant as "
+            "they read or in UTC; drop the zone, as tz_localize(None) or tz_convert(None) does"
+        )
+    if not is_fixed(trained) or is_utc(given):
+        return None
+    known = [clock_of(one).offsets[0] for one in trained.split()]
+    if all(np.isin(_offsets(clock_of(one), days), known).all() for one in given.split()):
+        return None
+    return (
+        f"is in {given}, and had the offset {trained} in training, so its clock may have changed "
+        "or be another place's; convert it to that offset, or fit with the true zone in shapes, "
+        "as in {'zone': 'Europe/Paris'}"
+    )
+
+
+def check_clocks(layout: Layout, table: Table) -> None:
+    """Refuse dates whose place in the calendar is in doubt."""
     clocks = {axis.column: axis.clock for axis in layout.columns if isinstance(axis, CalendarCycle)}
     for column, clock in clocks.items():
-        name, zone = layout.schema.name(column), table.schema.zones.get(column)
-        if zone is None and clock.offsets.any() and not np.isnan(table.column(column)).all():
-            warn(
-                f"column {name!r} names no time zone, so its dates count as UTC, and the model's "
-                f"calendar is that of {clock.zone}; give them their zone, as tz_localize does"
-            )
-        elif clock.zone is None and zone not in (None, "UTC", "+00:00"):
-            warn(
-                f"column {name!r} is in the time zone {zone}, and had none in training, so its "
-                "calendar is read in UTC; drop the zone, as tz_localize(None) does"
-            )
+        trained, given = layout.schema.zones.get(column), table.schema.zones.get(column)
+        is_named = clock.zone != trained  # By `shapes`, which makes all dates instants.
+        if given == trained or (is_named and given is not None):
+            continue
+        days = table.column(column)
+        days = days[~np.isnan(days)]
+        if len(days) and (problem := _clash(trained, given, days)):
+            raise ValueError(f"column {layout.schema.name(column)!r} {problem}")

@@ -15,17 +15,16 @@ from fastml.data._class_weights import (
     listed_factors,
     resolve_class_weight,
 )
-from fastml.data._level_review import warn_about_levels
 from fastml.data._links import TRANSFORMS
 from fastml.data._parts import Part, Parts, mapped, need_second_pass
 from fastml.data._schema import DATE
 from fastml.data._table import Table
 from fastml.data._targets import merge_class_totals, refuse_weightless, warn_about_classes
-from fastml.data._weighting import WEIGHTINGS, Weighting, warn_about_counts
+from fastml.data._weighting import WEIGHTINGS, WHICH_WEIGHTING, Weighting
 from fastml.estimator._base import TableEstimator
 from fastml.estimator._classifier import NEVER, ScoringClassifier
 from fastml.estimator._scoring import Readout, Scoring
-from fastml.linear.additive._calendar import check_calendar, warn_about_clocks
+from fastml.linear.additive._calendar import check_calendar, check_clocks
 from fastml.linear.additive._first_axes import AxisRequest
 from fastml.linear.additive._fitted import Additive
 from fastml.linear.additive._fitting import Request, Target, fit_additive
@@ -50,12 +49,14 @@ from fastml.results._result import printable
 from fastml.runtime._jit import Array, Floats, frozen
 
 
-def _survey_classes(class_weight: Any, part: Part) -> tuple[Survey, tuple[Array, Floats]]:
+def _survey_classes(
+    class_weight: Any, weighting: str, part: Part
+) -> tuple[Survey, tuple[Array, Floats]]:
     """By the user's own weights, since balanced ones are not yet known."""
     rows = Observations(part.table, part.y.codes, part.weights, part.weights)
     if isinstance(class_weight, Mapping) and not all(class_weight.values()):
         rows = rows.take(np.flatnonzero(listed_factors(class_weight, part.y.classes)[part.y.codes]))
-    return Survey.of(rows.without_weightless()), class_totals(part)
+    return Survey.of(rows.without_weightless(), weighting), class_totals(part)
 
 
 def _merge_surveys(ours: Any, theirs: Any) -> tuple[Survey, tuple[Array, Floats]]:
@@ -128,19 +129,18 @@ class BaseAdditive(TableEstimator):
         weighting = Weighting.of(
             self.weighting, survey.are_whole, survey.given_total, survey.n_rows
         )
+        if weighting.is_guess:
+            raise ValueError(WHICH_WEIGHTING)
+        cap, declared = self._level_cap(), self.categorical_features
         if not quiet:
-            warn_about_levels(
-                survey.schema, survey.levels, self._level_cap(), self.categorical_features
-            )
-            if weighting.is_guess:
-                warn_about_counts()
-        request = Request(axes, self._level_cap(), pairs, weighting.counts, self.verbose)
+            survey.counts.review(survey.schema, cap, declared)
+        request = Request(axes, cap, declared, pairs, weighting.counts, self.verbose)
         return fit_additive(parts, survey, target, request)
 
     def _read(self, X: Any) -> Table:
         table = super()._read(X)
         if DATE in self._schema.kinds:
-            warn_about_clocks(self._model.layout, table)
+            check_clocks(self._model.layout, table)
         return table
 
     def _scale(self, class_names: Any = None) -> Scale:
@@ -232,7 +232,7 @@ class AdditiveRegressor(BaseAdditive, FamilyRegressor):
         mean of a skewed y. For the mean, use `family="gamma"` instead.
     weighting : {"auto", "counts", "relative"}
         Whether a sample weight is so many copies of its row, or only says how much it matters
-        beside the others. By "auto", whole weights are counts, with a warning.
+        beside the others. By "auto", whole weights other than 0 and 1 are refused.
     verbose : bool, optional
         Show a progress bar. By default one appears on a terminal after two seconds. The remaining
         parameters are those of `Ridge`.
@@ -280,7 +280,8 @@ class AdditiveRegressor(BaseAdditive, FamilyRegressor):
     def _fit_parts(self, parts: Parts, quiet: bool = False) -> Self:
         need_second_pass(parts.restartable, "an additive model")
         response = self._asked_response()
-        survey = mapped(parts, response.observe).reduce(Survey.of, Survey.merge)
+        look = functools.partial(Survey.of, weighting=self.weighting)
+        survey = mapped(parts, response.observe).reduce(look, Survey.merge)
         refuse_weightless(survey.n_rows)
         survey.check_targets(response.family)
         exposure, means = response.exposure_column(survey.schema), survey.targets.means.tolist()
@@ -362,7 +363,7 @@ class AdditiveClassifier(BaseAdditive, ScoringClassifier):
     def _fit_parts(self, parts: Parts, quiet: bool = False) -> Self:
         need_second_pass(parts.restartable, "an additive model")
         survey, (classes, totals) = parts.reduce(
-            functools.partial(_survey_classes, self.class_weight), _merge_surveys
+            functools.partial(_survey_classes, self.class_weight, self.weighting), _merge_surveys
         )
         classes, totals, factors = resolve_class_weight(classes, totals, self.class_weight)
         if len(classes) > 2:

@@ -91,16 +91,14 @@ class _Maker:
         zone = shape.zone or self._sample.schema.zones.get(column)
         has_gap = bool(self._numbers.missing[column])
         cycles = allowed_cycles(column, dates, has_gap, clock_of(zone), request.calendar)
-        if request.quiet:
-            return cycles
         if cycles and " " in (zone or ""):
-            warn(
+            raise ValueError(
                 f"column {name!r} has dates in several time zones ({str(zone)[:40]}), so its "
-                "calendar follows one of them; name the true one, as in "
+                "calendar has no clock; name the true one, as in "
                 f"shapes={{{name!r}: {{'zone': 'Europe/Paris'}}}}"
             )
         lacking = [part for part in request.calendar if all(part != c.part for c in cycles)]
-        if lacking and request.names_calendar:
+        if lacking and request.names_calendar and not request.quiet:
             warn(
                 f"the dates of column {name!r} are too few or too far apart for {lacking[0]!r}; "
                 "drop it from calendar, or use calendar='auto'"

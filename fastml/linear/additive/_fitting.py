@@ -5,12 +5,13 @@ survey  →  sample  →  a term at a time: columns, then pairs  →  all terms,
 
 import functools
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastml.data._level_review import MOST_LONE_LEVELS, LevelCounts, lone_levels
 from fastml.data._links import IDENTITY
 from fastml.data._parts import Part, Parts
 from fastml.data._schema import LevelWeights
@@ -28,7 +29,7 @@ from fastml.linear.additive._joint_design import (
     locate,
     merge_sums,
 )
-from fastml.linear.additive._knots import MANY_COLUMNS, without_ids
+from fastml.linear.additive._knots import MANY_COLUMNS
 from fastml.linear.additive._sample import Observe, draw_sample, sampled_share
 from fastml.linear.additive._search import MOST_ROUNDS, PairSearch
 from fastml.linear.additive._shapes import Shape
@@ -48,6 +49,7 @@ class Request(NamedTuple):
 
     axes: AxisRequest
     max_levels: int
+    declared: Any  # The `categorical_features`.
     pairs: int | Sequence[tuple[Key, Key]] | None  # Those to take, or the most to find, if limited.
     counts: bool  # Whether the given weights count rows.
     verbose: bool | None
@@ -99,16 +101,13 @@ def _scaled(target: Target, survey: Survey) -> _Scaled:
     )
 
 
-def _rows_by_level(
-    survey: Survey, sample: Observations, copies: Floats | None, share: int
-) -> LevelWeights:
-    if share == 1:
-        return sample.table.level_weights(copies)
-    unit = survey.total / (survey.n_rows if copies is None else survey.given_total)
-    return {
-        at: {level: weight / unit for level, weight in seen.items()}
-        for at, seen in survey.levels.items()
-    }
+def _shared_levels(counts: LevelCounts, declared: Collection[int]) -> LevelWeights:
+    """Where many levels have one row each, they count as one: each says little of any other row."""
+    kept = dict(counts.weights)
+    for column in kept.keys() - declared:
+        if len(lone := lone_levels(counts.rows[column])) > MOST_LONE_LEVELS:
+            kept[column] = {at: weight for at, weight in kept[column].items() if at not in lone}
+    return kept
 
 
 def _with_listed(levels: LevelWeights, shapes: Mapping[int, Shape]) -> LevelWeights:
@@ -148,8 +147,9 @@ class _Fit:
         capped = survey.schema.with_levels(self._levels, request.max_levels)
         rows = draw_sample(parts, self._share, capped, self._scaled)
         copies = rows.given if request.counts else None
-        levels = without_ids(survey.levels, _rows_by_level(survey, rows, copies, self._share))
-        schema = survey.schema.with_levels(_with_listed(levels, shapes), request.max_levels)
+        schema = survey.counts.marking_ids(survey.schema, request.declared)
+        levels = _shared_levels(survey.counts.kept(schema), schema.declared(request.declared))
+        schema = schema.with_levels(_with_listed(levels, shapes), request.max_levels)
         self._rows = rows = rows._replace(table=replace(rows.table, schema=schema).recoded(schema))
         outputs = []
         for label, mean in zip(target.labels, target.means):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml.data._schema import LevelWeights, Schema
+from fastml.data._schema import Schema
 from fastml.data._thresholds import Tally, spread_values, tally_block
 from fastml.linear.design._slots import Slots, term_sums
 from fastml.linear.terms._axes import Axis, Curve
@@ -19,23 +19,12 @@ MOST_KNOTS = 256  # Under max_knots="auto".
 PAIR_LEVELS = 32
 _FIRST_KNOTS, _FIRST_KNOTS_OF_MANY = 32, 8
 _FEW_VALUES = 64  # Whole numbers, such as hours or ages, then each get a knot from the start.
-_MOST_LONE_LEVELS = 20
 _PAIR_CELLS, _LEAST_PAIR_KNOTS, _MOST_PAIR_KNOTS = 144, 5, 16
 
 
 def check_width(schema: Schema) -> None:
     remedy = "select columns first, or use a linear model or a tree"
     check_count(len(schema.kinds), MOST_COLUMNS, "columns in an additive model", remedy)
-
-
-def without_ids(levels: LevelWeights, rows: LevelWeights) -> LevelWeights:
-    """Where many levels have one row each, they count as one: each says little of any other row."""
-    kept = dict(levels)
-    for column, seen in levels.items():
-        lone = {level for level, count in rows[column].items() if count < 1.5} - {None}
-        if len(lone) > _MOST_LONE_LEVELS:
-            kept[column] = {level: weight for level, weight in seen.items() if level not in lone}
-    return kept
 
 
 def _steps_of(values: Floats) -> Floats:

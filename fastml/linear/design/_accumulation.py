@@ -223,6 +223,7 @@ def measure(part: Part, levels: Sequence[Indicator], folds: Codes | None, n_fold
     schema, targets = table.schema, y.reshape(len(y), y.shape[1] if y.ndim == 2 else 1)
     check_gram_size(n_folds, table.numbers.shape[1] + targets.shape[1] + len(levels))
     whole = are_whole(part.weights)
+    sizes = np.array([len(table)]) if folds is None else np.bincount(folds, minlength=n_folds)
 
     def attempt(shift: Floats, gappy: bool) -> Gram:
         columns = schema.number_columns[table.find_gaps()].tolist() if gappy else []
@@ -231,7 +232,7 @@ def measure(part: Part, levels: Sequence[Indicator], folds: Codes | None, n_fold
         terms = GramLayout(schema, targets.shape[1], indicators)
         moments = np.empty((n_folds, len(terms), len(terms)))
         shifts = shift[None].repeat(n_folds, axis=0)
-        gram = Gram(terms, y.shape[1:], shifts, moments, len(table), weights_count=whole)
+        gram = Gram(terms, y.shape[1:], shifts, moments, sizes, weights_count=whole)
         _Pass(part, folds, gram).run()
         return gram
 

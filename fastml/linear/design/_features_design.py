@@ -56,6 +56,7 @@ class FeatureRows:
             own = category.positions_in(features.schema.levels[column], 1 + features.starts[column])
             places.append(own)
             n_levels += len(own)
+        self._gap_rows, self._flags = features.of_gaps(table)
         self._places = np.concatenate(places)  # Of each level in a point, or -1 without a feature.
         self._rows = CellsAndLevels(
             as_floats(block if self._sparse is None else np.empty((n_rows, 0))), levels
@@ -70,6 +71,8 @@ class FeatureRows:
         of_levels = point.take(self._places, axis=1)
         of_levels[:, self._places < 0] = 0
         add_scores(self._rows, self._centre, Coefficients(padded(of_numbers), of_levels), scores)
+        for line, weights in zip(scores, point[:, 1:]) if len(self._flags) else ():
+            line += np.bincount(self._gap_rows, weights[self._flags], len(line))
         return scores
 
     def summed(self, factors: Floats) -> Floats:
@@ -83,6 +86,8 @@ class FeatureRows:
         totals[:, 0] = factors.sum(axis=1)
         has_feature = self._places >= 0
         np.add.at(totals.T, self._places[has_feature], sums.of_levels.T[has_feature])
+        for line, own in zip(totals[:, 1:], factors) if len(self._flags) else ():
+            line += np.bincount(self._flags, own[self._gap_rows], len(line))
         if self._sparse is None:
             totals[:, numbers] = sums.of_numbers[:, : len(numbers)]
         else:
@@ -95,7 +100,6 @@ class Scatter(NamedTuple):
 
     information: Floats  # The expected Hessian.
     pearson: float  # Pearson's χ².
-    gradient_variance: Floats | float  # Measured from the rows' gradients; or 0 if not asked for.
 
     def merge(self, other: "Scatter") -> "Scatter":
         return Scatter._make(map(operator.add, self, other))
@@ -185,20 +189,18 @@ class Design(NamedTuple):
         by_pair = self.family.pair_curvatures(np.hstack(curvatures))
         return slope._replace(hessian=self._blocks(rows.table, by_pair, rows.weights))
 
-    def scatter(
-        self, point: Floats, counts: bool, sandwich: bool, known: float, rows: Observations
-    ) -> Scatter:
-        """If the given weights are `counts`, each copy of a row has an error of its own.
+    def scatter(self, point: Floats, known: float, rows: Observations) -> Scatter:
+        """Of conformed rows.
 
         The caller may have the Hessian at this point. A `known` multiple of it, which is all the
         information of the rows whose y is 0, is then left out. So those rows need no products.
         """
-        table, y, weights, given = rows
+        table, y, weights, _ = rows
         if not len(table):
-            return Scatter(np.zeros((point.size,) * 2), 0.0, 0.0)
+            return Scatter(np.zeros((point.size,) * 2), 0.0)
         family, point = self.family, point.reshape(self.family.n_scores, -1)
 
-        def of_chunk(some: slice) -> tuple[Floats, Floats, float]:
+        def of_chunk(some: slice) -> tuple[Floats, float]:
             scores = self.matrix(table.take(some)).times(point)
             _, gradient, curvature = family.derivatives(y[some], scores)
             information, pearson = family.information(y[some], scores), 0.0
@@ -207,17 +209,11 @@ class Design(NamedTuple):
                 pearson = float((squares if weights is None else squares * weights[some]).sum())
             if known:
                 information = information - known * curvature
-            return gradient, information, pearson
+            return information, pearson
 
-        gradients, informations, pearsons = zip(*parallel_map(of_chunk, self.chunks(table)))
+        informations, pearsons = zip(*parallel_map(of_chunk, self.chunks(table)))
         left = np.flatnonzero(y) if known else slice(0, len(y))
         by_pair = family.pair_curvatures(np.hstack(informations)[:, left])
         left_rows = rows.take(left)
         expected = self._blocks(left_rows.table, by_pair, left_rows.weights)
-        if not sandwich:
-            return Scatter(expected, sum(pearsons), 0.0)
-        gradient, weights = np.hstack(gradients), np.ones(len(y)) if weights is None else weights
-        lines = itertools.combinations([-gradient.sum(axis=0), *gradient], 2)
-        squares = weights**2 / given if counts and given is not None else weights**2
-        measured = self._blocks(table, (-a * b for a, b in lines), squares)
-        return Scatter(expected, sum(pearsons), measured)
+        return Scatter(expected, sum(pearsons))

@@ -12,11 +12,14 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from fastml.data._level_review import LevelCounts
 from fastml.data._schema import LevelWeights, merge_level_weights
 from fastml.linear.design._gram_layout import GramLayout, crowded_columns, list_indicators
+from fastml.linear.design._row_sample import Population, RowSample, Squares
 from fastml.runtime._jit import Counts, Floats
 from fastml.runtime._limits import check_memory
 
@@ -47,15 +50,23 @@ class Gram:
     """`crowded` lists the columns that have had more levels than are tracked.
 
     Whole weights count rows. Any others only say how much one row matters beside another.
+    Where the levels were not counted beforehand, their `counts` are taken along. So is a `sample`
+    of the rows, where standard errors may be asked for.
     """
 
     terms: GramLayout
     target_shape: tuple[int, ...]
     shifts: Floats  # (folds, values + targets)
     moments: Floats  # (folds, terms, terms)
-    n_rows: int
+    sizes: Counts  # (folds,), the rows.
     crowded: frozenset[int] = frozenset()
     weights_count: bool = True
+    counts: LevelCounts | None = None
+    sample: tuple[RowSample, ...] | None = None
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.sizes.sum())
 
     @property
     def shift(self) -> Floats:
@@ -73,6 +84,12 @@ class Gram:
         weights = totals.repeat(one, axis=1)
         weights[:, gaps.values] -= self.moments[:, one, gaps.indicators]
         return np.where(weights > 1e-12 * totals, weights, 0)
+
+    def missing(self) -> Floats:
+        """The weight of the rows that lack each value: (folds, values)."""
+        gaps, weights = self.terms.gaps, np.zeros((len(self.moments), self.terms.n_values))
+        weights[:, gaps.values] = self.moments[:, self.terms.one, gaps.indicators]
+        return weights
 
     def offsets(self) -> Floats:
         """Each value's and target's mean, less its shift: (folds, values + targets)."""
@@ -92,10 +109,21 @@ class Gram:
                 levels[column][level] = weight
         return dict(levels)
 
+    def population(self) -> Population:
+        """What a sample of these rows must stand for."""
+        whole, n_values = self.pooled(), self.terms.n_values
+        centre, sums = whole.shift, whole.moments[0].diagonal()[: self.terms.one]
+        numbers = Squares(centre[:n_values], sums[:n_values])
+        targets = Squares(centre[n_values:], sums[n_values:])
+        return Population(self.n_rows, self.total, numbers, targets, self.level_weights())
+
     def folds(self) -> list["Gram"]:
-        """Each fold alone. `n_rows` stays that of all."""
-        pairs = zip(self.shifts[:, None], self.moments[:, None])
-        return [replace(self, shifts=shift, moments=moments) for shift, moments in pairs]
+        """Each fold alone."""
+        each = zip(self.shifts[:, None], self.moments[:, None], self.sizes[:, None])
+        return [
+            replace(self, shifts=shift, moments=moments, sizes=size)
+            for shift, moments, size in each
+        ]
 
     def pooled(self) -> "Gram":
         """All folds as a single one."""
@@ -118,20 +146,39 @@ class Gram:
         terms = GramLayout(schema, self.terms.n_targets, list_indicators(levels, tracked))
         crowded = self.crowded | other.crowded | crowded_columns(levels, tracked)
         merged = self._with_terms(terms)._plus(other._with_terms(terms))
-        n_rows, count = self.n_rows + other.n_rows, self.weights_count and other.weights_count
-        return replace(merged, n_rows=n_rows, crowded=crowded, weights_count=count)
+        counts = self.counts.merge(other.counts) if self.counts and other.counts else None
+        are_whole = self.weights_count and other.weights_count
+        sample = self.sample + other.sample if self.sample and other.sample else None
+        return replace(
+            merged, crowded=crowded, weights_count=are_whole, counts=counts, sample=sample
+        )
+
+    def without_ids(self, declared: Any) -> "Gram":
+        """With the ids marked in its schema, and with no trace of their levels."""
+        if self.counts is None:
+            return self
+        counts, schema = self.counts, self.counts.marking_ids(self.terms.schema, declared)
+        if not schema.ids:
+            return self
+        kept = tuple(key for key in self.terms.indicators if counts.is_kept(schema, *key))
+        terms = GramLayout(schema, self.terms.n_targets, kept)
+        crowded = self.crowded - schema.ids
+        return replace(
+            self._with_terms(terms), terms=terms, crowded=crowded, counts=counts.kept(schema)
+        )
 
     def _plus(self, other: "Gram") -> "Gram":
         """Fold by fold, for the same terms. Shifts that differ move to the mean of both."""
+        sizes = self.sizes + other.sizes
         if np.array_equal(self.shifts, other.shifts):
-            return replace(self, moments=self.moments + other.moments)
+            return replace(self, moments=self.moments + other.moments, sizes=sizes)
         weights, more = self.observed(), other.observed()
         mean, new_mean = self.shifts + self.offsets(), other.shifts + other.offsets()
         share = more / np.where(more > 0, weights + more, 1)
         shifts = np.where(weights > 0, mean + share * (new_mean - mean), new_mean)
         moments = self.moments_about(shifts)
         moments += other.moments_about(shifts)
-        return replace(self, shifts=shifts, moments=moments)
+        return replace(self, shifts=shifts, moments=moments, sizes=sizes)
 
     def _with_terms(self, terms: GramLayout) -> "Gram":
         """Without the values that became categories, and with these indicators."""

@@ -1,7 +1,6 @@
 """A family's loss over rows that are written out as a matrix, for solvers that form no Hessian.
 
-The matrix is X = (1, features − centre). It is sparse unless the table is all dense numbers, so
-its memory follows the entries. A point is (scores, 1 + features), flattened.
+The matrix's memory follows the table's entries. A point is (scores, 1 + features), flattened.
 """
 
 import functools
@@ -42,7 +41,23 @@ def _sparse_matrix(features: Features, table: Table) -> Any:
         columns[:, at], values[:, at] = 1 + own, own >= 0
     starts = np.arange(0, columns.size + 1, columns.shape[1])
     starts = starts.astype(np.result_type(places.dtype, np.min_scalar_type(-columns.size - 1)))
-    return matrix + sparse.csr_array((values.ravel(), columns.ravel(), starts), shape)
+    matrix = matrix + sparse.csr_array((values.ravel(), columns.ravel(), starts), shape)
+    rows, flags = features.of_gaps(table)
+    if not len(rows):
+        return matrix
+    return matrix + sparse.csr_array((np.ones(len(rows)), (rows, 1 + flags)), shape)
+
+
+def design_matrix(features: Features, table: Table) -> Any:
+    """X = (1, features − centre). It is sparse unless the table is all dense numbers."""
+    if sparse.issparse(table.numbers) or table.categories:
+        return _sparse_matrix(features, table)
+    matrix = np.zeros((len(table), 1 + len(features)))
+    matrix[:, 0] = 1
+    matrix[:, 1 + features.of_numbers] = features.filled(table) - features.centre
+    rows, flags = features.of_gaps(table)
+    matrix[rows, 1 + flags] = 1
+    return matrix
 
 
 class _Stripe(NamedTuple):
@@ -64,12 +79,7 @@ class MatrixRows:
         n_entries += len(table) * (1 + len(table.categories))
         n_bytes = 40 * n_entries + 48 * len(table) * family.n_scores
         check_memory(n_bytes, f"a matrix of {n_entries:,} entries", "use fit_batches")
-        if is_sparse or table.categories:
-            self._matrix = _sparse_matrix(features, table)
-        else:
-            self._matrix = np.column_stack(
-                [np.ones(len(table)), features.filled(table) - features.centre]
-            )
+        self._matrix = design_matrix(features, table)
         # With one score the Hessian is XᵀDX, for which sparse rows have kernels.
         self._has_kernels = sparse.issparse(self._matrix) and family.n_scores == 1
         # Each stripe also costs as much as a gradient is long.

@@ -6,16 +6,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from fastml.data._level_review import LevelCounts
 from fastml.data._levels import Ordered, merge_orders
 from fastml.data._schema import LevelWeights, Schema, merge_level_weights
 from fastml.data._table import as_floats, as_strided, take_rows
 from fastml.data._targets import are_whole
+from fastml.data._weighting import declared_copies
 from fastml.linear._settings import Settings
 from fastml.linear.design._accumulation import sample_shift
 from fastml.linear.families._family import Family
 from fastml.linear.families._observations import Observations
 from fastml.linear.solvers._cholesky import VANISHING
-from fastml.linear.terms._features import Features
+from fastml.linear.terms._features import Features, columns_to_flag
 from fastml.results._metrics import ratio
 from fastml.runtime._jit import Array, Floats, kernel
 from fastml.runtime._threads import parallel_map, slices
@@ -191,11 +193,11 @@ class Survey(NamedTuple):
     are_whole: bool  # Whether those are all whole numbers.
     numbers: Moments  # For each column, also if it is a category.
     targets: Moments  # For y alone.
-    seen_levels: LevelWeights
+    seen_levels: LevelCounts
     orders: dict[int, Ordered]  # Of the categories that declare one.
 
     @classmethod
-    def of(cls, rows: Observations) -> "Survey":
+    def of(cls, rows: Observations, weighting: str) -> "Survey":
         table, y, weights, given = rows
         schema, numbers = table.schema, Moments.of(table.numbers, weights)
         if (numbers.lowest == -np.inf).any() or (numbers.highest == np.inf).any():
@@ -207,7 +209,7 @@ class Survey(NamedTuple):
             are_whole(given),
             numbers.spread_over(schema.number_columns, len(schema.kinds)),
             Moments.of(y[:, None], weights),
-            table.level_weights(weights),
+            LevelCounts.of(table, weights, declared_copies(weighting, given)),
             table.level_orders(),
         )
 
@@ -219,7 +221,7 @@ class Survey(NamedTuple):
             self.are_whole and other.are_whole,
             self.numbers.merge(other.numbers),
             self.targets.merge(other.targets),
-            merge_level_weights(self.seen_levels, other.seen_levels),
+            self.seen_levels.merge(other.seen_levels),
             merge_orders(self.orders, other.orders),
         )
 
@@ -228,11 +230,15 @@ class Survey(NamedTuple):
         return float(self.targets.observed[0])
 
     @property
-    def levels(self) -> LevelWeights:
+    def counts(self) -> LevelCounts:
         """A batch that had only gaps in a category took it for numbers. Here they count too."""
-        missing = self.numbers.missing
-        gaps: LevelWeights = {at: {None: missing[at]} for at in self.seen_levels if missing[at]}
-        return merge_level_weights(self.seen_levels, gaps) if gaps else self.seen_levels
+        missing, seen = self.numbers.missing, self.seen_levels
+        gaps: LevelWeights = {at: {None: missing[at]} for at in seen.weights if missing[at]}
+        return seen._replace(weights=merge_level_weights(seen.weights, gaps)) if gaps else seen
+
+    @property
+    def levels(self) -> LevelWeights:
+        return self.counts.weights
 
     def check_targets(self, family: Family) -> None:
         """Whether some constant score fits them."""
@@ -246,17 +252,20 @@ class Survey(NamedTuple):
     def features(self, settings: Settings) -> Features:
         """Centred on a middle value, if there is an intercept to take that up."""
         levels = self.levels
-        schema = self.schema.with_levels(levels, settings.cap)
+        schema = self.counts.choose(self.schema, settings.cap, settings.declared)
         numbers = self.numbers.take(schema.number_columns)
         fills, number_means, number_variances = numbers.filled(settings.fill)
         for column in schema.number_columns[~np.isfinite(number_variances)]:
             name = schema.name(column)
             raise ValueError(f"column {name!r} holds numbers too large to square; rescale it")
         middles = np.where(numbers.observed > 0, numbers.middles, fills)
-        features = Features(schema, middles * settings.fit_intercept, fills)
-        means = np.zeros(len(features))
-        weights = [levels[at][level] for at, kept in schema.levels.items() for level in kept]
-        means[features.is_level] = np.array(weights) / self.total
+        flagged = columns_to_flag(numbers.observed, numbers.missing * settings.flags_gaps)
+        features = Features(schema, middles * settings.fit_intercept, fills, flagged)
+        means, gap_shares = np.zeros(len(features)), numbers.missing / self.total
+        for column, kept in schema.levels.items():
+            own = slice(features.starts[column], features.starts[column + 1])
+            means[own] = [levels[column][level] / self.total for level in kept]
+        means[features.of_flags] = gap_shares[flagged]
         variances = (means * (1 - means)).clip(0)
         means[features.of_numbers], variances[features.of_numbers] = number_means, number_variances
-        return features.with_spread(means, variances)
+        return features.with_spread(means, variances, gap_shares)

@@ -80,13 +80,19 @@ class Response(NamedTuple):
         """As the rows are read, so that a message can give their places."""
         name = getattr(given_y, "name", None)
         target = f"the target {name!r}" if isinstance(name, str) and name else "y"
-        impossible = self.family.is_impossible(part.y)
-        if (exposures := self.exposures(part.table)) is not None:
-            column = part.table.schema.name(self.exposure_column(part.table.schema) or 0)
+        self.check_targets(part.y, self.exposures(part.table), target, part.table.schema)
+
+    def check_targets(
+        self, y: Floats, exposures: Floats | None, target: str, schema: Schema
+    ) -> None:
+        """`target` is what a message calls y."""
+        impossible = self.family.is_impossible(y)
+        if exposures is not None:
+            column = schema.name(self.exposure_column(schema) or 0)
             unexposed = exposures == 0
             refuse_rows(
                 f"the exposure, column {column!r}, is 0 where {target} is not",
-                unexposed & (part.y != 0),
+                unexposed & (y != 0),
             )
             impossible &= ~unexposed
         needs = f"the {self.family.name} family needs {target} to be {self.family.targets}"

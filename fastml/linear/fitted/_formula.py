@@ -42,12 +42,16 @@ def _dot_rows(cells: Floats, centre: Floats, weights: Floats, outputs: Floats) -
 
 
 class Line(NamedTuple):
-    """Adds `weights * (value - centre)`. A gap counts as `fill`."""
+    """Adds `weights * (value - centre)`. A gap counts as `fill`, and adds `for_gap` too."""
 
     column: int
     centre: float
     fill: float
     weights: Floats  # (outputs,)
+    for_gap: Floats  # (outputs,)
+
+    def adds_anything(self) -> bool:
+        return bool(self.weights.any() or self.for_gap.any())
 
 
 class Grid(NamedTuple):
@@ -55,6 +59,9 @@ class Grid(NamedTuple):
 
     axes: tuple[Axis, ...]
     values: Floats  # (cells of each axis, …, outputs)
+
+    def adds_anything(self) -> bool:
+        return bool(self.values.any())
 
 
 class TermGroup(Protocol):
@@ -76,31 +83,45 @@ class Lines:
     def __init__(self, features: Features, weights: Floats) -> None:
         self._features, self._centre = features, frozen(features.centre)
         self._weights = frozen(weights.take(features.of_numbers, axis=1))
+        self._of_features = weights
 
     def cells_a_row(self, table: Table) -> int:
         block = table.numbers
         return block.nnz // max(1, len(table)) if sparse.issparse(block) else block.shape[1]
 
+    def _with_flags(self, table: Table, outputs: Floats) -> Floats:
+        rows, features = self._features.of_gaps(table)
+        for line, weights in zip(outputs.T, self._of_features) if len(rows) else ():
+            line += np.bincount(rows, weights[features], len(line))
+        return outputs
+
     def scores(self, table: Table) -> Floats:
         weights, centre = self._weights, self._centre
         if sparse.issparse(table.numbers):
-            return self._features.filled(table) @ weights.T - weights @ centre
-        if len(weights) > _FEW_OUTPUTS:
-            return (self._features.filled(table) - centre) @ weights.T
-        outputs = np.empty((len(table), len(weights)))
-        _dot_rows(as_floats(table.numbers), centre, weights, outputs)
-        if not np.isfinite(outputs).all():
+            outputs = self._features.filled(table) @ weights.T - weights @ centre
+        elif len(weights) > _FEW_OUTPUTS:
+            outputs = (self._features.filled(table) - centre) @ weights.T
+        else:
+            outputs = np.empty((len(table), len(weights)))
+            _dot_rows(as_floats(table.numbers), centre, weights, outputs)
+            if np.isfinite(outputs).all():
+                return outputs
             _dot_rows(self._features.filled(table), centre, weights, outputs)
-        return outputs
+        return self._with_flags(table, outputs)
 
     def contribute(self, table: Table, values: Floats) -> None:
         cells = self._features.filled(table)
         cells = (cells.toarray() if sparse.issparse(cells) else cells) - self._centre
         values[:, self._features.schema.number_columns] += cells[:, :, None] * self._weights.T
+        rows, features = self._features.of_gaps(table)
+        columns = np.searchsorted(self._features.starts, features) - 1
+        values[rows, columns] += self._of_features.T[features]
 
     def written_out(self) -> Iterator[Line]:
-        columns = self._features.schema.number_columns.tolist()
-        return map(Line, columns, self._centre, self._features.fills, self._weights.T)
+        features, for_gaps = self._features, np.zeros(self._weights.T.shape)
+        for_gaps[features.flagged] = self._of_features.T[features.of_flags]
+        columns = features.schema.number_columns.tolist()
+        return map(Line, columns, self._centre, features.fills, self._weights.T, for_gaps)
 
 
 class Lookups:
@@ -168,7 +189,7 @@ class Formula:
 
     def chunks(self, table: Table) -> list[slice]:
         width = len(self.height) + sum(group.cells_a_row(table) for group in self.groups)
-        return slices(len(table), _CHUNK_CELLS // width)
+        return slices(len(table), _CHUNK_CELLS // max(1, width))
 
     def scores_of_chunk(self, table: Table) -> Floats:
         first, *others = self.groups
@@ -206,7 +227,9 @@ class Formula:
     @cached_property
     def _written_out(self) -> list[Line | Grid]:
         """Without the terms that add nothing, so that a sparse model reads short."""
-        return [term for group in self.groups for term in group.written_out() if term[-1].any()]
+        return [
+            term for group in self.groups for term in group.written_out() if term.adds_anything()
+        ]
 
     @property
     def lines(self) -> list[Line]:

@@ -1,4 +1,4 @@
-"""From Newton's optimum to the weights that users see, and their standard errors.
+"""From Newton's optimum to the weights that users see.
 
 With a Hessian and a ridge penalty, many classes are fitted as K − 1 scores against class 0. The
 weights that users see are those less their mean over the K classes, and it is their squares that
@@ -6,24 +6,14 @@ the penalty adds up. The other solvers fit all K.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from fastml.data._weighting import Weighting
 from fastml.estimator._classifier import NEVER
-from fastml.linear.design._features_design import Scatter
 from fastml.linear.fitted._equation import Equation
-from fastml.linear.fitted._summary import NoUncertaintyError, Uncertainty
 from fastml.linear.solvers._centred import least_norm_step
-from fastml.linear.solvers._cholesky import gram_root
-from fastml.linear.solvers._direct import Direct
 from fastml.linear.terms._features import Features
 from fastml.runtime._jit import Array, Floats
-
-# A level with few rows may have next to no residuals. So a measured error is held to at least this
-# share of what the noise of all rows together would give.
-_LEAST_SHARE = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,9 +25,14 @@ class Presentation:
     null: Floats  # (directions, 1 + features), along which levels can trade weight.
     metric: Floats  # (features,)
 
+    @classmethod
+    def plain(cls, features: Features, metric: Floats) -> "Presentation":
+        """Of one score, whose unknowns are shown as they are."""
+        return cls(features, np.ones(2, bool), np.empty((0, 1 + len(features))), metric)
+
     def __call__(self, points: Floats) -> Floats:
         """From (..., unknowns) to (..., outputs, 1 + features), with the score at the centre."""
-        scores = points.reshape(*points.shape[:-1], -1, 1 + len(self.features))
+        scores = points.reshape(*points.shape[:-1], -1, 1 + len(self.features)).copy()
         if len(self.null):
             flat = scores.reshape(-1, scores.shape[-1])
             step = least_norm_step(flat, self.null, np.append(0, self.metric))
@@ -63,54 +58,3 @@ class Presentation:
         return Equation(
             self.features, shown[:, 1:].copy(), shown[:, 0].copy(), self.intercepts(shown)
         )
-
-
-@dataclass(frozen=True, eq=False)
-class Covariance:
-    """A⁻¹VA⁻¹, where A is the information with the penalty, and V the variance of the gradient.
-
-    V is the information times the dispersion; or, where weights do not say how much a row tells,
-    it is measured from the rows. That is the sandwich estimate.
-    """
-
-    presentation: Presentation
-    solver: Direct
-    scatter: Scatter
-    n_rows: float
-    has_dispersion: bool
-    weighting: Weighting
-
-    def uncertainty(self) -> Uncertainty:
-        return self._uncertainty
-
-    def _errors(self, variance: Floats) -> tuple[Floats, float]:
-        """From the solutions for the rows of a root of V. Also returns the trace of A⁻¹V."""
-        free = self.solver.free
-        own = variance[np.ix_(free, free)]
-        roots = np.zeros((len(sides := gram_root(own, own.diagonal())), len(free)))
-        roots[:, free] = self.solver.factor(self.scatter.information).solve_for(sides)
-        shown = self.presentation(roots)
-        shown[..., 0] = self.presentation.intercepts(shown)
-        return np.linalg.norm(shown, axis=0), float(np.vdot(sides, roots[:, free]))
-
-    @cached_property
-    def _uncertainty(self) -> Uncertainty:
-        information, pearson, measured = self.scatter
-        errors, spent = self._errors(information)
-        errors[errors == 0] = np.nan
-        n_scores = len(information) // (1 + len(self.presentation.features))
-        freedom = self.n_rows - spent / n_scores
-        if (self.has_dispersion or np.ndim(measured)) and freedom < 1e-6 * self.n_rows:
-            raise NoUncertaintyError.of_few_rows(self.n_rows)
-        dispersion = pearson / freedom if self.has_dispersion else 1.0
-        if isinstance(measured, np.ndarray):
-            intercepts = np.s_[:: 1 + len(self.presentation.features)]
-            overall = (
-                measured.diagonal()[intercepts].sum() / information.diagonal()[intercepts].sum()
-            )
-            errors = np.maximum(self._errors(measured)[0], _LEAST_SHARE * np.sqrt(overall) * errors)
-            errors *= np.sqrt(self.n_rows / freedom)
-        else:
-            errors *= np.sqrt(dispersion)
-        noise, penalised = np.full(len(errors), dispersion), bool(self.solver.ridge.any())
-        return Uncertainty(errors, noise, np.inf, penalised, None, self.weighting.is_guess)

@@ -2,27 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
 
-from fastml.data._arguments import check_number
 from fastml.linear.fitted._equation import Equation
+from fastml.linear.fitted._uncertainty import Uncertainty, multiple_for
 from fastml.results._result import Result, as_factor, printable
 from fastml.runtime._jit import Array, Floats
 
 INTERCEPT = "(intercept)"
+ERRORS = ("robust", "classical")
 _PRINTED_ROWS = 40
-
-
-class NoUncertaintyError(ValueError):
-    @classmethod
-    def of_few_rows(cls, n_rows: float) -> "NoUncertaintyError":
-        return cls(
-            f"{n_rows:g} rows leave no degrees of freedom beside the weights, so there are no "
-            "standard errors; use more rows or fewer columns, or raise alpha"
-        )
 
 
 class Scale(NamedTuple):
@@ -40,41 +31,6 @@ class Scale(NamedTuple):
         return f"log({self.name})" if self.multiplies else self.name
 
 
-class Uncertainty(NamedTuple):
-    """The squares of the outputs of `root` add up to a prediction's variance, at unit noise."""
-
-    errors: Floats  # (outputs, 1 + features), the intercept first; NaN where nothing was fitted.
-    noise: Floats  # (outputs,), the variance of one row's residual.
-    freedom: float  # Degrees of it; infinite where the noise is known.
-    penalised: bool
-    root: Equation | None = None
-    guessed_counts: bool = False  # Whether whole weights were taken for counts, unasked.
-    is_selection: bool = False
-
-    @classmethod
-    def of_selection(cls, equation: Equation) -> "Uncertainty":
-        n_outputs, n_features = equation.weights.shape
-        errors = np.full((n_outputs, 1 + n_features), np.nan)
-        return cls(errors, np.ones(n_outputs), np.inf, True, is_selection=True)
-
-    def uncertainty(self) -> "Uncertainty":
-        return self
-
-    def multiple(self, level: float) -> float:
-        """The standard errors to either side that cover this share."""
-        if not 0 < check_number("level", level, 0, 1) < 1:
-            raise ValueError(f"level must be above 0 and below 1, such as 0.95, got {level!r}")
-        share = (1 + level) / 2
-        known = np.isinf(self.freedom)
-        return float(special.ndtri(share) if known else special.stdtrit(self.freedom, share))
-
-
-class Evidence(Protocol):
-    """What a fit leaves behind. Working out the uncertainty costs several solves, so it waits."""
-
-    def uncertainty(self) -> Uncertainty: ...
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Summary(Result):
     """The result of a linear model's `summary`. It prints ranked by effect.
@@ -85,12 +41,16 @@ class Summary(Result):
         "(intercept)", if there is one, and then the model's `coef_names_`.
     coef, standard_error, lower, upper : arrays, one value for each of `names`
         With several targets or more than two classes, one line for each of `outputs`. After the
-        lasso all but `coef` are NaN, and only the weights that are not 0 are printed.
+        lasso all but `coef` are NaN, and only the weights that are not 0 are printed. An interval
+        reaches from `coef` to past the weight without the penalty. It is NaN where the rows do not
+        determine that weight.
     effect : array of the same shape
         The change for one standard deviation of the feature; 0 for the intercept.
     relativity : array of the same shape, or None without a log link
         exp(coef): the factor on the prediction for one more unit of the feature.
     level : float
+    errors : {"robust", "classical"}
+        A model that no longer had its rows, such as one from an older file, has the classical ones.
     outputs : tuple of str, or None if there is just one
     """
 
@@ -103,9 +63,10 @@ class Summary(Result):
     level: float
     outputs: tuple[str, ...] | None
     _scale: Scale
-    _penalised: bool
     _deviations: Floats
-    _is_selection: bool = False
+    _is_selection: bool
+    errors: str
+    _notes: tuple[str, ...]
 
     @property
     def relativity(self) -> Floats | None:
@@ -130,7 +91,7 @@ class Summary(Result):
     def _tables(self, most_rows: int | None) -> Iterator[Any]:
         columns = {"weight": self.coef}
         if not self._is_selection:
-            columns |= {"standard error": self.standard_error}
+            columns |= {f"{self.errors} standard error": self.standard_error}
             columns |= {f"{100 * self.level:g}% from": self.lower, "to": self.upper}
         columns["effect"] = self.effect
         heading = ["column", *columns, *["relativity"] * self._scale.multiplies]
@@ -156,38 +117,66 @@ class Summary(Result):
             note += (
                 f"\nA relativity multiplies {self._scale.name}, for one more unit of the column."
             )
-        if self._is_selection:
-            note += (
-                "\nThere are no standard errors: the lasso chose these columns by the same rows, "
-                "so intervals would be too narrow.\nFit them with l1_ratio=0 on other rows."
-            )
-        elif self._penalised:
-            note += "\nThe intervals ignore the bias of the penalty."
-        return [*self._tables(most_rows), note]
+        return [*self._tables(most_rows), "\n".join([note, *self._notes])]
+
+
+def _notes(uncertainty: Uncertainty, is_left_out: Array, ids: list[str]) -> Iterator[str]:
+    if ids:
+        yield f"The levels of {', '.join(map(printable, ids))} name single rows, and are left out."
+    if uncertainty.is_selection:
+        yield (
+            "There are no standard errors: the lasso chose these columns by the same rows, so "
+            "intervals would be too narrow.\nFit them with l1_ratio=0 on other rows."
+        )
+        return
+    if uncertainty.robust is None:
+        yield "The errors are classical, as the training rows are gone; a new fit has robust ones."
+    if uncertainty.penalised and uncertainty.bias is None:
+        yield "The intervals ignore the bias of the penalty."
+    elif uncertainty.penalised:
+        yield "An interval allows for what the penalty took, so its weight may lie off centre."
+    if is_left_out.any():
+        yield (
+            "An interval is nan where the rows do not determine the weight: its column depends on "
+            "others,\nor its rows are too few or all alike, so that only a penalty could hold it."
+        )
 
 
 def summarise(
-    equation: Equation, uncertainty: Uncertainty, level: float, scale: Scale, shown: Array
+    equation: Equation,
+    uncertainty: Uncertainty,
+    level: float,
+    is_robust: bool,
+    scale: Scale,
+    shown: Array,
 ) -> Summary:
     """`shown` marks the features to list."""
-    features, multiple = equation.features, uncertainty.multiple(level)
-    has_intercept = not np.isnan(uncertainty.errors[:, 0]).all() or equation.intercept.any()
+    features, schema = equation.features, equation.features.schema
+    is_robust = is_robust and uncertainty.robust is not None
+    errors = (is_robust and uncertainty.robust) or uncertainty.classical
+    has_intercept = not np.isnan(errors.fitted[:, 0]).all() or equation.intercept.any()
     listed, outputs = np.append(has_intercept, shown), slice(None) if scale.outputs else 0
-    names = np.array([INTERCEPT, *features.names()], object)[listed]
     deviations = np.sqrt(np.append(0, features.spread().variances))[listed]
-    coef = np.column_stack([equation.intercept, equation.weights])[:, listed][outputs]
-    errors = uncertainty.errors[:, listed][outputs]
-    bounds, effect = (coef - multiple * errors, coef + multiple * errors), coef * deviations + 0.0
+    weights = np.column_stack([equation.intercept, equation.weights])
+    middles = weights if uncertainty.bias is None else weights + uncertainty.bias
+    margins = multiple_for(level, errors.freedom) * errors.unpenalised
+    bounds = np.minimum(weights, middles - margins), np.maximum(weights, middles + margins)
+    coef, standard_error, lower, upper = (
+        each[:, listed][outputs] for each in (weights, errors.fitted, *bounds)
+    )
+    ids = [schema.name(column) for column in sorted(schema.ids)]
     return Summary(
-        names,
+        np.array([INTERCEPT, *features.names()], object)[listed],
         coef,
-        errors,
-        *bounds,
-        effect,
+        standard_error,
+        lower,
+        upper,
+        coef * deviations + 0.0,
         level,
         scale.outputs,
         scale,
-        uncertainty.penalised,
         deviations,
         uncertainty.is_selection,
+        "robust" if is_robust else "classical",
+        tuple(_notes(uncertainty, np.isnan(lower), ids)),
     )

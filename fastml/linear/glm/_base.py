@@ -4,11 +4,11 @@ from typing import Any, Self
 
 from fastml.data._arguments import check_integer, check_number
 from fastml.data._parts import Parts
-from fastml.linear._model import SMALL_GRAM, LinearModel
+from fastml.linear._model import LinearModel
 from fastml.linear._settings import Settings
 from fastml.linear.fitted._equation import Equation
-from fastml.linear.fitted._summary import Evidence, Uncertainty
-from fastml.linear.glm._evidence import KeptRows, evidence_of
+from fastml.linear.fitted._uncertainty import Evidence, Uncertainty
+from fastml.linear.glm._evidence import evidence_of
 from fastml.linear.glm._problem import Problem
 from fastml.linear.glm._solving import Fit, solve
 
@@ -69,8 +69,3 @@ class BaseGeneralized(LinearModel):
 
     def _portable_uncertainty(self) -> Uncertainty | None:
         return None if self._is_selection else super()._portable_uncertainty()
-
-    def _is_large(self) -> bool:
-        return self.__sklearn_is_fitted__() and (
-            self._equation.weights.size > SMALL_GRAM or isinstance(self._evidence, KeptRows)
-        )

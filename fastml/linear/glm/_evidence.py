@@ -3,20 +3,33 @@
 import copy
 import functools
 from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from fastml.data._parts import InMemory
 from fastml.linear.design._features_design import Scatter
-from fastml.linear.fitted._presentation import Covariance
-from fastml.linear.fitted._summary import Evidence, Uncertainty
+from fastml.linear.design._row_sample import (
+    Budget,
+    Population,
+    RowSample,
+    Squares,
+    draw_rows,
+    keep_rows,
+)
+from fastml.linear.families._observations import Observations
+from fastml.linear.fitted._covariance import Covariance
+from fastml.linear.fitted._uncertainty import Evidence, Uncertainty
 from fastml.linear.glm._problem import Problem
 from fastml.linear.glm._solving import Fit, can_keep_rows, check_hessian, direct_solver
 from fastml.linear.solvers._conjugate import Conjugate
 from fastml.linear.solvers._direct import Direct
-from fastml.linear.solvers._newton import CONVERGED
+from fastml.linear.solvers._newton import CONVERGED, UNBOUNDED
+from fastml.runtime._jit import Floats
 
 _LEAST_CURVATURE = 0.1  # Dividing by a smaller share would magnify the rounding.
+_SAMPLE_TIMES = 8  # A fit costs as much as many of ridge's, and so can keep more rows.
 
 
 class KeptRows:
@@ -31,34 +44,85 @@ class KeptRows:
         return uncertainty
 
 
-def _measure_scatter(problem: Problem, fit: Fit, sandwich: bool) -> Scatter:
-    """The last Hessian spares the products of the rows whose y is 0, which may be nearly all."""
+class _Measured(NamedTuple):
+    scatter: Scatter | None
+    sample: tuple[RowSample, ...]
+
+    def merge(self, other: "_Measured") -> "_Measured":
+        scatter = self.scatter and other.scatter and self.scatter.merge(other.scatter)
+        return _Measured(scatter, self.sample + other.sample)
+
+
+def _population(problem: Problem) -> Population:
+    """The targets of classes are one over the roots of their shares."""
+    survey, schema = problem.survey, problem.features.schema
+    numbers = survey.numbers.take(schema.number_columns)
+    targets = Squares(survey.targets.means, survey.targets.squares)
+    total = survey.total
+    if hasattr(problem, "classes"):
+        targets = Squares(np.zeros(1), np.full(1, len(problem.means) * total))
+    weights = survey.levels
+    levels = {
+        at: {level: weights[at][level] for level in kept} for at, kept in schema.levels.items()
+    }
+    for column in schema.number_columns[problem.features.flagged].tolist():
+        levels[column] = {None: survey.numbers.missing[column]}
+    is_mostly_zero = numbers.middles == 0
+    centre = np.where(is_mostly_zero, 0, numbers.means)
+    squares = numbers.squares + numbers.observed * (numbers.means - centre) ** 2
+    return Population(survey.n_rows, total, Squares(centre, squares), targets, levels)
+
+
+def _measure(
+    scatter_of: Callable[[Observations], Scatter] | None,
+    population: Population,
+    shares: Floats | None,
+    rows: Observations,
+) -> _Measured:
+    """`shares` are those of the classes, if y holds classes."""
+    whole, even = Budget.of(rows.table, _SAMPLE_TIMES)
+    if population.n_rows <= whole or not len(rows.y):
+        sample = keep_rows(rows, population.levels)
+    else:
+        targets = rows.y if shares is None else (shares**-0.5).take(rows.y)
+        sample = draw_rows(rows, targets[:, None], population, even)
+    return _Measured(scatter_of and scatter_of(rows), (sample,))
+
+
+def _look_again(problem: Problem, fit: Fit) -> tuple[Scatter, tuple[RowSample, ...]]:
+    """One more pass. The last Hessian spares it the products of some rows, or of all."""
     family, optimum = problem.design.family, fit.optimum
     point, known, information = fit.point_for(family), 0.0, 0.0
     has_hessian = optimum.hessian is not None and optimum.status == CONVERGED
     if has_hessian and family.curvature_at_zero >= _LEAST_CURVATURE:
         point, known = point - optimum.last_step, 1 / family.curvature_at_zero
         information = known * optimum.hessian
-    counts = problem.weighting.counts
-    measure = functools.partial(problem.design.scatter, point, counts, sandwich, known)
-    scatter = problem.parts.reduce(measure, Scatter.merge)
-    return scatter._replace(information=information + scatter.information)
+    scatter_of = None
+    if family.has_dispersion or optimum.hessian is None:
+        scatter_of = functools.partial(problem.design.scatter, point, known)
+    shares = problem.means if hasattr(problem, "classes") else None
+    measure = functools.partial(_measure, scatter_of, _population(problem), shares)
+    scatter, sample = problem.parts.reduce(measure, _Measured.merge)
+    if scatter is None:
+        return Scatter(optimum.hessian, 0.0), sample
+    return scatter._replace(information=information + scatter.information), sample
 
 
 def _covariance(problem: Problem, fit: Fit, alpha: float) -> Covariance:
-    """It takes one more pass, unless the last Hessian says all."""
     check_hessian(problem)
-    family, survey, counts = problem.design.family, problem.survey, problem.weighting.counts
-    is_weighted = not survey.are_whole or survey.given_total != survey.n_rows
-    sandwich = problem.has_class_weights or (is_weighted and not counts)
-    scatter = Scatter(fit.optimum.hessian, 0.0, 0.0)
-    if sandwich or family.has_dispersion or fit.optimum.hessian is None:
-        scatter = _measure_scatter(problem, fit, sandwich)
-    held = problem.unused if alpha else problem.dependence[0]
-    solver = direct_solver(problem, alpha * fit.presentation.metric, held)
-    n_rows = survey.given_total if counts else survey.n_rows
+    family, survey, weighting = problem.design.family, problem.survey, problem.weighting
+    scatter, sample = _look_again(problem, fit)
     return Covariance(
-        fit.presentation, solver, scatter, n_rows, family.has_dispersion, problem.weighting
+        replace(fit.presentation, null=fit.presentation.null[:0]),
+        family,
+        direct_solver(problem, alpha * fit.presentation.metric, problem.unused),
+        scatter.information,
+        fit.point_for(family)[None],
+        np.full(1, scatter.pearson),
+        weighting,
+        survey.given_total if weighting.counts else survey.n_rows,
+        sample,
+        endless=fit.optimum.last_step if fit.optimum.status == UNBOUNDED else None,
     )
 
 

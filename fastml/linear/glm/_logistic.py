@@ -64,7 +64,7 @@ class LogisticRegression(ScoringClassifier, BaseGeneralized):
         costs: Any = None,
         max_iter: int = MAX_ITER,
         weighting: str = "auto",
-        fill_missing: str | float = "mean",
+        fill_missing: str | float = "auto",
         categorical_features: Any = "auto",
         max_categories: int = 1024,
         tidy_text: bool = False,

@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 
 from fastml.data._class_weights import count_classes
-from fastml.data._level_review import warn_about_levels
 from fastml.data._parts import Part, Parts, mapped, need_second_pass
 from fastml.data._targets import refuse_weightless, warn_about_classes
 from fastml.data._weighting import Weighting
@@ -20,6 +19,7 @@ from fastml.linear.design._survey import Survey
 from fastml.linear.families._classes import family_of_classes
 from fastml.linear.families._family import Family
 from fastml.linear.families._observations import Observations, Response, observe_classes
+from fastml.linear.solvers._centred import Centred
 from fastml.linear.solvers._cholesky import Cholesky
 from fastml.linear.solvers._newton import (
     Objective,
@@ -47,21 +47,24 @@ class Problem:
         settings: Settings,
         quiet: bool,
     ) -> None:
-        self.settings, self.quiet = settings, quiet
+        self.quiet = quiet
         parts = mapped(parts, observe)
-        self.survey = survey = parts.reduce(Survey.of, Survey.merge)
+        self.survey = survey = parts.reduce(
+            functools.partial(Survey.of, weighting=settings.weighting), Survey.merge
+        )
         refuse_weightless(survey.n_rows)
-        self.features = features = survey.features(settings)
-        if not quiet:
-            warn_about_levels(features.schema, survey.levels, settings.cap, settings.declared)
-        gappy = bool(survey.numbers.missing[features.schema.number_columns].any())
-        self.design = Design(features, family, gappy)
-        self.parts = mapped(parts, self.design.conformed)
         self.weighting = Weighting.of(
             settings.weighting, survey.are_whole, survey.given_total, survey.n_rows
         )
+        self.settings = settings._replace(unit=self.weighting.unit)
+        self.features = features = survey.features(settings)
+        if not quiet:
+            survey.counts.review(features.schema, settings.cap, settings.declared)
+        gappy = bool(survey.numbers.missing[features.schema.number_columns].any())
+        self.design = Design(features, family, gappy)
+        self.parts = mapped(parts, self.design.conformed)
         self.present, self.unused = np.ones(2, bool), np.zeros(len(features), bool)
-        self.means, self.has_class_weights = survey.targets.means, False
+        self.means = survey.targets.means
 
     @classmethod
     def of_classes(cls, parts: Parts, settings: Settings, class_weight: Any, quiet: bool) -> Self:
@@ -74,10 +77,7 @@ class Problem:
         if not quiet:
             warn_about_classes(classes, problem.survey.n_rows)
         problem.classes, problem.present = classes, totals > 0
-        problem.means, problem.has_class_weights = (
-            totals[totals > 0] / totals.sum(),
-            bool(factors),
-        )
+        problem.means = totals[totals > 0] / totals.sum()
         return problem
 
     @classmethod
@@ -89,12 +89,16 @@ class Problem:
             problem.unused[problem.features.starts[column]] = True
         return problem
 
+    def centred(self) -> Centred:
+        """The features' sums of products, from one more pass."""
+        gatherer = Gatherer(self.settings, levels=self.design.indicators)
+        gram = mapped(self.parts, _without_targets).reduce(gatherer.measure, gatherer.merge)
+        return Primal(gram, self.settings, self.features).system
+
     @cached_property
     def dependence(self) -> tuple[Array, Floats]:
         """The features that depend on earlier ones, and null vectors for the levels among them."""
-        features, gatherer = self.features, Gatherer(0, levels=self.design.indicators)
-        gram = mapped(self.parts, _without_targets).reduce(gatherer.measure, gatherer.merge)
-        system, unused = Primal(gram, self.settings, features).system, np.flatnonzero(self.unused)
+        features, system, unused = self.features, self.centred(), np.flatnonzero(self.unused)
         system.products[unused] = system.products[:, unused] = system.means[unused] = 0
         cholesky = Cholesky(system.products, 0.0, system.scale)
         if not self.settings.fit_intercept:

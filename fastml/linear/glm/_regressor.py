@@ -65,7 +65,7 @@ class GeneralizedLinearRegressor(BaseGeneralized, FamilyRegressor):
         fit_intercept: bool = True,
         max_iter: int = MAX_ITER,
         weighting: str = "auto",
-        fill_missing: str | float = "mean",
+        fill_missing: str | float = "auto",
         categorical_features: Any = "auto",
         max_categories: int = 1024,
         tidy_text: bool = False,

@@ -2,7 +2,6 @@
 
 from typing import Any, Self
 
-import numpy as np
 from sklearn.base import MultiOutputMixin
 
 from fastml.data._arguments import check_choice
@@ -11,10 +10,10 @@ from fastml.data._table import Table
 from fastml.estimator._regressor import TableRegressor
 from fastml.linear._model import SMALL_GRAM, LinearModel
 from fastml.linear.fitted._equation import Equation
-from fastml.linear.fitted._summary import Scale, Uncertainty
+from fastml.linear.fitted._summary import Scale
+from fastml.linear.ridge._intervals import margins_of
 from fastml.linear.ridge._uncertainty import Fit
 from fastml.runtime._jit import Floats, frozen
-from fastml.runtime._limits import warn
 from fastml.runtime._threads import use_threads
 
 
@@ -54,27 +53,11 @@ class BaseRidge(MultiOutputMixin, TableRegressor, LinearModel):
         intercept = self._equation.intercept
         return frozen(intercept) if self._target_shape else float(intercept[0])
 
-    def _warn_about_coverage(self, uncertainty: Uncertainty, table: Table) -> None:
-        features = self._equation.features
-        if uncertainty.penalised and len(features) > uncertainty.freedom:
-            warn(
-                f"with {len(features):,} weights for so few rows, the penalty's bias is large, and "
-                "the intervals are too narrow; use fewer columns, or take the spread of the "
-                "errors of cross_validate"
-            )
-        for column, places in zip(table.categories, features.of_levels(table)):
-            if (places < 0).any():
-                warn(
-                    f"column {self._schema.name(column)!r} holds levels that the model does not "
-                    "know, and the intervals of those rows are too narrow, as they leave out how "
-                    "levels differ; for such rows use a model fitted without the column"
-                )
-
     def predict_interval(self, X: Any, level: float = 0.95) -> tuple[Floats, Floats]:
         """The lower and upper bounds within which a new row's y falls with this probability.
 
-        They take the residuals to be normal and of one size, on the fitted scale, and ignore the
-        bias that a penalty brings. A large bias, or an unseen level, gets a warning.
+        They take the residuals to be normal and of one size, on the fitted scale. A missing number
+        or an unseen level widens them. A model with too many weights for its rows refuses.
 
         Examples
         --------
@@ -83,17 +66,14 @@ class BaseRidge(MultiOutputMixin, TableRegressor, LinearModel):
         >>> [bound.round(1).tolist() for bound in model.predict_interval([[2.5]], level=0.8)]
         [[3.0], [7.0]]
         """
-        uncertainty, table = self._uncertainty(), self._read(X)
-        if (root := uncertainty.root) is None:
+        uncertainty, table = self._settled_uncertainty(), self._read(X)
+        if uncertainty.root is None:
             raise ValueError(
                 f"a saved or pickled model with over {SMALL_GRAM} weights lacks their covariance; "
                 "fit it again for intervals"
             )
-        multiple, table = uncertainty.multiple(level), table.recoded(self._schema)
-        self._warn_about_coverage(uncertainty, table)
+        table = table.recoded(self._schema)
         with use_threads(self.n_jobs):
             values = self._scores(table)
-            pieces = (root.formula.scores(table.take(rows)) for rows in root.formula.chunks(table))
-            leverage = np.concatenate([np.einsum("ij,ij->i", piece, piece) for piece in pieces])
-        margins = multiple * np.sqrt(np.outer(1 + leverage, uncertainty.noise))
+            margins = margins_of(self._equation, uncertainty, table, level)
         return self._as_targets(values - margins), self._as_targets(values + margins)

@@ -4,6 +4,7 @@ With Z the centred rows, scaled by the roots of their weights, the weights are Z
 a system of rows × rows. An intercept that is not free enters by the Sherman–Morrison formula.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,14 @@ from scipy import sparse
 from fastml.data._parts import Part
 from fastml.data._schema import Schema
 from fastml.data._table import Table
+from fastml.data._targets import are_whole
 from fastml.linear._settings import Settings
 from fastml.linear.design._accumulation import dense_columns, mostly_stored, sample_shift
 from fastml.linear.design._survey import Moments
 from fastml.linear.fitted._equation import Equation
 from fastml.linear.solvers._cholesky import VANISHING, Cholesky
 from fastml.linear.solvers._primal import Solution
-from fastml.linear.terms._features import Features
+from fastml.linear.terms._features import Features, columns_to_flag
 from fastml.runtime._jit import Floats
 from fastml.runtime._limits import check_memory
 
@@ -33,9 +35,10 @@ class Dual:
         what = f"the dual Gram matrix of {n_rows:,} rows"
         check_memory(8 * (5 * n_rows**2 + copied), what, remedy)
         weights = np.ones(n_rows) if part.weights is None else part.weights
-        self.settings, self.total, self.roots = settings, weights.sum(), np.sqrt(weights)
+        self.total, self.roots = weights.sum(), np.sqrt(weights)
+        self.settings = settings.for_rows(are_whole(part.weights), self.total, n_rows)
         shares, targets = weights / self.total, part.y.reshape(n_rows, -1)
-        schema = table.schema.with_levels(table.level_weights(part.weights), settings.cap)
+        schema = settings.count_levels(part).choose(table.schema, settings.cap, settings.declared)
         self._read_features(table, schema, shares)
         self.target_means, self.means = shares @ targets, self.offsets.copy()
         self.means[self.features.of_numbers] += self.features.centre
@@ -68,8 +71,11 @@ class Dual:
             if fill is None:
                 features.fills[:] = centre + self.offsets[features.of_numbers]
             return
+        moments = Moments.of(table.numbers, shares)
         if fill is None:
-            features.fills[:] = Moments.of(table.numbers, shares).means
+            features.fills[:] = moments.means
+        flagged = columns_to_flag(moments.observed, moments.missing * self.settings.flags_gaps)
+        self.features = replace(features, flagged=flagged, gap_shares=moments.missing)
         self._read_rows(table, features.filled(table), shares)
 
     def _read_rows(self, table: Table, block: Any, shares: Floats) -> None:
@@ -84,6 +90,9 @@ class Dual:
         for columns in features.of_levels(table):
             rows = np.flatnonzero(columns >= 0)
             self._sparse += sparse.csr_array((np.ones(len(rows)), (rows, columns[rows])), shape)
+        rows, flags = features.of_gaps(table)
+        if len(rows):
+            self._sparse += sparse.csr_array((np.ones(len(rows)), (rows, flags)), shape)
         self.offsets = self._combine_rows(shares[None])[0]
 
     def _standardise(self, shares: Floats) -> None:
@@ -92,9 +101,11 @@ class Dual:
         squares[self._of_dense] = np.einsum("i,ij,ij->j", shares, self._dense, self._dense)
         variances = squares - self.offsets**2
         variances[variances <= VANISHING * squares] = 0
-        self.features = self.features.with_spread(self.means.copy(), variances)
+        self.features = self.features.with_spread(
+            self.means.copy(), variances, self.features.gap_shares
+        )
         self.units = np.sqrt(self.settings.metric(self.features))
-        if self.settings.standardize:
+        if (self.units != 1).any():
             self._dense /= self.units[self._of_dense]
             self._sparse = self._sparse @ sparse.diags_array(1 / self.units)
             self.offsets, self.means = self.offsets / self.units, self.means / self.units

@@ -6,12 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fastml.data._level_review import warn_about_levels
 from fastml.data._parts import InMemory, Part, Parts
 from fastml.data._targets import refuse_weightless
 from fastml.linear._model import SMALL_GRAM
 from fastml.linear._settings import Settings
-from fastml.linear.design._gathering import Gatherer, warn_about_gram
+from fastml.linear.design._gathering import Gatherer
 from fastml.linear.design._gram import Gram, check_gram_size
 from fastml.linear.fitted._equation import Equation, squared_errors
 from fastml.linear.ridge._dual import Dual
@@ -46,12 +45,18 @@ def _has_room(n_terms: int, n_folds: int = 1) -> bool:
     return True
 
 
-def try_dual(part: Part, settings: Settings, least_alpha: float) -> Dual | None:
-    """The dual system, if it is the smaller one and either accurate or the only one that fits."""
+def is_wide(part: Part, settings: Settings) -> bool:
+    """Whether it has more features than rows with weight."""
     n_rows = len(part.table) if part.weights is None else int(np.count_nonzero(part.weights))
     refuse_weightless(n_rows)
-    if least_alpha == 0 or (size := count_features(part, settings.cap)) <= n_rows:
+    return count_features(part, settings.cap) > n_rows
+
+
+def try_dual(part: Part, settings: Settings, least_alpha: float) -> Dual | None:
+    """The dual system, if it is the smaller one and either accurate or the only one that fits."""
+    if not is_wide(part, settings) or least_alpha == 0:
         return None
+    size = count_features(part, settings.cap)
     dual = Dual(part.without_weightless(), settings)
     if least_alpha > ILL_CONDITIONED * dual.scale.max():
         return dual
@@ -84,7 +89,7 @@ def _refine(
     parts: Parts, gram: Gram, primal: Primal, alpha: float, first: Solution
 ) -> tuple[Equation, float]:
     """Fit the residuals, and add that fit. Also returns the relative error that seems to remain."""
-    gatherer = Gatherer(primal.settings.cap, levels=gram.terms.indicators)
+    gatherer = Gatherer(primal.settings, levels=gram.terms.indicators)
     equation, sizes = first.equation, np.sqrt(primal.system.scale + alpha * primal.metric)
     for _ in range(_MOST_REFINEMENTS):
 
@@ -123,7 +128,7 @@ def solve_gram(gram: Gram, parts: Parts | None, settings: Settings, alpha: float
     equation, error = solution.equation, _ROUNDING / solution.share
     polish = alpha == 0 and isinstance(parts, InMemory) and _is_worth_polishing(solution)
     doubtful = polish or solution.share < ILL_CONDITIONED
-    if doubtful and parts is not None and parts.restartable and not gram.crowded:
+    if doubtful and parts is not None and parts.restartable:
         equation, error = _refine(parts, gram, primal, alpha, solution)
     warn_about_dependent(primal.features, solution.dependent)
     _check_digits(error)
@@ -137,22 +142,19 @@ def solve_gram(gram: Gram, parts: Parts | None, settings: Settings, alpha: float
 
 def solve_dual(dual: Dual, part: Part, alpha: float) -> Fit:
     settings, solution = dual.settings, dual.solve(alpha)
-    warn_about_levels(
-        part.table.schema, part.table.level_weights(part.weights), settings.cap, settings.declared
-    )
+    settings.count_levels(part).review(part.table.schema, settings.cap, settings.declared)
     _check_digits(_ROUNDING / max(solution.share, _ROUNDING))
     if len(dual.features) > SMALL_GRAM:
         return Fit(solution.equation, part.y.shape[1:], None, settings, alpha)
-    gram = Gatherer(settings.cap).gather(InMemory(part))[0]
+    gram = Gatherer(settings, keeps_sample=True).gather(InMemory(part), quiet=True)
     squares = squared_errors(solution.equation, part)
     return Fit(solution.equation, gram.target_shape, gram, settings, alpha, squares)
 
 
-def fit_parts(parts: Parts, settings: Settings, alpha: float) -> Fit:
+def fit_parts(parts: Parts, settings: Settings, alpha: float, keeps_sample: bool = True) -> Fit:
     if isinstance(parts, InMemory) and (equation := try_iteration(parts.part, settings, [alpha])):
         return Fit(equation, parts.part.y.shape[1:], None, settings, alpha)
     if isinstance(parts, InMemory) and (dual := try_dual(parts.part, settings, alpha)):
         return solve_dual(dual, parts.part, alpha)
-    gram, levels = Gatherer(settings.cap).gather(parts)
-    warn_about_gram(gram, levels, settings)
+    gram = Gatherer(settings, keeps_sample=keeps_sample).gather(parts)
     return solve_gram(gram, parts, settings, alpha)

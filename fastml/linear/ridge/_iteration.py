@@ -13,7 +13,7 @@ from scipy import sparse
 
 from fastml.data._parts import Part
 from fastml.data._table import as_floats
-from fastml.data._targets import refuse_weightless
+from fastml.data._targets import are_whole, refuse_weightless
 from fastml.linear._settings import Settings
 from fastml.linear.design._sparse_products import WeightedRows, add_moments, add_product
 from fastml.linear.fitted._equation import Equation
@@ -49,8 +49,12 @@ class Iteration:
         rows = WeightedRows.of(block, weights)
         n_stripes = 1 << max(1, block.nnz // (_STRIPE_ENTRIES + 4 * width)).bit_length() - 1
         self._stripes = [*map(rows.take, slices(n_rows, -(-n_rows // n_stripes)))]
-        self.settings, self.total = settings, float(weights.sum())
+        self.total = float(weights.sum())
         refuse_weightless(self.total)
+        settings = settings.for_rows(
+            are_whole(part.weights), self.total, int(np.count_nonzero(weights))
+        )
+        self.settings = settings
         sums, self.scale = np.zeros((2, width))
         targets = part.y.reshape(n_rows, -1)
         self.target_means = np.average(targets, axis=0, weights=weights)

@@ -71,7 +71,8 @@ def fit_quietly(part: Part, settings: Settings, alphas: Floats) -> Equation:
         return equation
     if dual := try_dual(part, settings, alphas.min()):
         return _solve_all(dual, alphas)
-    return _solve_all(Primal(Gatherer(settings.cap).gather(InMemory(part))[0], settings), alphas)
+    gram = Gatherer(settings).gather(InMemory(part), quiet=True)
+    return _solve_all(Primal(gram, settings), alphas)
 
 
 def fold_equations(
@@ -81,7 +82,7 @@ def fold_equations(
     every = range(len(folds))
     if (assignment := assignment_of(part, folds, settings)) is None:
         return [fit_quietly(part.take(folds.train(fold)), settings, alphas) for fold in every]
-    gram, _ = Gatherer(settings.cap, assignment).gather(InMemory(part))
+    gram = Gatherer(settings, assignment).gather(InMemory(part), quiet=True)
     return [_solve_all(Primal(train, settings), alphas) for train in gram.leaving_each_out()]
 
 

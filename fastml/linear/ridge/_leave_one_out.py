@@ -170,9 +170,9 @@ def score_primal(gram: Gram, parts: Parts, settings: Settings, alphas: Floats) -
 
     totals, any_lone = np.split(parts.reduce(score, operator.add), [-1])
     if any_lone:
-        gatherer = Gatherer(settings.cap, levels=gram.terms.indicators)
+        gatherer = Gatherer(settings, levels=gram.terms.indicators)
         found = _find_lone_rows(parts, bases, gatherer)
         totals = np.add(
-            totals, score_lone_rows(found, gatherer, primal.features, settings, ascending)
+            totals, score_lone_rows(found, gatherer, primal.features, primal.settings, ascending)
         )
     return np.sqrt(np.take(totals, places) / (gram.total * gram.terms.n_targets))

@@ -7,11 +7,11 @@ import numpy as np
 
 from fastml.data._arguments import check_number
 from fastml.data._folds import Folds
-from fastml.data._level_review import warn_about_levels
 from fastml.data._parts import InMemory, Part, PartReader, Parts
 from fastml.data._targets import read_targets
+from fastml.linear._model import SMALL_GRAM
 from fastml.linear._settings import Settings
-from fastml.linear.design._gathering import Gatherer, warn_about_gram
+from fastml.linear.design._gathering import Gatherer, reviewed
 from fastml.linear.design._gram import Gram
 from fastml.linear.ridge._base import BaseRidge
 from fastml.linear.ridge._fitting import fit_parts, solve_gram
@@ -43,7 +43,7 @@ def solve_ridge(X: Any, y: Any, alpha: float) -> Floats:
     schema = part.table.schema
     for column in part.table.categories:
         raise ValueError(f"X must hold numbers, but {schema.name(column)!r} is text; use Ridge")
-    fit = fit_parts(InMemory(part), Settings(False, False, None, 1), alpha)
+    fit = fit_parts(InMemory(part), Settings(False, False, None, 1), alpha, keeps_sample=False)
     if fit.gram is None or fit.gram.terms.indicators:
         for column in np.flatnonzero(part.table.find_gaps()).tolist():
             raise ValueError(f"column {schema.name(column)!r} of X has gaps (NaN); use Ridge")
@@ -68,12 +68,15 @@ class Ridge(BaseRidge):
         Fit on this scale. `predict` undoes it, and so gives a typical value, which lies below the
         mean of a skewed y. For the mean, use `family="gamma"` in `GeneralizedLinearRegressor`.
     weighting : {"auto", "counts", "relative"}
-        For standard errors: whether a sample weight is so many copies of its row, or only says
-        how much it matters beside the others. By "auto", whole weights are counts.
-    fill_missing : "mean" or float
-        What a gap in a numeric column counts as.
+        Whether a sample weight is so many copies of its row, or only says how much it matters
+        beside the others, and so counts as if the weights' mean were 1. By "auto", whole weights
+        are fitted as counts, and get no standard errors.
+    fill_missing : "auto", "mean" or float
+        What a gap in a numeric column counts as. "auto" is the mean, with a weight for "is missing"
+        where training had such rows.
     categorical_features : "auto" or list of column names or positions
-        Columns to read as categories, beside text and categorical ones.
+        Columns to read as categories, beside text and categorical ones. These are never taken
+        for ids, which are left out.
     max_categories : int
         The most levels kept for a column. Rarer ones count as unseen.
     tidy_text : bool
@@ -111,7 +114,7 @@ class Ridge(BaseRidge):
         standardize: bool = False,
         target_transform: str | None = None,
         weighting: str = "auto",
-        fill_missing: str | float = "mean",
+        fill_missing: str | float = "auto",
         categorical_features: Any = "auto",
         max_categories: int = 1024,
         tidy_text: bool = False,
@@ -143,15 +146,24 @@ class Ridge(BaseRidge):
 
     def _fold_scores(self, part: Part, folds: Folds, groups: Any) -> list[Floats]:
         """One pass over the rows serves all folds."""
-        settings, levels = self._settings(), part.table.level_weights(part.weights)
-        warn_about_levels(part.table.schema, levels, settings.cap, settings.declared)
+        settings = self._settings()
+        settings.count_levels(part).review(part.table.schema, settings.cap, settings.declared)
         equations = fold_equations(part, folds, settings, np.array([self.alpha], float))
         tests = map(part.table.take, folds.tests)
         return [equation.formula.scores(test) for equation, test in zip(equations, tests)]
 
+    def _portable_gram(self) -> Gram | None:
+        """The statistics that `partial_fit` adds to, without anything that gives back a row."""
+        return self._gram and replace(
+            self._gram.without_ids(self.categorical_features), sample=None
+        )
+
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
-        return state | {"_gram": None} if self._is_large() and not self._incremental else state
+        if not self.__sklearn_is_fitted__():
+            return state
+        is_kept = self._incremental or len(self._equation.features) <= SMALL_GRAM
+        return state | {"_gram": self._portable_gram() if is_kept else None}
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from more rows, as if they had been given with all the earlier ones.
@@ -168,11 +180,12 @@ class Ridge(BaseRidge):
         if fitted and self._transform != self.target_transform:
             raise ValueError("target_transform has changed since the earlier rows; fit anew")
         settings = self._settings()
-        gatherer = Gatherer(settings.cap)
+        gatherer = Gatherer(settings, keeps_sample=True)
         with use_threads(self.n_jobs):
-            gram = gatherer.measure(part)
             if fitted and self._gram is not None:
-                gram = gatherer.merge(self._gram, gram)
-            warn_about_gram(gram, gram.level_weights(), settings)
-            fit = solve_gram(gram, None, settings, float(self.alpha))
+                added = gatherer.measure(part._replace(first_row=self._gram.n_rows))
+                gram = gatherer.merge(self._gram, added)
+            else:
+                gram = gatherer.measure(part)
+            fit = solve_gram(reviewed(gram, settings), None, settings, float(self.alpha))
         return self._adopt_fit(fit, _gram=gram, _incremental=True)

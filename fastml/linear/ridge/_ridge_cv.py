@@ -1,6 +1,8 @@
 """Ridge regression that chooses its own λ."""
 
+import functools
 import numbers
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -9,17 +11,24 @@ from sklearn.base import clone
 from fastml.data._arguments import check_integer, check_numbers
 from fastml.data._folds import Folds, check_fold_count, hashed_folds, make_folds, select_rows
 from fastml.data._hashing import draw_seed
+from fastml.data._indexes import check_indexes
 from fastml.data._parts import InMemory, Part, Parts, need_second_pass
+from fastml.data._targets import refuse_weightless
+from fastml.linear._alpha_grid import alphas_of_gram, falls_past_the_end, ridge_alphas, search_down
+from fastml.linear._settings import Settings
 from fastml.linear.design._gathering import FoldAssignment, Gatherer
 from fastml.linear.design._gram import Gram
+from fastml.linear.design._survey import Survey
+from fastml.linear.families._observations import Observations
 from fastml.linear.ridge._base import BaseRidge
 from fastml.linear.ridge._fitting import (
     fit_parts,
+    is_wide,
     solve_dual,
     solve_gram,
     try_dual,
-    warn_about_gram,
 )
+from fastml.linear.ridge._iteration import affordable_steps
 from fastml.linear.ridge._k_fold import assignment_of, score_folds, score_gram, suits_fold_grams
 from fastml.linear.ridge._leave_one_out import score_dual, score_primal
 from fastml.linear.ridge._uncertainty import Fit
@@ -28,8 +37,6 @@ from fastml.runtime._jit import Floats
 from fastml.runtime._limits import warn
 from fastml.runtime._threads import use_threads
 
-DEFAULT_ALPHAS = 10.0 ** (np.arange(-10, 9) / 2)
-
 
 def _check_two_rows(n_rows: int) -> None:
     if n_rows < 2:
@@ -37,28 +44,27 @@ def _check_two_rows(n_rows: int) -> None:
 
 
 def _warn_about_edge(alphas: Floats, scores: Floats, variance: float) -> None:
-    """If the error is still falling at the end of the grid, by enough to matter to R².
-
-    What is left to gain is extrapolated from the last two falls. At the lower end, falls that
-    grow mean that every λ holds some column down, however small they are yet.
-    """
-    ascending, places = np.unique(alphas, return_index=True)
-    errors, best = scores[places] ** 2, alphas[scores.argmin()]
-    if len(ascending) < 2 or not best or best not in (ascending[0], ascending[-1]):
-        return
-    lowest = best == ascending[0]
-    falls = np.diff(errors if lowest else errors[::-1])[:2]
-    if not falls[0] > 1e-10 * variance:
-        return
-    rate = falls[0] / falls[1] if len(falls) > 1 and falls[1] > 0 else 0.5
-    if lowest and rate < 1:  # Past the bend, the bias falls with the square of λ.
-        rate = min(rate, (ascending[0] / ascending[1]) ** 2)
-    left = np.inf if lowest and rate >= 1 else falls[0] * min(rate / max(1 - rate, 1e-9), 9)
-    if min(left, errors.min()) > 1e-3 * variance:
+    if falls_past_the_end(alphas, scores**2, variance):
+        best = alphas[scores.argmin()]
         warn(
-            f"the best alpha, {best:g}, is the {'smallest' if lowest else 'largest'} of alphas, "
-            "and the score is still improving; extend alphas that way, or set standardize=True"
+            f"the best alpha, {best:g}, is the {'smallest' if best == alphas.min() else 'largest'} "
+            "of alphas, and the score is still improving; extend alphas that way"
         )
+
+
+def _alphas_of_rows(part: Part, settings: Settings) -> Floats:
+    """The default grid, where the search itself forms no Gram matrix of all rows."""
+    if suits_fold_grams(part, 1, settings) and not affordable_steps(
+        part, min(part.table.numbers.shape)
+    ):
+        return alphas_of_gram(Gatherer(settings).gather(InMemory(part), quiet=True), settings)
+    table, _, weights, _ = part.without_weightless()
+    refuse_weightless(len(table))
+    survey = Survey.of(
+        Observations(table, np.zeros(len(table)), weights, weights), settings.weighting
+    )
+    settings = settings.for_rows(survey.are_whole, survey.total, survey.n_rows)
+    return ridge_alphas(survey.features(settings), settings, survey.total, None)
 
 
 class RidgeCV(BaseRidge):
@@ -67,7 +73,8 @@ class RidgeCV(BaseRidge):
     Parameters
     ----------
     alphas : list of floats, optional
-        By default 1e-5 to 1e4 by half decades. Of equal scores, the first wins.
+        By default half decades, over the whole range in which λ matters to these columns. Of
+        equal scores, the first wins.
     cv : int, splitter or list of (train, test) row numbers, optional
         By default, exact leave-one-out. A number gives the same folds in memory, in batches and
         on a cluster.
@@ -106,7 +113,7 @@ class RidgeCV(BaseRidge):
         standardize: bool = False,
         target_transform: str | None = None,
         weighting: str = "auto",
-        fill_missing: str | float = "mean",
+        fill_missing: str | float = "auto",
         categorical_features: Any = "auto",
         max_categories: int = 1024,
         tidy_text: bool = False,
@@ -114,12 +121,20 @@ class RidgeCV(BaseRidge):
     ) -> None:
         self._keep_arguments(locals())
 
-    def _alphas(self) -> Floats:
-        return check_numbers("alphas", DEFAULT_ALPHAS if self.alphas is None else self.alphas)
+    def _given_alphas(self) -> Floats | None:
+        return None if self.alphas is None else check_numbers("alphas", self.alphas)
 
     def _check_arguments(self) -> None:
-        self._alphas()
+        self._given_alphas()
         super()._check_arguments()
+
+    def _search(
+        self, default: Callable[[], Floats], score: Callable[[Floats], Floats]
+    ) -> tuple[Floats, Floats]:
+        """The values of λ, and the RMSE of each."""
+        if (given := self._given_alphas()) is not None:
+            return given, score(given)
+        return search_down(default(), score, np.square)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Score every λ, and fit all rows at the best.
@@ -130,30 +145,37 @@ class RidgeCV(BaseRidge):
         groups : one label a row, optional
             Rows of one group stay in one fold. Needs `cv`.
         """
+        check_indexes({"X": X, "y": y, "sample_weight": sample_weight, "groups": groups})
         with use_threads(self.n_jobs):
             return self._fit_part(self._reader().read_all(X, y, sample_weight), groups)
 
     def _fit_part(self, part: Part, groups: Any = None) -> Self:
-        settings, alphas, parts = self._settings(), self._alphas(), InMemory(part)
+        settings, parts = self._settings(), InMemory(part)
+        default = functools.cache(lambda: _alphas_of_rows(part, settings))
         if self.cv is None:
             if groups is not None:
                 raise ValueError("leave-one-out takes no groups; set cv to a number or a splitter")
-            if (dual := try_dual(part, settings, alphas.min())) is None:
+            if not is_wide(part, settings):
+                return self._fit_parts(parts)
+            given = self._given_alphas()
+            least = (default() if given is None else given).min()
+            if (dual := try_dual(part, settings, least)) is None:
                 return self._fit_parts(parts)
             _check_two_rows(len(dual.roots))
-            scores = score_dual(dual, alphas)
-            return self._conclude(
-                solve_dual(dual, part, float(alphas[scores.argmin()])), part, scores
-            )
+            alphas, scores = self._search(default, functools.partial(score_dual, dual))
+            fit = solve_dual(dual, part, float(alphas[scores.argmin()]))
+            return self._conclude(fit, part, alphas, scores)
         plain = isinstance(self.cv, numbers.Integral) and groups is None
         if plain and suits_fold_grams(part, self.cv, settings):
             return self._fit_parts(parts)
         folds = make_folds(self.cv, part.y, groups, self.random_state)
         if assignment := assignment_of(part, folds, settings):
             return self._fit_with_folds(parts, assignment)
-        scores = score_folds(part, folds, settings, alphas)
+        alphas, scores = self._search(
+            default, functools.partial(score_folds, part, folds, settings)
+        )
         fit = fit_parts(parts, settings, float(alphas[scores.argmin()]))
-        return self._conclude(fit, part, scores)
+        return self._conclude(fit, part, alphas, scores)
 
     def _fit_parts(self, parts: Parts, quiet: bool = False) -> Self:
         if self.cv is None:
@@ -172,27 +194,29 @@ class RidgeCV(BaseRidge):
         return self._fit_with_folds(parts, assignment)
 
     def _fit_with_folds(self, parts: Parts, assignment: FoldAssignment | None) -> Self:
-        settings, alphas = self._settings(), self._alphas()
-        gram, levels = Gatherer(settings.cap, assignment).gather(parts)
-        warn_about_gram(gram, levels, settings)
+        settings = self._settings()
+        gram = Gatherer(settings, assignment, keeps_sample=True).gather(parts)
         if assignment is None:
             _check_two_rows(gram.n_rows)
-            scores = score_primal(gram, parts, settings, alphas)
+            score = functools.partial(score_primal, gram, parts, settings)
         else:
             if not isinstance(parts, InMemory):
                 check_fold_count(assignment.n_folds, gram.n_rows)
-            scores = score_gram(gram, parts, assignment, settings, alphas)
-        fit = solve_gram(gram := gram.pooled(), parts, settings, float(alphas[scores.argmin()]))
-        return self._conclude(fit, gram, scores)
+            score = functools.partial(score_gram, gram, parts, assignment, settings)
+        whole = gram.pooled()
+        default = functools.partial(alphas_of_gram, whole, settings)
+        alphas, scores = self._search(default, score)
+        fit = solve_gram(whole, parts, settings, float(alphas[scores.argmin()]))
+        return self._conclude(fit, whole, alphas, scores)
 
-    def _conclude(self, fit: Fit, rows: Part | Gram, scores: Floats) -> Self:
+    def _conclude(self, fit: Fit, rows: Part | Gram, alphas: Floats, scores: Floats) -> Self:
         if isinstance(rows, Part):
             variances = mean_squared_error(
                 rows.y, np.average(rows.y, 0, rows.weights), rows.weights
             )
         else:
             variances = rows.target_variances()
-        _warn_about_edge(alphas := self._alphas(), scores, variances.mean())
+        _warn_about_edge(alphas, scores, variances.mean())
         return self._adopt_fit(fit, alpha_=fit.alpha, alphas_=alphas, cv_rmse_=scores)
 
     def _fitted_alpha(self) -> float:

@@ -1,11 +1,6 @@
-"""The covariance of ridge's weights, σ²·A⁻¹GA⁻¹, in square-root form.
+"""A ridge fit, with what its standard errors need."""
 
-With G = RᵀR, it is the sum of the outer products of the solutions for the rows of R as right-hand
-sides, and for one target that is all mean. So it comes from the solver of the fit, whatever the
-intercept, and stays accurate where A⁻¹ is huge along directions in which G is zero.
-"""
-
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,11 +8,23 @@ import numpy as np
 from fastml.data._weighting import Weighting
 from fastml.linear._settings import Settings
 from fastml.linear.design._gram import Gram, check_gram_size
+from fastml.linear.families._amounts import Normal
+from fastml.linear.fitted._covariance import Covariance
 from fastml.linear.fitted._equation import Equation
-from fastml.linear.fitted._summary import NoUncertaintyError, Uncertainty
-from fastml.linear.solvers._cholesky import gram_root
+from fastml.linear.fitted._presentation import Presentation
+from fastml.linear.fitted._uncertainty import Uncertainty
+from fastml.linear.solvers._centred import Centred
+from fastml.linear.solvers._direct import Direct
 from fastml.linear.solvers._primal import Primal, squared_residuals
 from fastml.runtime._jit import Floats
+
+
+def _information(system: Centred, offsets: Floats) -> Floats:
+    """Of the intercept and the features, whose means lie at these `offsets` from their centres."""
+    means = np.append(1, offsets)
+    information = system.total * np.outer(means, means)
+    information[1:, 1:] += system.products[:, : len(offsets)]
+    return information
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,33 +47,33 @@ class Fit:
     @cached_property
     def _uncertainty(self) -> Uncertainty:
         assert self.gram is not None
-        gram, size = self.gram, len(self.equation.features)
-        check_gram_size(1, 2 * size)
+        gram, equation, size = self.gram, self.equation, len(self.equation.features)
+        check_gram_size(2, size)
         primal = Primal(gram, self.settings)
-        system, unit = primal.system, gram.total**-0.5
-        products = system.products[:, :size]
-        sides = np.vstack([gram_root(products, system.scale), np.zeros(size)])
-        means = np.concatenate([system.means[:size], np.zeros(len(sides) - 1), [unit]])
-        probes = system._replace(products=np.hstack([products, sides.T]), means=means)
-        root, _, dependent = primal.solve_for(probes, self.alpha)
-        at_mean = root.height[-1] + root.weights[-1] @ primal.offsets[:size]
-        weighting = Weighting.of(
-            self.settings.weighting, gram.weights_count, gram.total, gram.n_rows
+        features, settings = primal.features, primal.settings
+        if origin_weight := settings.origin_weight(self.alpha):  # The intercept is not free.
+            features = replace(features, centre=0 * features.centre)
+            offsets, heights = primal.system.means[:size], equation.intercept
+        else:
+            moved = features.centre - equation.features.centre
+            offsets = primal.offsets[:size]
+            heights = equation.height + equation.weights[:, features.of_numbers] @ moved
+        penalties = np.append(
+            origin_weight if settings.fit_intercept else 0, self.alpha * primal.metric
         )
-        n_rows = gram.total if weighting.counts else gram.n_rows
-        freedom = n_rows - np.vdot(sides, root.weights) - at_mean / unit
-        if freedom < 1e-6 * n_rows:
-            raise NoUncertaintyError.of_few_rows(n_rows)
         squares = self.squared_errors
         if squares is None:
-            squares = squared_residuals(gram, self.equation)[0].clip(0)
-        lengths = np.linalg.norm(np.column_stack([root.intercept, root.weights]), axis=0)
-        lengths[dependent + 1] = np.nan
-        lengths[0] = lengths[0] if self.settings.fit_intercept else np.nan
-        errors, row_weight = np.outer(np.sqrt(squares / freedom), lengths), gram.total / n_rows
-        scaled = (
-            np.sqrt(row_weight) * each for each in (root.weights, root.height, root.intercept)
-        )
-        root = Equation(root.features, *scaled)
-        noise = squares / freedom / row_weight
-        return Uncertainty(errors, noise, freedom, self.alpha > 0, root, weighting.is_guess)
+            squares = squared_residuals(gram, equation)[0].clip(0)
+        weighting = Weighting.of(settings.weighting, gram.weights_count, gram.total, gram.n_rows)
+        return Covariance(
+            Presentation.plain(features, primal.metric),
+            Normal(),
+            Direct(penalties, np.append(settings.fit_intercept, np.ones(size, bool))),
+            _information(primal.system, offsets),
+            np.column_stack([heights, equation.weights]),
+            squares,
+            weighting,
+            gram.total if weighting.counts else gram.n_rows,
+            gram.sample,
+            exactly_normal=True,
+        ).uncertainty()

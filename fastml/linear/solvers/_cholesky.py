@@ -114,7 +114,9 @@ def _factor_panel(
         inverse = splat(1 / factor.diagonal[row] if sound else 0.0, _LANES)
         for at in range(row * stride + (row & -_LANES), (row + 1) * stride - 8, _LANES):
             store(upper, at, multiply(load(upper, at, _LANES), inverse))
-        for column in range(np.uint64(row + 1)):
+        for at in range(row * stride, row * stride + (row & -_LANES), _LANES):
+            store(upper, at, splat(0.0, _LANES))
+        for column in range(np.uint64(row & -_LANES), np.uint64(row + 1)):
             upper[row, column] = 0.0
     if stop < len(scale):
         panel, rest, height = upper[first, stop:], upper[stop, stop:], len(upper) - stop
@@ -201,6 +203,11 @@ class Cholesky:
             halfway[self.factor.diagonal == 0] = 0
             return linalg.solve_triangular(self._triangle, halfway, check_finite=False).T
 
+    def root(self) -> Floats:
+        """U without the rows of the dependent columns: (rank, n)."""
+        upper, diagonal = self._memory[: self._size, : self._size], self.factor.diagonal
+        return (upper + np.diag(diagonal))[diagonal > 0]
+
     def forward_solutions(self) -> Floats:
         """The z of Uᵀz = b: (sides, n)."""
         return self._memory[: self._size, self._size : len(self._memory) - 3].T
@@ -225,10 +232,3 @@ class Cholesky:
             return self._substitute_columns(self._size + np.arange(len(self._solutions)))
         _back_substitute(self._memory, self._size, self._solutions)
         return self._solutions[:, : self._size]
-
-
-def gram_root(products: Floats, scale: Floats) -> Floats:
-    """An R, (rank, n), with RᵀR = `products`, which are semi-definite."""
-    size = len(scale)
-    factor = Cholesky(np.column_stack([products, np.zeros(size)]), 0.0, scale).factor
-    return (factor.upper[:size, :size] + np.diag(factor.diagonal))[factor.diagonal > 0]

@@ -12,7 +12,7 @@ from fastml.linear.design._gram_layout import GramLayout
 from fastml.linear.fitted._equation import Equation
 from fastml.linear.solvers._centred import Centred, Sharing, kappa, solve_centred
 from fastml.linear.solvers._cholesky import VANISHING, Penalty
-from fastml.linear.terms._features import Features
+from fastml.linear.terms._features import Features, columns_to_flag
 from fastml.runtime._jit import Counts, Floats
 
 
@@ -33,6 +33,8 @@ def places_of_features(terms: GramLayout, features: Features) -> Counts:
     for column, levels in features.schema.levels.items():
         own = slice(features.starts[column], features.starts[column + 1])
         places[own] = [terms.place.get((column, level), -1) for level in levels]
+    flagged = features.schema.number_columns[features.flagged].tolist()
+    places[features.of_flags] = [terms.place.get((column, None), -1) for column in flagged]
     return places
 
 
@@ -46,23 +48,29 @@ def feature_moments(terms: GramLayout, moments: Floats, places: Counts, fills: F
 class Primal:
     """The centred system of a Gram matrix of one fold, for any λ.
 
-    Given `frozen` features, it keeps their levels, fills and variances instead of its own.
+    Given `frozen` features, it keeps their levels, fills and variances instead of its own, and the
+    unit of the `settings`.
     """
 
     def __init__(self, gram: Gram, settings: Settings, frozen: Features | None = None) -> None:
-        self.settings, total, n_values = settings, gram.total, gram.terms.n_values
+        total, n_values = gram.total, gram.terms.n_values
         refuse_weightless(total)
+        if frozen is None:
+            settings = settings.for_rows(gram.weights_count, total, gram.n_rows)
+        self.settings = settings
         centre = gram.shift[:n_values]
         if frozen is not None:
             features, steps = replace(frozen, centre=centre), frozen.fills - centre
         else:
+            observed, missing = gram.observed()[0, :n_values], gram.missing()[0]
             if settings.fill is None:
-                seen, steps = gram.observed()[0, :n_values] > 0, gram.offsets()[0, :n_values]
+                seen, steps = observed > 0, gram.offsets()[0, :n_values]
                 fills = centre + (steps := np.where(seen, steps, -centre))
             else:
                 steps, fills = settings.fill - centre, np.full(n_values, settings.fill)
             schema = gram.terms.schema.with_levels(gram.level_weights(), settings.cap)
-            features = Features(schema, centre, fills)
+            flagged = columns_to_flag(observed, missing * settings.flags_gaps)
+            features = Features(schema, centre, fills, flagged)
         size, self.places = len(features), places_of_features(gram.terms, features)
         moments = feature_moments(gram.terms, gram.moments[0], self.places, steps)
         self.offsets, scale = moments[-1, :-1] / total, moments.diagonal()[:size].copy()
@@ -75,13 +83,13 @@ class Primal:
         if frozen is None:
             squares = products.diagonal()
             variances = np.where(squares > VANISHING * scale, squares, 0) / total
-            features = features.with_spread(means[:size], variances)
+            features = features.with_spread(means[:size], variances, missing / total)
         self.features, self.metric = features, settings.metric(features)
 
     def penalty(self, alpha: float) -> Penalty:
-        return (
-            Penalty.diagonal(alpha * self.metric) if self.settings.standardize else Penalty(alpha)
-        )
+        if self.settings.standardize:
+            return Penalty.diagonal(alpha * self.metric)
+        return Penalty(alpha * self.settings.unit)
 
     def solve(self, alpha: float, prior: Equation | None = None) -> Solution:
         """If the targets were the residuals of a `prior` solution, this improves on it."""
@@ -98,7 +106,7 @@ class Primal:
         features, size, settings = self.features, len(self.features), self.settings
         origin = settings.origin_weight(alpha)
         with_intercept = settings.fit_intercept and settings.penalize_intercept
-        sharing = Sharing(features.is_level, self.metric, with_intercept)
+        sharing = Sharing(features.is_level, self.metric / settings.unit, with_intercept)
         goals = system.means[size:] if prior is None else self.system.means[size:]
         if prior is not None and not origin:
             system = system._replace(means=self.system.means)
@@ -125,8 +133,9 @@ def squared_residuals(gram: Gram, equation: Equation) -> tuple[Floats, Floats]:
     shift, gaps, moments = gram.shift[: terms.n_values], terms.gaps, gram.moments[0]
     targets = terms.n_values + np.arange(n_outputs) % terms.n_targets
     factors = np.zeros((n_outputs, len(terms)))
-    factors[:, places_of_features(terms, features)[: len(features)]] = -equation.weights
-    factors[:, gaps.indicators] = factors[:, gaps.values] * (features.fills - shift)[gaps.values]
+    places = places_of_features(terms, features)[: len(features)]
+    factors[:, places[places >= 0]] = -equation.weights[:, places >= 0]
+    factors[:, gaps.indicators] += factors[:, gaps.values] * (features.fills - shift)[gaps.values]
     factors[np.arange(n_outputs), targets] = 1
     moved = factors[:, : terms.n_values] @ (shift - features.centre)
     factors[:, terms.one] = gram.shift[targets] - equation.height + moved

@@ -73,16 +73,19 @@ class CalendarCycle(Cycle):
     period: ClassVar[int]  # In the units of the knots,
     days: ClassVar[float]  # and in days.
 
-    def _seconds(self, days: Any, arithmetic: Arithmetic) -> Any:
-        """Whole ones since 1970, as the clock reads."""
-        seconds = arithmetic.kept(arithmetic.floor(days * DAY + 0.5))
+    def _on_clock(self, seconds: Any, arithmetic: Arithmetic) -> Any:
+        """From whole seconds since 1970 in UTC to those that the clock reads."""
+        seconds = arithmetic.kept(seconds)
         _, changes, offsets = self.clock
         if not len(changes):
             return arithmetic.kept(seconds + offsets[0]) if offsets[0] else seconds
         return arithmetic.kept(seconds + arithmetic.look_up(seconds, changes, offsets))
 
     def _day(self, days: Any, arithmetic: Arithmetic) -> Any:
-        return arithmetic.floor(self._seconds(days, arithmetic) / DAY)
+        """Only what the division into days lost is rounded, so a day keeps its last moment."""
+        microseconds = arithmetic.floor(days * (DAY * 1e6) + 0.5)
+        seconds = self._on_clock(arithmetic.floor(microseconds / 1e6), arithmetic)
+        return arithmetic.floor(seconds / DAY)
 
 
 class TimeOfDay(CalendarCycle):
@@ -91,7 +94,8 @@ class TimeOfDay(CalendarCycle):
     part, period, days = "time_of_day", 24, 1.0
 
     def position(self, values: Any, arithmetic: Arithmetic) -> Any:
-        return _remainder(self._seconds(values, arithmetic), DAY, arithmetic) / 3600
+        seconds = self._on_clock(arithmetic.floor(values * DAY + 0.5), arithmetic)
+        return _remainder(seconds, DAY, arithmetic) / 3600
 
 
 class DayOfWeek(CalendarCycle):

@@ -1,6 +1,9 @@
-"""The features of a linear model: a line for each number column, and a weight for each level."""
+"""The features of a linear model: a line for each number column, and a weight for each level.
 
-from dataclasses import dataclass, replace
+A number column that is *flagged* has a second feature, which is 1 where it has a gap.
+"""
+
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -20,6 +23,15 @@ class Spread(NamedTuple):
     variances: Floats
 
 
+def _no_columns() -> Counts:
+    return np.empty(0, np.int64)
+
+
+def columns_to_flag(observed: Floats, missing: Floats) -> Counts:
+    """Those with both values and gaps, from the weight of the rows that have each."""
+    return np.flatnonzero((observed > 0) & (missing > 0))
+
+
 @dataclass(frozen=True, eq=False)
 class Features:
     """The columns that the weights belong to: each number, and each level, in the table's order."""
@@ -27,10 +39,14 @@ class Features:
     schema: Schema
     centre: Floats  # (numbers,)
     fills: Floats  # (numbers,)
+    flagged: Counts = field(default_factory=_no_columns)  # Places among the numbers, ascending.
     known_spread: Spread | None = None  # A model file of version 1 lacks it.
+    gap_shares: Floats | float = 0.0  # (numbers,), of the training rows. Only a fit knows them.
 
-    def with_spread(self, means: Floats, variances: Floats) -> "Features":
-        spread = replace(self, known_spread=Spread(means, variances))
+    def with_spread(
+        self, means: Floats, variances: Floats, gap_shares: Floats | float = 0.0
+    ) -> "Features":
+        spread = replace(self, known_spread=Spread(means, variances), gap_shares=gap_shares)
         vars(spread).update(starts=self.starts, of_numbers=self.of_numbers)
         return spread
 
@@ -44,6 +60,7 @@ class Features:
         sizes = np.ones(len(self.schema.kinds) + 1, np.int64)
         for column, levels in self.schema.levels.items():
             sizes[column + 1] = len(levels)
+        sizes[self.schema.number_columns[self.flagged] + 1] = 2
         return np.cumsum(sizes) - 1
 
     @cached_property
@@ -51,7 +68,25 @@ class Features:
         return self.starts[self.schema.number_columns]
 
     @cached_property
+    def of_flags(self) -> Counts:
+        return self.of_numbers[self.flagged] + 1
+
+    @cached_property
+    def is_indicator(self) -> Array:
+        """The levels, the flags, and the columns of 0 and 1, for which x² − x has the mean 0."""
+        means, variances = (each[self.of_numbers] for each in self.spread())
+        with np.errstate(all="ignore"):
+            of_gaps = self.gap_shares * self.fills * (self.fills - 1)
+            excess = variances + means * (means - 1) - of_gaps
+        is_indicator = self.is_level.copy()
+        is_indicator[self.of_numbers] = np.abs(excess) <= 1e-9 * variances + 1e-14 * means.clip(
+            0, 1
+        )
+        return is_indicator
+
+    @cached_property
     def is_level(self) -> Array:
+        """A flag counts as one."""
         levels = np.ones(len(self), bool)
         levels[self.of_numbers] = False
         return levels
@@ -64,7 +99,8 @@ class Features:
         for column in range(len(self.schema.kinds)):
             name, levels = self.schema.name(column), self.schema.levels.get(column)
             if levels is None:
-                names.append(name)
+                n_features = self.starts[column + 1] - self.starts[column]
+                names += [name, f"{name} is missing"][:n_features]
             else:
                 names += [f"{name} is missing" if at is None else f"{name}={at}" for at in levels]
         return names
@@ -75,6 +111,19 @@ class Features:
             cells.positions_in(self.schema.levels[column], self.starts[column]).take(cells.codes)
             for column, cells in table.categories.items()
         ]
+
+    def of_gaps(self, table: Table) -> tuple[Counts, Counts]:
+        """The row and the feature of each gap in a flagged column, row by row."""
+        if not len(self.flagged):
+            return self.flagged, self.flagged
+        cells = table.numbers[:, self.flagged] if sparse.issparse(table.numbers) else None
+        if cells is None:
+            is_gap = np.isnan(np.asarray(table.numbers)[:, self.flagged], order="C")
+            rows, places = np.divmod(np.flatnonzero(is_gap), len(self.flagged))
+        else:
+            entries = cells.tocoo()
+            rows, places = (each[np.isnan(entries.data)] for each in (entries.row, entries.col))
+        return rows, self.of_flags[places]
 
     def filled(self, table: Table) -> Any:
         """The table's numbers as floats without gaps. An infinity is refused."""
@@ -95,6 +144,7 @@ class Features:
         design[:, self.of_numbers] = numbers.toarray() if sparse.issparse(numbers) else numbers
         for features in self.of_levels(table):
             design[np.arange(len(table)), features] = 1
+        design[self.of_gaps(table)] = 1
         return design[:, :-1]
 
 

@@ -4,12 +4,13 @@ import datetime
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from fastml.data._levels import TRUTH_LEVELS, instant_of
+from fastml.data._near_levels import loosely, near_levels, written_as_numbers
 from fastml.data._schema import Level, tidy_text
 from fastml.portable._description import Description
 from fastml.portable._spellings import (
@@ -20,6 +21,7 @@ from fastml.portable._spellings import (
     spellings,
 )
 from fastml.portable.onnx._graph import DOUBLE, INT64, ROWS, STRING, Graph
+from fastml.runtime._jit import Array
 from fastml.runtime._limits import check_count
 
 _LONGEST_TIDY_LEVEL = 2000  # Runtimes refuse a regular expression past some size.
@@ -99,7 +101,15 @@ def _texts(name: str, levels: Sequence[Level], tidy: bool) -> list[list[str]]:
     return texts
 
 
-def _text_codes(graph: Graph, cells: str, levels: Sequence[Level], tidy: bool) -> str:
+def _sources(texts: Iterable[str]) -> dict[str, list[str]]:
+    """For each character of tidy `texts`, those beyond ASCII that become it."""
+    sources = defaultdict(list)
+    for old, new in lowerings(texts):
+        sources[new].append(old)
+    return sources
+
+
+def _exact_codes(graph: Graph, cells: str, levels: Sequence[Level], tidy: bool) -> str:
     texts = _texts(cells, levels, tidy)
     if not tidy or not levels:
         codes = {text: code for code, own in enumerate(texts, 1) for text in own} or {"": 0}
@@ -114,32 +124,71 @@ def _text_codes(graph: Graph, cells: str, levels: Sequence[Level], tidy: bool) -
     longest = max(len(text) for own in texts for text in own)
     what = f"characters in a level of column {cells!r}, for ONNX with tidy_text,"
     check_count(longest, _LONGEST_TIDY_LEVEL, what, "drop the column, or fit without tidy_text")
-    sources, matches = defaultdict(list), []
-    for old, new in lowerings(text for own in texts for text in own):
-        sources[new].append(old)
+    sources, matches = _sources(text for own in texts for text in own), []
     for level, own in zip(levels, texts):
         options = (
             _escaped(text) if level is None else _untidy_pattern(text, sources) for text in own
         )
         pattern = f"{_SPACE}*(?:{'|'.join(options)}){_SPACE}*"
         matches.append(graph.column(graph("RegexFullMatch", cells, pattern=pattern)))
-    return _code_of(graph, graph("Concat", *matches, axis=1), len(levels))
+    return _code_of(graph, graph("Concat", *matches, axis=1), np.arange(1, len(levels) + 1))
 
 
-def _code_of(graph: Graph, matches: str, count: int) -> str:
-    codes = graph("Mul", graph("Cast", matches, to=INT64), np.arange(1, count + 1))
-    return graph("ReduceMax", codes, [1], keepdims=0)
+def _near_patterns(levels: Sequence[Level]) -> dict[int, list[str]]:
+    """By code, for all that fits the level. The code past the last is for what fits several."""
+    near = near_levels(levels)
+    patterns: dict[int, list[str]] = defaultdict(list)
+    sources = _sources(near)
+    sources["σ"] = [*sources.get("σ", []), "ς"]
+    codes = {level: code for code, level in enumerate(levels, 1)}
+    for key, fits in near.items():
+        if len(key) > _LONGEST_TIDY_LEVEL or "_" * (_MOST_UNDERSCORES + 1) in key:
+            continue
+        own = patterns[codes[fits[0]] if len(fits) == 1 else len(levels) + 1]
+        own.append("0*" + _untidy_pattern(key, sources))
+        if key.startswith("_"):  # After a zero, that may have been a space.
+            own.append("0*" + _untidy_pattern("0" + key, sources))
+    return patterns
+
+
+def _text_codes(graph: Graph, cells: str, levels: Sequence[Level], tidy: bool) -> str:
+    """Only the rows that hold no known level are searched for one that fits."""
+    codes = _exact_codes(graph, cells, levels, tidy)
+    if not (patterns := _near_patterns(levels)):
+        return codes
+    rows = graph("Reshape", graph("NonZero", graph("Equal", codes, 0)), [-1])
+    unknown = graph.column(graph("Gather", cells, rows))
+    matches = (
+        graph("RegexFullMatch", unknown, pattern=f"{_SPACE}*(?:{'|'.join(own)}){_SPACE}*")
+        for own in patterns.values()
+    )
+    found = _code_of(graph, graph("Concat", *matches, axis=1), np.array([*patterns]))
+    found = graph("Gather", np.arange(len(levels) + 1), found)  # What fits several ends the run.
+    return graph("ScatterElements", codes, rows, found)
+
+
+def _code_of(graph: Graph, matches: str, codes: Array) -> str:
+    """`matches` has a column for each of the `codes`."""
+    found = graph("Mul", graph("Cast", matches, to=INT64), codes)
+    return graph("ReduceMax", found, [1], keepdims=0)
 
 
 def _number_codes(graph: Graph, cells: str, levels: Sequence[Level]) -> str:
     if not levels:
         return graph("Cast", graph("Greater", cells, np.inf), to=INT64)  # All zeros.
-    values = np.array([np.nan if level is None else float(level) for level in levels])
+    codes = {level: code for code, level in enumerate(levels, 1)}
+    near = near_levels(levels)
+    for text in sorted(
+        {each for level in filter(None, levels) for each in written_as_numbers(level)}
+    ):
+        if number_of(text, False) is not None and len(fits := near[loosely(text)]) == 1:
+            codes.setdefault(text, codes[fits[0]])
+    values = np.array([np.nan if level is None else float(level) for level in codes])
     cells = graph.column(cells)
     matches = graph(
         "Or", graph("Equal", cells, values), graph("And", graph.is_gap(cells), np.isnan(values))
     )
-    return _code_of(graph, matches, len(levels))
+    return _code_of(graph, matches, np.array([*codes.values()]))
 
 
 def read_inputs(

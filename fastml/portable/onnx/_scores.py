@@ -153,12 +153,15 @@ def term_scores(
     shape = graph("Concat", n_rows, [len(terms.height)], axis=0)
     scores = graph("Expand", terms.height[None], shape)
     if terms.lines:
-        columns, centres, fills, weights = map(np.array, zip(*terms.lines))
+        columns, centres, fills, weights, for_gaps = map(np.array, zip(*terms.lines))
         if whole:
             cells = graph("Gather", whole, columns, axis=1)
         else:
             cells = graph("Concat", *(graph.column(values[at]) for at in columns.tolist()), axis=1)
-        cells = graph.plus(graph("Where", graph.is_gap(cells), fills, cells), -centres)
+        gaps = graph.is_gap(cells)
+        if for_gaps.any():
+            scores = graph("Add", scores, graph("MatMul", graph("Cast", gaps, to=DOUBLE), for_gaps))
+        cells = graph.plus(graph("Where", gaps, fills, cells), -centres)
         scores = graph("Add", scores, graph("MatMul", cells, weights))
     for grid in terms.grids:
         scores = graph("Add", scores, _grid_scores(graph, grid, values))

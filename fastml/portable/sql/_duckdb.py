@@ -31,7 +31,10 @@ class DuckDB(Dialect):
         return case(
             [
                 (f"{number} IS NOT NULL", f"NULLIF({number}, 'NaN')"),
-                (_has_type(column, "TIME", "INTERVAL"), f"{self.duration(column)} / 86400e6"),
+                (
+                    _has_type(column, "TIME", "TIME_NS", "INTERVAL"),
+                    f"{self.duration(column)} / 86400e6",
+                ),
                 (f"TRIM({_text(column)}) <> ''", self.infinity),
             ],
             "NULL",

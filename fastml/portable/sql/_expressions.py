@@ -41,7 +41,11 @@ def tree_expressions(
 def line_expression(inputs: Inputs, line: Line, score: int) -> str:
     number, name = inputs.dialect.number, inputs.names[line.column]
     value = f"COALESCE({name}, {inputs.dialect.exact(line.fill)})"
-    return f"{number(line.weights[score])} * ({value} - {inputs.dialect.exact(line.centre)})"
+    slope = f"{number(line.weights[score])} * ({value} - {inputs.dialect.exact(line.centre)})"
+    if not line.for_gap[score]:
+        return slope
+    at_gap = line.weights[score] * (line.fill - line.centre) + line.for_gap[score]
+    return case([(f"{name} IS NULL", number(at_gap))], slope)
 
 
 def _along(inputs: Inputs, axis: Axis, values: Floats, inner: Callable[[Floats], str]) -> str:

@@ -2,10 +2,12 @@
 
 import itertools
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from fastml.data._levels import TRUTH_LEVELS
+from fastml.data._near_levels import near_levels, written_as_numbers
 from fastml.data._schema import CATEGORY, DATE
 from fastml.linear.terms._axes import Axis
 from fastml.linear.terms._cycles import Cycle
@@ -54,16 +56,44 @@ class Inputs:
         return self.dialect.identifier(name)
 
     def _tidying(self, texts: list[str]) -> list[Template]:
-        if not self.description.schema.tidy:
-            return []
         sigmas = [f"REPLACE({HOLE}, 'ς', 'σ')"] if "σ" in "".join(texts) else []
         return [*self.dialect.tidying(texts), *sigmas]
+
+    def _add_stages(self, steps: Mapping[str, Sequence[str]]) -> None:
+        """Each column goes through its own steps, one in each stage."""
+        for at in range(max(map(len, steps.values()), default=0)):
+            self._query.stage({name: own[at] for name, own in steps.items() if at < len(own)})
+
+    def _match_near_levels(self, unreadable: Mapping[int, str]) -> None:
+        """Replace text that is no level by the one level that it fits, or by the column's mark."""
+        dialect, schema = self.dialect, self.description.schema
+        steps, matched = {}, {}
+        for column, mark in unreadable.items():
+            if not (near := near_levels(schema.levels[column])):
+                continue
+            name, loose = self.names[column], self._query.own(f"unknown_{column}")
+            texts = dict(zip(schema.levels[column], self._texts[column]))
+            known = ", ".join(map(dialect.text, itertools.chain(*texts.values())))
+            tidying = [] if schema.tidy else self._tidying([*near])
+            steps[loose] = [case([(f"{name} NOT IN ({known})", name)], "NULL")]
+            steps[loose] += [step.replace(HOLE, loose) for step in tidying]
+            found = (
+                (dialect.text(key), dialect.text(texts[fits[0]][0]) if len(fits) == 1 else mark)
+                for key, fits in near.items()
+            )
+            key = f"COALESCE(NULLIF(LTRIM({loose}, '0'), ''), SUBSTR({loose}, 1, 1))"
+            level = case(found, name, f"{key} COLLATE {dialect.collation}")
+            matched[name] = case([(f"{loose} IS NULL", name)], level)
+        if matched:
+            self._add_stages(steps)
+            self._query.stage(matched, dropped=steps)
 
     def read(self, kept: dict[str, str]) -> None:
         """Add the stages that read them, and that pass on the `kept` columns."""
         schema, dialect = self.description.schema, self.dialect
         steps: dict[str, list[str]] = {}
         cells_by_mark = defaultdict(list)
+        marks: dict[int, str] = {}
         for column, name in self.names.items():
             raw = "t." + dialect.identifier(self.description.column_name(column))
             if schema.kinds[column] != CATEGORY:
@@ -72,14 +102,16 @@ class Inputs:
                 cells_by_mark[dialect.infinity].append(f"ABS({name})")
                 continue
             texts = [*itertools.chain(*self._texts[column])]
-            reader = LevelReader(dialect, raw, texts, schema.tidy)
-            tidying = [step.replace(HOLE, name) for step in self._tidying(texts)]
-            steps[name] = [reader.expression(), *tidying]
+            numerals = {each for text in texts for each in written_as_numbers(text)} - {*texts}
+            reader = LevelReader(dialect, raw, [*texts, *sorted(numerals)], schema.tidy)
+            marks[column] = reader.unreadable
+            tidying = self._tidying(texts) if schema.tidy else []
+            steps[name] = [reader.expression(), *(step.replace(HOLE, name) for step in tidying)]
             steps[name][-1] += f" COLLATE {dialect.collation}"
             cells_by_mark[reader.unreadable].append(name)
-        for at in range(max(map(len, steps.values()), default=1)):
-            columns = {name: own[at] for name, own in steps.items() if at < len(own)}
-            self._query.stage(columns if at else kept | columns)
+        self._query.stage(kept | {name: own[0] for name, own in steps.items()})
+        self._add_stages({name: own[1:] for name, own in steps.items()})
+        self._match_near_levels(marks)
         if cells_by_mark:
             tests = (f"{mark} IN ({', '.join(cells)})" for mark, cells in cells_by_mark.items())
             self._query.stage({self._unreadable: " OR ".join(tests)})

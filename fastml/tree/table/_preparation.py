@@ -13,13 +13,16 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from fastml.data._cells import as_list
 from fastml.data._class_weights import balancing_factors, is_balanced, weigh, with_factors
-from fastml.data._level_review import warn_about_levels
+from fastml.data._level_review import NO_LEVELS, LevelCounts
 from fastml.data._parts import Held, InMemory, Part, Parts, need_second_pass
-from fastml.data._schema import LevelWeights, Schema
+from fastml.data._schema import Schema
 from fastml.data._targets import Labels, refuse_weightless
 from fastml.data._thresholds import choose_cuts
+from fastml.data._weighting import Weighting, declared_copies
 from fastml.runtime._jit import frozen
 from fastml.tree.table._binning import Binner
 from fastml.tree.table._block import NO_CODES, NO_VALUES, Block, Targets
@@ -41,18 +44,24 @@ class Options(NamedTuple):
     declared: Any
     attributes: Any
     follows_orders: bool
+    weighting: str
     keeps_weightless: bool = False
 
     def allowed(self, schema: Schema) -> list[int] | None:
         return None if self.attributes is None else schema.find("attributes", self.attributes)
 
-    def warn_about_levels(self, schema: Schema, levels: LevelWeights) -> None:
+    def review(self, schema: Schema, levels: LevelCounts) -> None:
         if (allowed := self.allowed(schema)) is not None:
-            levels = {column: levels[column] for column in allowed if column in levels}
-        warn_about_levels(schema, levels, self.cap, self.declared)
+            weights = {at: levels.weights[at] for at in allowed if at in levels.weights}
+            levels = levels._replace(weights=weights)
+        levels.review(schema, self.cap, self.declared)
+
+    def survey(self, part: Part, count_classes: bool = True) -> Survey:
+        copies = declared_copies(self.weighting, part.weights)
+        return Survey.of(part, self.max_thresholds, copies, count_classes)
 
     def layout(self, survey: Survey) -> Layout:
-        schema = survey.schema.with_levels(survey.levels, self.cap)
+        schema = survey.levels.choose(survey.schema, self.cap, self.declared)
         levels, ordered = dict(schema.levels), []
         for column, order in survey.orders.items() if self.follows_orders else ():
             places = {level: place for place, level in enumerate(order)} | {None: len(order)}
@@ -71,14 +80,20 @@ class Plan(NamedTuple):
     parts: Parts
     factors: Mapping[Any, float] | None
     census: Census
-    levels: LevelWeights
+    levels: LevelCounts
     binner: Binner
     storage: type
     weights: WeightRange
     keeps_weightless: bool
+    row_weight: float = 1.0  # The weight that counts as one row.
+
+    @property
+    def rows_a_count(self) -> float:
+        """What one of the integers that growth adds up is worth, to the fitted tree."""
+        return self.weights.unit / self.row_weight
 
     def without_rows(self) -> "Plan":
-        return self._replace(parts=Held([]), levels={})
+        return self._replace(parts=Held([]), levels=NO_LEVELS)
 
     def bin(self) -> Parts:
         """A Block for each part, or None where it has no rows."""
@@ -109,10 +124,13 @@ class _Look(NamedTuple):
     value: Any
     all_bits: bool
     any_weightless: bool
+    given: WeightRange  # The user's own weights,
+    n_given: int  # and the rows that have any.
 
     def merge(self, other: "_Look") -> "_Look":
         flags = self.all_bits and other.all_bits, self.any_weightless or other.any_weightless
-        return _Look(self.value.merge(other.value), *flags)
+        given = self.given.merge(other.given), self.n_given + other.n_given
+        return _Look(self.value.merge(other.value), *flags, *given)
 
 
 def _look(
@@ -128,7 +146,9 @@ def _look(
     all_bits = is_all_bits(part.table) or not len(part.table)
     if not all_bits:
         need_second_pass(restartable, "a tree over columns that are not all 0/1")
-    look = _Look(measure(weighed), all_bits, len(weighed.table) < len(part.table))
+    n_given = len(part.table) if part.weights is None else int(np.count_nonzero(part.weights))
+    given = WeightRange.of(part.weights, n_given)
+    look = _Look(measure(weighed), all_bits, len(weighed.table) < len(part.table), given, n_given)
     if in_memory or not all_bits:
         return look, part if in_memory else None
     return look, part._replace(y=copy.copy(part.y), weights=copy.copy(part.weights))
@@ -139,13 +159,13 @@ class _Bare(NamedTuple):
 
     schema: Schema
     census: Census
-    levels: LevelWeights
+    levels: LevelCounts
 
 
 def _survey_in_memory(options: Options, part: Part) -> Survey | _Bare:
     if is_all_bits(part.table) and options.attributes is None:
-        return _Bare(part.table.schema, Census.of(part, count_classes=False), {})
-    return Survey.of(part, options.max_thresholds, count_classes=False)
+        return _Bare(part.table.schema, Census.of(part, count_classes=False), NO_LEVELS)
+    return options.survey(part, count_classes=False)
 
 
 def make_plan(parts: Parts, options: Options) -> Plan:
@@ -163,9 +183,8 @@ def make_plan(parts: Parts, options: Options) -> Plan:
         refuse_weightless(census.n_rows)
         balancing = balancing_factors(census.class_totals)
         factors = dict(zip(as_list(census.classes), balancing.tolist()))
-    measure: Any = functools.partial(Survey.of, max_thresholds=options.max_thresholds)
-    survey, all_bits, any_weightless = look(
-        functools.partial(_survey_in_memory, options) if in_memory else measure, factors
+    survey, all_bits, any_weightless, given, n_given = look(
+        functools.partial(_survey_in_memory, options) if in_memory else options.survey, factors
     )
     refuse_weightless((census := survey.census).n_rows)
     layout = Layout.of_bits(survey.schema) if isinstance(survey, _Bare) else options.layout(survey)
@@ -174,4 +193,7 @@ def make_plan(parts: Parts, options: Options) -> Plan:
     if options.keeps_weightless and any_weightless:
         weights = weights._replace(lowest=0.0)
     keeps = options.keeps_weightless
-    return Plan(parts, factors, census, survey.levels, Binner(layout), storage, weights, keeps)
+    unit = Weighting.of(options.weighting, given.whole, given.total, n_given).unit
+    return Plan(
+        parts, factors, census, survey.levels, Binner(layout), storage, weights, keeps, unit
+    )

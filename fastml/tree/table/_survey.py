@@ -7,9 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from fastml.data._bits import BitMatrix
+from fastml.data._level_review import LevelCounts
 from fastml.data._levels import Ordered, merge_orders
 from fastml.data._parts import Part
-from fastml.data._schema import LevelWeights, Schema, merge_level_weights
+from fastml.data._schema import Schema
 from fastml.data._sketch import Run, Sketch, exact_run, sketch_block, sketch_size
 from fastml.data._table import Table
 from fastml.data._targets import Labels, merge_class_totals
@@ -110,14 +111,16 @@ class Survey:
 
     schema: Schema
     census: Census
-    levels: LevelWeights
+    levels: LevelCounts
     orders: dict[int, Ordered]
     sketch: Sketch
     gappy: Array
     any_sparse: bool
 
     @classmethod
-    def of(cls, part: Part, max_thresholds: int, count_classes: bool = True) -> "Survey":
+    def of(
+        cls, part: Part, max_thresholds: int, copies: Floats | None, count_classes: bool = True
+    ) -> "Survey":
         """`part` is weighed and packed. It may have lost all its rows to zero weights."""
         table, _, weights, _ = part
         schema, size, block = table.schema, sketch_size(max_thresholds), table.numbers
@@ -129,18 +132,18 @@ class Survey:
         else:
             run, gappy[schema.number_columns] = sketch_block(table, weights, size)
         sketch = Sketch((_over_all_columns(run, schema),), size)
-        levels, census = table.level_weights(weights), Census.of(part, count_classes)
+        levels, census = LevelCounts.of(table, weights, copies), Census.of(part, count_classes)
         return cls(
             schema, census, levels, table.level_orders(), sketch, gappy, sparse.issparse(block)
         )
 
     def merge(self, other: "Survey") -> "Survey":
         schema = self.schema.merge(other.schema)
-        levels = merge_level_weights(self.levels, other.levels)
+        levels = self.levels.merge(other.levels)
         gappy = self.gappy | other.gappy
         for column in schema.category_columns:
             if gappy[column]:  # Some part had only gaps here, and took them for numbers.
-                levels[column].setdefault(None, 1.0)
+                levels.weights[column].setdefault(None, 1.0)
         orders = merge_orders(self.orders, other.orders)
         census, sketch = self.census.merge(other.census), self.sketch.merge(other.sketch)
         any_sparse = self.any_sparse or other.any_sparse
