@@ -43,7 +43,7 @@ SAVED_AS = {
     "cr": CLEAN.replace("\n", "\r"),
     "no last line end": CLEAN.rstrip(),
     "bom": "\ufeff" + CLEAN,
-    "empty rows": "\n" + CLEAN.replace("\n", "\n\n,,,\n  \n"),
+    "empty rows": "\n" + CLEAN.replace("\n", "\n\n  \n") + ",,,\n,,,\n",
     "title": 'Sales, by city\nprice\n"Two\nlines",,,\n\n' + CLEAN,
     "separator hint": "sep=;\n" + SEMICOLONS,
     "spaces": CLEAN.replace(",", " , "),
@@ -122,7 +122,6 @@ def test_a_faulty_file_is_explained(run, content, cause):
     [
         (CLEAN.replace("980", "large"), [], "'area' is read as categories"),
         (CLEAN.replace("oslo", "Oslo", 1), [], "'Oslo' and 'oslo', which are read as one"),
-        (CLEAN + "Total,6481.5,,80\n", [], "'Total'"),
         (CLEAN.replace("city", ""), [], "column 0 has no name"),
         (CLEAN.replace("\n", ",\n").replace(",8,", ",8,7"), [], "column 4 has no name"),
         (CLEAN.replace(",14\n", ",\n"), ["--skip-missing-targets"], "1 of 6 rows"),
@@ -131,6 +130,32 @@ def test_a_faulty_file_is_explained(run, content, cause):
 def test_a_doubtful_file_gets_a_warning(run, content, flags, warning):
     write(content)
     assert warning in run(TRAIN, *flags)[1]
+
+
+def test_show_takes_the_kind_of_standard_error(run):
+    assert "robust standard error" in outcome(run, CLEAN)[0]
+    assert "classical standard error" in run("show m --errors classical")[0]
+
+
+def test_rows_of_only_separators_are_no_training_rows(run):
+    assert outcome(run, CLEAN.replace("\n", "\n,,,\n"))[0] == outcome(run, CLEAN)[0]
+
+
+def test_a_last_row_of_sums_is_refused_unless_its_word_is_a_level(run):
+    write(CLEAN + "Total,6481.5,,80\n")
+    assert "starts with 'Total'; remove it" in run(TRAIN, status=1)[1]
+    write("kind,price\nTotal,1\nPartial,2\nTotal,3\n")
+    assert run(TRAIN)[1] == ""
+
+
+@pytest.mark.parametrize(
+    ("words", "flags"), [(["AA", "Aa", "aa"], ["--keep-case"]), (["None", "", "x"], ["--gaps", ""])]
+)
+def test_two_common_spellings_are_refused_until_a_flag_settles_them(run, words, flags):
+    write("k,price\n" + "".join(f"{word},{at}\n" for at, word in enumerate(words)) * 20)
+    assert flags[0] in run(TRAIN, status=1)[1]
+    run(TRAIN, *flags)
+    assert len(fastml.load("m").coef_) == 3
 
 
 def test_other_formats_and_several_files(run):
@@ -167,16 +192,15 @@ def test_a_position_is_not_looked_for_among_the_cells(run):
     run(TRAIN.replace("price", "2"))
     assert fastml.load("m").coef_names_.tolist() == ["a", "b"]
     write("5,2.5,1\n2,7,3\n9,9,4\n")
-    assert "--no-header" in run(TRAIN.replace("price", "-1"))[1]
+    assert "--no-header" in run(TRAIN.replace("price", "-1"), status=1)[1]
 
 
 def test_predict_drops_and_misreads_nothing_in_silence(run):
     fastml.save(fastml.Ridge(0).fit({"a": [0, 2]}, [0, 2]), "m")
     write('a\n3\n""\n4\n')
     assert run("predict m d.csv") == ("prediction\n3.0\n1.0\n4.0\n", "")
-    write("a,b\n3,1\n,\nNA,\n")
-    output, warning = run("predict m d.csv")
-    assert (output, "1 rows hold only separators" in warning) == ("prediction\n3.0\n1.0\n", True)
+    write("a,b\n3,1\n,\nNA,\n,\n,\n")  # Only the empty rows at the end are no rows.
+    assert run("predict m d.csv") == ("prediction\n3.0\n1.0\n1.0\n", "")
     write("a;b\n1.200;1\n")
     assert "--decimal" in run("predict m d.csv", status=1)[1]
 

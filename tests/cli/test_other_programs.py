@@ -103,7 +103,8 @@ def test_a_column_that_only_a_later_file_has(run, data):
     Path("d").mkdir()
     FRAME.write_parquet("d/1.parquet")
     FRAME.with_columns(more=1).write_parquet("d/2.parquet")
-    assert "2.parquet: column 'more' is left out" in run(f"train {data} {EXACT}")[1]
+    assert "first file lacks its column 'more'" in run(f"train {data} {EXACT}", status=1)[1]
+    run(f"train d/2.parquet d/1.parquet {EXACT} --drop more")
 
 
 @pytest.mark.parametrize("name", ["d.parquet.gzip", "d.snappy.parquet", "d.parquet.gz"])
@@ -202,7 +203,8 @@ def test_rows_are_sorted_by_the_column_of_time(run, dropped):
     assert expected[1] == ""
     assert run(f"cv d.csv --time-ordered day {flags}") == expected
     assert run(f"cv --time-ordered=Day d.csv {flags}") == expected
-    assert dropped or "pass --time-ordered day" in run(f"cv d.csv {flags} --time-ordered")[1]
+    message = run(f"cv d.csv {flags} --time-ordered", status=0 if dropped else 1)[1]
+    assert dropped or "pass --time-ordered day" in message
 
 
 @pytest.mark.parametrize("flag", ["--costs", "--class-weight"])

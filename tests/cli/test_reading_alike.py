@@ -80,7 +80,7 @@ def test_stray_quotes_swallow_no_rows_in_silence(run):
     run(TREE, "--no-quotes")
     assert run("predict m d.csv")[0].split()[1:] == ["1", "2", "3", "4"]
     write(content.replace("\t", ","))
-    assert "--no-quotes" in run(TREE)[1]
+    assert "--no-quotes" in run(TREE, status=1)[1]
     assert run(TREE, "--quotes")[1] == ""
 
 

@@ -104,6 +104,7 @@ class ArrowFile:
                 [None if v is None else str(v) for v in values.to_pylist()], object
             )
         if pa.types.is_dictionary(cells.type):
+            column.is_categorical = True
             if column.kind == EMPTY and not column.fitted:
                 column.kind = CATEGORY
             if cells.type.ordered and column.kind == CATEGORY:
@@ -124,7 +125,9 @@ class ArrowFile:
         if column.role == LABEL and pa.types.is_integer(cells.type) and column.kind != CATEGORY:
             return NUMBER, as_cells(cells)
         known = None if column.kind == EMPTY and not column.fitted else column.kind
-        column.kind, read = read_column(column.name, pa.chunked_array([cells]), known, column.tidy)
+        column.kind, read, _ = read_column(
+            column.name, pa.chunked_array([cells]), known, column.tidy
+        )
         column.zone = zone_of(cells) if column.kind == DATE else None
         return column.kind, read
 
@@ -174,7 +177,8 @@ def as_table(columns: Sequence[FileColumn], cells: Sequence[Cells]) -> Table:
     kinds, read = zip(*cells)
     names = tuple(column.name for column in columns)
     zones = {at: column.zone for at, column in enumerate(columns) if column.zone}
-    schema = Schema(names, "".join(kinds), columns[0].tidy, zones=zones)
+    categorical = frozenset(at for at, column in enumerate(columns) if column.is_categorical)
+    schema = Schema(names, "".join(kinds), columns[0].tidy, zones=zones, categorical=categorical)
     numbers = [read[at] for at in schema.number_columns]
     categories = {at: read[at] for at in schema.category_columns}
     n_rows = len(numbers[0] if numbers else read[0].codes)

@@ -15,13 +15,14 @@ from fastml.data._cells import Coded
 from fastml.data._columns import read_column
 from fastml.data._levels import Category, as_category
 from fastml.data._schema import CATEGORY, DATE, EMPTY, NUMBER, Level, tidy_text
+from fastml.data._written_values import DATE_LIKE, kind_of_text
 from fastml.data._zones import zone_of
 from fastml.io.data_files import _numbers as numbers
-from fastml.io.data_files._dates import DATE_LIKE, DateOrder, DateReader, parse_as
+from fastml.io.data_files._dates import DateOrder, DateReader, parse_as
 from fastml.io.data_files._dialect import Dialect
 from fastml.io.data_files._numbers import DecimalMark, UnsettledError, matching
 from fastml.io.data_files._spelling import Spellings
-from fastml.runtime._jit import Floats
+from fastml.runtime._jit import Array, Floats
 from fastml.runtime._limits import warn
 
 LABEL_GAPS = ("", "?", "na", "n/a", "#n/a", "nan", "null", "<na>", "\\n")
@@ -46,10 +47,11 @@ class FileColumn:
     fitted: bool = False
     levels: Mapping[str, str] = field(default_factory=dict)  # By their own text, and trimmed.
     zone: str | None = None  # Of the dates that were read last.
+    is_categorical: bool = False  # Whether its type declares levels.
     _spellings: Spellings | None = None
 
     def read_declared(self, raw: Any) -> tuple[str, Floats | Category] | None:
-        """Text that the file declares as such stays as it is, unless a flag reads it."""
+        """Text that the file declares as such is read as in a frame, unless a flag reads it."""
         if self.fitted or self.role == AMOUNT or self.kind not in (EMPTY, CATEGORY):
             return None
         coded = pc.dictionary_encode(raw)
@@ -57,8 +59,11 @@ class FileColumn:
         grouped = self.dialect.decimal and not len(matching(texts, numbers.GROUPED, False))
         if self.kind == EMPTY and (not values or grouped or self._has_given_form(texts)):
             return None
+        is_open = self.kind == EMPTY and self.role == FEATURE
+        if is_open and kind_of_text(Coded(np.empty(0), values)) != CATEGORY:
+            return None
         self.kind, codes = CATEGORY, coded.indices.fill_null(-1).to_numpy()
-        self._watch(values)
+        self._watch(codes, values, values)
         return CATEGORY, as_category(Coded(codes, values), self.tidy)
 
     def show_mark(self, raw: Any, mark: DecimalMark) -> None:
@@ -82,7 +87,7 @@ class FileColumn:
         if self.kind == CATEGORY:
             cells = coded.dictionary.to_pylist()
             spelt = list(map(self._level, cells, texts.to_pylist()))
-            self._watch(spelt, [cell for cell, level in zip(cells, spelt) if level is None])
+            self._watch(codes, cells, spelt)
             return CATEGORY, as_category(Coded(codes, spelt), self.tidy)
         if self.kind == EMPTY:
             cells = np.array(texts.to_pylist(), object)
@@ -110,11 +115,20 @@ class FileColumn:
         whole = text and text.endswith("0") and _WHOLE.fullmatch(text)
         return whole[1] if whole else text
 
-    def _watch(self, texts: Sequence[Level], gaps: Sequence[str] = ()) -> None:
-        if not self.fitted:
-            self._spellings = self._spellings or Spellings(self.name)
-            self._spellings.watch_tidying(texts if self.tidy else (), self.role == LABEL)
-            self._spellings.watch_gaps(gaps if self.dialect.gaps is None else (), LABEL_GAPS)
+    def _watch(self, codes: Array, cells: Sequence[str], texts: Sequence[Level]) -> None:
+        """The distinct `cells` are read as these `texts`."""
+        if self.fitted:
+            return
+        self._spellings = self._spellings or Spellings(self.name)
+        counts = np.bincount(codes[codes >= 0], minlength=len(cells)).tolist()
+        if self.tidy:
+            spelt = ((text, count) for text, count in zip(texts, counts) if text)
+            self._spellings.watch_tidying(spelt, self.role == LABEL)
+        if self.dialect.gaps is None:
+            gaps = (
+                (cell, count) for cell, text, count in zip(cells, texts, counts) if text is None
+            )
+            self._spellings.watch_gaps(gaps, LABEL_GAPS)
 
     def _numerals(self, texts: Any) -> Any:
         if self.role == LABEL:

@@ -9,11 +9,6 @@ from dataclasses import dataclass
 
 from fastml.io.data_files._numbers import UnsettledError
 
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-DATE_LIKE = (
-    rf"^(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d|\d{{4}})"
-    rf"|\d\d?[-. ]+{_MONTH}[-., ]+\d{{2,4}}|{_MONTH}\.? \d\d?,? \d{{4}})([ t]\d.*)?$"
-)
 _DAYS = ["%Y/%m/%d", "%Y-%m-%d", "%Y.%m.%d"] + [
     form.replace("%b", month)
     for form in ("%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%b %d %Y")

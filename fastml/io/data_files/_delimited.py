@@ -20,7 +20,6 @@ import pyarrow.csv
 from fastml.io.data_files._dialect import Dialect
 from fastml.io.data_files._formats import open_bytes
 from fastml.io.data_files._head import Sought, encoding_error, find_head, open_text, read_lines
-from fastml.runtime._limits import warn
 
 _BLOCK_BYTES = 2**20
 _SLOW_CELLS = 2**17
@@ -29,6 +28,16 @@ _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 
 def _blanks(cells: Any) -> Any:
     return pc.equal(pc.binary_length(pc.ascii_trim_whitespace(cells.view(pa.string()))), 0)
+
+
+def _blank_rows(batch: Any) -> Any:
+    """Which rows hold only separators, or None if none does. In one column that is a gap."""
+    blank = None
+    for column in batch.columns if batch.num_columns > 1 else ():
+        blank = _blanks(column) if blank is None else pc.and_(blank, _blanks(column))
+        if not blank.true_count:
+            return None
+    return blank
 
 
 def _has_lone_return(cells: Any) -> bool:
@@ -47,7 +56,8 @@ class DelimitedFile:
     n_pieces, n_unlisted = 1, 0
 
     def __init__(self, path: Path, dialect: Dialect, sought: Sought) -> None:
-        self._path, self._dialect, self.n_blank_rows = path, dialect, 0
+        self._path, self._dialect = path, dialect
+        self.keeps_blank_rows = False  # Those at the end of the file always go.
         lines = read_lines(path, dialect)
         self._head, self._line_length = find_head(lines, dialect, sought), max(map(len, lines))
         self.names, self.separator = self._head.names, self._head.syntax.separator
@@ -104,11 +114,11 @@ class DelimitedFile:
                 yield pa.record_batch(columns, self._keys)
 
     def batches(self) -> Iterator[Any]:
-        last_row = None
+        last = None
         try:
-            for batch in filter(len, map(self._without_blank_rows, self._raw_batches())):
+            for batch in filter(len, self._filled_batches()):
                 self._check_quotes(batch)
-                last_row = batch[len(batch) - 1 :]
+                last = batch
                 self.spacers = {at for at in self.spacers if not _blanks(batch[at]).false_count}
                 yield batch
         except UnicodeError:
@@ -117,44 +127,47 @@ class DelimitedFile:
             raise ValueError(
                 f"a quote may be left open, or the file is no table: {error}"
             ) from None
-        if last_row is not None:
-            self._check_end(
-                [cells[0].as_py().decode(errors="replace") for cells in last_row.columns]
-            )
+        if last is not None:
+            self._check_end(last)
 
     def _check_quotes(self, batch: Any) -> None:
         """A stray quote that a later one closes makes a cell of the rows between them."""
-        for cells in batch.columns if len(self.names) > 1 else ():
+        for cells in batch.columns if len(self.names) > 1 and self._dialect.quotes is None else ():
             if b"\n" not in bytes(cells.buffers()[2] or b""):
                 continue
             breaks = pc.count_substring(cells, "\n")
             separators = pc.count_substring(cells, self.separator)
             as_rows = pc.equal(separators, pc.multiply(breaks, len(self.names) - 1))
             for cell in cells.filter(pc.and_(as_rows, pc.greater(breaks, 0)))[:1]:
-                problem = (
+                raise ValueError(
                     f"the quoted cell {cell.as_py().decode(errors='replace')[:60]!r} seems to hold "
                     "whole rows; pass --no-quotes if its quotes are text, and else --quotes"
                 )
-                if self._dialect.quotes is None and self.separator == "\t":
-                    raise ValueError(problem)
-                if self._dialect.quotes is None:
-                    warn(f"{self._path}: {problem}")
-                    self._dialect = self._dialect._replace(quotes=True)
 
-    def _check_end(self, cells: list[str]) -> None:
+    def _check_end(self, batch: Any) -> None:
+        """Of the last batch."""
+        raw = [cells[len(cells) - 1].as_py() for cells in batch.columns]
+        cells = [cell.decode(errors="replace") for cell in raw]
         if cells[-1].endswith(("\n", "\r")):
             raise ValueError(f"a quote is left open at {cells[-1][:40]!r}")
-        if _TOTAL.fullmatch(first := next(filter(None, map(str.strip, cells)), "")):
-            warn(f"{self._path}: the last row starts with {first!r}; if it is a sum, remove it")
+        at = next((at for at, cell in enumerate(cells) if cell.strip()), 0)
+        if _TOTAL.fullmatch(cells[at].strip()) and pc.equal(batch[at], raw[at]).true_count == 1:
+            raise ValueError(
+                f"the last row starts with {cells[at].strip()!r}; remove it if it holds sums, and "
+                "else move it up"
+            )
 
-    def _without_blank_rows(self, batch: Any) -> Any:
-        if batch.num_columns == 1:  # There, a blank cell is a gap.
-            return batch
-        blank = None
-        for column in batch.columns:
-            blank = _blanks(column) if blank is None else pc.and_(blank, _blanks(column))
-            if not blank.true_count:
-                return batch
-        kept = batch.filter(pc.invert(blank))
-        self.n_blank_rows += len(batch) - len(kept)
-        return kept
+    def _filled_batches(self) -> Iterator[Any]:
+        """Without the rows of only separators, or without those that end the file."""
+        waiting: list[Any] = []
+        for batch in self._raw_batches():
+            if (blank := _blank_rows(batch)) is None:
+                yield from [*waiting, batch]
+                waiting = []
+            elif not self.keeps_blank_rows:
+                yield batch.filter(pc.invert(blank))
+            elif filled := pc.indices_nonzero(pc.invert(blank)).to_pylist():
+                yield from [*waiting, batch[: filled[-1] + 1]]
+                waiting = [batch[filled[-1] + 1 :]]
+            else:
+                waiting.append(batch)

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from fastml.data._schema import tidy_text
-from fastml.runtime._limits import warn
 
 
 @contextlib.contextmanager
@@ -18,10 +17,6 @@ def naming(path: Path) -> Iterator[None]:
         yield
     except (ValueError, OSError, NotImplementedError, csv.Error) as error:
         raise ValueError(f"{path}: {error}") from error
-
-
-def warn_about_extra(path: str | Path, name: str) -> None:
-    warn(f"{path}: column {name!r} is left out, because the first file lacks it")
 
 
 def is_position(text: str) -> bool:

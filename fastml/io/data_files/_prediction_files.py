@@ -146,14 +146,11 @@ class PredictionFiles:
             FileColumn(name, dialect, schema.tidy and own.role != KEPT, own.kind, own.role)
             for name, own in zip(self.kept, beside)
         ]
+        if file.text and not self.beside:  # Each row gets its prediction, in its place.
+            file.text.keeps_blank_rows = True
         for cells in file.read(columns + passed, places):
             table = as_table(columns, cells[: len(columns)])
             table.schema = replace(schema, zones=table.schema.zones)
             yield InputRows(
                 table, [own if self.beside else own[1] for own in cells[len(columns) :]]
-            )
-        if file.text and file.text.n_blank_rows:
-            warn(
-                f"{path}: {file.text.n_blank_rows:,} rows hold only separators, and get no "
-                "prediction; write NA in a cell to keep such a row"
             )

@@ -21,7 +21,6 @@ from fastml.io.data_files._names import (
     is_position,
     looks_like_data,
     naming,
-    warn_about_extra,
 )
 from fastml.runtime._jit import Array
 from fastml.runtime._limits import warn
@@ -151,8 +150,12 @@ class TrainingFiles:
         features = [at for at in names.kept(self.dropped) if at not in special + groups]
         if set(groups) & set(special):
             raise ValueError("--groups must name another column than the target and the weights")
-        if is_position(self.target or "") and file.text and looks_like_data(names.all):
-            warn("the first row holds numbers; if it is no header, pass --no-header")
+        by_position = is_position(self.target or "") and self.target not in names.all
+        if by_position and file.text and looks_like_data(names.all):
+            raise ValueError(
+                "the first row holds numbers; pass --no-header if it is data, and else give "
+                "--target by its name"
+            )
         if not features:
             raise ValueError("there is no column to learn from beside the target")
         features, declared = features + groups, declared | set(groups)
@@ -218,9 +221,13 @@ class TrainingFiles:
         width = len(names) - 1 - bool(self.weight)
         places = [file.names.find(name, "as in the first file", False) for name in names]
         known = set(map(tidy_text, self._first_names))
-        for name in (file.names.all[at] for at in file.names.kept(())):
+        own = [file.names.all[at] for at in file.names.kept(())]
+        for name in [*own, *getattr(file.source, "only_in_later_files", ())]:
             if tidy_text(name) not in known:
-                warn_about_extra(path, name)
+                raise ValueError(
+                    f"the first file lacks its column {name!r}; give all files the same columns, "
+                    "or name one that has it first, and --drop it"
+                )
         for cells in file.read(self._columns, places, piece):
             if self.reading.day_first is None:
                 self.reading = self.reading._replace(day_first=file.order.day_first)

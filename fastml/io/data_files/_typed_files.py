@@ -16,7 +16,6 @@ from fastml.io.data_files._arff import read_arff
 from fastml.io.data_files._array_files import reading_as
 from fastml.io.data_files._dialect import Dialect
 from fastml.io.data_files._head import encoding_error, open_text
-from fastml.io.data_files._names import warn_about_extra
 
 
 class TypedFile:
@@ -93,12 +92,13 @@ class ParquetFiles(TypedFile):
         fields = [pa.field(key, pa.string()) for key in keys]
         as_text = dataset.partitioning(pa.schema(fields), flavor="hive")
         fragments = dataset.dataset(path, partitioning=as_text).get_fragments()
+        later: set[str] = set()
         for fragment in sorted(fragments, key=_counting_order):
             values = dict.fromkeys(keys) | dataset.get_partition_keys(fragment.partition_expression)
             self._groups += [(fragment.path, at, values) for at in range(fragment.num_row_groups)]
-            for name in set(fragment.physical_schema.names) - {*stored.names, *keys}:
-                warn_about_extra(fragment.path, name)
+            later |= set(fragment.physical_schema.names) - {*stored.names, *keys}
         super().__init__(pa.schema([*stored, *fields], stored.metadata), len(self._groups))
+        self.only_in_later_files = sorted(later)
         self.guessed = {key for key in keys if not self._is_text(key, stored)}
 
     def _is_text(self, key: str, schema: Any) -> bool:
