@@ -4,7 +4,7 @@ Rows in memory have their levels counted first. Batches are read once, and their
 a term for each new level, up to a limit. Past it, they are counted and read again if they can be.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from fastml.linear._settings import Settings
 from fastml.linear.design._accumulation import measure
 from fastml.linear.design._gram import Gram
 from fastml.linear.design._gram_layout import Indicator, crowded_columns, list_indicators
-from fastml.linear.design._row_sample import ROWS_A_FEATURE, Budget, RowSample, draw_rows, keep_rows
+from fastml.linear.design._row_sample import Budget, RowSample, draw_rows, keep_rows
 from fastml.linear.families._observations import Observations
 from fastml.runtime._jit import Codes
 
@@ -57,20 +57,28 @@ def _sample_of(part: Part, gram: Gram) -> RowSample:
     return draw_rows(rows, rows.y, gram.population(), even)
 
 
+def _drawn_again(gram: Gram, even: float) -> Iterator[RowSample]:
+    """A piece at a time, so that the whole sample is never held twice."""
+    population = gram.population()
+    for rows, stands_for in gram.sample:
+        if len(stands_for):
+            rows = rows._replace(table=rows.table.conformed(gram.terms.schema))
+            yield draw_rows(rows, rows.y, population, even, stands_for)
+
+
 def _thinned(gram: Gram) -> Gram:
     """The samples of batches add up, until they are drawn from again."""
     if not gram.sample:
         return gram
+    first, *later = gram.sample
     budget = Budget.of(gram.sample[-1].rows.table)
-    most = budget.whole + 2 * (3 * budget.even + ROWS_A_FEATURE * len(gram.terms))
+    most = budget.whole
+    if first.stands_for.max(initial=1) > 1:  # A new draw would be as large as that one.
+        most = max(most, 2 * len(first.stands_for))
     if sum(len(piece.stands_for) for piece in gram.sample) > most:
-        rows, stands_for = RowSample.concatenate(gram.sample)
-        rows = rows._replace(table=rows.table.conformed(gram.terms.schema))
-        return replace(
-            gram, sample=(draw_rows(rows, rows.y, gram.population(), budget.even, stands_for),)
-        )
-    if len(gram.sample) > _MOST_PIECES:
-        return replace(gram, sample=(RowSample.concatenate(gram.sample),))
+        return replace(gram, sample=(RowSample.concatenate([*_drawn_again(gram, budget.even)]),))
+    if len(later) > _MOST_PIECES:
+        return replace(gram, sample=(first, RowSample.concatenate(later)))
     return gram
 
 
