@@ -60,7 +60,7 @@ def _sample_of(part: Part, gram: Gram) -> RowSample:
 def _drawn_again(gram: Gram, even: float) -> Iterator[RowSample]:
     """A piece at a time, so that the whole sample is never held twice."""
     population = gram.population()
-    for rows, stands_for in gram.sample:
+    for rows, stands_for in gram.sample or ():
         if len(stands_for):
             rows = rows._replace(table=rows.table.conformed(gram.terms.schema))
             yield draw_rows(rows, rows.y, population, even, stands_for)
