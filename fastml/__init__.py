@@ -10,29 +10,31 @@ from typing import Any
 from fastml.runtime._garbage import fewer_collections as _fewer_collections
 
 with _fewer_collections():
+    from fastml._precompile import precompile
+    from fastml.additive._estimators import AdditiveClassifier, AdditiveRegressor
+    from fastml.additive._view import Term
+    from fastml.base._metrics import rmse
     from fastml.data._bits import BitMatrix
     from fastml.data._folds import split
     from fastml.data._reading import pack_bits
     from fastml.data._tidy import tidy
+    from fastml.export._explain import explain
+    from fastml.export._explanation import Explanation
+    from fastml.export._lookup_table import export_table
+    from fastml.export._onnx import export_onnx
+    from fastml.export._reasons import Reasons
+    from fastml.export._text import export_text
+    from fastml.export._trees import export_dot, export_rules
+    from fastml.export.page._export import export_report
+    from fastml.export.sql._export import export_sql
     from fastml.forest._estimators import ForestClassifier, ForestRegressor
     from fastml.io._batches import fit_batches
     from fastml.io.model_files._model_file import load, save
-    from fastml.linear.additive._estimators import AdditiveClassifier, AdditiveRegressor
-    from fastml.linear.additive._view import Term
     from fastml.linear.fitted._summary import Summary
     from fastml.linear.glm._logistic import LogisticRegression
     from fastml.linear.glm._regressor import GeneralizedLinearRegressor
     from fastml.linear.ridge._ridge import Ridge, solve_ridge
     from fastml.linear.ridge._ridge_cv import RidgeCV
-    from fastml.page._export import export_report
-    from fastml.portable._explain import explain
-    from fastml.portable._explanation import Explanation
-    from fastml.portable._lookup_table import export_table
-    from fastml.portable._onnx import export_onnx
-    from fastml.portable._reasons import Reasons
-    from fastml.portable._text import export_text
-    from fastml.portable.sql._export import export_sql
-    from fastml.results._metrics import rmse
     from fastml.runtime._limits import FastmlWarning
     from fastml.selection._alpha_search import AlphaSearch, tune_alpha
     from fastml.selection._beta_search import BetaSearch, tune_beta
@@ -47,8 +49,6 @@ with _fewer_collections():
     from fastml.tree._regressor import TreeRegressor
     from fastml.tree.fitted._view import TreeView
     from fastml.tree.fitted._votes import Votes
-    from fastml.tree.text._export import export_dot, export_rules
-    from fastml.warmup._precompile import precompile
 
 __version__ = "0.3.0"
 __all__ = [

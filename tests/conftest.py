@@ -19,7 +19,7 @@ settings.load_profile("seeded")
 def pytest_collection_modifyitems(items):
     """ONNX Runtime is not built for the newest Python, and a docstring cannot skip itself."""
     for item in items:
-        if item.name == "fastml.portable._onnx.export_onnx" and not find_spec("onnxruntime"):
+        if item.name == "fastml.export._onnx.export_onnx" and not find_spec("onnxruntime"):
             item.add_marker(pytest.mark.skip(reason="onnxruntime is not installed"))
 
 

@@ -4,21 +4,20 @@ import re
 import pytest
 
 import fastml
-from fastml.estimator._base import TableEstimator
+from fastml.base._estimator import TableEstimator
 from tests.samples import ROOT, finish, start_python
 
 LAYERS = [
     "runtime",
     "data",
-    "results",
-    "estimator",
+    "base",
     "tree",
-    "plot",
     "forest",
     "linear",
-    "portable",
+    "additive",
     "selection",
-    "page",
+    "plot",
+    "export",
     "io",
     "distributed",
     "cli",
@@ -58,11 +57,11 @@ def test_folders_that_serve_all_models_do_not_ask_which_one_they_have():
         base.__name__
         for own in (getattr(fastml, name) for name in fastml.__all__)
         for base in getattr(own, "__mro__", ())
-        if issubclass(base, TableEstimator) and not base.__module__.startswith("fastml.estimator")
+        if issubclass(base, TableEstimator) and not base.__module__.startswith("fastml.base")
     }
     asked = {
         (path.stem, name)
-        for folder in ("plot", "portable", "selection", "page", "distributed", "cli")
+        for folder in ("plot", "export", "selection", "distributed", "cli")
         for path in (ROOT / "fastml" / folder).rglob("*.py")
         for name in kinds.intersection(classes_asked_for(path))
     }

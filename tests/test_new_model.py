@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fastml
-from fastml.estimator._classifier import ScoringClassifier
-from fastml.estimator._regressor import SingleTargetRegressor
+from fastml.base._classifier import ScoringClassifier
+from fastml.base._regressor import SingleTargetRegressor
 from tests.samples import chunks, houses
 
 

@@ -10,10 +10,10 @@ from typing import Any, NoReturn
 
 import fastml
 from fastml.data._weighting import WEIGHTINGS
+from fastml.export.sql._export import DIALECTS
 from fastml.io.data_files._dialect import Dialect
 from fastml.linear.families._amounts import FAMILIES
 from fastml.linear.fitted._summary import ERRORS
-from fastml.portable.sql._export import DIALECTS
 from fastml.selection import _beta_search, _measures
 from fastml.selection._pruning_curve import RULES
 from fastml.tree._recipe import CATEGORY_SPLITS, GAP_SIDES, MOST_THRESHOLDS

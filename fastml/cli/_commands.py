@@ -11,18 +11,18 @@ from typing import Any
 from sklearn.base import is_classifier
 
 import fastml
+from fastml.base._result import sections_as_text
 from fastml.cli._arguments import dialect_of, flag
 from fastml.cli._evaluating import as_class, read_labelled
 from fastml.cli._output import Pictures, as_json, as_text
 from fastml.cli._predicting import Outputs
 from fastml.cli._training import Training, with_progress
 from fastml.data._arguments import check_integer
+from fastml.export._text import one_line
 from fastml.io._atomic import replacing
 from fastml.io.data_files._csv_output import write_columns
 from fastml.io.data_files._dialect import Reading
 from fastml.io.data_files._prediction_files import PredictionFiles
-from fastml.portable._text import one_line
-from fastml.results._result import sections_as_text
 from fastml.selection._alpha_paths import suits_one_pass
 
 _SEARCHES = {  # The default first.

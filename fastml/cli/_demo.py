@@ -9,8 +9,8 @@ from typing import Any
 from numba.core import event
 
 import fastml
+from fastml.base._result import sections_as_text
 from fastml.cli._output import Pictures
-from fastml.results._result import sections_as_text
 
 
 class _CompileNotice(event.Listener):

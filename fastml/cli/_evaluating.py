@@ -8,19 +8,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastml.base._classifier import match_labels
+from fastml.base._result import date_of
 from fastml.cli._arguments import dialect_of
 from fastml.cli._training import with_progress
 from fastml.data._cells import as_list
 from fastml.data._levels import Category
 from fastml.data._schema import CATEGORY, DATE
 from fastml.data._table import Table
-from fastml.estimator._classifier import match_labels
 from fastml.io.data_files import _array_files as arrays
 from fastml.io.data_files._dialect import Reading
 from fastml.io.data_files._formats import ARRAYS, LIBSVM, format_of
 from fastml.io.data_files._names import naming
 from fastml.io.data_files._prediction_files import Beside, PredictionFiles
-from fastml.results._result import date_of
 from fastml.runtime._jit import Array
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import fastml
-from fastml.results._result import format_table, scale_note
+from fastml.base._result import format_table, scale_note
 from fastml.selection._alpha_search import AlphaSearch
 
 _JSON_FIELDS: dict[type, str] = {

@@ -11,8 +11,8 @@ from fastml.cli._evaluating import as_class
 from fastml.data._arguments import check_integer
 from fastml.data._cells import as_list
 from fastml.data._table import Table
-from fastml.portable._explain import explanation_columns
-from fastml.portable._reasons import MOST_REASONS
+from fastml.export._explain import explanation_columns
+from fastml.export._reasons import MOST_REASONS
 from fastml.runtime._jit import Array
 from fastml.runtime._limits import check_count
 

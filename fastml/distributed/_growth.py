@@ -15,10 +15,10 @@ from fastml.distributed._waiting import compute
 from fastml.runtime._jit import Counts
 from fastml.runtime._threads import slices
 from fastml.tree._grower import Finished
+from fastml.tree._levelwise import Level, Tally, choose_splits, tally_level
 from fastml.tree.fitted._inspection import Seen, inspect, needs_inspection, with_seen
 from fastml.tree.fitted._tree import Tree
 from fastml.tree.growth._growth import TreeSpec, grow_tree
-from fastml.tree.growth._levelwise import Level, Tally, choose_splits, tally_level
 from fastml.tree.growth._nodes import Nodes, Piece, join_pieces
 from fastml.tree.growth._threads import Grown
 from fastml.tree.table._block import Block

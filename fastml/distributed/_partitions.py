@@ -20,9 +20,9 @@ from fastml.data._parts import Part, PartReader, Totals
 from fastml.data._table import Table
 from fastml.distributed._waiting import compute
 from fastml.runtime._threads import use_threads
+from fastml.tree._levelwise import Tally
 from fastml.tree.fitted._inspection import Seen
 from fastml.tree.fitted._tree import Tree
-from fastml.tree.growth._levelwise import Tally
 from fastml.tree.growth._nodes import Nodes
 from fastml.tree.table._block import Block
 

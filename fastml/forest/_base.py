@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from fastml.base._result import plots, printable, sections_as_text
 from fastml.data._arguments import check_choice, check_flag, check_integer, check_number
 from fastml.data._hashing import draw_seed
 from fastml.data._parts import Parts
@@ -15,7 +16,6 @@ from fastml.data._table import Table
 from fastml.forest._bagging import Bagging
 from fastml.forest._forest_grower import ForestGrower, LocalForestGrower
 from fastml.forest._out_of_bag import OutOfBag, Scores
-from fastml.results._result import printable, sections_as_text
 from fastml.runtime._jit import Array, Floats
 from fastml.runtime._limits import check_count, warn
 from fastml.runtime._progress import Progress
@@ -273,9 +273,7 @@ class BaseForest(BaseTrees):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the importances, and return the matplotlib axes. See `fastml.plot.importances`."""
-        from fastml.plot import importances
-
-        return importances(self, ax=ax)
+        return plots().importances(self, ax=ax)
 
 
 def out_of_bag_record(forest: BaseForest) -> dict[str, Any]:

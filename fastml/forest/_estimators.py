@@ -4,16 +4,16 @@ from typing import Any, Self
 
 import numpy as np
 
+from fastml.base._classifier import TableClassifier
+from fastml.base._metrics import r_squared
+from fastml.base._regressor import SingleTargetRegressor
 from fastml.data._arguments import check_choice
 from fastml.data._costs import cheapest
 from fastml.data._links import TRANSFORMS
 from fastml.data._parts import InMemory, Part
 from fastml.data._table import Table
-from fastml.estimator._classifier import TableClassifier
-from fastml.estimator._regressor import SingleTargetRegressor
 from fastml.forest._base import BaseForest
 from fastml.forest._out_of_bag import Scores
-from fastml.results._metrics import r_squared
 from fastml.runtime._jit import Array, Floats, frozen
 from fastml.runtime._threads import use_threads
 from fastml.tree.table._block import Targets

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from fastml.base._estimator import TableEstimator
 from fastml.data._parts import Stream
-from fastml.estimator._base import TableEstimator
 from fastml.runtime._threads import use_threads
 
 

@@ -1,10 +1,9 @@
-"""Models that add up terms, and are fitted by summing products and solving.
+"""Models that weigh features, and are fitted by summing products and solving.
 
     families/   what y is: the loss of a row, and its derivatives
-    terms/      what a column adds: a line, levels, a curve or a pair
-    design/     sums over the rows: scores, gradients and Gram matrices
-    solvers/    Newton's method, and the inner solvers that it calls
-    fitted/     the formula that prediction, explanations and exports read
+    design/     the features, and sums over the rows: scores, gradients and Gram matrices
+    solvers/    Cholesky, Newton's method, and the inner solvers that it calls
+    fitted/     the formula that predictions and exports read, and the standard errors
 
-`ridge/`, `glm/` and `additive/` put those parts together, and hold the estimators.
+`ridge/` and `glm/` put those parts together, and hold the estimators.
 """

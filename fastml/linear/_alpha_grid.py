@@ -6,12 +6,12 @@ from typing import TypeVar
 
 import numpy as np
 
+from fastml.linear._primal import Primal
 from fastml.linear._settings import Settings
+from fastml.linear.design._features import Features
 from fastml.linear.design._gram import Gram
 from fastml.linear.solvers._centred import Centred
 from fastml.linear.solvers._cholesky import Cholesky
-from fastml.linear.solvers._primal import Primal
-from fastml.linear.terms._features import Features
 from fastml.runtime._jit import Floats
 
 _Found = TypeVar("_Found")

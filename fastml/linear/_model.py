@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from fastml.base._estimator import TableEstimator
+from fastml.base._result import format_table, printable, sections_as_text
+from fastml.base._scoring import Scoring
 from fastml.data._arguments import check_choice, check_flag, check_number
 from fastml.data._weighting import WEIGHTINGS, WHICH_WEIGHTING
-from fastml.estimator._base import TableEstimator
-from fastml.estimator._scoring import Scoring
 from fastml.linear._settings import Settings
 from fastml.linear.fitted._equation import Equation
 from fastml.linear.fitted._formula import Formula
 from fastml.linear.fitted._summary import ERRORS, INTERCEPT, Scale, Summary, summarise
 from fastml.linear.fitted._uncertainty import Evidence, NoUncertaintyError, Uncertainty
-from fastml.results._result import format_table, printable, sections_as_text
 from fastml.runtime._jit import Array, Floats
 from fastml.runtime._limits import TooLargeError
 from fastml.runtime._threads import use_threads

@@ -8,9 +8,9 @@ import numpy as np
 from fastml.data._level_review import LevelCounts
 from fastml.data._parts import Part
 from fastml.data._weighting import Weighting, declared_copies
+from fastml.linear.design._features import Features
 from fastml.linear.solvers._centred import kappa
 from fastml.linear.solvers._coordinate import ElasticNet
-from fastml.linear.terms._features import Features
 from fastml.runtime._jit import Floats
 
 

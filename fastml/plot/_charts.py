@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from matplotlib import pyplot, ticker
 
+from fastml.base._metrics import ratio
+from fastml.base._result import as_factor, printable, scale_note
 from fastml.data._arguments import check_integer
 from fastml.data._targets import read_targets
-from fastml.results._metrics import ratio
-from fastml.results._result import as_factor, printable, scale_note
 from fastml.runtime._jit import Floats
 
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from matplotlib import ticker
 
+from fastml.base._result import scale_note
+from fastml.base._scores import Scored
 from fastml.data._arguments import check_integer
 from fastml.data._cells import as_list
 from fastml.data._costs import cost_matrix
 from fastml.plot._charts import CHOSEN, LITERAL, axes, legend, shortened
-from fastml.results._result import scale_note
-from fastml.results._scores import Scored
 
 _REFERENCE = {"color": "0.55", "linestyle": "--", "linewidth": 1}
 _MOST_CURVES = 10

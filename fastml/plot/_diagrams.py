@@ -15,8 +15,8 @@ from matplotlib import artist, collections, font_manager, textpath
 from fastml.plot._charts import LITERAL, axes, shortened
 from fastml.runtime._jit import Floats
 from fastml.runtime._limits import check_count
-from fastml.tree.text._colours import Palette
-from fastml.tree.text._named import NamedTree, named_trees
+from fastml.tree.fitted._colours import Palette
+from fastml.tree.fitted._text import NamedTree, named_trees
 
 _FONT = 9.0
 _LINE = 1.3 * _FONT

@@ -6,12 +6,12 @@ import numpy as np
 from matplotlib import ticker
 from scipy import special, stats
 
+from fastml.base._result import as_factor
 from fastml.data._arguments import check_integer
 from fastml.data._cells import as_list
 from fastml.data._schema import DATE
 from fastml.data._table import Table
 from fastml.plot._charts import LITERAL, FactorLocator, axes, shortened
-from fastml.results._result import as_factor
 from fastml.runtime._jit import Floats
 
 _MOST_DOTS = 2000

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from fastml.base._result import scale_note
 from fastml.data._arguments import check_integer
 from fastml.plot._charts import LITERAL, axes, shortened
-from fastml.results._result import scale_note
 
 
 def importances(model: Any, *, top: int | None = 20, ax: Any = None) -> Any:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib import dates, ticker
 
-from fastml.results._result import date_of, label_of
+from fastml.base._result import date_of, label_of
 from fastml.runtime._jit import Array, Floats
 
 _TAIL = 0.005  # The share of the rows that may lie beyond each end of the axis.

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib import pyplot, transforms
 
+from fastml.base._result import MISSING, as_factor, label_of
 from fastml.data._arguments import check_integer
 from fastml.data._cells import as_list
 from fastml.data._targets import find_class
 from fastml.plot._charts import LITERAL, axes, label_effects, shortened
 from fastml.plot._number_axis import NumberAxis, as_numbers, shown_knots
-from fastml.results._result import MISSING, as_factor, label_of
 from fastml.runtime._jit import Array, Floats
 
 Term = Any  # One of an additive model's `terms_`.

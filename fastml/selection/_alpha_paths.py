@@ -8,18 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
+from fastml.base._metrics import LEAST_PROBABILITY
 from fastml.data._cells import as_list
 from fastml.data._folds import naming_fold
 from fastml.data._parts import InMemory, Part, Parts
 from fastml.data._targets import Labels, class_positions
 from fastml.linear._alpha_grid import alphas_of_gram, own_variances, ridge_alphas, search_down
+from fastml.linear._primal import squared_residuals
 from fastml.linear.design._gathering import FoldAssignment, Gatherer
 from fastml.linear.fitted._equation import Equation
 from fastml.linear.glm._gram_path import GramPath
 from fastml.linear.glm._problem import Problem
 from fastml.linear.glm._solving import Fit, least_zeroing_alpha, solve
-from fastml.linear.solvers._primal import squared_residuals
-from fastml.results._metrics import LEAST_PROBABILITY
 from fastml.runtime._jit import Array, Floats
 
 _PATH_LENGTH = 100

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from fastml.base._metrics import ratio
+from fastml.base._result import Result, plots
 from fastml.data._arguments import check_choice, check_integer, check_numbers
 from fastml.data._folds import check_fold_count, hashed_folds, make_folds
 from fastml.data._hashing import draw_seed
@@ -17,8 +19,6 @@ from fastml.linear._alpha_grid import falls_past_the_end
 from fastml.linear.design._gathering import FoldAssignment
 from fastml.linear.glm._base import BaseGeneralized
 from fastml.linear.ridge._k_fold import assignment_of, suits_fold_grams
-from fastml.results._metrics import ratio
-from fastml.results._result import Result
 from fastml.runtime._jit import Array, Codes, Floats
 from fastml.runtime._limits import warn
 from fastml.runtime._threads import use_threads
@@ -72,10 +72,8 @@ class AlphaSearch(Result):
 
     def plot(self, ax: Any = None, *, kind: str = "score") -> Any:
         """Draw the "score" against λ, or the "path" of each weight. Returns the matplotlib axes."""
-        from fastml import plot
-
         is_path = check_choice("kind", kind, ("score", "path")) == "path"
-        return (plot.weight_paths if is_path else plot.alpha_curve)(self, ax=ax)
+        return (plots().weight_paths if is_path else plots().alpha_curve)(self, ax=ax)
 
     def _sections(self) -> list[Any]:
         every = np.arange(len(self.alphas))

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastml.base._metrics import f_score
+from fastml.base._result import Result, plots
 from fastml.data._arguments import check_choice, check_flag
 from fastml.data._folds import Folds, make_folds, select_rows
 from fastml.data._indexes import check_indexes
 from fastml.data._parts import Part
-from fastml.results._metrics import f_score
-from fastml.results._result import Result
 from fastml.runtime._jit import Array, Counts, Floats
 from fastml.runtime._threads import parallel_map, use_threads
 from fastml.selection._fold_fits import fit_copy, map_folds
@@ -58,9 +58,7 @@ class BetaSearch(Result):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the score against β, and return the matplotlib axes."""
-        from fastml.plot import beta_curve
-
-        return beta_curve(self, ax=ax)
+        return plots().beta_curve(self, ax=ax)
 
     def to_dict(self) -> dict[str, Any]:
         """Columns with a row for each candidate."""

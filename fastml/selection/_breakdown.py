@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastml.base._metrics import ratio
+from fastml.base._result import Result, plots, printable
 from fastml.data._arguments import check_integer
 from fastml.data._folds import count_rows
 from fastml.data._levels import Category
 from fastml.data._reading import read_one_column
 from fastml.data._schema import NUMBER
-from fastml.results._metrics import ratio
-from fastml.results._result import Result, printable
 from fastml.runtime._jit import Array, Counts, Floats
 from fastml.selection._grouping import MOST_LEVELS, Column, Grouping
 
@@ -66,9 +66,7 @@ class Breakdown(Result):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw both means for each group, and return the matplotlib axes."""
-        from fastml.plot import actual_against_expected
-
-        return actual_against_expected(self, ax=ax)
+        return plots().actual_against_expected(self, ax=ax)
 
     def _sections(self) -> list[Any]:
         columns = self.actual, self.expected, self.actual_over_expected, self.lift

@@ -8,6 +8,9 @@ import numpy as np
 from sklearn import get_config
 from sklearn.base import clone, is_classifier
 
+from fastml.base._classifier import TableClassifier
+from fastml.base._estimator import TableEstimator
+from fastml.base._regressor import TableRegressor
 from fastml.data._cells import as_list
 from fastml.data._costs import cheapest, cost_matrix
 from fastml.data._folds import Folds, count_rows, make_folds, select_rows
@@ -23,10 +26,7 @@ from fastml.data._targets import (
     read_targets,
     read_weights,
 )
-from fastml.estimator._base import TableEstimator
-from fastml.estimator._classifier import TableClassifier
-from fastml.estimator._regressor import TableRegressor
-from fastml.linear.families._regressor import FamilyRegressor
+from fastml.linear._family_regressor import FamilyRegressor
 from fastml.runtime._jit import Array, Codes
 from fastml.runtime._threads import use_threads
 from fastml.selection._fold_fits import fit_copy, map_folds

@@ -7,6 +7,8 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
+from fastml.base._classifier import TableClassifier, match_labels, refuse_foreign_labels
+from fastml.base._estimator import TableEstimator
 from fastml.data._cells import as_list
 from fastml.data._folds import Folds, count_rows
 from fastml.data._indexes import check_indexes
@@ -18,8 +20,6 @@ from fastml.data._targets import (
     read_targets,
     read_weights,
 )
-from fastml.estimator._base import TableEstimator
-from fastml.estimator._classifier import TableClassifier, match_labels, refuse_foreign_labels
 from fastml.runtime._limits import warn
 from fastml.selection._cross_validation import costs_of, wants_probabilities, with_family
 from fastml.selection._pool import Answers, Pool, spread_over

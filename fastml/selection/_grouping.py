@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastml.base._result import MISSING, date_of, label_of
 from fastml.data._levels import Category, Ordered
 from fastml.data._schema import DATE, DECIMAL, Level, heaviest
-from fastml.linear.terms._axes import OTHERS
-from fastml.results._result import MISSING, date_of, label_of
+from fastml.linear.fitted._axes import OTHERS
 from fastml.runtime._jit import Array, Floats
 
 MOST_LEVELS = 20

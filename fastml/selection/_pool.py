@@ -6,20 +6,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml.data._costs import cheapest
-from fastml.data._folds import Folds
-from fastml.data._links import TRANSFORMS
-from fastml.data._schema import tidy_text
-from fastml.data._targets import Labels
-from fastml.linear.families._family import Family
-from fastml.results._metrics import (
+from fastml.base._metrics import (
     LEAST_PROBABILITY,
     confusion_matrix,
     mean_squared_error,
     r_squared,
     ratio,
 )
-from fastml.results._scores import Scored
+from fastml.base._scores import Scored
+from fastml.data._costs import cheapest
+from fastml.data._folds import Folds
+from fastml.data._links import TRANSFORMS
+from fastml.data._schema import tidy_text
+from fastml.data._targets import Labels
+from fastml.linear.families._family import Family
 from fastml.runtime._jit import Array, Codes, Floats
 from fastml.selection._breakdown import Source
 from fastml.selection._reports import ClassificationReport, RegressionReport

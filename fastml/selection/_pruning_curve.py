@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from fastml.base._result import Result, plots
 from fastml.data._arguments import check_choice
 from fastml.data._folds import make_folds
 from fastml.data._indexes import check_indexes
 from fastml.data._parts import Part
 from fastml.data._targets import refuse_weightless
-from fastml.results._result import Result
 from fastml.runtime._jit import Counts, Floats
 from fastml.runtime._threads import use_threads
 from fastml.selection._fold_fits import fit_copy, map_folds
@@ -67,9 +67,7 @@ class PruningCurve(Result):
 
     def plot(self, ax: Any = None, *, rule: str = "1se") -> Any:
         """Draw both errors against the number of leaves, and return the matplotlib axes."""
-        from fastml.plot import error_curve
-
-        return error_curve(self, rule=rule, ax=ax)
+        return plots().error_curve(self, rule=rule, ax=ax)
 
     def to_dict(self) -> dict[str, Any]:
         """Columns with a row for each subtree."""

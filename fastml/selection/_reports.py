@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from fastml.base._metrics import balanced_accuracy, f_score, ratio
+from fastml.base._result import Result, plots, scale_note
+from fastml.base._scores import Scored
 from fastml.data._arguments import check_choice, check_number
 from fastml.data._cells import as_list
 from fastml.data._links import TRANSFORMS
 from fastml.data._targets import find_class
-from fastml.results._metrics import balanced_accuracy, f_score, ratio
-from fastml.results._result import Result, scale_note
-from fastml.results._scores import Scored
 from fastml.runtime._jit import Array, Floats
 from fastml.selection._breakdown import Breakdown, Outcomes, Source
 from fastml.selection._grouping import Column
@@ -71,9 +71,7 @@ class _Report(Result):
         return vars(self) | {"_source": None}
 
     def _draw(self, kinds: Mapping[str, str], kind: str, ax: Any, **options: Any) -> Any:
-        from fastml import plot
-
-        return getattr(plot, kinds[check_choice("kind", kind, kinds)])(self, ax=ax, **options)
+        return getattr(plots(), kinds[check_choice("kind", kind, kinds)])(self, ax=ax, **options)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

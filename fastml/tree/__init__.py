@@ -2,8 +2,7 @@
 
     table/    the binned table, which all trees share
     growth/   statistics, criteria, the search for a split, and the builders
-    fitted/   grown trees: how they are walked, pruned and combined
-    text/     trees as outlines, rules and DOT
+    fitted/   grown trees: how they are walked, pruned, combined and put into words
 
 The files here are the three estimators on those parts, and entropy and information gain.
 """

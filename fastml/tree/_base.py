@@ -7,20 +7,21 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from fastml.base._classifier import TableClassifier
+from fastml.base._estimator import TableEstimator
+from fastml.base._scoring import Scoring
 from fastml.data._arguments import check_choice, check_integer, check_number
 from fastml.data._level_review import LevelCounts
 from fastml.data._parts import InMemory, Part, Parts
 from fastml.data._table import Table
 from fastml.data._weighting import declared_copies
-from fastml.estimator._base import TableEstimator
-from fastml.estimator._classifier import TableClassifier
-from fastml.estimator._scoring import Scoring
 from fastml.runtime._jit import Array, Floats
 from fastml.runtime._threads import use_threads
 from fastml.tree._grower import Finished, Grower, LocalGrower
 from fastml.tree._recipe import Recipe, check_betas
 from fastml.tree.fitted._model import TreeModel
 from fastml.tree.fitted._pruning import RISKS, SQUARED_ERROR, Path, Pruner
+from fastml.tree.fitted._text import trees_as_text
 from fastml.tree.fitted._view import TreeView
 from fastml.tree.fitted._votes import VotingRule
 from fastml.tree.growth._growth import TreeSpec
@@ -162,8 +163,6 @@ class PrunableTrees(BaseTrees):
         return True
 
     def _contents(self, max_depth: int | None) -> str:
-        from fastml.tree.text._export import trees_as_text
-
         return trees_as_text(self, None, None, max_depth)
 
     def prune(

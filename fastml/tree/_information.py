@@ -9,7 +9,7 @@ from fastml.data._reading import pack_bits
 from fastml.data._targets import read_labels, read_weights, refuse_weightless
 from fastml.runtime._jit import Floats
 from fastml.tree.growth.bits._gain import Scan, scan_gains
-from fastml.tree.growth.bits._grouping import Packed, count_packed
+from fastml.tree.table._grouping import Packed, count_packed
 from fastml.tree.table._weights import WeightRange
 
 

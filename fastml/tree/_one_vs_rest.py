@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from fastml.base._scoring import Readout, Scoring
 from fastml.data._arguments import check_choice, check_integer
 from fastml.data._cells import as_list
 from fastml.data._costs import cheapest
 from fastml.data._hashing import draw_seed
 from fastml.data._table import Table
 from fastml.data._targets import class_positions
-from fastml.estimator._scoring import Readout, Scoring
 from fastml.runtime._jit import Array, Codes, Floats
 from fastml.runtime._threads import slices
 from fastml.tree._base import BaseTreeClassifier

@@ -2,11 +2,11 @@
 
 from typing import Any, Self
 
+from fastml.base._regressor import SingleTargetRegressor
 from fastml.data._arguments import check_choice
 from fastml.data._links import TRANSFORMS
 from fastml.data._parts import InMemory, Part
 from fastml.data._table import Table
-from fastml.estimator._regressor import SingleTargetRegressor
 from fastml.runtime._jit import Array, Floats
 from fastml.tree._base import SingleTree
 from fastml.tree._recipe import Recipe, statistic_of

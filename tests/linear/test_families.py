@@ -18,7 +18,7 @@ import fastml
 from fastml import AdditiveRegressor, FastmlWarning, GeneralizedLinearRegressor
 from fastml.cli._main import main
 from fastml.linear.families._amounts import FAMILIES
-from tests.portable.test_exports import check_onnx
+from tests.export.test_exports import check_onnx
 from tests.samples import chunks, seeds
 
 POWERS = {"normal": 0, "poisson": 1, "tweedie": 1.3, "gamma": 2}
@@ -258,7 +258,7 @@ def test_a_step_that_overshoots_is_halved(kind):
 
 def test_an_additive_fit_that_stops_short_is_refused(monkeypatch):
     monkeypatch.setattr(
-        "fastml.linear.additive._joint._STOPPING", fastml.linear.solvers._newton.Stopping(1, 0)
+        "fastml.additive._joint._STOPPING", fastml.linear.solvers._newton.Stopping(1, 0)
     )
     with pytest.raises(ValueError, match="additive fit did not converge"):
         AdditiveRegressor(family="poisson").fit(*policies())

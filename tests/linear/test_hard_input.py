@@ -10,8 +10,8 @@ from sklearn.model_selection import LeaveOneOut
 
 import fastml
 from fastml import FastmlWarning, Ridge, RidgeCV, fit_batches
+from fastml.linear._primal import Primal
 from fastml.linear.design._gram import Gram
-from fastml.linear.solvers._primal import Primal
 from tests import reference
 from tests.linear.test_iteration import scattered
 from tests.linear.test_ridge import INTERCEPTS

@@ -10,8 +10,8 @@ from numpy.testing import assert_array_equal
 
 from fastml.runtime._jit import frozen
 from fastml.runtime._threads import use_threads
-from fastml.tree.growth.bits import _grouping
-from fastml.tree.growth.bits._grouping import SKIPPED, Packed, group_and_count
+from fastml.tree.table import _grouping
+from fastml.tree.table._grouping import SKIPPED, Packed, group_and_count
 from tests.samples import seeds
 
 

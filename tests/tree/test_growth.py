@@ -53,7 +53,7 @@ def test_gain_and_entropy_equal_reference(seed, n_columns, weighted):
 
 @pytest.mark.parametrize("weighted", [False, True])
 def test_gain_counted_in_chunks_equals_reference(monkeypatch, weighted):
-    monkeypatch.setattr("fastml.tree.growth.bits._grouping._CHUNK_WORDS", 1)
+    monkeypatch.setattr("fastml.tree.table._grouping._CHUNK_WORDS", 1)
     X, y = bits(0, 7000, 70)
     X, y = X[np.argsort(y)], np.sort(y)  # So that chunks lack classes.
     weights = np.random.default_rng(0).uniform(0, 2, 7000) if weighted else np.ones(7000)

@@ -14,8 +14,8 @@ from fastml import FastmlWarning, TreeClassifier, pack_bits
 from fastml.runtime._jit import frozen
 from fastml.runtime._threads import use_threads
 from fastml.tree import _one_pass
-from fastml.tree.growth.bits import _grouping
 from fastml.tree.growth.bits._unpacked import Unpacked
+from fastml.tree.table import _grouping
 from tests import reference
 from tests.samples import assert_matches, assert_same_trees, bits, seeds
 

@@ -7,9 +7,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from fastml import TreeClassifier
-from fastml.tree.growth.bits._carry_save import blank_carries
-from fastml.tree.growth.bits._counting import GroupedRows, count_spans
 from fastml.tree.growth.bits._short_rows import HELD_WORDS, partition_short_rows
+from fastml.tree.table._bit_counts import GroupedRows, blank_carries, count_spans
 from tests.samples import assert_same_trees, bits, seeds, uncached_kernel
 
 densities = st.sampled_from([0.0, 0.02, 0.5, 0.98, 1.0])

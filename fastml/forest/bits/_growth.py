@@ -13,8 +13,8 @@ from fastml.tree.growth._column_draws import ColumnShuffle
 from fastml.tree.growth._nodes import Nodes, blank_nodes, first_nodes, with_room
 from fastml.tree.growth._rules import Rules
 from fastml.tree.growth.bits._gain import Scan
-from fastml.tree.growth.bits._grouping import blank_tables
 from fastml.tree.table._block import Block
+from fastml.tree.table._grouping import blank_tables
 from fastml.tree.table._storage import Columns, take_bins
 
 _BUDGET_WORDS = 2**23  # Between two looks for Ctrl-C: some milliseconds.

@@ -9,8 +9,8 @@ import numpy as np
 
 from fastml.runtime._jit import Array, Counts, Words, step
 from fastml.runtime._vectors import add, flat, load, prefetch, spread, store, subtract, widen
-from fastml.tree.growth._bit_counts import BYTE_LIMIT, count_in_bytes
 from fastml.tree.growth._histogram import NEAR
+from fastml.tree.table._bit_counts import BYTE_LIMIT, count_in_bytes
 
 _FAR = 32  # Rows between asking for one and using it.
 _ONE = np.uint64(1)

@@ -5,6 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from fastml.additive._estimators import AdditiveClassifier, AdditiveRegressor
+from fastml.additive._fitted import Additive
+from fastml.additive._shapes import check_shapes
+from fastml.additive.terms._curves import Curve
+from fastml.additive.terms._cycles import CalendarCycle
+from fastml.additive.terms._layout import MAX_COEFFICIENTS, Layout
 from fastml.data._arguments import check_choice
 from fastml.data._links import TRANSFORMS
 from fastml.data._schema import Schema
@@ -12,12 +18,7 @@ from fastml.io.model_files._archive import Archive, Contents, require
 from fastml.io.model_files._classes import read_classes, write_classes
 from fastml.io.model_files._response import read_response, write_response
 from fastml.io.model_files._shape_files import read_shapes, write_shapes
-from fastml.linear.additive._estimators import AdditiveClassifier, AdditiveRegressor
-from fastml.linear.additive._fitted import Additive
-from fastml.linear.additive._shapes import check_shapes
-from fastml.linear.terms._axes import Axis, Curve, Levels
-from fastml.linear.terms._cycles import CalendarCycle
-from fastml.linear.terms._layout import MAX_COEFFICIENTS, Layout
+from fastml.linear.fitted._axes import Axis, Levels
 
 _VALUES = ("coefficients", "errors", "shares", "deviations")
 

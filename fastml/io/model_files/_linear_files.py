@@ -12,12 +12,12 @@ from fastml.io.model_files._archive import Archive, Contents, require
 from fastml.io.model_files._classes import read_classes, write_classes
 from fastml.io.model_files._response import read_response, write_response
 from fastml.linear._model import LinearModel
+from fastml.linear.design._features import Features
 from fastml.linear.fitted._equation import Equation
 from fastml.linear.fitted._uncertainty import Errors, Uncertainty
 from fastml.linear.glm._base import BaseGeneralized
 from fastml.linear.glm._logistic import LogisticRegression
 from fastml.linear.glm._regressor import GeneralizedLinearRegressor
-from fastml.linear.terms._features import Features
 from fastml.runtime._jit import Floats
 
 _OUTPUTS = ("weights", "height", "intercept")

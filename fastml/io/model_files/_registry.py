@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
+from fastml.additive._estimators import AdditiveClassifier, AdditiveRegressor
 from fastml.data._schema import Schema
 from fastml.forest._estimators import ForestClassifier, ForestRegressor
 from fastml.io.model_files._additive_files import read_additive, write_additive
@@ -22,7 +23,6 @@ from fastml.io.model_files._tree_files import (
     write_forest,
     write_trees,
 )
-from fastml.linear.additive._estimators import AdditiveClassifier, AdditiveRegressor
 from fastml.linear.glm._logistic import LogisticRegression
 from fastml.linear.glm._regressor import GeneralizedLinearRegressor
 from fastml.linear.ridge._ridge import Ridge

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from fastml.additive.terms._clock import Clock
+from fastml.additive.terms._curves import Curve, Ranks
+from fastml.additive.terms._cycles import CALENDAR, CalendarCycle, Cycle, DayOfWeek
 from fastml.data._schema import DATE, Schema
 from fastml.io.model_files._archive import Archive, Contents, require
-from fastml.linear.terms._axes import Axis, Curve, Levels, Ranks
-from fastml.linear.terms._clock import Clock
-from fastml.linear.terms._cycles import CALENDAR, CalendarCycle, Cycle, DayOfWeek
+from fastml.linear.fitted._axes import Axis, Levels
 
 _CYCLE = "cycle"
 

@@ -16,6 +16,8 @@ from scipy import sparse
 from fastml.data._parts import Part
 from fastml.data._table import Table, as_floats
 from fastml.linear.design._accumulation import measure
+from fastml.linear.design._features import Features
+from fastml.linear.design._gram import feature_moments, places_of_features
 from fastml.linear.design._gram_layout import Indicator
 from fastml.linear.design._row_kernels import (
     CellsAndLevels,
@@ -27,8 +29,6 @@ from fastml.linear.design._row_kernels import (
 from fastml.linear.families._family import Family
 from fastml.linear.families._observations import Observations
 from fastml.linear.solvers._newton import Slope
-from fastml.linear.solvers._primal import feature_moments, places_of_features
-from fastml.linear.terms._features import Features
 from fastml.runtime._jit import Floats, frozen
 from fastml.runtime._threads import checkpoint, parallel_map, slices
 

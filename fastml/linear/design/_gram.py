@@ -18,6 +18,7 @@ import numpy as np
 
 from fastml.data._level_review import LevelCounts
 from fastml.data._schema import LevelWeights, merge_level_weights
+from fastml.linear.design._features import Features
 from fastml.linear.design._gram_layout import GramLayout, crowded_columns, list_indicators
 from fastml.linear.design._row_sample import Population, RowSample, Squares
 from fastml.runtime._jit import Counts, Floats
@@ -197,3 +198,24 @@ class Gram:
         add_to_terms(moments, np.arange(one), np.array([one]), steps)
         add_to_terms(moments, gaps.values, gaps.indicators, -steps[:, gaps.values])
         return moments
+
+
+def places_of_features(terms: GramLayout, features: Features) -> Counts:
+    """The term of each feature, or -1, and then those of the targets and the constant."""
+    places = np.append(np.empty(len(features), np.int64), np.arange(terms.n_values, terms.one + 1))
+    places[features.of_numbers] = np.searchsorted(
+        terms.schema.number_columns, features.schema.number_columns
+    )
+    for column, levels in features.schema.levels.items():
+        own = slice(features.starts[column], features.starts[column + 1])
+        places[own] = [terms.place.get((column, level), -1) for level in levels]
+    flagged = features.schema.number_columns[features.flagged].tolist()
+    places[features.of_flags] = [terms.place.get((column, None), -1) for column in flagged]
+    return places
+
+
+def feature_moments(terms: GramLayout, moments: Floats, places: Counts, fills: Floats) -> Floats:
+    """Of the terms at `places`, with each gap filled. `fills` is (values,), less the shift."""
+    if len((gaps := terms.gaps).values):
+        add_to_terms(moments := moments.copy(), gaps.values, gaps.indicators, fills[gaps.values])
+    return pick_terms(moments, places)

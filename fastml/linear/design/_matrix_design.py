@@ -13,12 +13,12 @@ from scipy import sparse
 
 from fastml.data._parts import Parts
 from fastml.data._table import Table, take_rows
+from fastml.linear.design._features import Features
 from fastml.linear.design._sparse_products import WeightedRows, add_moments, add_product
 from fastml.linear.families._family import Family
 from fastml.linear.families._observations import Observations
 from fastml.linear.solvers._columnwise import RowCurvature
 from fastml.linear.solvers._newton import Slope
-from fastml.linear.terms._features import Features
 from fastml.runtime._jit import Array, Counts, Floats
 from fastml.runtime._limits import check_memory
 from fastml.runtime._threads import parallel_reduce, slices

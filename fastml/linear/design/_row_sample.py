@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from fastml.base._metrics import ratio
 from fastml.data._schema import LevelWeights
 from fastml.data._table import Table, as_floats, take_rows
 from fastml.linear.families._observations import Observations
-from fastml.results._metrics import ratio
 from fastml.runtime._jit import Array, Counts, Floats, frozen, kernel
 from fastml.runtime._threads import parallel_map, slices
 from fastml.runtime._vectors import add, load, multiply, splat, subtract, sum_lanes, where_less

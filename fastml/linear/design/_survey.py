@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from fastml.base._metrics import ratio
 from fastml.data._level_review import LevelCounts
 from fastml.data._levels import Ordered, merge_orders
 from fastml.data._schema import LevelWeights, Schema, merge_level_weights
@@ -14,11 +15,10 @@ from fastml.data._targets import are_whole
 from fastml.data._weighting import declared_copies
 from fastml.linear._settings import Settings
 from fastml.linear.design._accumulation import sample_shift
+from fastml.linear.design._features import Features, columns_to_flag
 from fastml.linear.families._family import Family
 from fastml.linear.families._observations import Observations
 from fastml.linear.solvers._cholesky import VANISHING
-from fastml.linear.terms._features import Features, columns_to_flag
-from fastml.results._metrics import ratio
 from fastml.runtime._jit import Array, Floats, kernel
 from fastml.runtime._threads import parallel_map, slices
 

@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from fastml.base._metrics import ratio
 from fastml.data._weighting import Weighting
 from fastml.linear.design._matrix_design import design_matrix
 from fastml.linear.design._row_sample import RowSample
@@ -27,7 +28,6 @@ from fastml.linear.fitted._uncertainty import Errors, NoUncertaintyError, Uncert
 from fastml.linear.solvers._centred import least_norm_step
 from fastml.linear.solvers._cholesky import Cholesky
 from fastml.linear.solvers._direct import Direct
-from fastml.results._metrics import ratio
 from fastml.runtime._blas import serial_blas
 from fastml.runtime._jit import Array, Floats
 from fastml.runtime._threads import parallel_reduce, slices

@@ -12,10 +12,10 @@ from functools import cached_property
 
 import numpy as np
 
+from fastml.base._metrics import ratio
 from fastml.data._parts import Part
+from fastml.linear.design._features import Features
 from fastml.linear.fitted._formula import Formula, Lines, Lookups, TermGroup
-from fastml.linear.terms._features import Features
-from fastml.results._metrics import ratio
 from fastml.runtime._jit import Floats
 
 

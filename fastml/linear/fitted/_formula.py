@@ -14,9 +14,8 @@ from scipy import sparse
 
 from fastml.data._schema import Schema
 from fastml.data._table import Table, as_floats
-from fastml.linear.terms._axes import Axis, Levels
-from fastml.linear.terms._features import Features
-from fastml.linear.terms._layout import Layout, scores_of
+from fastml.linear.design._features import Features
+from fastml.linear.fitted._axes import Axis, Levels
 from fastml.runtime._jit import Floats, frozen, kernel
 from fastml.runtime._threads import parallel_map, slices
 from fastml.runtime._vectors import load, multiply_add, splat, subtract, sum_lanes
@@ -151,31 +150,6 @@ class Lookups:
         for column, levels in self._features.schema.levels.items():
             axis = Levels(column, len(levels), np.append(np.arange(len(levels)), -1))
             yield Grid((axis,), self._weights[starts[column] : starts[column + 1]])
-
-
-class Grids:
-    """Curves, levels and pairs. `coefficients` is outputs × the layout's, less its intercept."""
-
-    def __init__(self, layout: Layout, coefficients: Floats) -> None:
-        self._layout, self._coefficients = layout, coefficients
-
-    def cells_a_row(self, table: Table) -> int:
-        return len(self._layout.plan.start)
-
-    def scores(self, table: Table) -> Floats:
-        return scores_of(self._layout.slots(table).some(np.s_[1:]), self._coefficients).T
-
-    def contribute(self, table: Table, values: Floats) -> None:
-        layout, slots = self._layout, self._layout.slots(table)
-        places = [axis.column for axis in layout.columns]
-        places += range(values.shape[1] - len(layout.pairs), values.shape[1])
-        for place, own in zip(places, layout.slot_spans):
-            values[:, place] += scores_of(slots.some(own), self._coefficients).T
-
-    def written_out(self) -> Iterator[Grid]:
-        for axes, span in zip(self._layout.terms, self._layout.spans):
-            values = self._coefficients[:, span].T
-            yield Grid(axes, values.reshape(*(axis.size for axis in axes), -1))
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastml.estimator._classifier import NEVER
+from fastml.base._classifier import NEVER
+from fastml.linear.design._features import Features
 from fastml.linear.fitted._equation import Equation
 from fastml.linear.solvers._centred import least_norm_step
-from fastml.linear.terms._features import Features
 from fastml.runtime._jit import Array, Floats
 
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastml.base._result import Result, as_factor, plots, printable
 from fastml.linear.fitted._equation import Equation
 from fastml.linear.fitted._uncertainty import Uncertainty, multiple_for
-from fastml.results._result import Result, as_factor, printable
 from fastml.runtime._jit import Array, Floats
 
 INTERCEPT = "(intercept)"
@@ -75,9 +75,7 @@ class Summary(Result):
 
     def plot(self, ax: Any = None, *, top: int | None = 20) -> Any:
         """Draw the `top` largest effects with their intervals, and return the matplotlib axes."""
-        from fastml.plot import effects
-
-        return effects(self, top=top, ax=ax)
+        return plots().effects(self, top=top, ax=ax)
 
     def to_dict(self) -> dict[str, Any]:
         """Columns with a row for each weight, and with several outputs for each of those."""

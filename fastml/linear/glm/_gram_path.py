@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from fastml.linear._primal import Primal
 from fastml.linear._settings import Settings
 from fastml.linear.design._gram import Gram
 from fastml.linear.fitted._equation import Equation
 from fastml.linear.solvers._cholesky import VANISHING
 from fastml.linear.solvers._coordinate import lasso_path
-from fastml.linear.solvers._primal import Primal
 from fastml.runtime._jit import Floats
 
 

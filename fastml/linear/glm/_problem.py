@@ -11,6 +11,7 @@ from fastml.data._class_weights import count_classes
 from fastml.data._parts import Part, Parts, mapped, need_second_pass
 from fastml.data._targets import refuse_weightless, warn_about_classes
 from fastml.data._weighting import Weighting
+from fastml.linear._primal import Primal
 from fastml.linear._settings import Settings
 from fastml.linear.design._features_design import Design
 from fastml.linear.design._gathering import Gatherer
@@ -26,7 +27,6 @@ from fastml.linear.solvers._newton import (
     Slope,
     Solver,
 )
-from fastml.linear.solvers._primal import Primal
 from fastml.runtime._jit import Array, Floats
 
 

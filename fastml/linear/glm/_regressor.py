@@ -3,7 +3,7 @@
 from typing import Any
 
 from fastml.data._parts import Parts
-from fastml.linear.families._regressor import FamilyRegressor
+from fastml.linear._family_regressor import FamilyRegressor
 from fastml.linear.fitted._summary import Scale
 from fastml.linear.glm._base import BaseGeneralized
 from fastml.linear.glm._problem import Problem

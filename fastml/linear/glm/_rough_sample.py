@@ -7,9 +7,9 @@ is divided by that chance.
 
 import numpy as np
 
+from fastml.base._metrics import ratio
 from fastml.linear.families._observations import Observations
 from fastml.linear.glm._problem import Problem
-from fastml.results._metrics import ratio
 from fastml.runtime._jit import Counts, Floats
 from fastml.runtime._threads import parallel_map, slices
 

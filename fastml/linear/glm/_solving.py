@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from fastml.data._parts import InMemory, Parts
+from fastml.linear.design._features import warn_about_dependent
 from fastml.linear.design._features_design import Design
 from fastml.linear.design._matrix_design import implicit_slope
 from fastml.linear.families._family import Family
@@ -34,7 +35,6 @@ from fastml.linear.solvers._newton import (
     Stopping,
     minimise,
 )
-from fastml.linear.terms._features import warn_about_dependent
 from fastml.runtime._blas import serial_blas
 from fastml.runtime._jit import Array, Floats
 from fastml.runtime._limits import TooLargeError, check_memory, warn

@@ -4,10 +4,10 @@ from typing import Any, Self
 
 from sklearn.base import MultiOutputMixin
 
+from fastml.base._regressor import TableRegressor
 from fastml.data._arguments import check_choice
 from fastml.data._links import TRANSFORMS
 from fastml.data._table import Table
-from fastml.estimator._regressor import TableRegressor
 from fastml.linear._model import SMALL_GRAM, LinearModel
 from fastml.linear.fitted._equation import Equation
 from fastml.linear.fitted._summary import Scale

@@ -14,13 +14,13 @@ from fastml.data._parts import Part
 from fastml.data._schema import Schema
 from fastml.data._table import Table
 from fastml.data._targets import are_whole
+from fastml.linear._primal import Solution
 from fastml.linear._settings import Settings
 from fastml.linear.design._accumulation import dense_columns, mostly_stored, sample_shift
+from fastml.linear.design._features import Features, columns_to_flag
 from fastml.linear.design._survey import Moments
 from fastml.linear.fitted._equation import Equation
 from fastml.linear.solvers._cholesky import VANISHING, Cholesky
-from fastml.linear.solvers._primal import Solution
-from fastml.linear.terms._features import Features, columns_to_flag
 from fastml.runtime._jit import Floats
 from fastml.runtime._limits import check_memory
 

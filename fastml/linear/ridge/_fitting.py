@@ -9,15 +9,15 @@ import numpy as np
 from fastml.data._parts import InMemory, Part, Parts
 from fastml.data._targets import refuse_weightless
 from fastml.linear._model import SMALL_GRAM
+from fastml.linear._primal import Primal, Solution
 from fastml.linear._settings import Settings
+from fastml.linear.design._features import warn_about_dependent
 from fastml.linear.design._gathering import Gatherer
 from fastml.linear.design._gram import Gram, check_gram_size
 from fastml.linear.fitted._equation import Equation, squared_errors
 from fastml.linear.ridge._dual import Dual
 from fastml.linear.ridge._iteration import Iteration, affordable_steps
 from fastml.linear.ridge._uncertainty import Fit
-from fastml.linear.solvers._primal import Primal, Solution
-from fastml.linear.terms._features import warn_about_dependent
 from fastml.runtime._limits import TooLargeError, warn
 
 # Pivot shares. A solution has about 16 + log10(share) correct digits.

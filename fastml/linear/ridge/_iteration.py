@@ -15,10 +15,10 @@ from fastml.data._parts import Part
 from fastml.data._table import as_floats
 from fastml.data._targets import are_whole, refuse_weightless
 from fastml.linear._settings import Settings
+from fastml.linear.design._features import Features
 from fastml.linear.design._sparse_products import WeightedRows, add_moments, add_product
 from fastml.linear.fitted._equation import Equation
 from fastml.linear.solvers._cholesky import VANISHING
-from fastml.linear.terms._features import Features
 from fastml.runtime._blas import serial_blas
 from fastml.runtime._jit import Floats
 from fastml.runtime._threads import checkpoint, parallel_map, slices

@@ -11,13 +11,13 @@ import numpy as np
 
 from fastml.data._folds import Folds, rows_by_fold
 from fastml.data._parts import InMemory, Part, Parts
+from fastml.linear._primal import Primal, squared_residuals
 from fastml.linear._settings import Settings
 from fastml.linear.design._gathering import FoldAssignment, Gatherer
 from fastml.linear.design._gram import Gram
 from fastml.linear.fitted._equation import Equation, squared_errors
 from fastml.linear.ridge._dual import Dual
 from fastml.linear.ridge._fitting import count_features, try_dual, try_iteration
-from fastml.linear.solvers._primal import Primal, squared_residuals
 from fastml.runtime._jit import Floats
 from fastml.runtime._threads import parallel_map
 

@@ -17,6 +17,7 @@ import numpy as np
 from scipy import linalg
 
 from fastml.data._parts import Part, Parts
+from fastml.linear._primal import Primal
 from fastml.linear._settings import Settings
 from fastml.linear.design._gathering import Gatherer
 from fastml.linear.design._gram import Gram
@@ -24,7 +25,6 @@ from fastml.linear.fitted._equation import Equation
 from fastml.linear.ridge._dual import Dual
 from fastml.linear.ridge._lone_rows import LoneRows, score_lone_rows
 from fastml.linear.solvers._cholesky import Cholesky
-from fastml.linear.solvers._primal import Primal
 from fastml.runtime._blas import serial_blas
 from fastml.runtime._jit import Array, Floats
 from fastml.runtime._threads import parallel_map

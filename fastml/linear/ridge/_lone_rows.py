@@ -17,12 +17,12 @@ import numpy as np
 from scipy import linalg
 
 from fastml.data._parts import Part
+from fastml.linear._primal import Primal
 from fastml.linear._settings import Settings
+from fastml.linear.design._features import Features
 from fastml.linear.design._gathering import Gatherer
 from fastml.linear.design._gram import Gram
 from fastml.linear.fitted._equation import squared_errors
-from fastml.linear.solvers._primal import Primal
-from fastml.linear.terms._features import Features
 from fastml.runtime._jit import Array, Floats
 from fastml.runtime._threads import checkpoint
 

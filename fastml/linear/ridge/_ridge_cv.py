@@ -8,6 +8,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone
 
+from fastml.base._metrics import mean_squared_error
+from fastml.base._result import plots
 from fastml.data._arguments import check_integer, check_numbers
 from fastml.data._folds import Folds, check_fold_count, hashed_folds, make_folds, select_rows
 from fastml.data._hashing import draw_seed
@@ -32,7 +34,6 @@ from fastml.linear.ridge._iteration import affordable_steps
 from fastml.linear.ridge._k_fold import assignment_of, score_folds, score_gram, suits_fold_grams
 from fastml.linear.ridge._leave_one_out import score_dual, score_primal
 from fastml.linear.ridge._uncertainty import Fit
-from fastml.results._metrics import mean_squared_error
 from fastml.runtime._jit import Floats
 from fastml.runtime._limits import warn
 from fastml.runtime._threads import use_threads
@@ -234,6 +235,4 @@ class RidgeCV(BaseRidge):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw RMSE against λ, and return the matplotlib axes."""
-        from fastml.plot import alpha_curve
-
-        return alpha_curve(self, ax=ax)
+        return plots().alpha_curve(self, ax=ax)

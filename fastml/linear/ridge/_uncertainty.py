@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from fastml.data._weighting import Weighting
+from fastml.linear._primal import Primal, squared_residuals
 from fastml.linear._settings import Settings
 from fastml.linear.design._gram import Gram, check_gram_size
 from fastml.linear.families._amounts import Normal
@@ -15,7 +16,6 @@ from fastml.linear.fitted._presentation import Presentation
 from fastml.linear.fitted._uncertainty import Uncertainty
 from fastml.linear.solvers._centred import Centred
 from fastml.linear.solvers._direct import Direct
-from fastml.linear.solvers._primal import Primal, squared_residuals
 from fastml.runtime._jit import Floats
 
 

@@ -15,11 +15,11 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from scipy import sparse
 
+from fastml.base._metrics import ratio
 from fastml.linear.solvers._cholesky import VANISHING
 from fastml.linear.solvers._conjugate import LOOSEST, TIGHTEST
 from fastml.linear.solvers._coordinate import Coordinate, ElasticNet, best_weight
 from fastml.linear.solvers._newton import Slope, Step
-from fastml.results._metrics import ratio
 from fastml.runtime._jit import Array, Counts, Floats, frozen, kernel, step
 from fastml.runtime._threads import checkpoint, slices
 

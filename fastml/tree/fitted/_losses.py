@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastml.base._metrics import LEAST_PROBABILITY
 from fastml.data._costs import cheapest
-from fastml.results._metrics import LEAST_PROBABILITY
 from fastml.runtime._jit import Array, Codes, Floats, frozen, kernel
 from fastml.runtime._threads import parallel_map, slices
 from fastml.tree.fitted._sweep import Climb, climb_to, plan_climb

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fastml.base._metrics import ratio
 from fastml.data._table import Table
-from fastml.results._metrics import ratio
 from fastml.runtime._jit import Array, Codes, Floats, frozen, kernel
 from fastml.runtime._limits import check_memory, warn
 from fastml.runtime._threads import checkpoint, parallel_map, slices, thread_count

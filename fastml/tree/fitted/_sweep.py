@@ -14,7 +14,7 @@ from fastml.runtime._jit import Array, Codes, Counts, Floats, kernel, step
 from fastml.runtime._threads import parallel_map, slices
 from fastml.tree.fitted._tree import Tree
 from fastml.tree.fitted._votes import VotingRule, resolve
-from fastml.tree.growth.bits._grouping import Packed
+from fastml.tree.table._grouping import Packed
 
 HITS, PREDICTED = 0, 1
 _CHUNK_CELLS = 2**19

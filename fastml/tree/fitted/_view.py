@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from fastml.base._result import sections_as_html
 from fastml.data._cells import as_list
-from fastml.results._result import sections_as_html
 from fastml.runtime._jit import Array, Counts, Floats, frozen
 from fastml.tree.fitted._conditions import Condition
 from fastml.tree.fitted._model import TreeModel

@@ -21,8 +21,8 @@ from fastml.runtime._vectors import (
     subtract,
     widen,
 )
-from fastml.tree.growth._bit_counts import BYTE_LIMIT, count_in_bytes, count_in_words
 from fastml.tree.growth._statistic import ManyLanes, Statistic, add_pair, count_lanes, row_sums
+from fastml.tree.table._bit_counts import BYTE_LIMIT, count_in_bytes, count_in_words
 from fastml.tree.table._block import Targets
 from fastml.tree.table._storage import Bits, Columns, Dense, Sparse
 

@@ -14,12 +14,11 @@ from fastml.runtime._vectors import flat, load, splat, store, subtract
 from fastml.tree.growth._nodes import ABOVE, ABOVE_OR_GAP, LEAF, Nodes, Split, add_children
 from fastml.tree.growth._rules import Rules, is_open, may_split
 from fastml.tree.growth._statistic import Statistic
-from fastml.tree.growth.bits._carry_save import blank_carries
-from fastml.tree.growth.bits._counting import GroupedRows, count_span, is_weighted
 from fastml.tree.growth.bits._gain import Node, Scan, choose_split, with_labels
 from fastml.tree.growth.bits._partition import RUN, count_set, partition
 from fastml.tree.growth.bits._short_rows import HELD_WORDS, partition_short_rows, suits_vectors
 from fastml.tree.growth.bits._shortlist import RoughCosts, shortlist
+from fastml.tree.table._bit_counts import GroupedRows, blank_carries, count_span, is_weighted
 
 _NODE_WORK = 64  # What choosing a split costs, in rows.
 

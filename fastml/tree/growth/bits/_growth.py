@@ -12,10 +12,10 @@ from fastml.tree.growth._rules import Rules
 from fastml.tree.growth._statistic import Statistic
 from fastml.tree.growth._threads import Grown, grow_on_threads
 from fastml.tree.growth.bits._builder import Room, Stack, grow_nodes
-from fastml.tree.growth.bits._counting import GroupedRows
 from fastml.tree.growth.bits._gain import Scan
-from fastml.tree.growth.bits._grouping import Counted, Source, blank_tables, group_and_count
 from fastml.tree.growth.bits._shortlist import RoughCosts
+from fastml.tree.table._bit_counts import GroupedRows
+from fastml.tree.table._grouping import Counted, Source, blank_tables, group_and_count
 from fastml.tree.table._storage import Columns
 
 _BUDGET_WORDS = 2**24  # Between two looks for Ctrl-C: some hundredths of a second.

@@ -1,0 +1,422 @@
+"""Fit an additive model to rows in memory one term at a time, learning each one's smoothing.
+
+No matrix here is larger than one term. A *sweep* solves for each term in turn, with all others
+held, on the loss's quadratic model. That is one step of the Newton loop, whose unknowns are the
+rows' scores, the intercept, and the weights of the terms' components.
+"""
+
+import functools
+import itertools
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from fastml.additive._evidence import Residuals, effective_rows
+from fastml.additive._imposing import fixed_values, gap_cell
+from fastml.additive._prior import (
+    MOST_DENSE_LEVELS,
+    Components,
+    components_of,
+    components_of_cells,
+    with_lone_cells,
+    with_neutral_gap,
+)
+from fastml.additive._shapes import Shape
+from fastml.additive._smoothing import Limits, Prior, Smoother
+from fastml.additive._visit import Equations, Visit, visit_term
+from fastml.additive.terms._slots import Slots, add_scores, term_gram, term_sums
+from fastml.base._metrics import ratio
+from fastml.data._schema import Schema
+from fastml.linear.families._family import Family
+from fastml.linear.fitted._axes import Axis
+from fastml.linear.solvers._newton import Objective, Slope, Step, Stopping, minimise
+from fastml.runtime._jit import Array, Codes, Floats, frozen
+from fastml.runtime._threads import checkpoint
+
+_FIRST_EVIDENCE = 30.0  # Of a term's smoothest component, before anything is learnt.
+_FAINT_EVIDENCE = 0.01  # With which the strengths of its rougher shapes start.
+# Of an update. Where the quadratic model holds only nearby, strengths must grow slowly.
+_FREE_GROWTH, _CAUTIOUS_GROWTH = 1e3, 8.0
+# Of the prior: a component's, for a y whose range is 2; and under a link, that of a term's values.
+_MOST_VARIANCE_OF_AMOUNTS, _MOST_VARIANCE_OF_SCORES = 0.02, 9.0
+_AMPLE_EVIDENCE = 1000  # No limit holds a component that all rows share below this.
+# A perfect fit would go on without end. Its evidence is also the system's condition number, by
+# which rounding grows in whatever a few rows leave open.
+_MOST_EVIDENCE_OF_A_ROW, _MOST_EVIDENCE = 5e5, 1e10
+_EVEN_WEIGHTS = 0.6  # Weights that leave this share of the rows' worth have no heavy tail.
+_STALE = 0.15  # The change in the curvature, as a share of it, at which terms are measured again.
+_LONE_EVIDENCE = 0.25  # A level of one row then takes at most a fifth of that row's residual.
+# Of a score in one visit. A small group with a rare event would swing further at each step, and the
+# other terms' gains would hide that from the line search.
+_LONGEST_MOVE = 4.0
+_LEAST_CURVATURE = 1e-10  # As a share of the mean. A level that has none would leap.
+
+
+def limits_at(family: Family, noise: float, weight: float, n_rows: float) -> Limits:
+    """A larger variance would let terms grow to cancel each other, or to separate the classes."""
+    evidence = min(_MOST_EVIDENCE_OF_A_ROW * n_rows, _MOST_EVIDENCE)
+    if family.is_quadratic:
+        strength = max(_MOST_VARIANCE_OF_AMOUNTS / noise, _AMPLE_EVIDENCE / weight)
+        return Limits(_FREE_GROWTH, strength, evidence)
+    return Limits(_CAUTIOUS_GROWTH, _MOST_VARIANCE_OF_SCORES / noise, evidence, True)
+
+
+@dataclass(eq=False)
+class Block:
+    """A term's rows, which all outputs share. Its slots' places count from 0."""
+
+    axes: tuple[Axis, ...]
+    slots: Slots
+    components: Components
+    lone: Array  # (components,), those that just one row has.
+    shape: Shape = field(default_factory=Shape)
+    fixed: Floats | None = None  # (coefficients,), what the user has set by hand.
+
+    @classmethod
+    def of(cls, axes: tuple[Axis, ...], slots: Slots, copies: Floats | None) -> "Block":
+        components = components_of(axes)
+        lone = np.zeros(len(components.shapes), bool)
+        if len(axes) == 1:
+            rows = np.bincount(slots.places[0], copies, axes[0].size)
+            components, lone = with_lone_cells(components, axes[0], rows)
+        return cls(axes, slots, components, lone)
+
+    def shaped(self, shape: Shape, schema: Schema, weights: Floats) -> "Block":
+        (axis, *_), block = self.axes, replace(self, shape=shape)
+        if shape.values is not None:
+            fixed = fixed_values(axis, shape, schema)
+            components = components_of_cells(np.isnan(fixed))
+            lone = np.zeros(len(components.shapes), bool)
+            return replace(block, components=components, lone=lone, fixed=np.nan_to_num(fixed))
+        if shape.has_neutral_gap and (gap := gap_cell(axis, schema)) >= 0:
+            masses = term_sums(self.slots, weights, axis.size)
+            return replace(block, components=with_neutral_gap(self.components, gap, masses))
+        return block
+
+    def variances_by_row(self, squares: Floats, means: Floats) -> Floats:
+        """Of each component's gradient, if the rows, with these `squares`, are independent.
+
+        The components are taken about their `means`, which the intercept answers for.
+        """
+        if (basis := self.components.basis) is None:
+            plain = sums = term_sums(self.slots, squares, self.size)
+        else:
+            halfway = self.components.to_components(term_gram(self.slots, squares, self.size))
+            plain, sums = np.einsum("ij,ji->i", halfway, basis), halfway.sum(axis=1)
+        return plain - means * (2 * sums - means * squares.sum())
+
+    def variances_by_period(self, gradient: Floats, means: Floats, periods: Codes) -> Floats:
+        """The same, if only the rows of different `periods` are."""
+        count, (places, values) = int(periods.max()) + 1, self.slots
+        sums = term_sums(Slots(places + periods * self.size, values), gradient, count * self.size)
+        by_period = self.components.to_components(sums.reshape(count, -1).T)
+        return np.square(by_period - np.outer(means, np.bincount(periods, gradient))).sum(axis=1)
+
+    @functools.cached_property
+    def size(self) -> int:
+        return math.prod(axis.size for axis in self.axes)
+
+
+class TermFit:
+    """A term of one output. Its `design_effect` multiplies the noise, and so its penalty.
+
+    `group_effect` is the part of that which comes from rows that share an error.
+    """
+
+    def __init__(self, block: Block) -> None:
+        self.block, (_, owners, shapes, _) = block, block.components
+        self.weights, self.design_effect = np.zeros(len(shapes)), 1.0
+        strengths = np.full(owners.max(initial=-1) + 1, np.nan)
+        self.prior = Prior.of(
+            owners, shapes, np.full(len(shapes), np.inf), strengths, block.components.breadths()
+        )
+        self.freedom = self.support = self.forgone = 0.0
+        self.is_kept, self.group_effect = True, 1.0
+        self._curvature: Floats | None = None
+
+    def measure(self, curvature: Floats) -> None:
+        """The term's own normal equations, with the intercept eliminated."""
+        if curvature is self._curvature:
+            return
+        block, components = self.block, self.block.components
+        if components.basis is None:
+            masses = self.diagonal = term_sums(block.slots, curvature, block.size)
+            products = np.diag(masses) if block.size <= MOST_DENSE_LEVELS else None
+        else:
+            gram = term_gram(block.slots, curvature, block.size)
+            halfway = components.to_components(gram)
+            masses, products = halfway.sum(axis=1), components.to_components(halfway.T)
+        self._curvature, total = curvature, float(curvature.sum())
+        if products is None:
+            products, self.means = masses[None], np.zeros(len(masses))
+        else:
+            self.means = masses / total
+            products -= masses[:, None] * self.means
+            self.diagonal = products.diagonal()
+        self.diagonal = np.maximum(self.diagonal, 1e-12 * total)
+        self.prior.ceilings[block.lone] = _LONE_EVIDENCE / self.diagonal[block.lone]
+        if np.isnan(self.prior.strengths[0]):
+            self._guess_strengths()
+        self._smoother = Smoother(products, self.prior)
+        basis = frozen(np.empty((0, 0)) if components.basis is None else components.basis)
+        room = np.empty(block.size + 1), np.empty((3, len(masses)))
+        self._equations = Equations(basis, products, masses, total, *room)
+
+    def _guess_strengths(self) -> None:
+        """The first update takes each to about where it belongs."""
+        owners, shapes, _, strengths = self.prior[:4]
+        reach = np.zeros(len(strengths))
+        np.maximum.at(reach, owners.ravel(), (shapes * self.diagonal[:, None]).ravel())
+        strengths[:] = (
+            np.where(
+                np.bincount(owners[:, 0], minlength=len(reach)), _FIRST_EVIDENCE, _FAINT_EVIDENCE
+            )
+            / reach
+        )
+
+    def fine_support(self) -> float:
+        """Of a curve: that of the shorter half of its waves, beside the longer half."""
+        count = self.block.axes[0].n_ordered - 1
+        return float(self._smoother.solution.support[count // 2 : count].sum()) * self.is_kept
+
+    def own_noise(self, variances: Floats) -> float:
+        """The noise along the components in use, from the `variances` of their gradients."""
+        freedom = self._smoother.solution.freedom
+        return float(ratio(freedom @ (variances / self.diagonal), freedom.sum()))
+
+    def _smooth_strengths(self, diagonal: Floats, evidence: float) -> Floats:
+        """Those that give the smoothest components this evidence, and rougher shapes hardly any."""
+        owners, shapes, _, strengths = self.prior[:4]
+        reach = np.zeros(len(strengths))
+        np.maximum.at(reach, owners[:, 0], shapes[:, 0] * diagonal)
+        return np.where(reach > 0, evidence / reach.clip(1e-300), 1e-6 * strengths)
+
+    def smooth_squared_score(self) -> float:
+        """The mean squared z-score of the components at the last visit, weighted by smoothness."""
+        sides, noises, _ = self._equations.lines
+        owners, shapes = self.prior.owners[:, 0], self.prior.shapes[:, 0]
+        shares = self._smooth_strengths(self.diagonal, 1)[owners] * shapes * self.diagonal
+        return float(np.average(sides**2 / (self.diagonal * noises), weights=shares))
+
+    def support_if_smooth(self, evidence: float) -> float:
+        """What the last visit would have found after `keep_smooth`."""
+        sides, noises, _ = self._equations.lines
+        prior = self.prior._replace(strengths=self._smooth_strengths(self.diagonal, evidence))
+        return float(Smoother(self._equations.products, prior).solve(sides, noises).support.sum())
+
+    def keep_smooth(self, diagonal: Floats, evidence: float) -> Floats:
+        """Replace the learnt prior by a smooth one. Returns each component's evidence under it."""
+        self.prior.strengths[:] = self._smooth_strengths(diagonal, evidence)
+        return self.prior.variances() * diagonal
+
+    def update(self, model: tuple[Floats, Floats, Floats], visit: Visit) -> float:
+        """Solve for this term, and move the model's scores. Returns the intercept's move."""
+        smoother = self.prior, self._smoother.solution, self._smoother.scratch
+        shift, self.support, freedom, fall = visit_term(
+            self.block.slots, model, self._equations, smoother, self.weights, visit
+        )
+        self.is_kept = self.support >= visit.bar
+        self.freedom, self.forgone = (freedom, 0.0) if self.is_kept else (0.0, fall)
+        return shift
+
+    @property
+    def variances(self) -> Floats:
+        """Those of the last solve."""
+        return self._smoother.solution.variances
+
+
+class Backfit:
+    """One output: a target, or one class against the rest. It is the Newton loop's inner solver."""
+
+    def __init__(
+        self, family: Family, y: Array, weights: Floats | None, copies: Floats | None, start: float
+    ) -> None:
+        self.family, self.y, self._weights, self._copies = family, y, weights, copies
+        self.n_rows = effective_rows(weights, copies, len(y))
+        n_copies = len(y) if copies is None else copies.sum()
+        self.has_even_weights = bool(self.n_rows > _EVEN_WEIGHTS * n_copies)
+        self.intercept, self.scores = start, np.full(len(y), start)
+        self.terms: list[TermFit] = []
+        self.periods: Codes | None = None  # Of each row, where rows near in time share an error.
+        self._fixed = np.zeros(len(y))
+        self._constant_curvature = np.ones(len(y)) if weights is None else weights.copy()
+        self._total_weight = float(self._constant_curvature.sum())
+        self._curvature = np.zeros(len(y))  # That of the last sweep.
+        self._swept: list[TermFit] = []
+        self._n_updates, self._bars = 0, dict[TermFit, float]()
+        self._slope: Slope | None = None
+
+    def start_with(self, blocks: list[Block]) -> None:
+        """The values that are fixed enter the scores now, and the intercept takes up their mean."""
+        self.terms = [*map(TermFit, blocks)]
+        for block in blocks:
+            if block.fixed is not None:
+                add_scores(block.slots, np.append(block.fixed, 0), self._fixed)
+        self.intercept -= float(np.average(self._fixed, weights=self._weights))
+        self.scores, self._slope = self.intercept + self._fixed, None
+
+    def slope_at(self, point: Floats) -> Slope:
+        """By the rows' scores. The Hessian is then a diagonal."""
+        scores, family = point[: len(self.y)], self.family
+        losses, gradient, curvature = family.derivatives(self.y, scores)
+        if self._weights is not None:
+            losses, gradient = losses * self._weights, gradient * self._weights
+        if family.is_quadratic:
+            return Slope(losses.sum(), gradient, self._constant_curvature)
+        curvature = family.information(self.y, scores) if family.has_dispersion else curvature
+        curvature = curvature.clip(_LEAST_CURVATURE * curvature.mean()) * self._constant_curvature
+        if np.abs(curvature - self._curvature).sum() > _STALE * curvature.sum():
+            return Slope(losses.sum(), gradient, curvature)
+        return Slope(losses.sum(), gradient, self._curvature)  # The terms' equations then stand.
+
+    @property
+    def slope(self) -> Slope:
+        """At the present scores."""
+        self._slope = self._slope or self.slope_at(self.scores)
+        return self._slope
+
+    def _visit(self, term: TermFit, noise: float, n_updates: int, bar: float) -> Visit:
+        own = float(noise * term.design_effect)
+        limits = limits_at(self.family, own, self._total_weight, self.n_rows)
+        reach = np.inf if self.family.is_quadratic else _LONGEST_MOVE
+        return Visit(own, n_updates, limits, float(bar), reach)
+
+    def try_out(self, block: Block, design_effect: float, n_updates: int) -> TermFit:
+        """A term that is fitted to the present residuals, to see its support, and not yet added."""
+        term, slope = TermFit(block), self.slope
+        term.design_effect = design_effect
+        if len(term.weights):
+            term.measure(slope.hessian)
+            model = slope.gradient, slope.hessian, np.zeros(len(self.y))
+            noise = self.noise(slope)
+            term.update(model, self._visit(term, noise, n_updates, np.inf))
+            # Periods are groups too, and their sums have the weights in them.
+            effect = max(design_effect * self.weight_effect(term), self.period_effect(term))
+            if effect > design_effect:
+                term.design_effect = effect
+                term.update(model, self._visit(term, noise, 2, np.inf))
+        return term
+
+    @property
+    def squares(self) -> Floats:
+        """Of each row's gradient. The copies of a row each have their own."""
+        gradient = self.slope.gradient
+        return gradient**2 if self._copies is None else gradient**2 / self._copies
+
+    def weight_effect(self, term: TermFit) -> float:
+        """How much noisier a term is than the model, where it rests on a few heavy rows."""
+        if self.has_even_weights:
+            return 1.0
+        own = term.own_noise(term.block.variances_by_row(self.squares, term.means))
+        return max(1.0, own / self.noise(self.slope))
+
+    def period_effect(self, term: TermFit) -> float:
+        """The same, where rows that are near in time share an error."""
+        if self.periods is None:
+            return 1.0
+        variances = term.block.variances_by_period(self.slope.gradient, term.means, self.periods)
+        own = term.own_noise(variances)
+        return max(1.0, own / self.noise(self.slope))
+
+    def remove(self, term: TermFit) -> None:
+        """Take its values out of the scores."""
+        coefficients = term.block.components.to_coefficients(term.weights)
+        values = np.zeros(len(self.y))
+        add_scores(term.block.slots, np.append(coefficients, 0), values)
+        mean = np.average(values, weights=self.slope.hessian)
+        self.scores, self.intercept = self.scores - values + mean, self.intercept + mean
+        term.weights, self._slope = np.zeros(len(term.weights)), None
+
+    def retarget(self, y: Array) -> None:
+        self.y, self._slope = y, None
+
+    def noise(self, slope: Slope) -> float:
+        residuals = Residuals.of(slope.gradient, slope.hessian, self._weights, self._copies)
+        return residuals.noise(self.family, self.n_rows, sum(term.freedom for term in self.terms))
+
+    def _split(self, point: Floats) -> list[Floats]:
+        """The scores, the intercept, and the weights of each term that is swept."""
+        return [point[span] for span in self._spans]
+
+    def penalty(self, point: Floats) -> float:
+        """At the smoothing of the last sweep."""
+        weights = point[len(self.y) + 1 :]
+        return float(weights @ (weights / self._variances)) / 2
+
+    def _stretch(
+        self, scores: Floats, weights: Floats, slope: Slope, moves: Floats
+    ) -> tuple[float, float]:
+        """Scale all terms together, about a centre, and add that to the `moves`. Returns both.
+
+        Under a link the terms must grow together, which one at a time would take many sweeps.
+        """
+        scores, curvature = scores + moves - self._fixed, slope.hessian
+        centre = float(curvature @ scores / curvature.sum())
+        scores -= centre
+        penalty = weights @ (weights / self._variances)
+        gain = -(slope.gradient + curvature * moves) @ scores - penalty
+        stretch = float(np.clip(ratio(gain, curvature @ scores**2 + penalty), -0.5, 1))
+        moves += stretch * scores
+        return stretch, centre
+
+    def step(self, point: Floats, slope: Slope) -> Step:
+        """One sweep."""
+        checkpoint()
+        n_rows, after = len(self.y), point.copy()
+        moves, shift, slack, weights = np.zeros(n_rows), 0.0, 0.0, after[n_rows + 1 :]
+        self._noise, self._curvature = self.noise(slope), slope.hessian
+        for term, own in zip(self._swept, self._split(after)[2:]):
+            term.weights, was_used = own, np.count_nonzero(own)
+            term.measure(slope.hessian)
+            visit = self._visit(term, self._noise, self._n_updates, self._bars.get(term, -np.inf))
+            shift += term.update((slope.gradient, slope.hessian, moves), visit)
+            if was_used:  # A term that was 0 has nothing to lose by a change of its smoothing.
+                slack += self._noise + term.forgone
+        self._variances = np.concatenate([np.empty(0), *(term.variances for term in self._swept)])
+        stretch = 0.0
+        if len(self._swept) > 1 and not self.family.is_quadratic:
+            stretch, centre = self._stretch(point[:n_rows], weights, slope, moves)
+            shift += stretch * (point[n_rows] + shift - centre)
+        changes = (1 + stretch) * weights - point[n_rows + 1 :]
+        return Step(np.concatenate([moves, [shift], changes]), slack=slack)
+
+    def _size_of(self, move: Floats) -> float:
+        """The mean square of the scores' move, over the noise of a row."""
+        moves = move[: len(self.y)]
+        return float((moves * self._curvature) @ moves) / self._noise / self.n_rows
+
+    def sweep(
+        self,
+        terms: list[TermFit],
+        stopping: Stopping,
+        n_updates: int,
+        bars: dict[TermFit, float] | None = None,
+    ) -> float:
+        """Improve some of the terms, with so many updates of the smoothing in each visit.
+
+        Returns the size of the last sweep's move.
+        """
+        self._swept = [term for term in terms if len(term.weights)]
+        self._n_updates, self._bars = n_updates, bars or {}
+        start = np.concatenate(
+            [self.scores, [self.intercept], *(term.weights for term in self._swept)]
+        )
+        ends = itertools.accumulate(
+            [0, len(self.y), 1, *(len(term.weights) for term in self._swept)]
+        )
+        self._spans = [*itertools.starmap(slice, itertools.pairwise(ends))]
+        measured: list[tuple[Floats, Slope]] = [(start, self.slope)]  # The last alone.
+
+        def slope_at(point: Floats, _: bool) -> Slope:
+            measured[0] = point, self.slope_at(point)
+            return measured[0][1]
+
+        objective = Objective(slope_at, self, self._size_of, 0.0)
+        optimum = minimise(objective, start, stopping, first=self.slope)
+        self.scores, intercept, *weights = self._split(optimum.point)
+        self.intercept, ((point, slope),) = float(intercept[0]), measured
+        self._slope = slope if point is optimum.point else None
+        for term, own in zip(self._swept, weights):
+            term.weights = own.copy()
+        return self._size_of(optimum.last_step)

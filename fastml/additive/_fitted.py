@@ -1,0 +1,106 @@
+"""A fitted additive model, in the form in which it is shown.
+
+Each pair's one-column share is moved into the columns' terms, and every term is centred on the
+training rows, unless the user has fixed its values. No prediction of a training row changes.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml.additive._joint import Posterior
+from fastml.additive._joint_design import Spread
+from fastml.additive._margins import Margins
+from fastml.additive.terms._cycles import CALENDAR
+from fastml.additive.terms._layout import Grids, Layout
+from fastml.linear.fitted._axes import Axis
+from fastml.linear.fitted._formula import Formula
+from fastml.runtime._jit import Counts, Floats
+
+
+def in_shown_order(axes: tuple[Axis, ...]) -> tuple[Axis, ...]:
+    """As the table has its columns, and a date its parts."""
+    parts = [None, *CALENDAR]
+    return tuple(sorted(axes, key=lambda axis: (axis.column, parts.index(axis.part))))
+
+
+@dataclass(frozen=True, eq=False)
+class Additive:
+    layout: Layout
+    coefficients: Floats  # (outputs, coefficients)
+    errors: Floats  # (outputs, coefficients), their posterior standard deviations.
+    shares: Floats  # (coefficients,), of the training rows' weight.
+    deviations: Floats  # (outputs, terms), over the training rows.
+    imposed: Mapping[int, str] = field(default_factory=dict)  # Each column's shape, in words.
+
+    @cached_property
+    def formula(self) -> Formula:
+        pairs = [in_shown_order(pair) for pair in self.layout.pairs]
+        groups = [Grids(self.layout, self.coefficients)]
+        return Formula(self.layout.schema, self.coefficients[:, 0], groups, pairs)
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(replace(self))
+
+
+class Shown(NamedTuple):
+    """One output's line of each of an `Additive`'s arrays."""
+
+    coefficients: Floats
+    errors: Floats
+    deviations: Floats
+
+
+class Presenter:
+    """From each term's components to the coefficients that are shown. It is a linear map."""
+
+    def __init__(self, layout: Layout, spreads: Sequence[Spread], fixed: Collection[int]) -> None:
+        """`fixed` has the terms that keep their level."""
+        self._layout, self._spreads, self._fixed = layout, spreads, fixed
+        self._total = float(spreads[0].masses.sum())
+        self.shares = np.concatenate(
+            [[1], *(spread.masses / self._total for spread in spreads)]
+        ).clip(0)
+        pairs = range(len(layout.columns), len(layout.terms))
+        self._margins = {at: Margins(layout.terms[at], spreads[at].products) for at in pairs}
+
+    def _maps(self, posterior: Posterior) -> list[list[tuple[Counts, Floats]]]:
+        """For each term, the unknowns that it depends on, each with its matrix.
+
+        The part that was held counts as one more unknown, after all others, whose value is 1.
+        """
+        layout, design, places = self._layout, posterior.design, np.arange(len(posterior.point))
+        maps: list[list[tuple[Counts, Floats]]] = [[] for _ in layout.terms]
+        for at, basis in design.bases.items():
+            unknowns = np.append(places[design.spans[at]], len(places))
+            matrix = np.column_stack([basis, design.offset[layout.spans[at]]])
+            if at in self._margins:
+                matrix, *parts = self._margins[at].split(matrix)
+                for axis, moved in zip(layout.terms[at], parts):
+                    place = layout.place_of(axis)
+                    maps[place].append((unknowns, axis.within(layout.columns[place]) @ moved))
+            maps[at].append((unknowns, matrix))
+        return maps
+
+    def show(self, posterior: Posterior) -> Shown:
+        layout, point = self._layout, np.append(posterior.point, 1)
+        coefficients, variances = np.zeros(len(layout)), posterior.held_variances.copy()
+        coefficients[0], deviations = point[0], np.zeros(len(layout.terms))
+        for at, pieces in enumerate(self._maps(posterior)):
+            if not pieces:
+                continue
+            span, spread = layout.spans[at], self._spreads[at]
+            unknowns, matrix = (np.hstack(each) for each in zip(*pieces))
+            if at not in self._margins and at not in self._fixed:
+                means = spread.masses @ matrix / self._total
+                matrix, coefficients[0] = matrix - means, coefficients[0] + means @ point[unknowns]
+            coefficients[span] = matrix @ point[unknowns]
+            is_solved = unknowns < len(posterior.point)
+            roots = matrix[:, is_solved] @ posterior.root[unknowns[is_solved]]
+            variances[span] += np.einsum("ij,ij->i", roots, roots)
+            centred = coefficients[span] - spread.masses @ coefficients[span] / self._total
+            deviations[at] = np.sqrt(spread.squares(centred) / self._total)
+        return Shown(coefficients, np.sqrt(variances), deviations)

@@ -1,0 +1,236 @@
+"""The last stage: solve for all of an output's terms at once, on all rows.
+
+Terms that overlap share their degrees of freedom, which no term's own equations show. So the full
+matrix is paid for once, over the components that survived the search. It gives the last updates of
+the smoothing, the exact optimum and the bands.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml.additive._backfitting import Backfit, TermFit, limits_at
+from fastml.additive._bounded import Bounded
+from fastml.additive._imposing import steps_of
+from fastml.additive._joint_design import JointDesign, Spread, Sums
+from fastml.additive._prior import MOST_DENSE_LEVELS
+from fastml.additive._smoothing import Prior, Smoother
+from fastml.additive._weak_columns import shared_evidence
+from fastml.additive.terms._layout import Layout
+from fastml.data._links import LOG
+from fastml.linear.solvers._direct import Direct
+from fastml.linear.solvers._newton import CONVERGED, Objective, Slope, Solver, Stopping, minimise
+from fastml.runtime._jit import Counts, Floats
+from fastml.runtime._limits import check_memory
+
+_LEAST_EVIDENCE, _LEAST_DIRECTED_EVIDENCE = 0.1, 0.01
+# A term that seems to be noise keeps just enough for bands, and for a second look.
+_KEPT_EVIDENCE = 1.5 * _LEAST_EVIDENCE
+_MOST_SOLVED, _MOST_SOLVED_EVER = 600, 3000  # Components. The cost is their cube.
+_UPDATES, _UPDATES_BEYOND_THE_SAMPLE = 2, 4
+# Of the scores' root mean square. The last step is taken too, and the next would be far shorter.
+_STOPPING = Stopping(50, 1e-3, exact=False)
+_STOPPING_BEYOND_THE_SAMPLE = _STOPPING._replace(tolerance=0.01)
+
+Pass = Callable[[JointDesign, Floats, bool, bool], Sums]  # As `JointDesign.sum`, over all rows.
+
+
+class Posterior(NamedTuple):
+    """The columns of `root`, (unknowns, any), have outer products that add up to the covariance.
+
+    `held_variances` has, for each coefficient, the variance of the components that were held.
+    """
+
+    design: JointDesign
+    point: Floats
+    root: Floats
+    held_variances: Floats
+    has_converged: bool
+
+
+class Choice(NamedTuple):
+    """A term's components: those to solve for, and those held at the weights of the search."""
+
+    solved: Counts
+    held: Counts
+
+
+def _evidence(term: TermFit, output: Backfit, share: int) -> tuple[Floats, Floats]:
+    """What all rows will tell of each component, over its prior and by itself.
+
+    A sample may lack a rare value, which one more row stands for.
+    """
+    diagonal = term.diagonal if share == 1 else share * term.diagonal + output.slope.hessian.mean()
+    if share > 1:
+        growth = (1 + (term.group_effect - 1) * share) / term.group_effect  # As its groups grow.
+        term.prior.strengths[:] /= growth
+        term.design_effect *= growth
+        term.prior.ceilings[:] = np.inf
+    return term.prior.variances() * diagonal, diagonal
+
+
+def surviving(output: Backfit, share: int, keeps_all_columns: bool) -> dict[int, Choice]:
+    """The components of each term that are worth the joint solve."""
+    nothing, evidence = Choice(np.empty(0, np.int64), np.empty(0, np.int64)), {}
+    choices = {at: nothing for at, term in enumerate(output.terms) if term.block.fixed is not None}
+    shared = shared_evidence(output) if share == 1 else {}
+    for at, term in enumerate(output.terms):
+        is_column = len(term.block.axes) == 1
+        is_wanted = term.is_kept or term in shared or keeps_all_columns or share > 1
+        if not len(term.weights) or not is_wanted:
+            continue
+        own, diagonal = _evidence(term, output, share)
+        if term in shared or not term.is_kept or (is_column and own.max() < _LEAST_EVIDENCE):
+            own = term.keep_smooth(diagonal, max(shared.get(term, 0), _KEPT_EVIDENCE))
+            if share == 1:  # There is nothing more to learn of it.
+                term.prior.ceilings[:] = term.prior.variances()
+        if term.block.shape.direction:  # A curve that is flat in places needs all its waves.
+            choices[at] = Choice(np.arange(len(own)), np.empty(0, np.int64))
+        else:
+            evidence[at] = own
+    # Many levels overlap with every column that they determine, as a car's model does its make.
+    n_levels = sum(
+        np.count_nonzero(own > _LEAST_EVIDENCE)
+        for at, own in evidence.items()
+        if output.terms[at].block.components.basis is None and len(own) > MOST_DENSE_LEVELS
+    )
+    # A weak column may have no weights from the search to hold. It needs a line and a first wave.
+    n_wanted = _MOST_SOLVED + n_levels + 2 * len(shared)
+    most = _MOST_SOLVED_EVER if share > 1 else min(n_wanted, _MOST_SOLVED_EVER)
+    ranked = -np.sort(-np.concatenate([np.zeros(most + 1), *evidence.values()]))
+    bar = max(ranked[most], _LEAST_EVIDENCE) * (1 + 1e-6)  # So that rounding breaks no tie.
+    for at, own in evidence.items():
+        is_held = (own <= bar) & (own > _LEAST_EVIDENCE) & (output.terms[at].weights != 0)
+        if (own > bar).any() or is_held.any():
+            choices[at] = Choice(np.flatnonzero(own > bar), np.flatnonzero(is_held))
+    return dict(sorted(choices.items()))
+
+
+def _joint_prior(terms: Sequence[TermFit], kept: Sequence[Counts]) -> Prior:
+    owners, shapes, ceilings = [np.empty((0, 3), np.int64)], [np.empty((0, 3))], [np.empty(0)]
+    strengths = np.empty(0)
+    for term, own in zip(terms, kept):
+        owners.append(term.prior.owners[own] + len(strengths))
+        shapes.append(term.prior.shapes[own])
+        ceilings.append(term.prior.ceilings[own])
+        strengths = np.append(strengths, term.prior.strengths)
+    breadths = np.concatenate([np.empty(0), *(term.prior.breadths for term in terms)])
+    return Prior.of(
+        np.vstack(owners), np.vstack(shapes), np.concatenate(ceilings), strengths, breadths
+    )
+
+
+class JointSolve:
+    def __init__(
+        self, output: Backfit, layout: Layout, label: int | None, choices: dict[int, Choice]
+    ) -> None:
+        offset, self._held_variances = np.zeros((2, len(layout)))
+        self._held_freedom = 0.0
+        for at, (_, held) in choices.items():
+            term = output.terms[at]
+            if term.block.fixed is not None:
+                offset[layout.spans[at]] = term.block.fixed
+            if len(held):
+                basis, variances = (
+                    term.block.components.some_of_basis(held),
+                    term.prior.variances()[held],
+                )
+                evidence = variances * term.diagonal[held]
+                offset[layout.spans[at]] += basis @ term.weights[held]
+                self._held_variances[layout.spans[at]] = basis**2 @ (
+                    term.design_effect * variances / (1 + evidence)
+                )
+                self._held_freedom += float((evidence / (1 + evidence)).sum())
+        kept = {at: choice.solved for at, choice in choices.items()}
+        terms = [output.terms[at] for at in kept]
+        bases = {at: term.block.components.some_of_basis(kept[at]) for at, term in zip(kept, terms)}
+        self._design = JointDesign(layout, output.family, label, bases, offset)
+        self._prior = _joint_prior(terms, list(kept.values()))
+        self._start = np.concatenate(
+            [[output.intercept], *(term.weights[own] for term, own in zip(terms, kept.values()))]
+        )
+        self._effects = np.repeat(
+            [term.design_effect for term in terms], [*map(len, kept.values())]
+        )
+        self._constraints = [
+            (self._design.spans[at], steps_of(term.block.axes[0], bases[at], sign))
+            for at, term in zip(kept, terms)
+            if (sign := term.block.shape.direction) and term.block.axes[0].n_ordered > 1
+        ]
+        size = len(self._design)
+        check_memory(
+            8 * size * (5 * size + len(layout)),
+            f"an additive model of {size:,} components",
+            "use fewer columns, or lower max_knots, max_categories or pairs",
+        )
+
+    def _smooth(self, sums: Sums, total: float, n_updates: int) -> tuple[Floats, float, Smoother]:
+        """The optimum of the loss's quadratic model at the start, and the noise there."""
+        (_, gradient, hessian), family = sums.slope, self._design.family
+        means, raw = hessian[0, 1:] / hessian[0, 0], hessian @ self._start - gradient
+        smoother = Smoother(hessian[1:, 1:] - np.outer(hessian[0, 1:], means), self._prior, 0.0)
+        sides, noise = raw[1:] - means * raw[0], 1.0
+        for update in range(n_updates + 1):
+            if update:
+                limits = limits_at(family, noise, hessian[0, 0], total**2 / sums.weight_squares)
+                smoother.update(sides, noise * self._effects, limits)
+            solution = smoother.solve(sides, self._effects)
+            point = np.append(raw[0] / hessian[0, 0] - means @ solution.weights, solution.weights)
+            noise = self._noise_at(point, sums, total, solution.freedom.sum())
+        return point, noise, smoother
+
+    def _noise_at(self, point: Floats, sums: Sums, total: float, freedom: float) -> float:
+        """The `sums` are those at the start. Only a quadratic loss tells of other points."""
+        (_, gradient, hessian), residuals = sums.slope, sums.residuals
+        if self._design.family.is_quadratic and residuals.plain_squares:
+            move = point - self._start
+            left = 1 + move @ (2 * gradient + hessian @ move) / residuals.plain_squares
+            residuals = residuals._replace(squares=residuals.squares * max(left, 0))
+        n_rows = total**2 / sums.weight_squares
+        return residuals.noise(self._design.family, n_rows, freedom + self._held_freedom)
+
+    def _solver(self, variances: Floats, hessian: Floats) -> Solver:
+        """A directed curve must be able to turn flat, so none of its waves is quite stiff."""
+        ridge = np.append(0, 1 / variances)
+        if not self._constraints:
+            return Direct(ridge, np.ones(len(ridge), bool))
+        for span, _ in self._constraints:
+            most = hessian.diagonal()[span].clip(1e-9 * hessian[0, 0]) / _LEAST_DIRECTED_EVIDENCE
+            ridge[span] = np.minimum(ridge[span], most)
+        return Bounded(ridge, self._constraints)
+
+    def run(
+        self, measure: Pass, total: float, share: int, spread: bool
+    ) -> tuple[Posterior, list[Spread]]:
+        """`total` is the rows' weight. The first pass also gives the `spread`, if asked."""
+        design, first = self._design, measure(self._design, self._start, True, spread)
+        point, noise, smoother = self._smooth(
+            first, total, _UPDATES if share == 1 else _UPDATES_BEYOND_THE_SAMPLE
+        )
+        hessian, solution = first.slope.hessian, smoother.solution
+        solver = self._solver(solution.variances, hessian)
+        if design.family.is_quadratic and self._constraints:
+            point = self._start + solver.step(self._start, first.slope).move
+            noise = self._noise_at(point, first, total, solution.freedom.sum())
+        root = np.vstack(
+            [np.zeros(smoother.n_active), smoother.root() * np.sqrt(noise * self._effects)[:, None]]
+        )
+        if design.family.is_quadratic:
+            return Posterior(design, point, root, noise * self._held_variances, True), first.spreads
+
+        def slope_at(point: Floats, curved: bool) -> Slope:
+            return measure(design, point, curved, False).slope
+
+        def size_of(move: Floats) -> float:
+            return float(np.sqrt(max(0, move @ hessian @ move) / hessian[0, 0]))
+
+        objective = Objective(slope_at, solver, size_of, 0.0)
+        stopping = _STOPPING if share == 1 else _STOPPING_BEYOND_THE_SAMPLE
+        optimum = minimise(objective, self._start, stopping, hessian, first.slope)
+        if share > 1 and design.family.link == LOG and not design.family.has_dispersion:
+            # Counts add up to their total, whose mean is 1 here. The looser stop leaves them short.
+            optimum.point[0] -= np.log1p(slope_at(optimum.point, False).gradient[0] / total)
+        return Posterior(
+            design, optimum.point, root, noise * self._held_variances, optimum.status == CONVERGED
+        ), first.spreads

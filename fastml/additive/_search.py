@@ -1,0 +1,244 @@
+"""The second stage of the search: rounds of pairs.
+
+A round ranks the pairs by how well they explain the residuals, and tries the best in turn. One is
+added if its marginal likelihood stands out among all the pairs that were searched, by Benjamini and
+Hochberg's test. The false discovery rate is a hundredth for the first pair, and rises to a tenth as
+more are found.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from fastml.additive._backfitting import Backfit, Block, TermFit
+from fastml.additive._calendar import periods_of
+from fastml.additive._columns import MANY_ROWS, SETTLED, Sample, settle
+from fastml.additive._evidence import shared_periods
+from fastml.additive._knots import PAIR_LEVELS, Margin, pair_axes
+from fastml.additive._pairs import rank_pairs, without_twins
+from fastml.additive.terms._curves import Curve
+from fastml.additive.terms._cycles import DayOfYear
+from fastml.additive.terms._layout import MAX_COEFFICIENTS, Pair
+from fastml.base._result import name_of_part
+from fastml.linear.families._classes import Binomial
+from fastml.linear.fitted._axes import Key
+from fastml.linear.solvers._newton import Stopping
+from fastml.runtime._jit import Array, Counts
+from fastml.runtime._limits import check_count
+
+MOST_ROUNDS = 4
+_USUAL_PAIRS = 24
+_TRIED_A_ROUND, _TRIED_AT_ONCE = 12, 4
+_SEARCHED_COLUMNS, _SEARCHED_CELLS = (100, 400), 2e8  # Between the two, by pairs × rows.
+_SCREEN_CELLS = (8, 3)  # Along a curve, in each of two screens.
+_TRIAL_UPDATES = 3
+_STILL_LIKELY = 0.1
+_STILL_OPEN = 120
+# A pair that comes within this factor of the bar is fitted, and tested after the round.
+_LENIENCE = 30
+_AFTER_A_ROUND = Stopping(3, SETTLED.tolerance)
+# Under a link the strengths grow slowly. Among few rows, a pair would be tested half grown.
+_AFTER_A_ROUND_OF_FEW_ROWS = Stopping(4, SETTLED.tolerance / 3)
+
+
+class PairSearch:
+    """Pairs are of places among the terms of one axis, which `sample` has been fitted with."""
+
+    def __init__(self, sample: Sample) -> None:
+        self._sample, self._weights = sample, sample.weights
+        self._columns = [term.block for term in sample.outputs[0].terms]
+        self._open: list[tuple[int, int]] | None = None
+        self._tried: set[tuple[int, int]] = set()
+        self._margins: dict[int, Margin] = {}
+        self._chances = np.empty(0)  # Of each pair that was found.
+        self._n_pairs = self._n_cells = 0
+        periods = [*periods_of(sample.table)]
+        for output in sample.outputs if periods else ():
+            output.periods = shared_periods(periods, output.slope.gradient, output.squares)
+
+    def _margin(self, at: int) -> Margin:
+        if at not in self._margins:
+            block = self._columns[at]
+            self._margins[at] = Margin(block.axes[0], block.slots, self._weights)
+        return self._margins[at]
+
+    def _may_pair(self, at: int) -> bool:
+        return self._columns[at].size > 1 and not self._columns[at].shape.lone_key
+
+    def _are_year_and_season(self, pair: tuple[int, int]) -> bool:
+        """Such a pair would be a free trend, of which nothing holds in the next year."""
+        first, second = (self._columns[at].axes[0] for at in pair)
+        return first.key == (second.column, None) and isinstance(second, DayOfYear)
+
+    def _screen_cells(self, at: int) -> Array:
+        """For each screen, the coarse cell of each row."""
+        ((axis,), (places, values)), groups = (self._columns[at].axes, self._columns[at].slots), []
+        for n_cells in _SCREEN_CELLS:
+            if isinstance(axis, Curve):
+                ranks = axis.ranks(self._margin(at).masses)
+                own = (
+                    np.arange(len(ranks))
+                    if len(ranks) <= n_cells
+                    else (ranks * n_cells).astype(int)
+                )
+                groups.append(np.append(own, own[-1] + 1))
+            else:
+                groups.append(self._margin(at).coarse(PAIR_LEVELS).within(axis).argmax(axis=1))
+        return np.array(groups, "u1").take(places[0] + (values[0, :, 1] > 0.5), axis=1)
+
+    @functools.cached_property
+    def _grids(self) -> tuple[Counts, Array]:
+        """The columns among which pairs are sought, and their rows' cells in each screen."""
+        outputs = self._sample.outputs
+        support = np.sum(
+            [
+                [max(0, term.support) for term in output.terms[: len(self._columns)]]
+                for output in outputs
+            ],
+            axis=0,
+        )
+        varying = [at for at in np.argsort(-support.round(3), kind="stable") if self._may_pair(at)]
+        count = int(np.clip(math.sqrt(2 * _SEARCHED_CELLS / outputs[0].n_rows), *_SEARCHED_COLUMNS))
+        columns = np.sort(varying[:count]).astype(int)
+        grids = np.empty((len(_SCREEN_CELLS), len(columns), len(self._weights)), "u1")
+        for place, at in enumerate(columns.tolist()):
+            grids[:, place] = self._screen_cells(at)
+        distinct = without_twins(grids[0], self._weights)
+        return columns[distinct], grids[:, distinct]
+
+    def _ranked(self) -> dict[tuple[int, int], float]:
+        """The untried pairs, best first, with the screen's p-values. Only the best stay open."""
+        (columns, grids), outputs = self._grids, self._sample.outputs
+        if self._open is None:
+            every = itertools.combinations(columns.tolist(), 2)
+            self._open = [pair for pair in every if not self._are_year_and_season(pair)]
+        if not (untried := [pair for pair in self._open if pair not in self._tried]):
+            return {}
+        sums = np.zeros((len(outputs), len(self._weights), 4))
+        for own, output in zip(sums, outputs):
+            _, gradient, curvature = output.slope
+            own[:, 0], own[:, 1] = gradient, curvature
+            own[:, 2] = output.squares
+        ranked, chances = rank_pairs(
+            grids, sums, outputs[0].n_rows, np.searchsorted(columns, untried), self._n_searched
+        )
+        best = [(first, second) for first, second in columns[ranked[:_STILL_OPEN]].tolist()]
+        if len(untried) > _STILL_OPEN:
+            self._open = best
+        return dict(zip(best, chances.tolist()))
+
+    @property
+    def _n_searched(self) -> int:
+        return math.comb(len(self._grids[0]), 2)
+
+    def _bar(self, count: Any) -> Any:
+        """The p-value that the last of so many discoveries must reach."""
+        return np.minimum(count / 100, 0.1) * count / self._n_searched
+
+    def _axes(self, pair: tuple[int, int]) -> Pair:
+        return pair_axes(*map(self._margin, pair))
+
+    def _try(self, pair: tuple[int, int], block: Block) -> list[TermFit]:
+        """Rows that share an error share a pair's cell only if they are alike in both columns."""
+
+        def try_out(output: Backfit) -> TermFit:
+            effect = min(output.terms[at].group_effect for at in pair)
+            return output.try_out(block, effect, _TRIAL_UPDATES)
+
+        return self._sample.for_each_output(try_out)
+
+    def _add(self, terms: Sequence[TermFit]) -> None:
+        term_of = dict(zip(self._sample.outputs, terms))
+
+        def add(output: Backfit) -> None:
+            output.terms.append(term_of[output])
+            output.sweep([term_of[output]], Stopping(1, 0), 0)
+
+        self._sample.for_each_output(add)
+        self._n_pairs, self._n_cells = self._n_pairs + 1, self._n_cells + terms[0].block.size
+
+    def _chance(self, terms: Sequence[TermFit]) -> float:
+        """By chance, each output's support is 0 half the time, and else at most a χ² of one degree
+        of freedom. A few heavy rows give it a longer tail, so then the half is not taken.
+        """
+        tail = special.chdtrc(len(terms), sum(max(0, term.support) for term in terms))
+        return float(tail / 2 if self._sample.outputs[0].has_even_weights else tail)
+
+    def _keep_discoveries(self) -> None:
+        """A pair that nearly separates the classes takes the curvature away, and with it its own
+        support. So its chance from before it was added counts too, if some support is left.
+        """
+        outputs, first = self._sample.outputs, len(self._columns)
+        pairs = list(zip(*(output.terms[first:] for output in outputs)))
+        before, chances = self._chances, np.array([*map(self._chance, pairs)])
+        chances[:] = np.where(chances < _STILL_LIKELY, np.minimum(chances, before), chances)
+        ordered = np.sort(chances)
+        bars = self._bar(np.arange(1, len(pairs) + 1))
+        is_kept = chances <= ordered[ordered <= bars].max(initial=-1)
+        for terms in itertools.compress(pairs, ~is_kept):
+            for output, term in zip(outputs, terms):
+                output.remove(term)
+                output.terms.remove(term)
+            self._n_pairs, self._n_cells = self._n_pairs - 1, self._n_cells - terms[0].block.size
+        self._chances = chances[is_kept]
+
+    def _settle(self, stopping: Stopping) -> None:
+        self._sample.for_each_output(lambda output: settle(output, len(self._columns), stopping))
+
+    def _stopping_after_a_round(self) -> Stopping:
+        output = self._sample.outputs[0]
+        is_slow = not output.family.is_quadratic and output.n_rows < MANY_ROWS
+        return _AFTER_A_ROUND_OF_FEW_ROWS if is_slow else _AFTER_A_ROUND
+
+    def add_given(self, keys: Sequence[tuple[Key, Key]]) -> None:
+        places = {block.axes[0].key: at for at, block in enumerate(self._columns)}
+        for column, part in (key for pair in keys for key in pair if key not in places):
+            name = name_of_part(self._sample.table.schema.name(column), part)
+            raise ValueError(f"pairs holds {name!r}, but that column has no such calendar term")
+        pairs = [(places[first], places[second]) for first, second in keys]
+        axes = [*map(self._axes, pairs)]
+        size = sum(first.size * second.size for first, second in axes)
+        check_count(size, MAX_COEFFICIENTS, "coefficients in pairs", "list fewer pairs")
+        for pair, block in zip(pairs, self._sample.blocks(axes) if axes else ()):
+            self._add(self._try(pair, block))
+        if pairs:
+            self._settle(SETTLED)
+
+    def _round(self, most: int) -> None:
+        """It ends once several pairs in a row have failed."""
+        screened = self._ranked()
+        ranked = itertools.islice(screened, max(_TRIED_A_ROUND, -(-most // MOST_ROUNDS)))
+        while some := list(itertools.islice(ranked, _TRIED_AT_ONCE)):
+            n_before = self._n_pairs
+            for pair, block in zip(some, self._sample.blocks([*map(self._axes, some)])):
+                if self._n_pairs == most:
+                    return
+                self._tried.add(pair)
+                if self._n_cells + block.size > MAX_COEFFICIENTS:
+                    continue
+                chance = self._chance(terms := self._try(pair, block))
+                if isinstance(self._sample.outputs[0].family, Binomial) and chance < 0.25:
+                    chance = min(chance, screened[pair])
+                if chance < _LENIENCE * self._bar(self._n_pairs + _TRIED_AT_ONCE):
+                    self._add(terms)
+                    self._chances = np.append(self._chances, chance)
+            if self._n_pairs == n_before:
+                return
+
+    def add_found(self, most: int | None, on_round: Callable[[], None]) -> None:
+        most = _USUAL_PAIRS if most is None else most
+        for _ in range(MOST_ROUNDS):
+            if (n_before := self._n_pairs) < most:
+                self._round(most)
+            if self._n_pairs == n_before:
+                return
+            self._settle(self._stopping_after_a_round())
+            self._keep_discoveries()
+            on_round()
+            if self._n_pairs <= n_before:
+                return

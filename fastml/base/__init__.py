@@ -1,0 +1,1 @@
+"""What all estimators and results share: base classes, scores, and how they print."""

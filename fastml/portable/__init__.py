@@ -1,1 +1,0 @@
-"""Take a model out of Python: as text, SQL, ONNX or a table, or as each prediction's reasons."""

@@ -1,1 +1,0 @@
-"""Trees in the user's words: tests, outlines, rules and DOT."""

@@ -1,1 +1,0 @@
-"""Compile the kernels ahead of time."""
