@@ -5,8 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from fastml.additive.terms._clock import DAY, Clock, clock_of
-from fastml.additive.terms._cycles import CALENDAR, CalendarCycle, DayOfYear, OnArrays, TimeOfDay
+from fastml.additive.terms._cycles import (
+    CALENDAR,
+    DAY,
+    CalendarCycle,
+    Clock,
+    DayOfYear,
+    OnArrays,
+    TimeOfDay,
+    clock_of,
+)
 from fastml.additive.terms._layout import Layout
 from fastml.data._schema import DATE
 from fastml.data._table import Table

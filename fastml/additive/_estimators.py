@@ -20,26 +20,27 @@ from fastml.additive._shapes import (
     refuse_for_many_classes,
     warn_about_absent_levels,
 )
-from fastml.additive._text import terms_as_text
-from fastml.additive._view import Term, terms_of
+from fastml.additive._view import Term, terms_as_text, terms_of
 from fastml.base._classifier import NEVER, ScoringClassifier
 from fastml.base._estimator import TableEstimator
 from fastml.base._metrics import ratio
 from fastml.base._result import plots, printable
 from fastml.base._scoring import Readout, Scoring
 from fastml.data._arguments import check_choice, check_integer, check_names
-from fastml.data._class_weights import (
-    check_class_weight,
-    class_totals,
-    listed_factors,
-    resolve_class_weight,
-)
 from fastml.data._links import TRANSFORMS
 from fastml.data._parts import Part, Parts, mapped, need_second_pass
 from fastml.data._schema import DATE
 from fastml.data._table import Table
 from fastml.data._targets import merge_class_totals, refuse_weightless, warn_about_classes
-from fastml.data._weighting import WEIGHTINGS, WHICH_WEIGHTING, Weighting
+from fastml.data._weighting import (
+    WEIGHTINGS,
+    WHICH_WEIGHTING,
+    Weighting,
+    check_class_weight,
+    class_totals,
+    listed_factors,
+    resolve_class_weight,
+)
 from fastml.linear._family_regressor import FamilyRegressor
 from fastml.linear.design._survey import Survey
 from fastml.linear.families._classes import Binomial

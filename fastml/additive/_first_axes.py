@@ -9,9 +9,15 @@ import numpy as np
 from fastml.additive._calendar import allowed_cycles, shows_holidays, stiff_knots
 from fastml.additive._knots import MANY_COLUMNS, KnotChoice
 from fastml.additive._shapes import Shape
-from fastml.additive.terms._clock import clock_of
 from fastml.additive.terms._curves import Curve, Ranks
-from fastml.additive.terms._cycles import CalendarCycle, Cycle, DayOfWeek, DayOfYear, OnArrays
+from fastml.additive.terms._cycles import (
+    CalendarCycle,
+    Cycle,
+    DayOfWeek,
+    DayOfYear,
+    OnArrays,
+    clock_of,
+)
 from fastml.data._schema import DATE, Level, LevelWeights
 from fastml.data._table import Table
 from fastml.linear.design._survey import Moments

@@ -3,8 +3,7 @@
 from fastml.runtime._extras import needs
 
 with needs("dask[array,dataframe,distributed]", "training on a cluster"):
-    from fastml.distributed._fitting import fit
+    from fastml.distributed._fitting import fit, tune_alpha
     from fastml.distributed._prediction import predict
-    from fastml.distributed._tuning import tune_alpha
 
 __all__ = ["fit", "predict", "tune_alpha"]

@@ -13,8 +13,7 @@ from fastml.data._folds import hashed_folds, rows_by_fold
 from fastml.distributed._partitions import task
 from fastml.distributed._waiting import compute, fetch
 from fastml.forest._bagging import Bag, Bagging
-from fastml.forest._forest_grower import GrownForest
-from fastml.forest._growers import grow_trees
+from fastml.forest._growers import GrownForest, grow_trees
 from fastml.runtime._threads import slices
 from fastml.tree.fitted._tree import Tree
 from fastml.tree.table._block import Block, join_blocks

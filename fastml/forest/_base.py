@@ -14,7 +14,7 @@ from fastml.data._hashing import draw_seed
 from fastml.data._parts import Parts
 from fastml.data._table import Table
 from fastml.forest._bagging import Bagging
-from fastml.forest._forest_grower import ForestGrower, LocalForestGrower
+from fastml.forest._growers import ForestGrower, LocalForestGrower
 from fastml.forest._out_of_bag import OutOfBag, Scores
 from fastml.runtime._jit import Array, Floats
 from fastml.runtime._limits import check_count, warn
@@ -24,9 +24,8 @@ from fastml.tree._base import BaseTrees, model_of, recipe_of
 from fastml.tree._recipe import Recipe, statistic_of
 from fastml.tree.fitted._model import TreeModel
 from fastml.tree.fitted._view import TreeView
-from fastml.tree.table._block import Targets
+from fastml.tree.table._block import Targets, WeightRange
 from fastml.tree.table._preparation import Plan
-from fastml.tree.table._weights import WeightRange
 
 MAX_TREES = 2**20
 _MAX_DRAWS = 2**36

@@ -1,14 +1,13 @@
 """Grow a forest's trees, a tree to a thread, with the builder that suits the rows."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from fastml.forest._bagging import Bag
-from fastml.forest._row_draws import COUNT
-from fastml.forest._small_trees import grow_small_trees, trees_a_call
-from fastml.forest.bits._growth import Builder, SortedBits
+from fastml.forest._bagging import COUNT, Bag, Bagging
+from fastml.forest.bits._builder import Builder, SortedBits
+from fastml.forest.bits._small_trees import grow_small_trees, trees_a_call
 from fastml.runtime._jit import Array, Counts, Floats, frozen, kernel
 from fastml.runtime._limits import check_memory
 from fastml.runtime._threads import parallel_map, slices
@@ -20,7 +19,8 @@ from fastml.tree.growth._histogram import Sample, with_ones
 from fastml.tree.growth._nodes import Piece, join_pieces
 from fastml.tree.growth._statistic import Statistic, row_sums
 from fastml.tree.growth._threads import grow_piece
-from fastml.tree.table._block import Targets
+from fastml.tree.table._block import Block, Targets, join_blocks, take_blocks
+from fastml.tree.table._preparation import Plan
 from fastml.tree.table._storage import Bits
 
 _TREES_MEASURED = 4  # The first few show whether the rest will fit in memory.
@@ -159,3 +159,29 @@ def grow_trees(
 
     groups = parallel_map(grow, slices(len(numbers), grower.at_once))
     return [tree for group in groups for tree in group]
+
+
+class GrownForest(NamedTuple):
+    """The trees, and the rows that every `stride`-th of them drew from."""
+
+    trees: list[Tree]
+    bag: Bag
+    stride: int = 1
+
+
+class ForestGrower(Protocol):
+    def grow(
+        self, bagging_of: Callable[[float], Bagging], n_trees: int, on_tree: Callable[[], None]
+    ) -> GrownForest:
+        """`bagging_of` takes the share of the rows that a tree can draw from."""
+
+
+class LocalForestGrower:
+    def __init__(self, blocks: Iterable[Block | None], _: Plan) -> None:
+        self._block = join_blocks(take_blocks(blocks))
+
+    def grow(
+        self, bagging_of: Callable[[float], Bagging], n_trees: int, on_tree: Callable[[], None]
+    ) -> GrownForest:
+        bag = Bag(self._block, bagging_of(1.0))
+        return GrownForest(grow_trees(bag, range(n_trees), on_tree), bag)

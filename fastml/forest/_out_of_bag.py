@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from fastml.base._metrics import ratio
-from fastml.data._class_weights import listed_factors
 from fastml.data._costs import cheapest
 from fastml.data._hashing import mix
+from fastml.data._weighting import listed_factors
 from fastml.forest._bagging import Bag
 from fastml.runtime._jit import Array, Codes, Counts, Floats, frozen, kernel, step
 from fastml.runtime._limits import check_memory

@@ -3,14 +3,17 @@
 from fastml.runtime._extras import needs
 
 with needs("matplotlib", "plotting"):
-    from fastml.plot._breakdowns import actual_against_expected, lift_curve
     from fastml.plot._charts import (
+        actual_against_expected,
         alpha_curve,
         beta_curve,
         confusion_matrix,
         effects,
         error_curve,
         histogram,
+        importances,
+        lift_curve,
+        oob_curve,
         predictions,
         weight_paths,
     )
@@ -24,7 +27,6 @@ with needs("matplotlib", "plotting"):
     )
     from fastml.plot._diagrams import tree, trees
     from fastml.plot._explanations import explanation
-    from fastml.plot._forests import importances, oob_curve
     from fastml.plot._terms import terms
 
 __all__ = [

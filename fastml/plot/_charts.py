@@ -1,4 +1,4 @@
-"""Curves, the confusion matrix and histograms."""
+"""Curves, bars, the confusion matrix and histograms."""
 
 import textwrap
 from typing import Any
@@ -15,6 +15,7 @@ from fastml.runtime._jit import Floats
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 CHOSEN = {"color": "C3", "marker": "o", "markersize": 9, "fillstyle": "none", "linestyle": ""}
 _MOST_LABELS, _MOST_PATHS = 25, 200
+_BAND = 1.96
 
 
 def axes(ax: Any, size: tuple[float, float] = (6.4, 4.2)) -> Any:
@@ -235,3 +236,73 @@ def predictions(y: Any, predicted: Any, *, bins: int = 50, ax: Any = None) -> An
         ax.hist(values, edges, alpha=0.55, label=label)
     ax.legend()
     return _name_axes(ax, y)
+
+
+def actual_against_expected(breakdown: Any, *, ax: Any = None) -> Any:
+    """The result of a report's `by` or `lift`, with 95% intervals, over each group's weight."""
+    ax, places = axes(ax), np.arange(len(breakdown.groups))
+    heights = 0.15 * breakdown.weight / breakdown.weight.max()
+    ax.bar(places, heights, color="0.85", zorder=0, transform=ax.get_xaxis_transform())
+    margins = _BAND * breakdown.standard_error
+    ax.errorbar(
+        places, breakdown.actual, margins, fmt="o", color="0.15", ms=4, lw=0.8, label="actual"
+    )
+    ax.plot(places, breakdown.expected, "_", color="C3", ms=14, mew=2, label="expected")
+    ends = np.concatenate([breakdown.actual, breakdown.expected])
+    spare = max(0.25 * np.ptp(ends), 1.2 * np.median(margins)) or 1.0
+    ax.set_ylim(ends.min() - spare, ends.max() + spare)
+    labels = [shortened(group, 26) for group in breakdown.groups]
+    is_long = len(labels) * max(map(len, labels)) > 40
+    slanted = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if is_long else {}
+    ax.set_xticks(places, labels, size="small", **slanted, **LITERAL)
+    ax.set_xlabel(shortened(breakdown.name), **LITERAL)
+    ax.set_ylabel(shortened(breakdown.measure), **LITERAL)
+    if breakdown.measure.startswith("share"):
+        ax.yaxis.set_major_formatter(ticker.PercentFormatter(1))
+        ax.set_ylim(max(ax.get_ylim()[0], -0.02 * ends.max()), min(ax.get_ylim()[1], 1.02))
+    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False, borderaxespad=0)
+    return ax
+
+
+def lift_curve(report: Any, *, label: Any = None, bins: int = 10, ax: Any = None) -> Any:
+    """Actual against expected values by deciles of the prediction, from the highest down."""
+    options = {} if label is None else {"label": label}
+    lift = report.lift(bins=bins, **options)
+    ax = actual_against_expected(lift, ax=ax)
+    ax.axhline(np.average(lift.actual, weights=lift.weight), color="0.55", ls="--", lw=1)
+    ax.set_title(f"Gini {report.gini:.3f}", loc="left", size="medium")
+    return ax
+
+
+def importances(model: Any, *, top: int | None = 20, ax: Any = None) -> Any:
+    """The `top` columns: by `oob_importances_` where a forest has them, else by
+    `feature_importances_`.
+    """
+    values, measure = getattr(model, "oob_importances_", None), "share of the model's importance"
+    if values is None:
+        values = model.feature_importances_
+    else:
+        loss = "Brier score" if hasattr(model, "classes_") else "squared error"
+        measure = f"rise in out-of-bag {loss} when shuffled"
+    shown = np.argsort(-values, kind="stable")[: top and check_integer("top", top, 1)]
+    ax = axes(ax, (6.4, 1.2 + 0.25 * len(shown)))
+    ax.barh(range(len(shown)), values[shown])
+    ax.set_yticks(range(len(shown)), [shortened(model._schema.name(at)) for at in shown], **LITERAL)
+    ax.set(xlabel=measure, ylim=(len(shown) - 0.5, -0.5))
+    return ax
+
+
+def oob_curve(forest: Any, *, ax: Any = None) -> Any:
+    """A forest's out-of-bag error against its number of trees.
+
+    A flat end means that they suffice.
+    """
+    if not hasattr(type(forest), "oob_errors_") or not forest.bootstrap:
+        raise ValueError(f"this needs a forest with bootstrap=True, got {forest!r}")
+    errors, ax = forest.oob_errors_, axes(ax)
+    ax.plot(np.arange(1, len(errors) + 1), errors)
+    measure = (
+        "error" if hasattr(forest, "classes_") else "RMSE" + scale_note(forest.target_transform)
+    )
+    ax.set(xlabel="trees", ylabel=f"out-of-bag {measure}")
+    return ax

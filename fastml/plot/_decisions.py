@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from matplotlib import ticker
 
+from fastml.base._metrics import Scored
 from fastml.base._result import scale_note
-from fastml.base._scores import Scored
 from fastml.data._arguments import check_integer
 from fastml.data._cells import as_list
 from fastml.data._costs import cost_matrix

@@ -6,10 +6,10 @@ import numpy as np
 
 from fastml.base._metrics import ratio
 from fastml.data._arguments import check_choice
-from fastml.data._class_weights import balancing_factors, is_balanced, listed_factors
 from fastml.data._costs import cost_matrix
 from fastml.data._parts import Part
 from fastml.data._targets import Labels
+from fastml.data._weighting import balancing_factors, is_balanced, listed_factors
 from fastml.runtime._jit import Array, Floats
 from fastml.selection._tree_folds import Trial, class_codes
 from fastml.tree._base import model_of

@@ -8,12 +8,12 @@ import numpy as np
 
 from fastml.base._metrics import (
     LEAST_PROBABILITY,
+    Scored,
     confusion_matrix,
     mean_squared_error,
     r_squared,
     ratio,
 )
-from fastml.base._scores import Scored
 from fastml.data._costs import cheapest
 from fastml.data._folds import Folds
 from fastml.data._links import TRANSFORMS

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fastml.base._metrics import balanced_accuracy, f_score, ratio
+from fastml.base._metrics import Scored, balanced_accuracy, f_score, ratio
 from fastml.base._result import Result, plots, scale_note
-from fastml.base._scores import Scored
 from fastml.data._arguments import check_choice, check_number
 from fastml.data._cells import as_list
 from fastml.data._links import TRANSFORMS

@@ -15,8 +15,8 @@ from fastml.runtime._threads import checkpoint
 from fastml.tree._base import BaseTreeClassifier, model_of, risk_of, vote_rule_of, with_trees
 from fastml.tree.fitted._pruning import Pruner
 from fastml.tree.fitted._sweep import HITS, PREDICTED, Sweep
+from fastml.tree.table._block import WeightRange
 from fastml.tree.table._grouping import Packed
-from fastml.tree.table._weights import WeightRange
 
 
 def check_tree_model(model: Any, function: str, kind: type, names: str) -> None:

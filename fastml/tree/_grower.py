@@ -12,7 +12,7 @@ from fastml.tree.fitted._tree import Tree
 from fastml.tree.growth._growth import TreeSpec, grow_tree
 from fastml.tree.growth._nodes import join_pieces
 from fastml.tree.growth._threads import Grown
-from fastml.tree.growth.bits._growth import SHARED_WORDS
+from fastml.tree.growth.bits._builder import SHARED_WORDS
 from fastml.tree.table._block import Block, join_blocks, take_blocks
 from fastml.tree.table._preparation import Plan
 from fastml.tree.table._storage import Bits, Sparse, count_bytes

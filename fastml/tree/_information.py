@@ -9,8 +9,8 @@ from fastml.data._reading import pack_bits
 from fastml.data._targets import read_labels, read_weights, refuse_weightless
 from fastml.runtime._jit import Floats
 from fastml.tree.growth.bits._gain import Scan, scan_gains
+from fastml.tree.table._block import WeightRange
 from fastml.tree.table._grouping import Packed, count_packed
-from fastml.tree.table._weights import WeightRange
 
 
 def entropy(y: Any, *, sample_weight: Any = None) -> float:

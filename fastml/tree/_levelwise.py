@@ -13,7 +13,7 @@ from fastml.tree.growth._growth import HistogramBuilder, Root, TreeSpec, count_n
 from fastml.tree.growth._histogram import Sample
 from fastml.tree.growth._nodes import Nodes, Piece, blank_nodes, join_pieces
 from fastml.tree.growth._threads import grow_piece
-from fastml.tree.growth.bits._growth import as_histogram
+from fastml.tree.growth.bits._builder import as_histogram
 from fastml.tree.table._block import Block
 from fastml.tree.table._grouping import SKIPPED, Packed, group_and_count
 from fastml.tree.table._storage import Columns

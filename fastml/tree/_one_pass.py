@@ -9,7 +9,7 @@ from fastml.data._level_review import NO_LEVELS
 from fastml.data._parts import Held, Part
 from fastml.tree._grower import Finished
 from fastml.tree.growth._growth import TreeSpec
-from fastml.tree.growth.bits._growth import grow_from_bits
+from fastml.tree.growth.bits._builder import grow_from_bits
 from fastml.tree.growth.bits._unpacked import NotBitsError, Unpacked
 from fastml.tree.table._binning import Binner
 from fastml.tree.table._layout import Layout

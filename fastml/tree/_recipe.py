@@ -8,18 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml.data._arguments import check_choice, check_integer, check_number, check_numbers
-from fastml.data._class_weights import check_class_weight
 from fastml.data._level_review import LevelCounts
 from fastml.data._parts import Parts
 from fastml.data._schema import Schema
 from fastml.data._targets import warn_about_classes
-from fastml.data._weighting import WEIGHTINGS
+from fastml.data._weighting import WEIGHTINGS, check_class_weight
 from fastml.runtime._jit import Array, Floats
 from fastml.tree.growth._rules import Rules
 from fastml.tree.growth._statistic import Statistic
+from fastml.tree.table._block import WeightRange
 from fastml.tree.table._preparation import Options, Plan, make_plan
 from fastml.tree.table._survey import Census
-from fastml.tree.table._weights import WeightRange
 
 CATEGORY_SPLITS, GAP_SIDES = ("one", "subset"), ("no", "best")
 MOST_THRESHOLDS = 65_534

@@ -12,8 +12,7 @@ from numpy.testing import assert_allclose
 
 import fastml
 from fastml import AdditiveRegressor, FastmlWarning
-from fastml.additive.terms._clock import clock_of
-from fastml.additive.terms._cycles import CALENDAR, OnArrays
+from fastml.additive.terms._cycles import CALENDAR, OnArrays, clock_of
 from fastml.cli._main import main
 from tests.samples import chunks
 

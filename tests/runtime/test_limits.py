@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import fastml
-from fastml.runtime._memory import cgroup_limits
+from fastml.runtime._limits import cgroup_limits
 from tests.samples import finish, numbers, start_python
 
 UNDER_A_CAP = """

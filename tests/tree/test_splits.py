@@ -18,7 +18,7 @@ from sklearn.tree import DecisionTreeRegressor
 import fastml
 from fastml import OneVsRestTreeClassifier, TreeClassifier, TreeRegressor
 from fastml.cli._main import main
-from fastml.forest.bits._growth import Builder, SortedBits
+from fastml.forest.bits._builder import Builder, SortedBits
 from fastml.runtime._jit import frozen
 from fastml.runtime._vectors import load, store, to_floats
 from fastml.tree.growth._rules import Rules

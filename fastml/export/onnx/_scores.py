@@ -11,15 +11,44 @@ import numpy as np
 from fastml.additive.terms._curves import Curve
 from fastml.additive.terms._cycles import Cycle
 from fastml.export._description import Ensemble
-from fastml.export.onnx._arithmetic import InGraph
+from fastml.export._symbols import Symbol
 from fastml.export.onnx._graph import BOOL, DOUBLE, INT64, ROWS, Graph
 from fastml.linear.fitted._axes import Axis, Levels
 from fastml.linear.fitted._formula import Formula, Grid
-from fastml.runtime._jit import Array
+from fastml.runtime._jit import Array, Floats
 from fastml.runtime._limits import check_count
 from fastml.tree.growth._nodes import ABOVE_OR_GAP
 
+_OPERATORS = {"+": "Sum", "-": "Sub", "*": "Mul", "/": "Div"}
 _MOST_BYTES = 2**31 - 2**26  # Protocol buffers end at 2 GB.
+
+
+class InGraph:
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+
+    def _combine(self, first: str, operator: str, second: str | float) -> str:
+        return self._graph(_OPERATORS[operator], first, second)
+
+    def symbol(self, name: str) -> Symbol:
+        return Symbol(name, self._combine)
+
+    def floor(self, values: Symbol) -> Symbol:
+        """ONNX Runtime has long had Round for doubles, and Floor only lately."""
+        graph = self._graph
+        rounded = graph("Round", values.text)
+        is_above = graph("Cast", graph("Greater", rounded, values.text), to=DOUBLE)
+        return self.symbol(graph("Sub", rounded, is_above))
+
+    def kept(self, values: Symbol) -> Symbol:
+        return values
+
+    def look_up(self, values: Symbol, bounds: Floats, results: Floats) -> Symbol:
+        graph = self._graph
+        passed = graph(
+            "Cast", graph("GreaterOrEqual", graph.column(values.text), bounds), to=DOUBLE
+        )
+        return self.symbol(graph.plus(graph("MatMul", passed, np.diff(results)), results[0]))
 
 
 def _node_tables(ensemble: Ensemble, places: dict[int, int]) -> tuple[dict[str, Array], Array]:

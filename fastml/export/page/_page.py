@@ -1,31 +1,76 @@
-"""Put the page's sections together."""
+"""Put the page's sections together.
 
+Pictures are SVG inside an image, where no text of a user's can act.
+"""
+
+import base64
 import functools
-from collections.abc import Iterator, Mapping
+import io
+import warnings
+from collections.abc import Callable, Iterator, Mapping
 from importlib import resources
 from typing import Any, NamedTuple
 
 import jinja2
+import matplotlib
 import numpy as np
+from matplotlib import pyplot
+from matplotlib.figure import Figure
 
 from fastml.base._result import printable
 from fastml.data._cells import as_list
 from fastml.data._table import Table
 from fastml.export._text import one_line
 from fastml.export.page._drift import column_of, drift_of
-from fastml.export.page._pictures import Picture, picture
 from fastml.linear.fitted._uncertainty import NoUncertaintyError
 from fastml.plot._diagrams import tree
 from fastml.plot._terms import View, draw_importances, draw_term
 from fastml.runtime._jit import Floats
 from fastml.selection._reports import ClassificationReport
 
+_STYLE: Any = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "fastml",
+    "font.size": 9.5,
+    "axes.titley": 1.0,
+}
 _MOST_DRAWN_TOGETHER = 10  # Classes in the picture of one term.
 _MOST_COLUMNS = 60  # That get pictures of their own, by importance.
 _MOST_WEIGHTS = 500
 _MOST_CLASSES = 20
 _TREE_DEPTH = 3, 6  # Drawn, and written out.
 _LONGEST_ARGUMENT = 2000
+
+
+class Picture(NamedTuple):
+    description: str
+    address: str
+
+
+def _extent(figure: Any) -> Any:
+    """Of all that is drawn, with some room for a browser's wider letters."""
+    if figure.get_layout_engine():
+        figure.draw_without_rendering()
+        figure.set_layout_engine("none")
+    return figure.get_tightbbox().expanded(1.04, 1.03).padded(0.05)
+
+
+def picture(
+    description: str, draw: Callable[..., Any], size: tuple[float, float] | None = (4.6, 2.5)
+) -> Picture:
+    """`draw` takes axes of this `size` in inches, as `ax`. Without one, it makes its own."""
+    content = io.BytesIO()
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser's fonts draw the text.
+        if size is None:
+            pyplot.close(figure := draw().figure)
+        else:  # A layout engine would measure every label three times over.
+            draw(ax=(figure := Figure(size)).add_axes((0, 0, 1, 1)))
+        metadata = dict.fromkeys(["Date", "Creator", "Format", "Type"])
+        figure.savefig(content, format="svg", bbox_inches=_extent(figure), metadata=metadata)
+    return Picture(
+        description, "data:image/svg+xml;base64," + base64.b64encode(content.getvalue()).decode()
+    )
 
 
 class Card(NamedTuple):

@@ -12,10 +12,11 @@ from fastml.io.model_files._archive import Archive, Contents
 from fastml.io.model_files._linear_files import (
     read_generalized,
     read_logistic,
+    read_ridge,
     write_generalized,
     write_logistic,
+    write_ridge,
 )
-from fastml.io.model_files._ridge_files import read_ridge, write_ridge
 from fastml.io.model_files._tree_files import (
     read_forest,
     read_tree,

@@ -16,8 +16,7 @@ from fastml.data._folds import rows_by_fold
 from fastml.data._parts import Part
 from fastml.data._table import as_floats, take_rows
 from fastml.data._targets import are_whole
-from fastml.linear.design._gram import Gram, check_gram_size
-from fastml.linear.design._gram_layout import GramLayout, Indicator
+from fastml.linear.design._gram import Gram, GramLayout, Indicator, check_gram_size
 from fastml.linear.design._products import (
     Dense,
     Entries,

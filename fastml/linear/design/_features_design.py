@@ -17,8 +17,7 @@ from fastml.data._parts import Part
 from fastml.data._table import Table, as_floats
 from fastml.linear.design._accumulation import measure
 from fastml.linear.design._features import Features
-from fastml.linear.design._gram import feature_moments, places_of_features
-from fastml.linear.design._gram_layout import Indicator
+from fastml.linear.design._gram import Indicator, feature_moments, places_of_features
 from fastml.linear.design._row_kernels import (
     CellsAndLevels,
     Coefficients,

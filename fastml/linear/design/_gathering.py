@@ -15,8 +15,7 @@ from fastml.data._parts import InMemory, Part, Parts
 from fastml.data._schema import LevelWeights, Schema, merge_level_weights
 from fastml.linear._settings import Settings
 from fastml.linear.design._accumulation import measure
-from fastml.linear.design._gram import Gram
-from fastml.linear.design._gram_layout import Indicator, crowded_columns, list_indicators
+from fastml.linear.design._gram import Gram, Indicator, crowded_columns, list_indicators
 from fastml.linear.design._row_sample import Budget, RowSample, draw_rows, keep_rows
 from fastml.linear.families._observations import Observations
 from fastml.runtime._jit import Codes

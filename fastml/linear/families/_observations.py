@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml.data._class_weights import with_factors
 from fastml.data._parts import Part
 from fastml.data._schema import EMPTY, KIND_NAMES, NUMBER, Schema
 from fastml.data._table import Selection, Table
 from fastml.data._targets import refuse_rows
+from fastml.data._weighting import with_factors
 from fastml.linear.families._family import Family
 from fastml.runtime._jit import Array, Floats
 

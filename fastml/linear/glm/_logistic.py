@@ -4,9 +4,9 @@ from typing import Any
 
 from fastml.base._classifier import ScoringClassifier
 from fastml.data._cells import as_list
-from fastml.data._class_weights import check_class_weight
 from fastml.data._parts import Parts
 from fastml.data._table import Table
+from fastml.data._weighting import check_class_weight
 from fastml.linear.fitted._summary import Scale
 from fastml.linear.glm._base import BaseGeneralized
 from fastml.linear.glm._problem import Problem

@@ -7,10 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastml.data._class_weights import count_classes
 from fastml.data._parts import Part, Parts, mapped, need_second_pass
 from fastml.data._targets import refuse_weightless, warn_about_classes
-from fastml.data._weighting import Weighting
+from fastml.data._weighting import Weighting, count_classes
 from fastml.linear._primal import Primal
 from fastml.linear._settings import Settings
 from fastml.linear.design._features_design import Design

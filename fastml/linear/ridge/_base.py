@@ -11,8 +11,7 @@ from fastml.data._table import Table
 from fastml.linear._model import SMALL_GRAM, LinearModel
 from fastml.linear.fitted._equation import Equation
 from fastml.linear.fitted._summary import Scale
-from fastml.linear.ridge._intervals import margins_of
-from fastml.linear.ridge._uncertainty import Fit
+from fastml.linear.ridge._uncertainty import Fit, margins_of
 from fastml.runtime._jit import Floats, frozen
 from fastml.runtime._threads import use_threads
 

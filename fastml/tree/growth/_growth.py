@@ -18,7 +18,7 @@ from fastml.tree.growth._screen import MOST_SIZE, can_screen
 from fastml.tree.growth._splitters import Splitter
 from fastml.tree.growth._statistic import Statistic
 from fastml.tree.growth._threads import Grown, grow_on_threads
-from fastml.tree.growth.bits._growth import grow_from_bits
+from fastml.tree.growth.bits._builder import grow_from_bits
 from fastml.tree.table._block import Block, join_blocks
 from fastml.tree.table._grouping import Packed
 from fastml.tree.table._storage import LEVELS, Bits, Columns, Dense

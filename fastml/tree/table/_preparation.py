@@ -16,20 +16,25 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml.data._cells import as_list
-from fastml.data._class_weights import balancing_factors, is_balanced, weigh, with_factors
 from fastml.data._level_review import NO_LEVELS, LevelCounts
 from fastml.data._parts import Held, InMemory, Part, Parts, need_second_pass
 from fastml.data._schema import Schema
 from fastml.data._targets import Labels, refuse_weightless
 from fastml.data._thresholds import choose_cuts
-from fastml.data._weighting import Weighting, declared_copies
+from fastml.data._weighting import (
+    Weighting,
+    balancing_factors,
+    declared_copies,
+    is_balanced,
+    weigh,
+    with_factors,
+)
 from fastml.runtime._jit import frozen
 from fastml.tree.table._binning import Binner
-from fastml.tree.table._block import NO_CODES, NO_VALUES, Block, Targets
+from fastml.tree.table._block import NO_CODES, NO_VALUES, Block, Targets, WeightRange
 from fastml.tree.table._layout import Layout
 from fastml.tree.table._storage import Bits, Dense, Sparse
 from fastml.tree.table._survey import Census, Survey, is_all_bits
-from fastml.tree.table._weights import WeightRange
 
 
 class Options(NamedTuple):

@@ -16,8 +16,8 @@ from fastml.data._table import Table
 from fastml.data._targets import Labels, merge_class_totals
 from fastml.data._thresholds import Tally, tally_entries
 from fastml.runtime._jit import Array, Floats
+from fastml.tree.table._block import WeightRange
 from fastml.tree.table._grouping import count_ones
-from fastml.tree.table._weights import WeightRange
 
 _NO_CLASSES = np.empty(0, np.int64)
 _LARGEST_TARGET = 1e150

@@ -5,22 +5,38 @@ split counts only its smaller child, and leaves the larger in the parent's place
 The smaller goes on top, so a stack over n rows is never deeper than log2(n) + 2.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from fastml.runtime._jit import Counts, Words, kernel, step
+from fastml.runtime._jit import Codes, Counts, Words, kernel, step
+from fastml.runtime._threads import thread_count
 from fastml.runtime._vectors import flat, load, splat, store, subtract
-from fastml.tree.growth._nodes import ABOVE, ABOVE_OR_GAP, LEAF, Nodes, Split, add_children
+from fastml.tree.growth._nodes import (
+    ABOVE,
+    ABOVE_OR_GAP,
+    LEAF,
+    Nodes,
+    Split,
+    add_children,
+    blank_nodes,
+    with_room,
+)
 from fastml.tree.growth._rules import Rules, is_open, may_split
 from fastml.tree.growth._statistic import Statistic
+from fastml.tree.growth._threads import Grown, grow_on_threads
 from fastml.tree.growth.bits._gain import Node, Scan, choose_split, with_labels
 from fastml.tree.growth.bits._partition import RUN, count_set, partition
 from fastml.tree.growth.bits._short_rows import HELD_WORDS, partition_short_rows, suits_vectors
 from fastml.tree.growth.bits._shortlist import RoughCosts, shortlist
 from fastml.tree.table._bit_counts import GroupedRows, blank_carries, count_span, is_weighted
+from fastml.tree.table._grouping import Counted, Source, blank_tables, group_and_count
+from fastml.tree.table._storage import Columns
 
 _NODE_WORK = 64  # What choosing a split costs, in rows.
+_BUDGET_WORDS = 2**24  # Between two looks for Ctrl-C: some hundredths of a second.
+SHARED_WORDS = 2**15  # A smaller tree is done before a second thread has started.
 
 
 class Stack(NamedTuple):
@@ -153,3 +169,60 @@ def grow_nodes(
                 for end in range(2):
                     stack.spans[top, label, end] = small_spans[label, end]
     return top, n_nodes
+
+
+class _Root(NamedTuple):
+    counted: Counted
+    depth: int
+
+
+class _BitBuilder:
+    def __init__(
+        self, rows: GroupedRows, usable: Codes, setting: tuple[Statistic, Rules], root: _Root
+    ) -> None:
+        spans, totals, table = root.counted
+        n_rows = int((spans[:, 1] - spans[:, 0]).sum())
+        height = n_rows.bit_length() + 2
+        node, depth = np.empty((2, height), np.int64)
+        tables = blank_tables(height, len(spans), rows.n_words)
+        self._stack = stack = Stack(node, depth, np.empty((height, *spans.shape), np.int64), tables)
+        stack.node[0], stack.depth[0], stack.spans[0], stack.tables[0] = 0, root.depth, spans, table
+        self._fixed = rows, *setting
+        scan, rough = Scan.blank(rows.n_words, len(spans)), RoughCosts.blank(rows.n_words, usable)
+        self._scratch = scan, rough, Room.blank()
+        self._budget = max(1, _BUDGET_WORDS // ((rows.n_words + 1) * (1 + len(spans) // 8)))
+        self.nodes = blank_nodes(min(2 * n_rows + 1, 2049), totals, 0)
+
+    def advance(self, bottom: int, top: int, n_nodes: int, pace: Counts) -> tuple[int, int]:
+        self.nodes = with_room(self.nodes, n_nodes, 2)
+        progress = bottom, top, n_nodes, self._budget, pace
+        return grow_nodes(*self._fixed, self.nodes, self._stack, self._scratch, progress)
+
+    def give_away(self, height: int) -> tuple[int, _Root]:
+        stack, node = self._stack, int(self._stack.node[height])
+        counted = Counted(stack.spans[height], self.nodes.sums[node], stack.tables[height])
+        return node, _Root(counted, int(stack.depth[height]))
+
+
+def as_histogram(table: Counts, columns: Columns) -> Counts:
+    """A table of classes × bits as slots × classes."""
+    return table[..., : len(columns.kinds)].swapaxes(-1, -2)
+
+
+def grow_from_bits(
+    blocks: Sequence[Source],
+    columns: Columns,
+    statistic: Statistic,
+    rules: Rules,
+    answer_of_class: Codes | None,
+    depth: int = 0,
+) -> Grown:
+    if answer_of_class is None:
+        answer_of_class = np.arange(statistic.n_classes, dtype=np.int32)
+    rows, counted = group_and_count(blocks, answer_of_class, statistic.n_classes)
+    root = _Root(counted, depth)
+    threads = thread_count() if rows.words.size > SHARED_WORDS else 1
+    piece = grow_on_threads(
+        lambda at: _BitBuilder(rows, columns.usable, (statistic, rules), at), root, threads
+    )
+    return Grown(piece, as_histogram(root.counted.table, columns))

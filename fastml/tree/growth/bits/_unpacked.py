@@ -7,7 +7,7 @@ import numpy as np
 from fastml.data._bits import ALL_ONES, BYTES_AHEAD, comparable, low_bits, pack_word
 from fastml.runtime._jit import Array, Codes, Counts, Words, frozen, long_kernel
 from fastml.runtime._vectors import flat, prefetch
-from fastml.tree.table._weights import UNWEIGHTED
+from fastml.tree.table._block import UNWEIGHTED
 
 _AHEAD = 64  # Words between asking for a row's place and using it.
 

@@ -7,9 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml.forest._row_draws import COUNT, RowSampler, draw_rows
-from fastml.forest.bits._builder import Order, Scratch, Stack, grow_nodes, make_root
-from fastml.forest.bits._growth import Builder, SortedBits
+from fastml.forest._bagging import COUNT, RowSampler, draw_rows
+from fastml.forest.bits._builder import (
+    Builder,
+    Order,
+    Scratch,
+    SortedBits,
+    Stack,
+    grow_nodes,
+    make_root,
+)
 from fastml.forest.bits._rows import DrawnRows
 from fastml.runtime._jit import Array, Codes, Counts, kernel
 from fastml.tree.growth._nodes import Nodes, Splits, blank_nodes, breadth_first, with_room
