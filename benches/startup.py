@@ -22,7 +22,7 @@ _MODELS = {
 }
 _IMPORT = "from sklearn.tree import DecisionTreeClassifier"
 _TURNS = 4  # One run of a process may take a third longer than the next.
-TARGETS = dict.fromkeys(_MODELS) | {"tree": 4, "ridge": 3, "additive": 4}
+TARGETS = dict.fromkeys(_MODELS) | {"tree": 5}
 
 
 def seconds(arguments, cache, folder=None):

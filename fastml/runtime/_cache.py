@@ -11,7 +11,7 @@ and all of the package that it imports in turn. A kernel whose source cannot be 
 A build's folder is touched whenever a process uses it, and removed after a month without use.
 
 An entry that cannot be read or written only costs a compilation. The hooks are Numba's private
-ones, so the same goes for any failure in them: the kernel is then compiled without the cache.
+ones, so on a version on which they were not tested, kernels compile in each process.
 """
 
 import contextlib
@@ -33,6 +33,10 @@ from typing import Any
 import llvmlite
 import numba
 
+from fastml.runtime._compiler import is_tested_numba
+from fastml.runtime._limits import SetupError
+
+_TESTED = ("0.61", "0.62", "0.63", "0.64", "0.65", "0.66", "0.67", "0.68")
 _UNUSED_SECONDS = 30 * 86_400
 _IMPORT = re.compile(r"^from (fastml[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
@@ -45,6 +49,11 @@ def _directory() -> Path:
 
 
 def writable_directory() -> Path:
+    if not is_tested_numba(_TESTED):
+        raise SetupError(
+            f"kernels are cached only with numba {_TESTED[0]} to {_TESTED[-1]}, and without "
+            f"FASTML_STOCK_NUMBA; this is numba {numba.__version__}"
+        )
     try:
         _directory().mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=_directory()).close()
@@ -89,8 +98,8 @@ def _imports(module: str) -> list[str]:
 
 
 def _hash_sources(module: str) -> str:
-    compiler = [name for name in _SOURCES if name.startswith("fastml.runtime.compiler.")]
-    needed, waiting = set(), [module, *compiler]
+    needed = set()
+    waiting = [module, "fastml.runtime._jit"]
     while waiting:
         if (name := waiting.pop()) not in needed:
             needed.add(name)
@@ -155,7 +164,5 @@ class _KernelCache:
 
 
 def attach_cache(dispatcher: Any) -> None:
-    if dispatcher.py_func.__module__ not in _SOURCES:
-        return
-    with contextlib.suppress(AttributeError):
+    if is_tested_numba(_TESTED) and dispatcher.py_func.__module__ in _SOURCES:
         dispatcher._cache = _KernelCache(dispatcher.py_func, dispatcher._cache)

@@ -13,8 +13,8 @@ from numba.extending import overload
 from numpy.typing import NDArray
 
 from fastml.runtime._cache import attach_cache
+from fastml.runtime._compiler import compiler_options, ignore_literals
 from fastml.runtime._limits import SetupError
-from fastml.runtime.compiler._pipeline import compiler_options, ignore_literals
 
 Array = NDArray[Any]
 Floats = Annotated[Array, np.float64]

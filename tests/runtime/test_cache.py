@@ -95,7 +95,7 @@ def test_an_upgraded_zip_runs_its_own_kernels(tmp_path):
 def test_a_changed_compiler_compiles_again(tmp_path):
     shutil.copytree(ROOT / "fastml", tmp_path / "fastml", ignore=shutil.ignore_patterns("*.pyc"))
     for comment in "# One.\n", "# Two.\n":
-        with (tmp_path / "fastml" / "runtime" / "compiler" / "_ranges.py").open("a") as source:
+        with (tmp_path / "fastml" / "runtime" / "_compiler.py").open("a") as source:
             source.write(comment)
         finish(start_python(FOLDS, tmp_path, NUMBA_CACHE_DIR=tmp_path / "cache"))
     assert len(list(tmp_path.glob("cache/fastml/*"))) == 2
@@ -121,34 +121,32 @@ def test_kernels_compile_when_numba_has_lost_a_hook(tmp_path):
     assert "Compiling" in without("_rebuild")  # and cannot read.
 
 
-def test_steps_compile_when_numba_has_lost_a_hook(tmp_path):
-    code = "from numba.core import codegen\ndel codegen.JITCodeLibrary" + PACK
-    assert "Compiling" in finish(start_python(code, "u1", NUMBA_CACHE_DIR=tmp_path))
+WITHOUT_HOOKS = """
+import numba
+from numba.core import compiler
 
-
-WITH_A_FIELD_RENAMED = """
-import sys
-from numba import types
-from numba.core.datamodel import default_manager
-
-model = default_manager[eval(sys.argv[1])]
-model._fields = tuple(name.replace(sys.argv[2], "other") for name in model._fields)
-from fastml.runtime.compiler._pipeline import compiler_options
+numba.__version__ = "0.99.0"
+compiler.CompileResult._rebuild = lambda *_: print("A hook was used.")
+compiler.CompileResult._reduce = lambda *_: print("A hook was used.")
+"""
+THEN_THE_OPTIONS = """
+from fastml.runtime._compiler import compiler_options
 print(any(compiler_options()))
 """
 
 
-@pytest.mark.skipif(numba.version_info.short < (0, 62), reason="it always compiles as usual")
-@pytest.mark.parametrize(
-    "kind, field, is_shortened",
-    [
-        ("types.range_iter64_type", "no such field", True),
-        ("types.range_iter64_type", "count", False),
-        ("types.float64[::1]", "nitems", False),
-    ],
-)
-def test_numbas_own_compiler_serves_if_it_renames_a_field(kind, field, is_shortened):
-    assert finish(start_python(WITH_A_FIELD_RENAMED, kind, field)).strip() == str(is_shortened)
+def test_an_untested_numba_takes_the_stock_route(tmp_path):
+    assert compiles(tmp_path, "u1")
+    code = WITHOUT_HOOKS + PACK + THEN_THE_OPTIONS
+    output = finish(start_python(code, "u1", NUMBA_CACHE_DIR=tmp_path))
+    assert output.split() == ["Compiling", "False"]
+    assert len(list(tmp_path.glob("fastml/*/*"))) == 1
+
+
+def test_precompile_names_an_untested_numba(monkeypatch):
+    monkeypatch.setattr(numba, "__version__", "0.99.0")
+    with pytest.raises(RuntimeError, match="this is numba 0.99.0"):
+        fastml.precompile()
 
 
 def test_the_garbage_collector_is_as_it_was_after_importing_and_compiling(tmp_path):
@@ -198,7 +196,7 @@ def test_a_change_that_a_kernel_cannot_see_keeps_its_entry(tmp_path):
     shutil.copytree(ROOT / "fastml", tmp_path / "fastml", ignore=shutil.ignore_patterns("*.pyc"))
     finish(start_python(FOLDS, tmp_path, NUMBA_CACHE_DIR=tmp_path / "cache"))
     entries = set(tmp_path.glob("cache/fastml/*/*"))
-    other = tmp_path / "fastml" / "forest" / "_row_draws.py"
+    other = tmp_path / "fastml" / "forest" / "_bagging.py"
     other.write_text(other.read_text() + "CHANGED = True\n")
     finish(start_python(FOLDS, tmp_path, NUMBA_CACHE_DIR=tmp_path / "cache"))
     assert set(tmp_path.glob("cache/fastml/*/*")) == entries != set()

@@ -1,51 +1,59 @@
-"""Spare Numba the passes and the optimising that kernels do not need.
+"""Shorten Numba's time to compile, without changing what a kernel means.
 
 Numba optimises every function three times and turns it into machine code, and does it all again
 for each caller into which it is inlined. Here a step stays plain LLVM code, and a kernel is
-optimised once, with its steps inlined. Passes that serve what kernels do not have are left out.
+optimised once, with its steps inlined.
 
-The hooks are Numba's private ones. Without them, everything compiles as usual.
+To type one `a + b`, Numba tries every meaning of `+` that it knows, and does so again for each sum
+in each of several rounds. Here it is asked each question once.
+
+The hooks are Numba's private ones, so they serve only the versions on which they were tested.
 """
 
-import contextlib
-from operator import attrgetter
+import os
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
+import numba
 from llvmlite import binding
 from numba import config, types
 
 from fastml.runtime._garbage import fewer_collections
-from fastml.runtime.compiler._inference import RememberingTypes, forget_types
 
-_LIBRARY_HOOKS = attrgetter(
-    "_optimize_functions",
-    "_optimize_final_module",
-    "_finalize_final_module",
-    "get_pointer_to_function",
-)
-_CODEGEN_HOOKS = attrgetter("set_env", "_pass_builder", "_data_layout", "_tm")
-_NEEDLESS_PASSES = {
-    # Closures, and functions that ask to be inlined.
-    "InlineClosureLikes",
-    "MakeFunctionToJitFunction",
-    "InlineInlinables",
-    "InlineOverloads",
-    # Reference counts and array expressions.
-    "IRLegalization",
-    "NopythonRewrites",
-    # `with`, `raise`, `isinstance`, and Numba's own `literally` and `literal_unroll`.
-    "WithLifting",
-    "RewriteDynamicRaises",
-    "LiteralPropagationSubPipelinePass",
-    "FindLiterallyCalls",
-    "LiteralUnroll",
-    # An analysis that later passes repeat.
-    "IRProcessing",
-    # Checks and reports for someone who is debugging.
-    "NoPythonSupportedFeatureValidation",
-    "AnnotateTypes",
-    "DumpParforDiagnostics",
-}
+_ANSWERS: dict[tuple[Any, ...], Any] = {}
+
+
+_TESTED = ("0.62", "0.63", "0.64", "0.65", "0.66", "0.67", "0.68")
+
+
+def is_tested_numba(tested: Collection[str]) -> bool:
+    """Whether this Numba is of one of these series. `FASTML_STOCK_NUMBA=1` says that it is not."""
+    series = ".".join(numba.__version__.split(".")[:2])
+    return series in tested and os.environ.get("FASTML_STOCK_NUMBA") != "1"
+
+
+def _remembered(resolve: Callable[..., Any], question: tuple[Any, ...], *rest: Any) -> Any:
+    if question not in _ANSWERS:
+        _ANSWERS[question] = resolve(*question, *rest)
+    return _ANSWERS[question]
+
+
+class _RememberingTypes:
+    """Numba's typing context, which is asked each question once."""
+
+    def __init__(self, context: Any) -> None:
+        self._context = context
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._context, name)
+
+    def resolve_function_type(self, function: Any, kinds: Any, named: Any) -> Any:
+        if named:
+            return self._context.resolve_function_type(function, kinds, named)
+        return _remembered(self._context.resolve_function_type, (function, tuple(kinds)), {})
+
+    def resolve_getattr(self, kind: Any, name: str) -> Any:
+        return _remembered(self._context.resolve_getattr, (kind, name))
 
 
 class CompilerOptions(NamedTuple):
@@ -73,11 +81,6 @@ def _libraries() -> tuple[type, type, type]:
     """Numba's holders of one function's LLVM code: for a kernel, a long kernel and a step."""
     from llvmlite.binding import create_new_function_pass_manager
     from numba.core import codegen
-    from numba.core.registry import cpu_target
-
-    # These raise if this Numba lacks a hook, as 0.61 does.
-    _LIBRARY_HOOKS(codegen.JITCodeLibrary)
-    _CODEGEN_HOOKS(cpu_target.target_context.codegen())
 
     class KernelLibrary(codegen.JITCodeLibrary):
         is_kernel, unrolls_loops, highest_level = True, True, 3
@@ -124,46 +127,20 @@ def _libraries() -> tuple[type, type, type]:
     return KernelLibrary, LongKernelLibrary, StepLibrary
 
 
-def _run_passes_bare(pipeline: Any) -> None:
-    """Numba would time each pass, announce it, and analyse the whole function again after it."""
-    with contextlib.suppress(AttributeError):
-        analysis = pipeline._analysis
-
-        def run(_: int, one_pass: Any, state: Any) -> None:
-            one_pass.analysis = analysis
-            one_pass.run_pass(state)
-
-        pipeline._runPass = run
-
-
 def _compiler_into(library: Any) -> type:
     from numba.core.compiler import Compiler
-
-    from fastml.runtime.compiler._lowering import with_short_lowering
 
     class KernelCompiler(Compiler):
         def __init__(self, *arguments: Any, **options: Any) -> None:
             with fewer_collections():  # The first one loads all of Numba's functions.
                 super().__init__(*arguments, **options)
-            with contextlib.suppress(Exception):
-                blank = library(self.state.targetctx.codegen(), "kernel")
-                blank.enable_object_caching()
-                self.state.library = blank
-                self.state.typingctx = RememberingTypes(self.state.typingctx)
+            self.state.library = library(self.state.targetctx.codegen(), "kernel")
+            self.state.library.enable_object_caching()
+            self.state.typingctx = _RememberingTypes(self.state.typingctx)
 
-        def define_pipelines(self) -> list[Any]:
-            pipelines = super().define_pipelines()
-            for pipeline in pipelines:
-                pipeline.passes[:] = with_short_lowering(
-                    [each for each in pipeline.passes if each[0].__name__ not in _NEEDLESS_PASSES]
-                )
-                pipeline.finalize()
-                _run_passes_bare(pipeline)
-            return pipelines
-
-        def compile_extra(self, function: Any) -> Any:
-            if library.is_kernel:
-                forget_types()
+        def compile_extra(self, function: Callable[..., object]) -> object:
+            if library.is_kernel:  # Since the last one, a user may have taught Numba new types.
+                _ANSWERS.clear()
             with fewer_collections():
                 return super().compile_extra(function)
 
@@ -171,15 +148,14 @@ def _compiler_into(library: Any) -> type:
 
 
 def compiler_options() -> CompilerOptions:
-    try:
-        return CompilerOptions(*({"pipeline_class": _compiler_into(each)} for each in _libraries()))
-    except (ImportError, AttributeError, KeyError):
+    if not is_tested_numba(_TESTED):
         return CompilerOptions({}, {}, {})
+    return CompilerOptions(*({"pipeline_class": _compiler_into(each)} for each in _libraries()))
 
 
 def ignore_literals(dispatcher: Any) -> None:
     """Numba would compile a step for a counter's first value, and again for its type."""
-    with contextlib.suppress(AttributeError):
+    if is_tested_numba(_TESTED):
         find = dispatcher.get_call_template
         dispatcher.get_call_template = lambda kinds, named: find(
             tuple(map(types.unliteral, kinds)), named

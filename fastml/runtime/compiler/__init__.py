@@ -1,1 +1,0 @@
-"""Numba's compiler, cut down to what kernels need. Its time is what a first fit waits for."""
