@@ -67,10 +67,10 @@ def _merge_surveys(ours: Any, theirs: Any) -> tuple[Survey, tuple[Array, Floats]
 class BaseAdditive(TableEstimator):
     pairs: Any
     max_knots: int | str
-    shapes: Any = None
-    calendar: Any = "auto"
-    weighting: str = "auto"
-    verbose: bool | None = None
+    shapes: Any
+    calendar: Any
+    weighting: str
+    verbose: bool | None
     n_features_in_: int
     _model: Additive
     _target: str

@@ -30,10 +30,12 @@ _OF_ONE_FIT = ("feature_names_in_", "_reading")  # What the next fit may lack.
 class TableEstimator(BaseEstimator):
     """An estimator is fitted once it has a schema, and gains it with the rest of its state."""
 
+    # For a model that does not take these arguments.
     categorical_features: Any = "auto"
     max_categories: int = 1024
     tidy_text: bool = False
     n_jobs: int | None = None
+
     _schema: Schema
     _target_shape: tuple[int, ...] = ()  # Of one row's y.
     _transform: str | None = None  # The `target_transform` of the fit.

@@ -3,8 +3,6 @@
 import argparse
 import codecs
 import json
-import os
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -31,25 +29,11 @@ MODELS: dict[str, dict[str, Any]] = {
     "glm": {REGRESS: fastml.GeneralizedLinearRegressor},
     "additive": {CLASSIFY: fastml.AdditiveClassifier, REGRESS: fastml.AdditiveRegressor},
 }
-_TIME_COLUMN = "--time-column"
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: error: {message} (see {self.prog} --help)\n")
-
-
-def with_time_column(arguments: Sequence[str]) -> list[str]:
-    """Name the word after `--time-ordered` as its column, unless it is a flag or a data file."""
-    spelt: list[str] = []
-    for word in arguments:
-        if word.startswith("--time-ordered="):
-            spelt += ["--time-ordered", word.replace("--time-ordered", _TIME_COLUMN, 1)]
-        elif spelt[-1:] == ["--time-ordered"] and not word.startswith("--") and word != "-h":
-            spelt.append(word if os.path.exists(word) else f"{_TIME_COLUMN}={word}")
-        else:
-            spelt.append(word)
-    return spelt
 
 
 def numbers(text: str) -> list[float]:
@@ -233,10 +217,12 @@ def _add_report_flags(parser: argparse.ArgumentParser, folds: str) -> None:
     folding("--groups", metavar="COL", help="keep the rows of each of its values in one fold")
     folding(
         "--time-ordered",
-        action="store_true",
-        help="test only on rows after the training rows; a column's name may follow, to sort by",
+        nargs="?",
+        const=True,
+        default=False,
+        metavar="COL",
+        help="test only on rows after the training rows, sorted by this column or as they come",
     )
-    parser.add_argument(_TIME_COLUMN, help=argparse.SUPPRESS)
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     parser.add_argument("--plots", type=Path, metavar="DIR", help="write pictures into this folder")
 

@@ -58,7 +58,7 @@ def _check_output(output: Path | None, inputs: Sequence[Path], name: str = "--ou
 
 def _read_folds(args: Namespace, training: Training) -> tuple[Any, Any, dict[str, Any]]:
     """X, y and the arguments that cut them into folds."""
-    (X, y, weights), groups = training.read_all(args.time_ordered)
+    (X, y, weights), groups = training.read_all(bool(args.time_ordered))
     cv: Any = 10 if args.cv is None else args.cv
     if args.time_ordered:
         from sklearn.model_selection import TimeSeriesSplit

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from fastml.cli import _commands
-from fastml.cli._arguments import make_parser, with_time_column
+from fastml.cli._arguments import make_parser
 from fastml.cli._demo import compile_notice, demo
 from fastml.runtime._limits import FastmlWarning, SetupError
 
@@ -24,9 +24,7 @@ def _drop_output() -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    args = make_parser().parse_args(
-        with_time_column(sys.argv[1:] if arguments is None else arguments)
-    )
+    args = make_parser().parse_args(arguments)
     command = demo if args.command == "demo" else getattr(_commands, args.command)
     said = set()
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -51,8 +51,6 @@ def as_json(result: Any, **more: Any) -> str:
         name.rstrip("_"): getattr(result, name) for name in _JSON_FIELDS[type(result)].split()
     }
     values = {name: value() if callable(value) else value for name, value in fields.items()}
-    if values.get("scoring") == "log loss":  # The name that release 0.2 gave them.
-        values["log_loss"] = values["scores"]
     return json.dumps(_plain(more | values))
 
 

@@ -40,6 +40,7 @@ def _peek(batches: Iterator[Batch], count: int) -> list[Batch]:
 
 
 def _files(args: argparse.Namespace, classifying: bool) -> TrainingFiles:
+    time = getattr(args, "time_ordered", False)  # True, if the flag names no column.
     return TrainingFiles(
         args.data,
         dialect_of(args),
@@ -51,7 +52,7 @@ def _files(args: argparse.Namespace, classifying: bool) -> TrainingFiles:
         weight=args.weight,
         skip_missing_targets=args.skip_missing_targets,
         groups=getattr(args, "groups", None),
-        time=getattr(args, "time_column", None),
+        time=time if isinstance(time, str) else None,
     )
 
 

@@ -20,9 +20,9 @@ from fastml.runtime._jit import Floats
 class FamilyRegressor(SingleTargetRegressor):
     """`_response` is that of the fit, with the exposure by its position."""
 
-    family: str = "normal"
-    power: float = 1.5
-    exposure: Any = None
+    family: str
+    power: float
+    exposure: Any
     target_transform: str | None = None
     _response: Response
 

@@ -26,8 +26,8 @@ _MOST_SAVED_ERRORS = 2048
 
 class LinearModel(TableEstimator):
     fit_intercept: bool
-    standardize: bool = False
-    weighting: str = "auto"
+    standardize: bool
+    weighting: str
     fill_missing: str | float
     _equation: Equation
     _evidence: Evidence | None

@@ -29,8 +29,6 @@ from fastml.tree.table._preparation import Plan
 from fastml.tree.table._survey import Census
 
 _Estimator = TypeVar("_Estimator", bound="BaseTrees")
-# For a user's subclass that stores its own arguments, and has none of these.
-_PLAIN = {"category_splits": "subset", "gap_side": "best", "shrinkage": 0.0, "weighting": "auto"}
 
 
 class BaseTrees(TableEstimator):
@@ -86,7 +84,7 @@ class BaseTrees(TableEstimator):
 
 
 def recipe_of(estimator: BaseTrees) -> Recipe:
-    return Recipe.of(_PLAIN | vars(estimator))
+    return Recipe.of(vars(estimator))
 
 
 def model_of(estimator: BaseTrees) -> TreeModel:

@@ -199,7 +199,7 @@ def test_rows_are_sorted_by_the_column_of_time(run, dropped):
     frame.to_csv("sorted.csv", index=False)
     frame.sample(frac=1, random_state=0).to_csv("d.csv", index=False)
     flags = f"--target y --model regression-tree --cv 3 {dropped}"
-    expected = run(f"cv --time-ordered sorted.csv {flags}")
+    expected = run(f"cv sorted.csv --time-ordered {flags}")
     assert expected[1] == ""
     assert run(f"cv d.csv --time-ordered day {flags}") == expected
     assert run(f"cv --time-ordered=Day d.csv {flags}") == expected

@@ -32,10 +32,7 @@ class Reading(NamedTuple):
     day_first: bool | None = None  # Of dates such as 20/02/2022.
 
     def to_json(self) -> dict[str, Any]:
-        fields = self._asdict() | {"dialect": self.dialect._asdict()}
-        if self.day_first is None:  # Release 0.2 can then read it.
-            del fields["day_first"]
-        return fields
+        return self._asdict() | {"dialect": self.dialect._asdict()}
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Reading":
