@@ -17,7 +17,7 @@ ONE = np.uint64(1)
 ALL_ONES = np.uint64(2**64 - 1)
 _CHUNK_BYTES = 2**22
 _COLUMN_RUN = 2048
-BYTES_AHEAD = 8192  # Between asking for cells and packing them.
+_BYTES_AHEAD = 8192  # Between asking for cells and packing them.
 _REVERSED_BYTES = np.packbits(np.unpackbits(np.arange(256, dtype=np.uint8)), bitorder="little")
 
 
@@ -139,7 +139,7 @@ def set_bit(row: Words, position: int) -> None:
 
 
 @step
-def pack_word(line: Array, position: int, mask: np.uint64) -> tuple[np.uint64, np.uint64]:
+def _pack_word(line: Array, position: int, mask: np.uint64) -> tuple[np.uint64, np.uint64]:
     """Of the 64 cells from `position` that `mask` keeps: the ones, and those neither 0 nor 1.
 
     A row's last word reads on into the next row, which is why there is a mask.
@@ -164,12 +164,12 @@ def _pack_rows(cells: Array, words: Words) -> bool:
     n_words, line, packed = words.shape[1], flat(cells), flat(words)
     last_width = cells.shape[1] - 64 * (n_words - 1)
     last_mask, position, word = low_bits(last_width), 0, 0
-    ahead = BYTES_AHEAD // line.itemsize
+    ahead = _BYTES_AHEAD // line.itemsize
     for at in range(len(packed)):
         is_last = word == n_words - 1
         mask, width = (last_mask, last_width) if is_last else (ALL_ONES, 64)
         prefetch(line, position + ahead)
-        packed[at], strays = pack_word(line, position, mask)
+        packed[at], strays = _pack_word(line, position, mask)
         if strays:
             return False
         position, word = position + width, 0 if is_last else word + 1
@@ -210,7 +210,7 @@ def _pack_sparse(starts: Array, columns: Array, values: Array, words: Words) -> 
     return True
 
 
-def comparable(cells: Array) -> Array:
+def _comparable(cells: Array) -> Array:
     """The cells in a dtype that kernels take. Signs do not matter when comparing with 0 and 1."""
     if not cells.dtype.isnative or cells.dtype.char in "eg":
         return cells.astype(np.float64)
@@ -222,8 +222,8 @@ def _pack_chunk(cells: Array, rows: slice, words: Words) -> bool:
     flags, dtype = cells.flags, cells.dtype
     if flags.f_contiguous and not flags.c_contiguous and dtype.isnative and dtype.char not in "eg":
         run = np.empty(_COLUMN_RUN, np.uint8)
-        return _pack_columns(comparable(cells.T), rows.start, words.view(np.uint8), run)
-    return _pack_rows(comparable(np.ascontiguousarray(cells[rows])), words)
+        return _pack_columns(_comparable(cells.T), rows.start, words.view(np.uint8), run)
+    return _pack_rows(_comparable(np.ascontiguousarray(cells[rows])), words)
 
 
 def try_packing(cells: Any) -> BitMatrix | None:

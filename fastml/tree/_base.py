@@ -137,12 +137,9 @@ class PrunableTrees(BaseTrees):
         specs = self._specs(
             recipe, plan, plan.census.classes if all_classes is None else all_classes
         )
-        blocks, plan = plan.bin(), plan.without_rows()
-        return self._finish(grower_of(blocks, plan).grow(specs), recipe, plan)
-
-    def _finish(self, finished: Sequence[Finished], recipe: Recipe, plan: Plan) -> Self:
-        """Shrink and prune the grown trees, and become their model."""
-        model = self._model_from(finished, plan)
+        blocks = plan.bin()
+        plan = plan.without_rows()
+        model = self._model_from(grower_of(blocks, plan).grow(specs), plan)
         if recipe.shrinkage:
             model = replace(
                 model, trees=[replace(t, shrinkage=recipe.shrinkage) for t in model.trees]

@@ -1,14 +1,12 @@
 """One tree for all classes."""
 
-from typing import Any, Self
+from typing import Any
 
 from fastml.data._arguments import check_number
 from fastml.data._costs import cheapest
-from fastml.data._parts import Part
 from fastml.data._table import Table
 from fastml.runtime._jit import Array, Codes, Floats
-from fastml.tree._base import BaseTreeClassifier, SingleTree, model_of, recipe_of
-from fastml.tree._one_pass import grow_in_one_pass, plan_one_pass, suits_one_pass
+from fastml.tree._base import BaseTreeClassifier, SingleTree, model_of
 from fastml.tree._recipe import Recipe, statistic_of
 from fastml.tree.fitted._votes import VotingRule
 from fastml.tree.growth._growth import TreeSpec
@@ -108,18 +106,6 @@ class TreeClassifier(BaseTreeClassifier, SingleTree):
     def _specs(self, recipe: Recipe, plan: Plan, all_classes: Array) -> list[TreeSpec]:
         rules = recipe.rules(plan.weights, plan)._replace(beta=float(self.beta))
         return [TreeSpec(statistic_of(plan), rules)]
-
-    def _fit_part(self, part: Part, quiet: bool = False) -> Self:
-        recipe = recipe_of(self)
-        if suits_one_pass(part, recipe.options):
-            present = part._replace(y=part.y.without_unused())
-            plan = plan_one_pass(present)
-            (spec,) = self._specs(recipe, plan, part.y.classes)
-            if (finished := grow_in_one_pass(present, plan, spec)) is not None:
-                if not quiet:
-                    recipe.review(part.table.schema, plan.levels, plan.census)
-                return self._finish([finished], recipe, plan)
-        return super()._fit_part(part, quiet)
 
     def _verdicts(self) -> Codes:
         """The class of each node."""

@@ -1,7 +1,7 @@
 """Copy packed rows into the order that growth needs, and count the groups."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,25 +21,6 @@ _ROWS_A_GROUP = 1024  # With fewer, a table of counts is large beside the rows t
 _LINE = 8  # Spare words, which keep the counters of two threads on different cache lines.
 
 
-class Source(Protocol):
-    """Rows to be grouped, with their class codes, and their weights unless those are empty."""
-
-    @property
-    def codes(self) -> Codes: ...
-
-    @property
-    def weights(self) -> Counts: ...
-
-    @property
-    def n_words(self) -> int:
-        """Of a packed row."""
-
-    def take(self, rows: slice) -> "Source": ...
-
-    def scatter(self, group_of_code: Codes, cursors: Counts, words: Words) -> None:
-        """Write each row to the line of `words` at its group's cursor, and move that on."""
-
-
 class Packed(NamedTuple):
     """Packed rows with their class codes, and their weights in units unless UNWEIGHTED."""
 
@@ -56,9 +37,6 @@ class Packed(NamedTuple):
         return Packed(
             frozen(take_rows(self.words, rows)), frozen(self.codes[rows]), frozen(weights)
         )
-
-    def scatter(self, group_of_code: Codes, cursors: Counts, words: Words) -> None:
-        _scatter(self, group_of_code, cursors, words)
 
 
 class Counted(NamedTuple):
@@ -118,7 +96,7 @@ def blank_tables(n_tables: int, n_groups: int, n_words: int, kind: type = np.int
     return np.empty((n_tables, n_groups, 64 * n_words), kind)
 
 
-def _shares(blocks: Sequence[Source], n_groups: int) -> list[list[Source]]:
+def _shares(blocks: Sequence[Packed], n_groups: int) -> list[list[Packed]]:
     """The rows in their order, as one list of chunks for each task.
 
     A task is short enough for its rows to be counted from the cache. But it has a table of its
@@ -139,7 +117,7 @@ def _shares(blocks: Sequence[Source], n_groups: int) -> list[list[Source]]:
 
 
 def group_and_count(
-    blocks: Sequence[Source], group_of_code: Codes, n_groups: int
+    blocks: Sequence[Packed], group_of_code: Codes, n_groups: int
 ) -> tuple[GroupedRows, Counted]:
     """A copy of the rows, sorted by group, and the counts of each group."""
     n_words, shares = blocks[0].n_words, _shares(blocks, n_groups)
@@ -147,7 +125,7 @@ def group_and_count(
     tables = blank_tables(len(shares), n_groups, n_words)
     totals = np.empty((len(shares), n_groups), np.int64)
 
-    def measure(share: list[Source]) -> Counts:
+    def measure(share: list[Packed]) -> Counts:
         sizes = np.zeros(n_groups + _LINE, np.int64)
         for chunk in share:
             _measure_groups(chunk.codes, group_of_code, sizes)
@@ -163,7 +141,7 @@ def group_and_count(
         cursors = np.append(spans[at, :, 0], np.zeros(_LINE, np.int64))
         for chunk in shares[at]:
             checkpoint()
-            chunk.scatter(group_of_code, cursors, words)
+            _scatter(chunk, group_of_code, cursors, words)
         count_spans(rows, spans[at], blank_carries(), tables[at], totals[at])
 
     parallel_map(fill, range(len(shares)))

@@ -31,7 +31,7 @@ from fastml.tree.growth.bits._partition import RUN, count_set, partition
 from fastml.tree.growth.bits._short_rows import HELD_WORDS, partition_short_rows, suits_vectors
 from fastml.tree.growth.bits._shortlist import RoughCosts, shortlist
 from fastml.tree.table._bit_counts import GroupedRows, blank_carries, count_span, is_weighted
-from fastml.tree.table._grouping import Counted, Source, blank_tables, group_and_count
+from fastml.tree.table._grouping import Counted, Packed, blank_tables, group_and_count
 from fastml.tree.table._storage import Columns
 
 _NODE_WORK = 64  # What choosing a split costs, in rows.
@@ -210,7 +210,7 @@ def as_histogram(table: Counts, columns: Columns) -> Counts:
 
 
 def grow_from_bits(
-    blocks: Sequence[Source],
+    blocks: Sequence[Packed],
     columns: Columns,
     statistic: Statistic,
     rules: Rules,
