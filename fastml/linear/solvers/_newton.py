@@ -96,21 +96,98 @@ def _corrected(hessian: Floats, move: Floats, rise: Floats) -> Floats:
     )
 
 
-def _leap(
-    objective: Objective, point: Floats, here: Slope, move: Floats, scale: float
-) -> Slope | None:
-    """The slope far along a stalled step, if the objective is as low there and the way was flat.
+class _Iterate:
+    """Where the method stands: a point, the slope there, and the Hessian that steps use."""
 
-    Long steps that gain next to nothing are pushing some rows' scores toward infinity. Either the
-    weights have no bound, or a far outlier has hidden the other rows behind its curvature.
-    """
-    far = objective.slope_at(point + _LEAP * move, True)
-    is_low = (
-        objective.value(point + _LEAP * move, far)
-        <= objective.value(point, here) + _ROUNDING * scale
-    )
-    is_flat = move @ (far.hessian @ move) < 1e-3 * (move @ (here.hessian @ move))
-    return far if is_low and is_flat else None
+    def __init__(
+        self, objective: Objective, point: Floats, slope: Slope, rough: Floats | None
+    ) -> None:
+        self._objective = objective
+        self.hessian: Any = rough
+        self._may_reuse_hessian = rough is not None
+        self._last_size = np.inf
+        self._stand_at(point, slope)
+
+    def _stand_at(self, point: Floats, slope: Slope) -> None:
+        self.point = point
+        self._slope = slope
+        self.hessian_is_exact = slope.hessian is not None
+
+    def newton_step(self) -> Step:
+        """The s that minimises gᵀs + sᵀHs / 2 + penalty(x + s)."""
+        if self.hessian_is_exact:
+            self.hessian = self._slope.hessian
+        step = self._objective.solver.step(self.point, self._slope._replace(hessian=self.hessian))
+        self._value = self._objective.value(self.point, self._slope)  # A step may tune the penalty.
+        self._scale = max(abs(self._value), self._objective.row_loss)
+        return step
+
+    def has_stalled(self, step: Step) -> bool:
+        return step.fall < _STALLED * self._scale
+
+    def slope_far_along(self, step: Step, size: float) -> Slope | None:
+        """Of a long step that has stalled, if the objective is as low there and the way was flat.
+
+        Such steps are pushing some rows' scores toward infinity. Either the weights have no bound,
+        or a far outlier has hidden the other rows behind its curvature.
+        """
+        if not (self.hessian_is_exact and size > 100 * _SAFE_SIZE and self.has_stalled(step)):
+            return None
+        move = step.move
+        far_point = self.point + _LEAP * move
+        far = self._objective.slope_at(far_point, True)
+        is_low = self._objective.value(far_point, far) <= self._value + _ROUNDING * self._scale
+        is_flat = move @ (far.hessian @ move) < 1e-3 * (move @ (self._slope.hessian @ move))
+        return far if is_low and is_flat else None
+
+    def leap(self, step: Step, far: Slope) -> bool:
+        """Move far along the step, unless the next one would stall there too."""
+        far_point = self.point + _LEAP * step.move
+        if self.has_stalled(self._objective.solver.step(far_point, far)):
+            return False
+        self._stand_at(far_point, far)
+        return True
+
+    def has_converged(self, step: Step, size: float, stopping: Stopping) -> bool:
+        if step.fell_short or (stopping.exact and not self.hessian_is_exact):
+            return False
+        return size <= stopping.tolerance or step.fall < _NOTHING * self._scale
+
+    def _needs_new_hessian(self, size: float, stopping: Stopping) -> bool:
+        """At the next point: if steps shrink slowly, are still long, or may end there."""
+        if not self._may_reuse_hessian:
+            return True
+        if self.hessian_is_exact:
+            next_size = size * size  # Quadratic convergence.
+        else:
+            rate = size / self._last_size
+            if rate > _SLOWEST_RATE:
+                return True
+            next_size = size * (rate or _SLOWEST_RATE)  # Linear convergence.
+        return next_size >= 1 or (stopping.exact and next_size <= stopping.tolerance)
+
+    def line_search(self, step: Step, size: float, stopping: Stopping) -> bool:
+        """Move to x + s / 2ᵏ, for the first k at which the objective does not rise.
+
+        A step by an old Hessian is not halved, since the exact one will do better.
+        """
+        with_hessian = self._needs_new_hessian(size, stopping)
+        highest = self._value + step.slack + _ROUNDING * self._scale
+        is_safe = size < _SAFE_SIZE and np.isfinite(step.fall)
+        for halvings in range(_MOST_HALVINGS if self.hessian_is_exact else 1):
+            trial = self.point + step.move / 2**halvings
+            slope = self._objective.slope_at(trial, with_hessian)
+            if is_safe or self._objective.value(trial, slope) <= highest:
+                if not with_hessian:
+                    rise = slope.gradient - self._slope.gradient
+                    self.hessian = _corrected(self.hessian, trial - self.point, rise)
+                self._stand_at(trial, slope)
+                self._last_size = size
+                return True
+        return False
+
+    def renew_hessian(self) -> None:
+        self._stand_at(self.point, self._objective.slope_at(self.point, True))
 
 
 def minimise(
@@ -121,38 +198,17 @@ def minimise(
     first: Slope | None = None,
 ) -> Optimum:
     """A `rough` Hessian spares exact ones. `first` is the slope at the start, if it is known."""
-    point, here = start, first or objective.slope_at(start, rough is None)
-    hessian: Any = rough
-    last_size, tolerance = np.inf, stopping.tolerance
+    here = _Iterate(objective, start, first or objective.slope_at(start, rough is None), rough)
     for n_steps in range(1, stopping.max_steps + 1):
-        if exact := here.hessian is not None:
-            hessian = here.hessian
-        move, fall, slack, fell_short = objective.solver.step(point, here._replace(hessian=hessian))
-        size, value = objective.size_of(move), objective.value(point, here)
-        scale = max(abs(value), objective.row_loss)
-        has_stalled = exact and fall < _STALLED * scale and size > 100 * _SAFE_SIZE
-        if has_stalled and (far := _leap(objective, point, here, move, scale)):
-            if objective.solver.step(point + _LEAP * move, far).fall < _STALLED * scale:
-                return Optimum(point, hessian, move, n_steps, UNBOUNDED)
-            point, here = point + _LEAP * move, far
-            continue
-        is_trusted = (exact or not stopping.exact) and not fell_short
-        if is_trusted and (size <= tolerance or fall < _NOTHING * scale):
-            return Optimum(point + move, hessian, move, n_steps, CONVERGED)
-        rate = 0.0 if exact else size / last_size
-        next_size = size * (size if exact else rate or _SLOWEST_RATE)
-        may_end = stopping.exact and next_size <= tolerance
-        curved = rough is None or rate > _SLOWEST_RATE or next_size >= 1 or may_end
-        is_safe = size < _SAFE_SIZE and np.isfinite(fall)
-        for halvings in range(_MOST_HALVINGS if exact else 1):
-            there = objective.slope_at(trial := point + move / 2**halvings, curved)
-            if objective.value(trial, there) <= value + slack + _ROUNDING * scale or is_safe:
-                if not curved:
-                    hessian = _corrected(hessian, trial - point, there.gradient - here.gradient)
-                point, here, last_size = trial, there, size
+        step = here.newton_step()
+        size = objective.size_of(step.move)
+        if far := here.slope_far_along(step, size):
+            if not here.leap(step, far):
+                return Optimum(here.point, here.hessian, step.move, n_steps, UNBOUNDED)
+        elif here.has_converged(step, size, stopping):
+            return Optimum(here.point + step.move, here.hessian, step.move, n_steps, CONVERGED)
+        elif not here.line_search(step, size, stopping):
+            if here.hessian_is_exact:
                 break
-        else:
-            if exact:
-                break
-            here = objective.slope_at(point, True)
-    return Optimum(point, hessian, move, n_steps, UNFINISHED)
+            here.renew_hessian()
+    return Optimum(here.point, here.hessian, step.move, n_steps, UNFINISHED)
