@@ -19,9 +19,10 @@ from fastml.linear.design._features import Features
 from fastml.linear.design._sparse_products import WeightedRows, add_moments, add_product
 from fastml.linear.fitted._equation import Equation
 from fastml.linear.solvers._cholesky import VANISHING
+from fastml.linear.solvers._conjugate import conjugate_gradients
 from fastml.runtime._blas import serial_blas
 from fastml.runtime._jit import Floats
-from fastml.runtime._threads import checkpoint, parallel_map, slices
+from fastml.runtime._threads import parallel_map, slices
 
 _TOLERANCE = 1e-14
 _FEW_DIGITS = 1e-9
@@ -84,23 +85,19 @@ class Iteration:
         self, side: Floats, alpha: Floats, centring: float, steps: int
     ) -> tuple[Floats, float]:
         """The solution so far, and the share of the residual that is left."""
-        unit, means = np.abs(side).max() or 1.0, self.means
+        means = self.means
         diagonal = self.scale - centring * means**2 + alpha + self._floor
-        solution, residual = np.zeros(len(side)), side / unit
-        direction = residual / diagonal
-        size = residual @ direction
-        first, goal = size, _TOLERANCE**2 * size
-        while size > goal and (steps := steps - 1) >= 0:
-            checkpoint()
+
+        def multiply(direction: Floats) -> Floats:
             image = self._multiply(direction)
             image += alpha * direction - centring * (means @ direction) * means
-            length = size / (direction @ image)
-            solution += length * direction
-            residual -= length * image
-            scaled = residual / diagonal
-            size, last = residual @ scaled, size
-            direction = scaled + size / last * direction
-        return solution * unit, math.sqrt(size / first) if first else 0.0
+            return image
+
+        unit = np.abs(side).max() or 1.0
+        solution, left = conjugate_gradients(
+            multiply, lambda residual: residual / diagonal, side / unit, _TOLERANCE, steps
+        )
+        return solution * unit, left
 
     def solve(self, alpha: float, steps: int, last_resort: bool = False) -> Equation | None:
         """None if some target needs more than `steps`; or, as a `last_resort`, an error."""

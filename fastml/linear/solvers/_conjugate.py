@@ -1,10 +1,11 @@
-"""Newton steps by preconditioned conjugate gradients, for a ridge penalty. All is arrays.
+"""Preconditioned conjugate gradients, and Newton steps by them for a ridge penalty.
 
     minimise  gᵀs + sᵀHs / 2 + (x + s)ᵀP(x + s) / 2
 
 H is never formed. The unknowns are (scores, 1 + features), each score's intercept first.
 """
 
+from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
@@ -17,6 +18,38 @@ from fastml.runtime._threads import checkpoint
 LOOSEST, TIGHTEST = 0.1, 0.01
 # The penalty evens out the weak columns by itself, so the preconditioner scales only strong ones.
 _EVENING = 30
+
+
+def conjugate_gradients(
+    multiply: Callable[[Floats], Floats],
+    precondition: Callable[[Floats], Floats],
+    side: Floats,
+    tolerance: float,
+    most_steps: int,
+) -> tuple[Floats, float]:
+    """Solve A·x = `side`, until the share of the residual that is left is within `tolerance`.
+
+    Returns x and that share. `multiply` applies A, and `precondition` a rough inverse of it.
+    """
+    solution = np.zeros(side.shape)
+    residual = side.copy()
+    direction = precondition(residual)
+    size = first_size = float(np.vdot(residual, direction))
+    if first_size <= 0:
+        return solution, 0.0
+    for _ in range(most_steps):
+        if not size > tolerance**2 * first_size:
+            break
+        checkpoint()
+        image = multiply(direction)
+        length = size / np.vdot(direction, image)
+        solution += length * direction
+        residual -= length * image
+        preconditioned = precondition(residual)
+        last_size = size
+        size = float(np.vdot(residual, preconditioned))
+        direction = preconditioned + size / last_size * direction
+    return solution, float(np.sqrt(np.maximum(size / first_size, 0)))
 
 
 class Products(Protocol):
@@ -58,27 +91,20 @@ class Conjugate:
             solved[:, 0] -= np.einsum("ij,ij->i", means, solved)
             return solved - solved.mean(axis=0) if len(solved) > 1 else solved
 
-        first = -(slope.gradient.reshape(ridge.shape) + ridge * point.reshape(ridge.shape)) * free
-        move, residual = np.zeros(ridge.shape), first.copy()
-        direction = precondition(residual)
-        norm = float(np.vdot(residual, direction))
+        def multiply(direction: Floats) -> Floats:
+            product = (hessian @ direction.ravel()).reshape(ridge.shape)
+            return (product + ridge * direction) * free
+
+        gradient = slope.gradient.reshape(ridge.shape) + ridge * point.reshape(ridge.shape)
+        downhill = -gradient * free
+        norm = float(np.vdot(downhill, precondition(downhill)))
         self._first_norm = self._first_norm or norm
-        goal = norm * np.clip(np.sqrt(abs(norm) / (self._first_norm or 1)), TIGHTEST, LOOSEST) ** 2
-        for _ in range(self._most_steps):
-            if norm <= max(goal, 0):
-                break
-            checkpoint()
-            product = (
-                (hessian @ direction.ravel()).reshape(ridge.shape) + ridge * direction
-            ) * free
-            length = norm / np.vdot(direction, product)
-            move += length * direction
-            residual -= length * product
-            solved, before = precondition(residual), norm
-            norm = float(np.vdot(residual, solved))
-            direction = solved + norm / before * direction
-        fell_short = bool(norm > max(goal, 0))
+        tolerance = np.clip(np.sqrt(abs(norm) / (self._first_norm or 1)), TIGHTEST, LOOSEST)
+        move, left = conjugate_gradients(
+            multiply, precondition, downhill, tolerance, self._most_steps
+        )
+        fell_short = bool(left > tolerance)
         if fell_short and self._may_give_up:
             self.has_given_up = True
             return Step(np.zeros(len(point)), 0.0)
-        return Step(move.ravel(), float(np.vdot(first, move)), fell_short=fell_short)
+        return Step(move.ravel(), float(np.vdot(downhill, move)), fell_short=fell_short)
