@@ -13,16 +13,17 @@ from fastml.data._weighting import balancing_factors, is_balanced, listed_factor
 from fastml.runtime._jit import Array, Floats
 from fastml.selection._tree_folds import Trial, class_codes
 from fastml.tree._base import model_of
-from fastml.tree.fitted._losses import (
+from fastml.tree.fitted._sweep import (
     BRIER,
     DECISION,
+    HITS,
     LOG_LOSS,
+    PREDICTED,
     Loss,
     class_losses,
     squared_errors,
     vote_losses,
 )
-from fastml.tree.fitted._sweep import HITS, PREDICTED
 from fastml.tree.fitted._votes import smoothed_share
 
 SCORINGS = ("error", "balanced_accuracy", "brier", "log_loss")
