@@ -63,7 +63,7 @@ def limits_at(family: Family, noise: float, weight: float, n_rows: float) -> Lim
 
 
 @dataclass(eq=False)
-class Block:
+class TermRows:
     """A term's rows, which all outputs share. Its slots' places count from 0."""
 
     axes: tuple[Axis, ...]
@@ -74,7 +74,7 @@ class Block:
     fixed: Floats | None = None  # (coefficients,), what the user has set by hand.
 
     @classmethod
-    def of(cls, axes: tuple[Axis, ...], slots: Slots, copies: Floats | None) -> "Block":
+    def of(cls, axes: tuple[Axis, ...], slots: Slots, copies: Floats | None) -> "TermRows":
         components = components_of(axes)
         lone = np.zeros(len(components.shapes), bool)
         if len(axes) == 1:
@@ -82,7 +82,7 @@ class Block:
             components, lone = with_lone_cells(components, axes[0], rows)
         return cls(axes, slots, components, lone)
 
-    def shaped(self, shape: Shape, schema: Schema, weights: Floats) -> "Block":
+    def shaped(self, shape: Shape, schema: Schema, weights: Floats) -> "TermRows":
         (axis, *_), block = self.axes, replace(self, shape=shape)
         if shape.values is not None:
             fixed = fixed_values(axis, shape, schema)
@@ -124,7 +124,7 @@ class TermFit:
     `group_effect` is the part of that which comes from rows that share an error.
     """
 
-    def __init__(self, block: Block) -> None:
+    def __init__(self, block: TermRows) -> None:
         self.block, (_, owners, shapes, _) = block, block.components
         self.weights, self.design_effect = np.zeros(len(shapes)), 1.0
         strengths = np.full(owners.max(initial=-1) + 1, np.nan)
@@ -247,7 +247,7 @@ class Backfit:
         self._n_updates, self._bars = 0, dict[TermFit, float]()
         self._slope: Slope | None = None
 
-    def start_with(self, blocks: list[Block]) -> None:
+    def start_with(self, blocks: list[TermRows]) -> None:
         """The values that are fixed enter the scores now, and the intercept takes up their mean."""
         self.terms = [*map(TermFit, blocks)]
         for block in blocks:
@@ -282,7 +282,7 @@ class Backfit:
         reach = np.inf if self.family.is_quadratic else _LONGEST_MOVE
         return Visit(own, n_updates, limits, float(bar), reach)
 
-    def try_out(self, block: Block, design_effect: float, n_updates: int) -> TermFit:
+    def try_out(self, block: TermRows, design_effect: float, n_updates: int) -> TermFit:
         """A term that is fitted to the present residuals, to see its support, and not yet added."""
         term, slope = TermFit(block), self.slope
         term.design_effect = design_effect

@@ -15,7 +15,7 @@ from fastml.additive.terms._cycles import (
     TimeOfDay,
     clock_of,
 )
-from fastml.additive.terms._layout import Layout
+from fastml.additive.terms._layout import TermLayout
 from fastml.data._schema import DATE
 from fastml.data._table import Table
 from fastml.data._zones import is_fixed
@@ -123,7 +123,7 @@ def _clash(trained: str | None, given: str | None, days: Floats) -> str | None:
     )
 
 
-def check_clocks(layout: Layout, table: Table) -> None:
+def check_clocks(layout: TermLayout, table: Table) -> None:
     """Refuse dates whose place in the calendar is in doubt."""
     clocks = {axis.column: axis.clock for axis in layout.columns if isinstance(axis, CalendarCycle)}
     for column, clock in clocks.items():

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from fastml.additive._backfitting import Backfit, Block, TermFit
-from fastml.additive._evidence import design_effect, odd_rows
+from fastml.additive._backfitting import Backfit, TermFit, TermRows
+from fastml.additive._evidence import design_effect, outliers
 from fastml.additive._first_axes import FirstAxes
 from fastml.additive._knots import MANY_COLUMNS, MOST_KNOTS
 from fastml.additive._shapes import Shape
 from fastml.additive.terms._curves import Curve
-from fastml.additive.terms._layout import Layout
+from fastml.additive.terms._layout import TermLayout
 from fastml.additive.terms._slots import Slots
 from fastml.data._table import Table
 from fastml.linear.families._classes import Binomial
@@ -32,7 +32,7 @@ _NOTABLE_CHANGE = 1.25  # Of a design effect.
 
 
 @dataclass(frozen=True)
-class Sample:
+class SampleFit:
     """The rows, and a fit to them for each output. Fixed values are in the units of that fit."""
 
     table: Table
@@ -49,14 +49,14 @@ class Sample:
     def for_each_output(self, task: Callable[[Backfit], Any]) -> list[Any]:
         return parallel_map(task, self.outputs)
 
-    def blocks(self, terms: Sequence[tuple[Axis, ...]]) -> list[Block]:
+    def blocks(self, terms: Sequence[tuple[Axis, ...]]) -> list[TermRows]:
         """Of some columns, or of some pairs."""
-        layout = Layout.of(self.table.schema, terms)
+        layout = TermLayout.of(self.table.schema, terms)
         slots, blocks = layout.slots(self.table), []
         for axes, span, own in zip(terms, layout.spans, layout.slot_spans):
             places, values = slots.some(own)
             places -= span.start
-            block = Block.of(axes, Slots(places, values), self.copies)
+            block = TermRows.of(axes, Slots(places, values), self.copies)
             blocks.append(block.shaped(self.shape_of(axes), self.table.schema, self.weights))
         return blocks
 
@@ -85,14 +85,14 @@ def settle(output: Backfit, n_columns: int, stopping: Stopping = SETTLED) -> Non
             return
 
 
-def _cap_odd_rows(sample: Sample, output: Backfit) -> bool:
-    """Draw in the targets of the few rows whose residuals dwarf all others'. True if any did."""
+def _cap_outliers(sample: SampleFit, output: Backfit) -> bool:
+    """Cap the targets of the few rows whose residuals dwarf all others'. True if any did."""
     if isinstance(output.family, Binomial):
         return False
     gradient = (
         output.slope.gradient if sample.copies is None else output.slope.gradient / sample.copies
     )
-    rows, largest_other = odd_rows(gradient**2, sample.copies)
+    rows, largest_other = outliers(gradient**2, sample.copies)
     if len(rows):
         y, means = output.y.copy(), output.family.link.to_means(output.scores[rows])
         y[rows] = means + (y[rows] - means) * math.sqrt(largest_other) / np.abs(gradient[rows])
@@ -121,7 +121,7 @@ def _measure_design_effects(first: FirstAxes, output: Backfit) -> bool:
     return has_changed
 
 
-def _finer_curve(sample: Sample, first: FirstAxes, at: int) -> Curve | None:
+def _finer_curve(sample: SampleFit, first: FirstAxes, at: int) -> Curve | None:
     terms = [output.terms[at] for output in sample.outputs]
     (axis,) = terms[0].block.axes
     choice = first.refinable.get(axis.key)
@@ -142,7 +142,7 @@ def _finer_curve(sample: Sample, first: FirstAxes, at: int) -> Curve | None:
     return finer if is_complete or len(finer.knots) > 1.5 * len(axis.knots) else None
 
 
-def _refine(sample: Sample, first: FirstAxes) -> bool:
+def _refine(sample: SampleFit, first: FirstAxes) -> bool:
     """Give more knots to the curves that use those they have. Returns whether there were any."""
     found = ((at, _finer_curve(sample, first, at)) for at in range(len(sample.outputs[0].terms)))
     if not (curves := {at: curve for at, curve in found if curve is not None}):
@@ -161,7 +161,7 @@ def _refine(sample: Sample, first: FirstAxes) -> bool:
     return True
 
 
-def fit_columns(sample: Sample, first: FirstAxes) -> None:
+def fit_columns(sample: SampleFit, first: FirstAxes) -> None:
     blocks, n_columns = sample.blocks([(axis,) for axis in first.axes]), len(first.axes)
 
     def start(output: Backfit) -> None:
@@ -169,8 +169,8 @@ def fit_columns(sample: Sample, first: FirstAxes) -> None:
         bars = selection_bars(output, n_columns) if n_columns > MANY_COLUMNS else None
         output.sweep(output.terms, Stopping(2, 0), 2, bars)
         settle(output, n_columns)
-        for _ in range(2):  # A first odd row may have hidden a second.
-            if _cap_odd_rows(sample, output):
+        for _ in range(2):  # A first outlier may have hidden a second.
+            if _cap_outliers(sample, output):
                 output.sweep(output.terms, SETTLED, 2, bars)
                 settle(output, n_columns)
 

@@ -42,7 +42,7 @@ from fastml.data._weighting import (
     resolve_class_weight,
 )
 from fastml.linear._family_regressor import FamilyRegressor
-from fastml.linear.design._survey import Survey
+from fastml.linear.design._survey import ColumnSurvey
 from fastml.linear.families._classes import Binomial
 from fastml.linear.families._observations import Observations, observe_classes
 from fastml.linear.fitted._formula import Formula
@@ -52,15 +52,15 @@ from fastml.runtime._jit import Array, Floats, frozen
 
 def _survey_classes(
     class_weight: Any, weighting: str, part: Part
-) -> tuple[Survey, tuple[Array, Floats]]:
+) -> tuple[ColumnSurvey, tuple[Array, Floats]]:
     """By the user's own weights, since balanced ones are not yet known."""
     rows = Observations(part.table, part.y.codes, part.weights, part.weights)
     if isinstance(class_weight, Mapping) and not all(class_weight.values()):
         rows = rows.take(np.flatnonzero(listed_factors(class_weight, part.y.classes)[part.y.codes]))
-    return Survey.of(rows.without_weightless(), weighting), class_totals(part)
+    return ColumnSurvey.of(rows.without_weightless(), weighting), class_totals(part)
 
 
-def _merge_surveys(ours: Any, theirs: Any) -> tuple[Survey, tuple[Array, Floats]]:
+def _merge_surveys(ours: Any, theirs: Any) -> tuple[ColumnSurvey, tuple[Array, Floats]]:
     return ours[0].merge(theirs[0]), merge_class_totals(ours[1], theirs[1])
 
 
@@ -105,7 +105,7 @@ class BaseAdditive(TableEstimator):
         check_shapes(self.shapes)
         check_calendar(self.calendar)
 
-    def _axis_request(self, survey: Survey, exposure: int | None, quiet: bool) -> AxisRequest:
+    def _axis_request(self, survey: ColumnSurvey, exposure: int | None, quiet: bool) -> AxisRequest:
         shapes = read_shapes(self.shapes, survey, self._level_cap())
         if exposure in shapes:
             name = survey.schema.name(exposure)
@@ -122,7 +122,7 @@ class BaseAdditive(TableEstimator):
         )
 
     def _fit_terms(
-        self, parts: Parts, survey: Survey, target: Target, exposure: int | None, quiet: bool
+        self, parts: Parts, survey: ColumnSurvey, target: Target, exposure: int | None, quiet: bool
     ) -> Additive:
         check_width(survey.schema)
         axes = self._axis_request(survey, exposure, quiet)
@@ -279,8 +279,8 @@ class AdditiveRegressor(BaseAdditive, FamilyRegressor):
     def _fit_parts(self, parts: Parts, quiet: bool = False) -> Self:
         need_second_pass(parts.restartable, "an additive model")
         response = self._asked_response()
-        look = functools.partial(Survey.of, weighting=self.weighting)
-        survey = mapped(parts, response.observe).reduce(look, Survey.merge)
+        look = functools.partial(ColumnSurvey.of, weighting=self.weighting)
+        survey = mapped(parts, response.observe).reduce(look, ColumnSurvey.merge)
         refuse_weightless(survey.n_rows)
         survey.check_targets(response.family)
         exposure, means = response.exposure_column(survey.schema), survey.targets.means.tolist()

@@ -20,8 +20,9 @@ from fastml.runtime._jit import Array, Codes, Counts, Floats
 
 _LEAST_NOISE = 1e-22  # For targets of variance 1. Much less, and rounding would steer the updates.
 _SHARED_ERROR = 1.5  # A design effect.
-_MOST_ODD_ROWS = 5
-_ODD_SHARE, _ODD_SIZE = 0.05, 8  # Of the others' squared residuals; in their standard deviations.
+_MOST_OUTLIERS = 5
+# Of the others' squared residuals; in their standard deviations.
+_OUTLIER_SHARE, _OUTLIER_SIZE = 0.05, 8
 
 
 class Residuals(NamedTuple):
@@ -76,16 +77,16 @@ def design_effect(groups: Array, gradient: Floats, squares: Floats, freedom: flo
     return 1 + max(0.0, float(excess)) / max(0.25, 1 - freedom / np.count_nonzero(chance))
 
 
-def odd_rows(squares: Floats, copies: Floats | None) -> tuple[Counts, float]:
+def outliers(squares: Floats, copies: Floats | None) -> tuple[Counts, float]:
     """The few rows whose squared residuals dwarf all others', and the largest of those others.
 
-    `squares` are of one copy of each row. Equal rows are odd together or not at all, so that copies
-    and repeated rows give the same answer.
+    `squares` are of one copy of each row. Equal rows are outliers together or not at all, so that
+    copies and repeated rows give the same answer.
     """
     counts = np.ones(len(squares)) if copies is None else copies
-    if counts.sum() <= 2 * _MOST_ODD_ROWS:
+    if counts.sum() <= 2 * _MOST_OUTLIERS:
         return np.empty(0, np.int64), 0.0
-    most = min(_MOST_ODD_ROWS, len(squares) - 1)
+    most = min(_MOST_OUTLIERS, len(squares) - 1)
     top = np.argpartition(-squares, most)[: most + 1]
     top = top[np.argsort(-squares[top])]
     ordinary = squares.copy()
@@ -94,8 +95,8 @@ def odd_rows(squares: Floats, copies: Floats | None) -> tuple[Counts, float]:
         if squares[top[count - 1]] <= squares[top[count]] * (1 + 1e-9):
             continue
         rest = ordinary @ counts + squares[top[count:]] @ counts[top[count:]]
-        bar = max(_ODD_SHARE, _ODD_SIZE**2 / counts.sum()) * rest
-        if counts[top[:count]].sum() <= _MOST_ODD_ROWS and squares[top[count - 1]] > bar > 0:
+        bar = max(_OUTLIER_SHARE, _OUTLIER_SIZE**2 / counts.sum()) * rest
+        if counts[top[:count]].sum() <= _MOST_OUTLIERS and squares[top[count - 1]] > bar > 0:
             return top[:count], float(squares[top[count]])
     return np.empty(0, np.int64), 0.0
 

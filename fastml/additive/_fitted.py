@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml.additive._joint import Posterior
-from fastml.additive._joint_design import Spread
+from fastml.additive._joint_design import TermSupport
 from fastml.additive.terms._cycles import CALENDAR
-from fastml.additive.terms._layout import Grids, Layout
+from fastml.additive.terms._layout import Grids, TermLayout
 from fastml.linear.fitted._axes import Axis
 from fastml.linear.fitted._formula import Formula
 from fastml.runtime._jit import Counts, Floats
@@ -53,7 +53,7 @@ def in_shown_order(axes: tuple[Axis, ...]) -> tuple[Axis, ...]:
 
 @dataclass(frozen=True, eq=False)
 class Additive:
-    layout: Layout
+    layout: TermLayout
     coefficients: Floats  # (outputs, coefficients)
     errors: Floats  # (outputs, coefficients), their posterior standard deviations.
     shares: Floats  # (coefficients,), of the training rows' weight.
@@ -81,7 +81,9 @@ class Shown(NamedTuple):
 class Presenter:
     """From each term's components to the coefficients that are shown. It is a linear map."""
 
-    def __init__(self, layout: Layout, spreads: Sequence[Spread], fixed: Collection[int]) -> None:
+    def __init__(
+        self, layout: TermLayout, spreads: Sequence[TermSupport], fixed: Collection[int]
+    ) -> None:
         """`fixed` has the terms that keep their level."""
         self._layout, self._spreads, self._fixed = layout, spreads, fixed
         self._total = float(spreads[0].masses.sum())

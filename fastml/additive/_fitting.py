@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml.additive._backfitting import Backfit
-from fastml.additive._columns import Sample, fit_columns
+from fastml.additive._columns import SampleFit, fit_columns
 from fastml.additive._first_axes import AxisRequest, first_axes
 from fastml.additive._fitted import Additive, Presenter, Shown
 from fastml.additive._imposing import without_rounding
@@ -30,12 +30,12 @@ from fastml.additive._sample import Observe, draw_sample, sampled_share
 from fastml.additive._search import MOST_ROUNDS, PairSearch
 from fastml.additive._shapes import Shape
 from fastml.additive.terms._curves import Curve
-from fastml.additive.terms._layout import Layout, scores_of
+from fastml.additive.terms._layout import TermLayout, scores_of
 from fastml.data._level_review import MOST_LONE_LEVELS, LevelCounts, lone_levels
 from fastml.data._links import IDENTITY
 from fastml.data._parts import Part, Parts
 from fastml.data._schema import LevelWeights
-from fastml.linear.design._survey import Survey
+from fastml.linear.design._survey import ColumnSurvey
 from fastml.linear.families._family import Family
 from fastml.linear.families._observations import Observations
 from fastml.linear.fitted._axes import Key
@@ -89,7 +89,7 @@ class _Scaled:
         return self.rescale(self.observe(part))
 
 
-def _scaled(target: Target, survey: Survey) -> _Scaled:
+def _scaled(target: Target, survey: ColumnSurvey) -> _Scaled:
     scaled = _Scaled(target.observe, target.total / survey.n_rows)
     if target.labels[0] is not None:
         return scaled
@@ -138,8 +138,10 @@ def _sum_part(
     return parallel_reduce(sum_chunk, chunks, Sums.merge) if chunks else None
 
 
-class _Fit:
-    def __init__(self, parts: Parts, survey: Survey, target: Target, request: Request) -> None:
+class _AdditiveFit:
+    def __init__(
+        self, parts: Parts, survey: ColumnSurvey, target: Target, request: Request
+    ) -> None:
         self._parts, self._survey, self._target, self._request = parts, survey, target, request
         self._scaled = _scaled(target, survey)
         self._share = sampled_share(survey.n_rows, len(survey.schema.kinds))
@@ -160,7 +162,7 @@ class _Fit:
         unit = self._scaled.unit if target.family.link == IDENTITY else 1.0
         weights = np.ones(len(rows.y)) if rows.weights is None else rows.weights
         scaled = {column: _in_units(shape, unit) for column, shape in shapes.items()}
-        self._sample = Sample(rows.table, weights, copies, outputs, scaled)
+        self._sample = SampleFit(rows.table, weights, copies, outputs, scaled)
 
     def choose_terms(self, progress: Progress) -> None:
         sample, request, numbers = self._sample, self._request, self._survey.numbers
@@ -174,10 +176,10 @@ class _Fit:
         else:
             search.add_found(request.pairs, progress.advance)
 
-    def _layout(self, used: set[int]) -> Layout:
+    def _layout(self, used: set[int]) -> TermLayout:
         """A curve that no output and no pair uses keeps only its ends."""
         terms = [term.block.axes for term in self._sample.outputs[0].terms]
-        layout = Layout.of(self._rows.table.schema, terms)
+        layout = TermLayout.of(self._rows.table.schema, terms)
         used = used | {layout.place_of(axis) for pair in layout.pairs for axis in pair}
         columns = [
             axis
@@ -195,15 +197,15 @@ class _Fit:
         assert sums is not None
         return sums
 
-    def _pass_over_sample(self, layout: Layout) -> Pass:
-        """Where the sample is all the rows. Its odd ones stay drawn in."""
+    def _pass_over_sample(self, layout: TermLayout) -> Pass:
+        """Where the sample is all the rows. Its outliers stay capped."""
         rows, first = self._rows, self._sample.outputs[0]
         y = first.y if self._target.labels[0] is None else rows.y
         self._located = Located(layout.slots(rows.table), y, rows.weights, self._sample.copies)
         return lambda design, *arguments: design.sum(self._located, *arguments)
 
-    def _restore_total(self, layout: Layout, coefficients: Floats) -> None:
-        """What was taken off the odd rows' targets is spread over all rows, by the intercept."""
+    def _restore_total(self, layout: TermLayout, coefficients: Floats) -> None:
+        """What was taken off the outliers' targets is spread over all rows, by the intercept."""
         rows, family = self._rows, self._target.family
         means = family.link.to_means(scores_of(self._located.slots, coefficients[None])[0])
         actual, expected = (np.average(each, weights=rows.weights) for each in (rows.y, means))
@@ -260,9 +262,9 @@ class _Fit:
             model.coefficients[:, 0] += np.log(unit)
 
 
-def fit_additive(parts: Parts, survey: Survey, target: Target, request: Request) -> Additive:
+def fit_additive(parts: Parts, survey: ColumnSurvey, target: Target, request: Request) -> Additive:
     n_steps = 1 + MOST_ROUNDS + len(target.labels)
     with serial_blas(), Progress(n_steps, "step", request.verbose) as progress:
-        fit = _Fit(parts, survey, target, request)
+        fit = _AdditiveFit(parts, survey, target, request)
         fit.choose_terms(progress)
         return fit.solve(progress)

@@ -13,11 +13,11 @@ import numpy as np
 from fastml.additive._backfitting import Backfit, TermFit, limits_at
 from fastml.additive._bounded import Bounded
 from fastml.additive._imposing import steps_of
-from fastml.additive._joint_design import JointDesign, Spread, Sums
+from fastml.additive._joint_design import JointDesign, Sums, TermSupport
 from fastml.additive._prior import MOST_DENSE_LEVELS
 from fastml.additive._smoothing import Prior, Smoother
 from fastml.additive._weak_columns import shared_evidence
-from fastml.additive.terms._layout import Layout
+from fastml.additive.terms._layout import TermLayout
 from fastml.data._links import LOG
 from fastml.linear.solvers._direct import Direct
 from fastml.linear.solvers._newton import CONVERGED, Objective, Slope, Solver, Stopping, minimise
@@ -123,7 +123,7 @@ def _joint_prior(terms: Sequence[TermFit], kept: Sequence[Counts]) -> Prior:
 
 class JointSolve:
     def __init__(
-        self, output: Backfit, layout: Layout, label: int | None, choices: dict[int, Choice]
+        self, output: Backfit, layout: TermLayout, label: int | None, choices: dict[int, Choice]
     ) -> None:
         offset, self._held_variances = np.zeros((2, len(layout)))
         self._held_freedom = 0.0
@@ -202,7 +202,7 @@ class JointSolve:
 
     def run(
         self, measure: Pass, total: float, share: int, spread: bool
-    ) -> tuple[Posterior, list[Spread]]:
+    ) -> tuple[Posterior, list[TermSupport]]:
         """`total` is the rows' weight. The first pass also gives the `spread`, if asked."""
         design, first = self._design, measure(self._design, self._start, True, spread)
         point, noise, smoother = self._smooth(

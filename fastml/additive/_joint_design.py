@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml.additive._evidence import Residuals
-from fastml.additive.terms._layout import Layout, scores_of
+from fastml.additive.terms._layout import TermLayout, scores_of
 from fastml.additive.terms._slots import (
     NONE,
-    Scratch,
     Slots,
+    SlotScratch,
     Strip,
     add_products,
     add_sides,
@@ -39,11 +39,11 @@ class Located(NamedTuple):
     copies: Floats | None
 
 
-def locate(layout: Layout, counts: bool, rows: Observations) -> Located:
+def locate(layout: TermLayout, counts: bool, rows: Observations) -> Located:
     return Located(layout.slots(rows.table), rows.y, rows.weights, rows.given if counts else None)
 
 
-def chunks_of(layout: Layout, n_rows: int) -> list[slice]:
+def chunks_of(layout: TermLayout, n_rows: int) -> list[slice]:
     """Each costs a change of basis, so those of a large model are longer."""
     n_slots = max(_CHUNK_SLOTS, len(layout) ** 2 // 4)
     return (
@@ -51,16 +51,16 @@ def chunks_of(layout: Layout, n_rows: int) -> list[slice]:
     )
 
 
-class Spread(NamedTuple):
+class TermSupport(NamedTuple):
     """How the rows lie on a term: XᵀWX by their own weights, or for levels just its diagonal."""
 
     products: Floats
 
     @classmethod
-    def of_terms(cls, layout: Layout, rows: Located) -> list["Spread"]:
+    def of_terms(cls, layout: TermLayout, rows: Located) -> list["TermSupport"]:
         weights = np.ones(len(rows.y)) if rows.weights is None else rows.weights
 
-        def of_term(at: int) -> Spread:
+        def of_term(at: int) -> TermSupport:
             span, (places, values) = layout.spans[at], rows.slots.some(layout.slot_spans[at])
             is_diagonal = len(layout.terms[at]) == 1 and layout.terms[at][0].n_slots == 1
             measure = term_sums if is_diagonal else term_gram
@@ -87,11 +87,11 @@ class Sums(NamedTuple):
     slope: Slope
     residuals: Residuals
     weight_squares: float  # Σ weight², over the copies.
-    spreads: list[Spread]  # Empty unless asked for.
+    spreads: list[TermSupport]  # Empty unless asked for.
 
     def merge(self, other: "Sums") -> "Sums":
         spreads = [
-            Spread(ours.products + theirs.products)
+            TermSupport(ours.products + theirs.products)
             for ours, theirs in zip(self.spreads, other.spreads)
         ]
         return Sums(
@@ -114,7 +114,7 @@ class JointDesign:
     `label` is the class that is fitted against the rest, if any is.
     """
 
-    layout: Layout
+    layout: TermLayout
     family: Family
     label: int | None
     bases: dict[int, Floats]
@@ -164,7 +164,7 @@ class JointDesign:
             )
 
         def sum_lines(group: list[int]) -> None:
-            strips, scratch = [*map(blank_strip, group)], Scratch.blank()
+            strips, scratch = [*map(blank_strip, group)], SlotScratch.blank()
             own = [slots.some(slice(first_slots[at], first_slots[at] + counts[at])) for at in group]
             others = [slots.some(slice(first_slots[at], None)) for at in group]
             for run in slices(
@@ -220,5 +220,8 @@ class JointDesign:
         )
         residuals = Residuals.of(gradient, curvature, weights, rows.copies)
         return Sums(
-            slope, residuals, weight_squares, Spread.of_terms(self.layout, rows) if spread else []
+            slope,
+            residuals,
+            weight_squares,
+            TermSupport.of_terms(self.layout, rows) if spread else [],
         )

@@ -29,7 +29,7 @@ def check_width(schema: Schema) -> None:
 
 
 def _steps_of(values: Floats) -> Floats:
-    """The gaps between sorted values, in units of the least."""
+    """The distances between sorted values, in units of the least."""
     gaps = np.diff(values / 2)
     with np.errstate(all="ignore"):
         return gaps / gaps.min(initial=np.inf)

@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from fastml.additive._backfitting import Backfit, Block, TermFit
+from fastml.additive._backfitting import Backfit, TermFit, TermRows
 from fastml.additive._calendar import periods_of
-from fastml.additive._columns import MANY_ROWS, SETTLED, Sample, settle
+from fastml.additive._columns import MANY_ROWS, SETTLED, SampleFit, settle
 from fastml.additive._evidence import shared_periods
 from fastml.additive._knots import PAIR_LEVELS, Margin, pair_axes
 from fastml.additive._pairs import rank_pairs, without_twins
@@ -49,7 +49,7 @@ _AFTER_A_ROUND_OF_FEW_ROWS = Stopping(4, SETTLED.tolerance / 3)
 class PairSearch:
     """Pairs are of places among the terms of one axis, which `sample` has been fitted with."""
 
-    def __init__(self, sample: Sample) -> None:
+    def __init__(self, sample: SampleFit) -> None:
         self._sample, self._weights = sample, sample.weights
         self._columns = [term.block for term in sample.outputs[0].terms]
         self._open: list[tuple[int, int]] | None = None
@@ -143,7 +143,7 @@ class PairSearch:
     def _axes(self, pair: tuple[int, int]) -> Pair:
         return pair_axes(*map(self._margin, pair))
 
-    def _try(self, pair: tuple[int, int], block: Block) -> list[TermFit]:
+    def _try(self, pair: tuple[int, int], block: TermRows) -> list[TermFit]:
         """Rows that share an error share a pair's cell only if they are alike in both columns."""
 
         def try_out(output: Backfit) -> TermFit:

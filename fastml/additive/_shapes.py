@@ -14,7 +14,7 @@ from fastml.data._columns import read_column
 from fastml.data._levels import Category, level_text
 from fastml.data._schema import CATEGORY, DATE, EMPTY, KIND_NAMES, NUMBER, Level, Schema
 from fastml.data._zones import time_zone
-from fastml.linear.design._survey import Survey
+from fastml.linear.design._survey import ColumnSurvey
 from fastml.runtime._limits import check_count, warn
 
 MOST_POINTS = 256  # Knots, fixed points or ordered levels of one column.
@@ -114,10 +114,10 @@ def check_shapes(shapes: Any) -> dict[Any, dict[str, Any]]:
     return checked
 
 
-class _Column:
+class _ShapeReader:
     """Reads the points and the levels that a shape names, as the column's cells were read."""
 
-    def __init__(self, survey: Survey, column: int, where: str) -> None:
+    def __init__(self, survey: ColumnSurvey, column: int, where: str) -> None:
         self._schema, self._column, self.where = survey.schema, column, where
         self.kind = survey.schema.kinds[column]
         self.seen = [level for level in survey.levels.get(column, ()) if level is not None]
@@ -150,7 +150,7 @@ class _Column:
         return label_of(Curve.of(self._column, np.array([point]), False).points(self._schema)[0])
 
 
-def _with_clip(shape: Shape, column: _Column, given: Collection[Any]) -> Shape:
+def _with_clip(shape: Shape, column: _ShapeReader, given: Collection[Any]) -> Shape:
     low, high = column.points("clip", given)
     low, high = -math.inf if math.isnan(low) else low, math.inf if math.isnan(high) else high
     if not low < high:
@@ -158,7 +158,7 @@ def _with_clip(shape: Shape, column: _Column, given: Collection[Any]) -> Shape:
     return replace(shape, clip=(low, high))
 
 
-def _with_order(shape: Shape, column: _Column, order: Collection[Level]) -> Shape:
+def _with_order(shape: Shape, column: _ShapeReader, order: Collection[Level]) -> Shape:
     """A gap is outside the order."""
     levels = tuple(level for level in order if level is not None)
     check_count(len(levels), MOST_POINTS, f"ordered levels in {column.where}", "merge some")
@@ -169,7 +169,7 @@ def _with_order(shape: Shape, column: _Column, order: Collection[Level]) -> Shap
     return replace(shape, order=levels)
 
 
-def _in_words(shape: Shape, column: _Column, keys: Mapping[str, Any]) -> str:
+def _in_words(shape: Shape, column: _ShapeReader, keys: Mapping[str, Any]) -> str:
     low, high = (column.label(end) if math.isfinite(end) else None for end in shape.clip)
     n_knots = len(shape.knots) if isinstance(shape.knots, tuple) else shape.knots
     words = [
@@ -186,7 +186,7 @@ def _in_words(shape: Shape, column: _Column, keys: Mapping[str, Any]) -> str:
 
 
 def _shape_of(
-    column: _Column, keys: Mapping[str, Any], declared: Collection[Level] | None
+    column: _ShapeReader, keys: Mapping[str, Any], declared: Collection[Level] | None
 ) -> Shape:
     """`declared` is the order that the column's own type has, if any."""
     for key in (key for key in keys if column.kind not in _KINDS_OF_KEY[key]):
@@ -233,12 +233,12 @@ def _find_columns(shapes: Mapping[Any, Any], schema: Schema) -> dict[int, Any]:
     return names
 
 
-def read_shapes(given: Any, survey: Survey, max_levels: int) -> dict[int, Shape]:
+def read_shapes(given: Any, survey: ColumnSurvey, max_levels: int) -> dict[int, Shape]:
     """By column. An ordered categorical has a shape too, which is just its order."""
     shapes, schema = check_shapes(given), survey.schema
     names, found = _find_columns(shapes, schema), {}
     for at in sorted({*names, *survey.orders}):
-        column = _Column(survey, at, f"shapes[{names.get(at)!r}]")
+        column = _ShapeReader(survey, at, f"shapes[{names.get(at)!r}]")
         declared = survey.orders.get(at)
         if declared and (
             len(declared) > min(MOST_POINTS, max_levels) or {*column.seen} - {*declared}
@@ -261,7 +261,7 @@ def refuse_for_many_classes(shapes: Any, n_classes: int) -> None:
             )
 
 
-def warn_about_absent_levels(shapes: Mapping[int, Shape], survey: Survey) -> None:
+def warn_about_absent_levels(shapes: Mapping[int, Shape], survey: ColumnSurvey) -> None:
     for column, seen in survey.levels.items():
         values = shapes.get(column, Shape()).values or ()
         for level in [level for level in values if level not in seen][:1]:

@@ -63,7 +63,7 @@ class Prior(NamedTuple):
         return np.minimum((self.strengths[self.owners] * self.shapes).sum(axis=1), self.ceilings)
 
 
-class Solution(NamedTuple):
+class SmoothedSolution(NamedTuple):
     """All but the last two are (components,). Inactive components have zeros."""
 
     weights: Floats
@@ -74,14 +74,14 @@ class Solution(NamedTuple):
     inverse: Floats  # Its first rows and columns have the upper triangle of U⁻¹, for UᵀU = DTD + I.
 
     @classmethod
-    def blank(cls, size: int, is_diagonal: bool = False) -> "Solution":
+    def blank(cls, size: int, is_diagonal: bool = False) -> "SmoothedSolution":
         inverse = np.empty((1, 1) if is_diagonal else (size, size + 8))
         weights, variances, freedom, support = np.zeros((4, size))
         return cls(weights, variances, freedom, support, np.zeros(size, np.int64), inverse)
 
 
 @step
-def _choose_active(products: Floats, prior: Prior, bar: float, solution: Solution) -> int:
+def _choose_active(products: Floats, prior: Prior, bar: float, solution: SmoothedSolution) -> int:
     count = 0
     for at in range(len(prior.ceilings)):
         variance = 0.0
@@ -96,7 +96,7 @@ def _choose_active(products: Floats, prior: Prior, bar: float, solution: Solutio
 
 @step
 def _solve_diagonal(
-    products: Floats, sides: Floats, noise: Floats, count: int, solution: Solution
+    products: Floats, sides: Floats, noise: Floats, count: int, solution: SmoothedSolution
 ) -> None:
     for at in solution.active[:count]:
         variance = solution.variances[at]
@@ -123,7 +123,12 @@ def _invert_factor(cells: Floats, size: int, stride: int) -> None:
 
 @step
 def _solve_dense(
-    products: Floats, sides: Floats, noise: Floats, count: int, solution: Solution, scratch: Floats
+    products: Floats,
+    sides: Floats,
+    noise: Floats,
+    count: int,
+    solution: SmoothedSolution,
+    scratch: Floats,
 ) -> None:
     """LAPACK sees the transpose, so its lower triangle is the upper one here."""
     active, matrix, stride = solution.active, solution.inverse, solution.inverse.shape[1]
@@ -153,7 +158,9 @@ def _solve_dense(
 
 
 @step
-def _score_inactive(system: System, count: int, solution: Solution, surprises: Floats) -> None:
+def _score_inactive(
+    system: System, count: int, solution: SmoothedSolution, surprises: Floats
+) -> None:
     """Each component's u² / φ and γ. One that is held at 0 is taken as if it were added alone."""
     (products, sides, noise), active = system, solution.active
     for at in range(len(sides)):
@@ -185,7 +192,12 @@ def _paced(factor: float, history: Floats) -> float:
 
 @long_kernel
 def update_strengths(
-    system: System, prior: Prior, count: int, solution: Solution, scratch: Floats, limits: Limits
+    system: System,
+    prior: Prior,
+    count: int,
+    solution: SmoothedSolution,
+    scratch: Floats,
+    limits: Limits,
 ) -> None:
     products = system[0]
     gained, spent, curvature, reach = scratch[2], scratch[3], scratch[4], scratch[5]
@@ -214,7 +226,7 @@ def update_strengths(
 
 @long_kernel
 def solve_system(
-    system: System, prior: Prior, bar: float, solution: Solution, scratch: Floats
+    system: System, prior: Prior, bar: float, solution: SmoothedSolution, scratch: Floats
 ) -> int:
     products, sides, noise = system
     count = _choose_active(products, prior, bar, solution)
@@ -233,10 +245,10 @@ class Smoother:
     def __init__(self, products: Floats, prior: Prior, bar: float = LEAST_EVIDENCE) -> None:
         size = len(prior.ceilings)
         self.products, self.prior, self._bar = products, prior, bar
-        self.solution, self.n_active = Solution.blank(size, len(products) < size), 0
+        self.solution, self.n_active = SmoothedSolution.blank(size, len(products) < size), 0
         self.scratch = np.empty((6, max(size, len(prior.strengths))))
 
-    def solve(self, sides: Floats, noise: Floats) -> Solution:
+    def solve(self, sides: Floats, noise: Floats) -> SmoothedSolution:
         """`noise` has one value for each component."""
         system = self.products, sides, noise
         self.n_active = solve_system(system, self.prior, self._bar, self.solution, self.scratch)

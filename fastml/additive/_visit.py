@@ -6,7 +6,7 @@ from fastml.additive._smoothing import (
     LEAST_EVIDENCE,
     Limits,
     Prior,
-    Solution,
+    SmoothedSolution,
     solve_system,
     update_strengths,
 )
@@ -76,7 +76,7 @@ def visit_term(
     slots: Slots,
     model: tuple[Floats, Floats, Floats],
     equations: Equations,
-    smoother: tuple[Prior, Solution, Floats],
+    smoother: tuple[Prior, SmoothedSolution, Floats],
     weights: Floats,
     visit: Visit,
 ) -> tuple[float, float, float, float]:

@@ -69,7 +69,7 @@ def rmse(y: Any, predicted: Any, *, sample_weight: Any = None) -> float:
     return float(np.sqrt(mean_squared_error(actual, guessed.reshape(actual.shape), weights).mean()))
 
 
-class Counts(NamedTuple):
+class RocCurve(NamedTuple):
     """The weight of the rows flagged rightly and wrongly, at each threshold from infinity down."""
 
     thresholds: Floats
@@ -83,8 +83,8 @@ class Counts(NamedTuple):
         return float(np.trapezoid(self.hits, self.alarms) / total) if total else np.nan
 
     @property
-    def widest_gap(self) -> float:
-        """Kolmogorov and Smirnov's, between the two sides' distributions."""
+    def ks(self) -> float:
+        """Kolmogorov and Smirnov's distance between the two sides' distributions."""
         if not self.hits[-1] * self.alarms[-1]:
             return np.nan
         return float(np.abs(self.hits / self.hits[-1] - self.alarms / self.alarms[-1]).max())
@@ -97,7 +97,7 @@ class Scored(NamedTuple):
     shares: Floats
     weights: Floats
 
-    def counts(self, code: int) -> Counts:
+    def counts(self, code: int) -> RocCurve:
         """A row is flagged as this class if its probability is at least the threshold."""
         order = np.argsort(-self.shares[:, code])
         order = order[self.weights[order] > 0]
@@ -106,13 +106,13 @@ class Scored(NamedTuple):
         is_own = self.actual[order] == code
         ends = np.append(np.flatnonzero(np.diff(shares)), len(shares) - 1)
         hits, alarms = (np.append(0, np.cumsum(weights * side)[ends]) for side in (is_own, ~is_own))
-        return Counts(np.append(np.inf, shares[ends]), hits, alarms)
+        return RocCurve(np.append(np.inf, shares[ends]), hits, alarms)
 
     def against_the_rest(self) -> Floats:
-        """(2, classes): each class's AUC, and its widest gap."""
+        """(2, classes): each class's AUC, and its KS."""
         n_classes = self.shares.shape[1]
         counts = [self.counts(1)] * 2 if n_classes == 2 else map(self.counts, range(n_classes))
-        return np.array([(own.area, own.widest_gap) for own in counts]).T
+        return np.array([(own.area, own.ks) for own in counts]).T
 
     def _right(self) -> Floats:
         return self.shares[np.arange(len(self.actual)), self.actual]

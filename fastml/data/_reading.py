@@ -22,7 +22,7 @@ from fastml.data._zones import zone_of
 from fastml.runtime._limits import MAX_COLUMNS, MAX_ROWS, check_count
 
 
-class _Source(NamedTuple):
+class _Input(NamedTuple):
     """Input of known shape. `block` is all of it at once, where it is plain numbers."""
 
     names: tuple[str, ...] | None
@@ -36,7 +36,7 @@ def _name(label: Any) -> str:
     return f"x{label}" if isinstance(label, int | np.integer) else str(label)
 
 
-def _open_array(X: Any) -> _Source:
+def _open_array(X: Any) -> _Input:
     try:
         cells = X if type(X) is np.ndarray else as_cells(X)
     except ValueError as error:
@@ -50,10 +50,10 @@ def _open_array(X: Any) -> _Source:
             "X.reshape(-1, 1) for one column"
         )
     block = cells if cells.dtype.kind in "biuf" else None
-    return _Source(None, cells.shape, lambda column: cells[:, column], block)
+    return _Input(None, cells.shape, lambda column: cells[:, column], block)
 
 
-def _open_sparse(X: Any) -> _Source:
+def _open_sparse(X: Any) -> _Input:
     if X.ndim != 2 or X.dtype.kind not in "biuf":
         raise ValueError(f"sparse X must be 2-D and real, got {X.dtype} of shape {X.shape}")
     _check_size(X.shape)
@@ -63,10 +63,10 @@ def _open_sparse(X: Any) -> _Source:
         matrix = matrix.copy()
         matrix.sum_duplicates()
     matrix.data = matrix.data.astype(np.float64, copy=False)
-    return _Source(None, matrix.shape, lambda column: matrix[:, [column]].toarray()[:, 0], matrix)
+    return _Input(None, matrix.shape, lambda column: matrix[:, [column]].toarray()[:, 0], matrix)
 
 
-def _open_mapping(X: Mapping[Any, Any]) -> _Source:
+def _open_mapping(X: Mapping[Any, Any]) -> _Input:
     labelled = [(name, cells) for name, cells in X.items() if hasattr(cells, "iloc")]
     for name, cells in labelled[1:]:
         first, first_cells = labelled[0]
@@ -79,10 +79,10 @@ def _open_mapping(X: Mapping[Any, Any]) -> _Source:
     if len(lengths) > 1 or any(getattr(cells, "ndim", 1) != 1 for cells in columns):
         raise ValueError(f"the columns of X must be flat and equally long, got {sorted(lengths)}")
     shape = max(lengths, default=0), len(columns)
-    return _Source(tuple(map(_name, X)), shape, columns.__getitem__)
+    return _Input(tuple(map(_name, X)), shape, columns.__getitem__)
 
 
-def _open_records(X: Sequence[Mapping[Any, Any]]) -> _Source:
+def _open_records(X: Sequence[Mapping[Any, Any]]) -> _Input:
     """A key that a row lacks may be a missing value or a misspelt name, so it is refused."""
     keys = list(dict.fromkeys(key for row in X for key in row))
 
@@ -97,17 +97,17 @@ def _open_records(X: Sequence[Mapping[Any, Any]]) -> _Source:
             ) from None
         return _open_mapping({key: cells}).column(0)
 
-    return _Source(tuple(map(_name, keys)), (len(X), len(keys)), column)
+    return _Input(tuple(map(_name, keys)), (len(X), len(keys)), column)
 
 
-def _open_pandas(X: Any) -> _Source:
+def _open_pandas(X: Any) -> _Input:
     dtypes = set(X.dtypes)
     dtype = dtypes.pop() if len(dtypes) == 1 else None
     block = X.to_numpy() if isinstance(dtype, np.dtype) and dtype.kind in "biuf" else None
     if block is not None and block.dtype.kind == "f" and np.isnan(block[:1]).any():
         block = None  # A column may be empty, which only reading it alone shows.
     names, is_numbered = tuple(map(_name, X.columns)), X.columns.inferred_type == "integer"
-    return _Source(names, X.shape, lambda column: X.iloc[:, column], block, is_numbered)
+    return _Input(names, X.shape, lambda column: X.iloc[:, column], block, is_numbered)
 
 
 def as_frame(X: Any) -> Any:
@@ -118,11 +118,11 @@ def as_frame(X: Any) -> Any:
     return pa.Table.from_batches([X]) if pa and isinstance(X, pa.RecordBatch) else X
 
 
-def _open(X: Any) -> _Source:
+def _open(X: Any) -> _Input:
     if isinstance(X, np.ndarray):
         return _open_array(X)
     if isinstance(X, BitMatrix):
-        return _Source(None, X.shape, lambda column: X.to_numpy()[:, column], X)
+        return _Input(None, X.shape, lambda column: X.to_numpy()[:, column], X)
     if sparse.issparse(X):
         return _open_sparse(X)
     if isinstance(X, Mapping):
@@ -133,13 +133,13 @@ def _open(X: Any) -> _Source:
     if nw.dependencies.is_pandas_dataframe(X):
         return _open_pandas(X)
     if nw.dependencies.is_polars_dataframe(X):
-        return _Source(tuple(X.columns), X.shape, X.to_series)
+        return _Input(tuple(X.columns), X.shape, X.to_series)
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise ValueError("X is a lazy frame; collect it, or use fit_batches or fastml.distributed")
     if isinstance(frame, nw.DataFrame):
         columns = frame.columns
-        return _Source(
+        return _Input(
             tuple(columns), frame.shape, lambda at: frame.get_column(columns[at]).to_native()
         )
     return _open_array(X)
@@ -161,7 +161,7 @@ def column_places(names: Sequence[str], tidy: bool, wanted: Sequence[str]) -> li
     return [places[key] for key in needed]
 
 
-def _align(source: _Source, like: Schema, owner: str) -> _Source:
+def _align(source: _Input, like: Schema, owner: str) -> _Input:
     """Put the columns in the order of `like`: by name if both have names, else by position."""
     if like.names is None or source.names is None:
         if source.shape[1] != len(like.kinds):
@@ -172,12 +172,12 @@ def _align(source: _Source, like: Schema, owner: str) -> _Source:
     elif source.names != like.names:
         places = column_places(source.names, like.tidy, like.names)
         shape = source.shape[0], len(places)
-        return _Source(like.names, shape, lambda column: source.column(places[column]))
+        return _Input(like.names, shape, lambda column: source.column(places[column]))
     return source
 
 
 def _read(
-    source: _Source,
+    source: _Input,
     schema: Schema,
     kinds: Sequence[str | None],
     lazy: bool = False,

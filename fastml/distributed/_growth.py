@@ -15,7 +15,7 @@ from fastml.distributed._waiting import compute
 from fastml.runtime._jit import Counts
 from fastml.runtime._threads import slices
 from fastml.tree._grower import Finished
-from fastml.tree._levelwise import Level, Tally, choose_splits, tally_level
+from fastml.tree._levelwise import Level, NodeSums, choose_splits, tally_level
 from fastml.tree.fitted._inspection import Seen, inspect, needs_inspection, with_seen
 from fastml.tree.fitted._tree import Tree
 from fastml.tree.growth._growth import TreeSpec, grow_tree
@@ -28,7 +28,7 @@ from fastml.tree.table._storage import Columns
 _HISTOGRAM_BYTES = 2**25
 
 
-def _tally(level: Level, block: Block | None) -> Tally | None:
+def _tally(level: Level, block: Block | None) -> NodeSums | None:
     return None if block is None else tally_level(level, block)
 
 
@@ -74,7 +74,7 @@ class ClusterGrower:
     max_local_rows: int
 
     def _tally(self, level: Level) -> Any:
-        return merge_in_tree([*map(task(_tally, level), self.blocks)], Tally.merge)
+        return merge_in_tree([*map(task(_tally, level), self.blocks)], NodeSums.merge)
 
     def _choose_level(self, level: Level, depth: int) -> list[tuple[int, Nodes]]:
         size = 8 * int(level.columns.slots[-1]) * level.spec.statistic.n_lanes
@@ -110,7 +110,7 @@ class ClusterGrower:
         columns, statistic = self.plan.binner.columns(self.plan.storage), spec.statistic
         level = Level.of_root(columns, spec)
         tallied = self.client.persist(self._tally(level))
-        root: Tally = compute(self.client, tallied)
+        root: NodeSums = compute(self.client, tallied)
         chosen = compute(self.client, task(choose_splits, columns, spec, 0)(tallied))
         whole = Piece.of(Level.blank_root(columns, spec, root.totals[0]))
         large, small, n_nodes, depth = [_Open(0, whole, 0)], [], 1, 0

@@ -20,7 +20,7 @@ from fastml.data._parts import Part, PartReader, Totals
 from fastml.data._table import Table
 from fastml.distributed._waiting import compute
 from fastml.runtime._threads import use_threads
-from fastml.tree._levelwise import Tally
+from fastml.tree._levelwise import NodeSums
 from fastml.tree.fitted._inspection import Seen
 from fastml.tree.fitted._tree import Tree
 from fastml.tree.growth._nodes import Nodes
@@ -74,7 +74,7 @@ class _Measured(NamedTuple):
     kept: Any = None
 
 
-@sizeof.register((_Measured, Block, Part, Table, Tally, Tree, Nodes, Seen))
+@sizeof.register((_Measured, Block, Part, Table, NodeSums, Tree, Nodes, Seen))
 def _count_bytes(result: Any) -> int:
     """Dask does not look inside a class, and spills and moves results by their size.
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from fastml.forest._bagging import COUNT, Bag, Bagging
-from fastml.forest.bits._builder import Builder, SortedBits
+from fastml.forest.bits._builder import BaggedBuilder, SortedBits
 from fastml.forest.bits._small_trees import grow_small_trees, trees_a_call
 from fastml.runtime._jit import Array, Counts, Floats, frozen, kernel
 from fastml.runtime._limits import check_memory
@@ -112,14 +112,14 @@ class _BitGrower:
         self._weights = np.ones(block.n_rows, COUNT) if needs_ones else weights
         self.at_once = self._n_small or 1
 
-    def blank(self) -> Builder:
+    def blank(self) -> BaggedBuilder:
         """Users' weights always get wide sums, so that the kernels are compiled for two kinds."""
         block, bagging = self._bag.block, self._bag.bagging
         is_plain = bagging.n_draws or not len(block.targets.weights)
         is_narrow = is_plain and (bagging.n_draws or block.n_rows) < 2**31
-        return Builder(self._table, bagging.rules, np.int32 if is_narrow else np.int64)
+        return BaggedBuilder(self._table, bagging.rules, np.int32 if is_narrow else np.int64)
 
-    def grow(self, builder: Builder, numbers: Sequence[int]) -> list[Tree]:
+    def grow(self, builder: BaggedBuilder, numbers: Sequence[int]) -> list[Tree]:
         bag, bagging = self._bag, self._bag.bagging
         seeds = [*map(bagging.seed_of, numbers)]
         if self._n_small:

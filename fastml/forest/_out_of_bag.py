@@ -22,7 +22,7 @@ from fastml.tree.table._storage import bin_of
 _Result = TypeVar("_Result")
 
 
-class Votes(NamedTuple):
+class OutOfBagSums(NamedTuple):
     """By row: the sum of its trees' values, their number, its present loss, and its weight."""
 
     sums: Floats
@@ -32,7 +32,9 @@ class Votes(NamedTuple):
 
 
 @kernel
-def _add_votes(rows: Array, leaves: Codes, values: Floats, targets: Targets, votes: Votes) -> None:
+def _add_votes(
+    rows: Array, leaves: Codes, values: Floats, targets: Targets, votes: OutOfBagSums
+) -> None:
     for at in range(len(rows)):
         row, own, best = rows[at], values[np.uint32(leaves[at])], 0
         sums = votes.sums[row]
@@ -161,7 +163,7 @@ class OutOfBag:
             "fit on fewer rows, or merge classes",
         )
         sums, counts = np.zeros((n_rows, model.values.shape[1])), np.zeros(n_rows, np.int64)
-        votes = Votes(sums, counts, np.zeros(n_rows), self._weights(model))
+        votes = OutOfBagSums(sums, counts, np.zeros(n_rows), self._weights(model))
 
         def walk(tree: int, rows: Array) -> tuple[Array, Codes]:
             return rows, model.routes.some(slice(tree, tree + 1)).walk(bins, rows)[0]

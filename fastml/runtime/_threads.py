@@ -30,7 +30,7 @@ class _ThreadState(threading.local):
     job: "Job[Any] | None" = None
 
 
-class _Pool:
+class _ThreadPool:
     """Helper threads, started as they are needed. They hold no work when no job is running."""
 
     def __init__(self) -> None:
@@ -59,7 +59,7 @@ class _Pool:
 
 
 _STOP: Any = object()
-_state, _pool = _ThreadState(), _Pool()
+_state, _pool = _ThreadState(), _ThreadPool()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.reset)
 

@@ -19,7 +19,7 @@ from fastml.linear.design._gathering import FoldAssignment, Gatherer
 from fastml.linear.fitted._equation import Equation
 from fastml.linear.glm._gram_path import GramPath
 from fastml.linear.glm._problem import Problem
-from fastml.linear.glm._solving import Fit, least_zeroing_alpha, solve
+from fastml.linear.glm._solving import GlmFit, least_zeroing_alpha, solve
 from fastml.runtime._jit import Array, Floats
 
 _PATH_LENGTH = 100
@@ -112,7 +112,7 @@ def _test(model: Any, classes: Array | None, equations: Sequence[Equation], part
     return np.array([weights.sum(), *losses])
 
 
-def _fits(problem: Problem, alphas: Floats, max_iter: int) -> list[Fit]:
+def _fits(problem: Problem, alphas: Floats, max_iter: int) -> list[GlmFit]:
     """From the largest λ down, each starting where the last one ended. They keep no Hessian."""
     fits, last = {}, None
     for place in np.argsort(-alphas, kind="stable").tolist():

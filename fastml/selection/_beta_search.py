@@ -91,7 +91,7 @@ def _last_best(scores: Floats) -> int:
     return int(np.flatnonzero(scores >= scores.max() - _TIE)[-1])
 
 
-class _Grown(NamedTuple):
+class _GrownFold(NamedTuple):
     """A fold's trial, and the step of the descending β at which each node stops."""
 
     trial: Trial
@@ -113,21 +113,21 @@ class _Search:
     per_class: bool
     scoring: str
 
-    def _grow(self, train: Part, test: Part) -> tuple[Floats, _Grown | None]:
+    def _grow(self, train: Part, test: Part) -> tuple[Floats, _GrownFold | None]:
         fitted = fit_copy(self.model, train, beta=self.descending[0], prune_alpha=None)
         trial = Trial.of(fitted, test).pruned_at(self.model.prune_alpha)
         stops = [np.searchsorted(-self.descending, -tree.purity) for tree in model_of(fitted).trees]
         tally = trial.tally(stops, len(self.descending))
-        return tally, _Grown(trial, stops) if self.per_class else None
+        return tally, _GrownFold(trial, stops) if self.per_class else None
 
     def _climb(
-        self, grown: Sequence[_Grown], actual: Floats, start: int, best: float
+        self, grown: Sequence[_GrownFold], actual: Floats, start: int, best: float
     ) -> tuple[Floats, float]:
         """Improve one class's β at a time, until a whole round changes nothing."""
         steps, moving, settled = np.full(len(actual), start), 0, 0
         shared = not callable(self.model.resolver) and len(grown[0].trial.sweep.leaves) > 2000
 
-        def tally(fold: _Grown) -> Floats:
+        def tally(fold: _GrownFold) -> Floats:
             return fold.tally_one(steps, moving, len(self.descending))
 
         while settled < len(steps):

@@ -87,7 +87,7 @@ class Breakdown(Result):
         return [f"{printable(self.measure)}, by {printable(self.name)}", [heading, *rows]]
 
 
-class Source(NamedTuple):
+class ScoredRows(NamedTuple):
     """The X that was scored, which is not copied, and the rows of it that a report holds."""
 
     X: Any

@@ -21,7 +21,7 @@ from fastml.data._schema import tidy_text
 from fastml.data._targets import Labels
 from fastml.linear.families._family import Family
 from fastml.runtime._jit import Array, Codes, Floats
-from fastml.selection._breakdown import Source
+from fastml.selection._breakdown import ScoredRows
 from fastml.selection._reports import ClassificationReport, RegressionReport
 
 MOST_PROBABILITIES = 2**27
@@ -64,7 +64,7 @@ class Pool:
         self.folds, self.rows, self._all_weights = folds, np.concatenate(folds.tests), weights
         self.weights = None if weights is None else weights[self.rows]
         self._sizes, self.is_cross_validated = [*map(len, folds.tests)], is_cross_validated
-        source = Source(
+        source = ScoredRows(
             X, self.rows, _declared_names(model), getattr(model, "tidy_text", False) is True
         )
         self._origin: dict[str, Any] = {

@@ -14,7 +14,7 @@ from fastml.data._cells import as_list
 from fastml.data._links import TRANSFORMS
 from fastml.data._targets import find_class
 from fastml.runtime._jit import Array, Floats
-from fastml.selection._breakdown import Breakdown, Outcomes, Source
+from fastml.selection._breakdown import Breakdown, Outcomes, ScoredRows
 from fastml.selection._grouping import Column
 
 _WIDEST_PRINTED_MATRIX = 20
@@ -39,7 +39,7 @@ _TITLES = {  # In the order in which they are printed.
 class _Report(Result):
     baselines: Mapping[str, float]
     fold_scores: Floats
-    _source: Source | None
+    _source: ScoredRows | None
     _is_cross_validated: bool
 
     def _score_table(self, spec: str, first: Sequence[str]) -> list[list[str]]:
@@ -103,7 +103,7 @@ class ClassificationReport(_Report):
     baselines: Mapping[str, float] = field(default_factory=dict)
     _scored: Scored | None = None
     _costs: Floats | None = None
-    _source: Source | None = None
+    _source: ScoredRows | None = None
     _is_cross_validated: bool = True
     _n_known: int | None = None  # The classes after so many are new to the model.
 
@@ -148,7 +148,7 @@ class ClassificationReport(_Report):
 
     @property
     def ks(self) -> float | None:
-        """The widest gap between the distributions of a class's probabilities and the rest's."""
+        """The largest distance between the distributions of a class's probabilities and the rest's."""
         return self._mean_over_classes(1)
 
     @property
@@ -289,7 +289,7 @@ class RegressionReport(_Report):
     baselines: Mapping[str, float] = field(default_factory=dict)
     deviance: float | None = None
     actual_over_expected: float | None = None
-    _source: Source | None = None
+    _source: ScoredRows | None = None
     _is_cross_validated: bool = True
     _weights: Floats | None = None
     _exposures: Floats | None = None

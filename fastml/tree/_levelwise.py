@@ -47,7 +47,7 @@ class Level(NamedTuple):
         return rows_by_fold(self.places(block), len(self.nodes) + 1)[:-1]
 
 
-class Tally(NamedTuple):
+class NodeSums(NamedTuple):
     """For each node of a level.
 
     `example` is a block without rows, of the storage that they have.
@@ -60,10 +60,10 @@ class Tally(NamedTuple):
     highest: Floats
     example: Block
 
-    def merge(self, other: "Tally") -> "Tally":
+    def merge(self, other: "NodeSums") -> "NodeSums":
         sums = (ours + theirs for ours, theirs in zip(self[:3], other[:3]))
         extremes = np.minimum(self.lowest, other.lowest), np.maximum(self.highest, other.highest)
-        return Tally(*sums, *extremes, self.example)  # type: ignore[call-arg,arg-type]
+        return NodeSums(*sums, *extremes, self.example)  # type: ignore[call-arg,arg-type]
 
 
 def _count_bits(level: Level, sample: Sample, places: Codes) -> tuple[Counts, Counts, Counts]:
@@ -77,11 +77,11 @@ def _count_bits(level: Level, sample: Sample, places: Codes) -> tuple[Counts, Co
     return n_rows, totals.reshape(n_nodes, n_lanes), histograms.reshape(n_nodes, -1)
 
 
-def tally_level(level: Level, block: Block) -> Tally:
+def tally_level(level: Level, block: Block) -> NodeSums:
     sample, example = level.spec.sample(block, level.columns), block.take(np.empty(0, np.int64))
     lowest, highest = np.zeros((2, len(level.nodes)))
     if level.spec.suits_bit_builder(block):
-        return Tally(*_count_bits(level, sample, level.places(block)), lowest, highest, example)
+        return NodeSums(*_count_bits(level, sample, level.places(block)), lowest, highest, example)
     by_node = level.rows_by_node(block)
     totals, histograms = zip(
         *(count_node(sample, rows.astype(np.uint32), True) for rows in by_node)
@@ -90,11 +90,11 @@ def tally_level(level: Level, block: Block) -> Tally:
         values = sample.targets.values[rows]
         lowest[at], highest[at] = values.min(initial=np.inf), values.max(initial=-np.inf)
     sizes = np.array([*map(len, by_node)])
-    return Tally(sizes, np.array(totals), np.array(histograms), lowest, highest, example)
+    return NodeSums(sizes, np.array(totals), np.array(histograms), lowest, highest, example)
 
 
 def choose_splits(
-    columns: Columns, spec: TreeSpec, depth: int, tally: Tally
+    columns: Columns, spec: TreeSpec, depth: int, tally: NodeSums
 ) -> list[tuple[int, Nodes]]:
     """For each node, its rows and a tree of at most one split.
 

@@ -12,7 +12,7 @@ from sklearn.model_selection import KFold, cross_val_predict
 import fastml
 import fastml.distributed
 from fastml import AdditiveClassifier, AdditiveRegressor, FastmlWarning, fit_batches
-from fastml.additive._backfitting import Backfit, Block, TermFit
+from fastml.additive._backfitting import Backfit, TermFit, TermRows
 from fastml.additive._joint import JointSolve
 from fastml.additive._joint_design import JointDesign, locate
 from fastml.additive._pairs import score_pairs
@@ -431,7 +431,10 @@ def test_a_sweep_of_one_term_is_its_penalised_least_squares_fit(levels):
     X, places = (np.eye(levels)[cells], cells) if levels else (hats, (x * 10).astype(int))
     far = np.zeros(900) if levels else x * 10 - places
     slots = Slots(places[None].astype(np.int32), np.column_stack([1 - far, far])[None])
-    output, term = Backfit(Normal(), y, weights, None, 0.0), TermFit(Block.of((axis,), slots, None))
+    output, term = (
+        Backfit(Normal(), y, weights, None, 0.0),
+        TermFit(TermRows.of((axis,), slots, None)),
+    )
     output.sweep([term], Stopping(1, 0), 0)
     basis = term.block.components.some_of_basis(np.flatnonzero(term.weights))
     Z, penalties = X @ basis, np.diag(1 / term.variances[term.weights != 0])

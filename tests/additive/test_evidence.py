@@ -1,4 +1,4 @@
-"""Weights, shared errors and odd rows buy no wiggles, and resolution follows the evidence."""
+"""Weights, shared errors and outliers buy no wiggles, and resolution follows the evidence."""
 
 import numpy as np
 import pandas as pd

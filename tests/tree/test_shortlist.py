@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from fastml.tree.growth.bits._gain import Node
+from fastml.tree.growth.bits._gain import BitNode
 from fastml.tree.growth.bits._shortlist import RoughCosts, shortlist
 from tests import reference
 from tests.samples import uncached_kernel
@@ -29,7 +29,7 @@ def test_every_count_of_a_small_class_costs_about_its_entropy(other_total):
         totals = np.array([total, other_total])
         table = np.array([np.arange(64) % (total + 1), rng.integers(0, other_total + 1, 64)])
         rough, candidates = RoughCosts.blank(1, np.arange(64)), np.empty(1, np.uint64)
-        mark_candidates(Node(table, totals, np.arange(2)), rough, candidates)
+        mark_candidates(BitNode(table, totals, np.arange(2)), rough, candidates)
 
         exact = np.array([exact_cost(yes, totals) for yes in table.T])
         assert_allclose(rough.costs, exact, atol=0.0017 * totals.sum())

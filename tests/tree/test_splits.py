@@ -18,7 +18,7 @@ from sklearn.tree import DecisionTreeRegressor
 import fastml
 from fastml import OneVsRestTreeClassifier, TreeClassifier, TreeRegressor
 from fastml.cli._main import main
-from fastml.forest.bits._builder import Builder, SortedBits
+from fastml.forest.bits._builder import BaggedBuilder, SortedBits
 from fastml.runtime._jit import frozen
 from fastml.runtime._vectors import load, store, to_floats
 from fastml.tree.growth._rules import Rules
@@ -209,7 +209,7 @@ def test_a_table_of_bits_equals_plain_sums(heaviest):
     block = Block(Bits(fastml.pack_bits(X)._words), Targets(codes, np.empty(0), weights))
     columns = Columns(np.arange(71), np.zeros(70, np.uint8), np.arange(70, dtype=np.int32))
     table = SortedBits.of(block, rows.astype(np.uint32), columns, 3)
-    builder = Builder(table, Rules(beta=1.0, max_depth=0, min_leaf=1, min_gain=0.0), np.int64)
+    builder = BaggedBuilder(table, Rules(beta=1.0, max_depth=0, min_leaf=1, min_gain=0.0), np.int64)
     builder.grow(frozen(weights), 0)
     expected = (X.T * weights)[:, rows] @ np.eye(3)[codes[rows]]
     assert_array_equal(builder.stack.tables[0, :, :70].T, expected)

@@ -28,7 +28,7 @@ from fastml.runtime._jit import Codes, Counts, Floats, kernel, step
 from fastml.runtime._threads import parallel_map, slices
 from fastml.runtime._vectors import lanes_below, load, lowest_bit
 
-_LEAST_GAP = np.finfo(float).tiny
+_LEAST_WIDTH = np.finfo(float).tiny
 MAX_COEFFICIENTS = 6000  # Beside the intercept.
 _CHUNK_ROWS = 8192
 
@@ -87,7 +87,7 @@ def _run(knots: Floats) -> Floats:
     run, count = np.zeros((3, -(-len(knots) // 64) * 64)), len(knots) - 1
     run[0], run[1, : count + 1] = np.inf, knots / 2
     run[0, :count] = np.nextafter(knots[1:], -np.inf)
-    run[2, :count] = 1 / np.maximum(run[1, 1 : count + 1] - run[1, :count], _LEAST_GAP)
+    run[2, :count] = 1 / np.maximum(run[1, 1 : count + 1] - run[1, :count], _LEAST_WIDTH)
     return run
 
 
@@ -140,13 +140,13 @@ class Locator:
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class TermLayout:
     schema: Schema
     columns: Sequence[Axis]
     pairs: Sequence[Pair] = ()
 
     @classmethod
-    def of(cls, schema: Schema, terms: Sequence[tuple[Axis, ...]]) -> "Layout":
+    def of(cls, schema: Schema, terms: Sequence[tuple[Axis, ...]]) -> "TermLayout":
         """Of `terms` that come in this order: those of one axis, and then the pairs."""
         pairs = [(term[0], term[1]) for term in terms if len(term) == 2]
         return cls(schema, [term[0] for term in terms if len(term) == 1], pairs)
@@ -227,7 +227,7 @@ def scores_of(slots: Slots, coefficients: Floats) -> Floats:
 class Grids:
     """Curves, levels and pairs. `coefficients` is outputs × the layout's, less its intercept."""
 
-    def __init__(self, layout: Layout, coefficients: Floats) -> None:
+    def __init__(self, layout: TermLayout, coefficients: Floats) -> None:
         self._layout, self._coefficients = layout, coefficients
 
     def cells_a_row(self, table: Table) -> int:

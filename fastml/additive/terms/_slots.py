@@ -114,19 +114,21 @@ class Strip(NamedTuple):
     skipped: int
 
 
-class Scratch(NamedTuple):
+class SlotScratch(NamedTuple):
     rows: Codes
     offsets: Counts
     factors: Floats  # (rows, 2)
 
     @classmethod
-    def blank(cls) -> "Scratch":
+    def blank(cls) -> "SlotScratch":
         size = _BAND + 1
         return cls(np.empty(size, np.int32), np.empty(size, np.int64), np.empty((size, 2)))
 
 
 @step
-def _add_band(others: Slots, scratch: Scratch, count: int, between: bool, lines: Floats) -> None:
+def _add_band(
+    others: Slots, scratch: SlotScratch, count: int, between: bool, lines: Floats
+) -> None:
     (rows, offsets, factors), stride = scratch, lines.shape[1]
     for other in range(len(others.places)):
         places, values = others.places[other], others.values[other]
@@ -143,7 +145,12 @@ def _add_band(others: Slots, scratch: Scratch, count: int, between: bool, lines:
 
 @kernel
 def add_products(
-    own: Slots, others: Slots, weights: Floats, run: tuple[int, int], scratch: Scratch, strip: Strip
+    own: Slots,
+    others: Slots,
+    weights: Floats,
+    run: tuple[int, int],
+    scratch: SlotScratch,
+    strip: Strip,
 ) -> None:
     """Add the weighted products of a term's slots with `others`, over a `run` of rows."""
     (rows, offsets, factors), stride = scratch, strip.lines.shape[1]
@@ -167,7 +174,7 @@ def term_gram(slots: Slots, weights: Floats, size: int) -> Floats:
     """XᵀWX of one term of this size, whose places count from 0."""
     lines = np.zeros((size + 1, size + 1))
     add_products(
-        slots, slots, frozen(weights), (0, len(weights)), Scratch.blank(), Strip(lines, 0, NONE)
+        slots, slots, frozen(weights), (0, len(weights)), SlotScratch.blank(), Strip(lines, 0, NONE)
     )
     return lines[:size, :size]
 

@@ -13,7 +13,7 @@ CLOCK = "^[0-9]+:[0-5][0-9]:[0-5][0-9]([.][0-9]+)?$"
 _NESTED_CALLS = 10  # SQLite's parser overflows at about thirty.
 
 
-class Dialect:
+class SqlDialect:
     """Standard SQL.
 
     A model does not know the types of a table's columns. So whatever reads a column must compile

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from fastml.export._spellings import lowerings
-from fastml.export.sql._dialects import CLOCK, HOLE, Dialect, Template, underscored
+from fastml.export.sql._dialects import CLOCK, HOLE, SqlDialect, Template, underscored
 from fastml.export.sql._layout import case
 
 
@@ -16,7 +16,7 @@ def _has_type(column: str, *types: str) -> str:
     return f"TYPEOF({column}) IN ({', '.join(map(repr, types))})"
 
 
-class DuckDB(Dialect):
+class DuckDB(SqlDialect):
     name, double, materialized = "DuckDB", "DOUBLE", ""
     infinity, collation = "CAST('Infinity' AS DOUBLE)", '"binary"'
     most_columns, most_cases = 10_000, 100_000

@@ -17,7 +17,7 @@ from fastml.export._description import (
     refuse_hashed_ties,
 )
 from fastml.export._reasons import MOST_REASONS
-from fastml.export.sql._dialects import Dialect
+from fastml.export.sql._dialects import SqlDialect
 from fastml.export.sql._duckdb import DuckDB
 from fastml.export.sql._expressions import (
     grid_expression,
@@ -97,7 +97,7 @@ def _sum(addends: Sequence[str]) -> str:
     return runs[0] if len(runs) == 1 else " + ".join(f"({run})" for run in runs)
 
 
-def _exp(dialect: Dialect, power: str) -> str:
+def _exp(dialect: SqlDialect, power: str) -> str:
     """Infinite or 0 past the range of a double, where PostgreSQL would end the query."""
     ends = [(f"{power} > {_OVERFLOW}", dialect.infinity), (f"{power} < -{_OVERFLOW}", "0")]
     return case(ends, f"EXP({power})")
@@ -202,7 +202,7 @@ def _outputs(query: Query, inputs: Inputs, description: Description) -> list[str
     return [_decision(query, description, labels, scores, shares), *shares]
 
 
-def _check_distinct(dialect: Dialect, names: Sequence[str]) -> None:
+def _check_distinct(dialect: SqlDialect, names: Sequence[str]) -> None:
     keys = Counter(name.encode().lower() if dialect.folds_case else name.encode() for name in names)
     for key in (key for key, count in keys.items() if count > 1):
         raise ValueError(f"{dialect.name} would see two columns named {key.decode()!r}; rename one")

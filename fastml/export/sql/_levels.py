@@ -11,7 +11,7 @@ import numpy as np
 
 from fastml.data._levels import duration_of, instant_of
 from fastml.export._spellings import is_a_float, number_of
-from fastml.export.sql._dialects import Dialect
+from fastml.export.sql._dialects import SqlDialect
 from fastml.export.sql._layout import case
 
 Branch = tuple[str, str]
@@ -36,7 +36,7 @@ def _printed_as_single(value: float) -> float | None:
 class LevelReader:
     """Of one column. `texts` are all that stand for a level."""
 
-    def __init__(self, dialect: Dialect, column: str, texts: Sequence[str], tidy: bool) -> None:
+    def __init__(self, dialect: SqlDialect, column: str, texts: Sequence[str], tidy: bool) -> None:
         self._dialect, self._column, self._texts, self._tidy = dialect, column, texts, tidy
         self._text = dialect.read_text(column, padded=any(text.endswith(" ") for text in texts))
         self._unseen = dialect.text(_no_level("unseen", texts))

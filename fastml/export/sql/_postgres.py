@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from fastml.export._spellings import lowerings
-from fastml.export.sql._dialects import CLOCK, HOLE, Dialect, Template, underscored
+from fastml.export.sql._dialects import CLOCK, HOLE, SqlDialect, Template, underscored
 from fastml.export.sql._layout import case
 
 _NUMBER = "^[[:space:]]*(nan|[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)(e[-+]?[0-9][0-9]?)?)[[:space:]]*$"
@@ -25,7 +25,7 @@ def _microseconds(value: str) -> str:
     return f"EXTRACT(EPOCH FROM {value}) * 1000000"
 
 
-class PostgreSQL(Dialect):
+class PostgreSQL(SqlDialect):
     name, folds_case = "PostgreSQL", False
     infinity, collation = "CAST('Infinity' AS DOUBLE PRECISION)", '"C"'
     most_columns, most_cases = 1600, 500_000

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from fastml.export.sql._dialects import Dialect
+from fastml.export.sql._dialects import SqlDialect
 from fastml.export.sql._layout import BREAK, indented, lines
 from fastml.runtime._limits import check_count
 
@@ -10,7 +10,7 @@ from fastml.runtime._limits import check_count
 class Query:
     """`live` has the columns of the last stage, by their quoted names."""
 
-    def __init__(self, dialect: Dialect, source: str, user_names: Sequence[str]) -> None:
+    def __init__(self, dialect: SqlDialect, source: str, user_names: Sequence[str]) -> None:
         self.dialect, self._source, self._prefix = dialect, f"{source} AS t", "_"
         self._stages: list[str] = []
         self.live: list[str] = []

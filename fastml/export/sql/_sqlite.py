@@ -6,7 +6,7 @@ from decimal import Decimal
 import numpy as np
 
 from fastml.export._spellings import WHITESPACE, compositions, lowerings
-from fastml.export.sql._dialects import HOLE, Dialect, Template
+from fastml.export.sql._dialects import HOLE, SqlDialect, Template
 from fastml.export.sql._layout import case
 
 _TWO = "[0-9][0-9]"
@@ -17,7 +17,7 @@ _PART = "CASE SUBSTR(v, 20, 1) WHEN '.' THEN SUBSTR(v, 20, 7) ELSE 0 END"
 _MICROSECONDS = f"STRFTIME('%s', {_WHOLE}) * 1000000 + CAST(ROUND({_PART} * 1e6) AS INTEGER)"
 
 
-class SQLite(Dialect):
+class SQLite(SqlDialect):
     name, double, greatest, least = "SQLite", "REAL", "MAX", "MIN"
     infinity, collation = "9e999", "BINARY"
     reserved = frozenset(["true", "false"])

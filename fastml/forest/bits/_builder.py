@@ -18,7 +18,7 @@ from fastml.tree.growth._column_draws import ColumnShuffle, draw, first_state, p
 from fastml.tree.growth._nodes import LEAF, Nodes, blank_nodes, first_nodes, with_room
 from fastml.tree.growth._rules import Rules, is_open
 from fastml.tree.growth.bits._builder import record_split
-from fastml.tree.growth.bits._gain import Node, Scan, choose_among
+from fastml.tree.growth.bits._gain import BitNode, Scan, choose_among
 from fastml.tree.table._block import Block
 from fastml.tree.table._grouping import blank_tables
 from fastml.tree.table._storage import Columns, take_bins
@@ -37,13 +37,13 @@ class Order(NamedTuple):
     starts: Counts
 
 
-class Stack(NamedTuple):
+class BaggedStack(NamedTuple):
     entries: Counts  # Heights × (NODE, DEPTH, SEED, N_SPANS).
     spans: Counts  # Heights × spans × (LABEL, START, STOP).
     tables: Counts
 
 
-class Scratch(NamedTuple):
+class BaggedScratch(NamedTuple):
     shuffle: ColumnShuffle
     scan: Scan
     sides: Counts  # The spans of a split's "no" side and of its "yes" side, empty ones included.
@@ -51,7 +51,7 @@ class Scratch(NamedTuple):
 
 @kernel
 def make_root(
-    rows: DrawnRows, rules: Rules, nodes: Nodes, stack: Stack, drawn: tuple[Array, Order, int]
+    rows: DrawnRows, rules: Rules, nodes: Nodes, stack: BaggedStack, drawn: tuple[Array, Order, int]
 ) -> int:
     """Make the root, and return the stack's top.
 
@@ -76,7 +76,7 @@ def make_root(
 
 
 @step
-def _can_split(node: Node, column: int, min_leaf: int) -> bool:
+def _can_split(node: BitNode, column: int, min_leaf: int) -> bool:
     """Quicker than costing the column, and on thin bits most columns cannot."""
     size = ones = 0
     for label in node.labels:
@@ -86,7 +86,7 @@ def _can_split(node: Node, column: int, min_leaf: int) -> bool:
 
 
 @step
-def _choose(node: Node, rules: Rules, seed: np.uint64, scratch: Scratch) -> int:
+def _choose(node: BitNode, rules: Rules, seed: np.uint64, scratch: BaggedScratch) -> int:
     """The best of the drawn columns. If none of them can split the node, the next that can."""
     (shuffle, scan, _), state, best = scratch, first_state(seed), LEAF
     count = tried = rules.n_drawn or len(shuffle.columns)
@@ -107,7 +107,7 @@ def _choose(node: Node, rules: Rules, seed: np.uint64, scratch: Scratch) -> int:
 
 @step
 def _partition(
-    rows: DrawnRows, node: Node, spans: Counts, column: int, sides: Counts
+    rows: DrawnRows, node: BitNode, spans: Counts, column: int, sides: Counts
 ) -> tuple[int, int]:
     """Fill in both `sides`, and return their numbers of rows."""
     n_rows = n_yes = 0
@@ -126,7 +126,9 @@ def _partition(
 
 
 @step
-def _place(stack: Stack, height: int, side: Counts, child: tuple[int, int, np.uint64]) -> None:
+def _place(
+    stack: BaggedStack, height: int, side: Counts, child: tuple[int, int, np.uint64]
+) -> None:
     """Put a `child`, which is a node, its depth and its seed, on the stack."""
     count, entry, spans = 0, stack.entries[np.uint64(height)], stack.spans[np.uint64(height)]
     for at in range(len(side)):
@@ -141,8 +143,8 @@ def grow_nodes(
     rows: DrawnRows,
     rules: Rules,
     nodes: Nodes,
-    stack: Stack,
-    scratch: Scratch,
+    stack: BaggedStack,
+    scratch: BaggedScratch,
     progress: tuple[int, int, int],
 ) -> tuple[int, int]:
     """Split until the stack is empty, `nodes` is full or the budget of rows is spent.
@@ -155,7 +157,7 @@ def grow_nodes(
         parent, depth, seed = entry[NODE], entry[DEPTH] + 1, np.uint64(entry[SEED])
         n_spans, top, budget = entry[N_SPANS], top - 1, budget - _NODE_WORK
         spans = stack.spans[top + 1][:n_spans]
-        node = Node(table, nodes.sums[np.uint64(parent)], spans[:, LABEL])
+        node = BitNode(table, nodes.sums[np.uint64(parent)], spans[:, LABEL])
         column = _choose(node, rules, seed, scratch)
         if column == LEAF:
             continue
@@ -193,7 +195,7 @@ class SortedBits(NamedTuple):
         return cls(take_bins(block.bins, order.rows)[0], order, columns)
 
 
-class Builder:
+class BaggedBuilder:
     """One thread's. It grows one tree after another, with sums of a `kind`."""
 
     def __init__(self, table: SortedBits, rules: Rules, kind: type) -> None:
@@ -201,9 +203,9 @@ class Builder:
         (n_rows, n_words), n_classes = table.words.shape, len(table.order.starts) - 1
         height = n_rows.bit_length() + 1  # The smaller child goes on top.
         entries, spans = np.empty((height, 4), np.int64), np.empty((height, n_classes, 3), np.int64)
-        self.stack = Stack(entries, spans, blank_tables(height, n_classes, n_words, kind))
+        self.stack = BaggedStack(entries, spans, blank_tables(height, n_classes, n_words, kind))
         sides = np.empty((2, n_classes, 3), np.int64)
-        self.scratch = Scratch(
+        self.scratch = BaggedScratch(
             ColumnShuffle.of(table.columns), Scan.blank(n_words, n_classes), sides
         )
         capacity = min(2 * n_rows + 1, 3 + _FIRST_SUMS // n_classes)

@@ -9,11 +9,11 @@ import numpy as np
 
 from fastml.forest._bagging import COUNT, RowSampler, draw_rows
 from fastml.forest.bits._builder import (
-    Builder,
+    BaggedBuilder,
+    BaggedScratch,
+    BaggedStack,
     Order,
-    Scratch,
     SortedBits,
-    Stack,
     grow_nodes,
     make_root,
 )
@@ -49,7 +49,7 @@ def _grow(
     rows: DrawnRows,
     rules: Rules,
     draws: _Draws,
-    scratch: tuple[Nodes, Stack, Scratch, Codes],
+    scratch: tuple[Nodes, BaggedStack, BaggedScratch, Codes],
     grown: Nodes,
     starts: Counts,
 ) -> None:
@@ -68,7 +68,7 @@ def _grow(
 
 
 def grow_small_trees(
-    builder: Builder, sampler: RowSampler, n_rows: int, n_draws: int, seeds: list[int]
+    builder: BaggedBuilder, sampler: RowSampler, n_rows: int, n_draws: int, seeds: list[int]
 ) -> list[tuple[Splits, Counts]]:
     """The splits and the sums of each seed's tree."""
     counts, starts = np.empty(n_rows, COUNT), np.zeros(len(seeds) + 1, np.int64)

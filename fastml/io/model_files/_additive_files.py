@@ -12,7 +12,7 @@ from fastml.additive._fitted import Additive
 from fastml.additive._shapes import check_shapes
 from fastml.additive.terms._curves import Curve, Ranks
 from fastml.additive.terms._cycles import CALENDAR, CalendarCycle, Clock, Cycle, DayOfWeek
-from fastml.additive.terms._layout import MAX_COEFFICIENTS, Layout
+from fastml.additive.terms._layout import MAX_COEFFICIENTS, TermLayout
 from fastml.data._arguments import check_choice
 from fastml.data._links import TRANSFORMS
 from fastml.data._schema import DATE, Schema
@@ -131,14 +131,14 @@ def _read_axes(archive: Archive, schema: Schema) -> list[Axis]:
     return axes
 
 
-def _as_layout(schema: Schema, axes: list[Axis], n_terms: int) -> Layout:
+def _as_layout(schema: Schema, axes: list[Axis], n_terms: int) -> TermLayout:
     """The columns come first, in order, then the parts of dates, and then two axes a pair."""
     n_single, width = 2 * n_terms - len(axes), len(schema.kinds)
     keys = [axis.key for axis in axes[:n_single]]
     in_order = keys[:width] == [(column, None) for column in range(width)]
     is_whole = len(set(keys)) == n_single <= len(axes) and {axis.key for axis in axes} == {*keys}
     require(in_order and is_whole, "the axes do not make terms")
-    return Layout(schema, axes[:n_single], [*zip(axes[n_single::2], axes[n_single + 1 :: 2])])
+    return TermLayout(schema, axes[:n_single], [*zip(axes[n_single::2], axes[n_single + 1 :: 2])])
 
 
 def _with_zones_of_clocks(schema: Schema, axes: list[Axis], shapes: Any) -> Schema:

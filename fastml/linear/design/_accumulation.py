@@ -18,7 +18,7 @@ from fastml.data._table import as_floats, take_rows
 from fastml.data._targets import are_whole
 from fastml.linear.design._gram import Gram, GramLayout, Indicator, check_gram_size
 from fastml.linear.design._products import (
-    Dense,
+    DenseRows,
     Entries,
     add_dense_products,
     add_entry_products,
@@ -121,16 +121,16 @@ class _Pass:
             for column, (codes, levels) in part.table.categories.items()
         ]
 
-    def _read_dense(self, rows: slice, block: Any) -> Dense:
+    def _read_dense(self, rows: slice, block: Any) -> DenseRows:
         _, y, weights, _ = self.part
         weights = _NO_WEIGHTS if weights is None else as_floats(weights[rows])
         targets = as_floats(y[rows].reshape(rows.stop - rows.start, -1))
         if self.addresses is not None:
             cells = as_floats(np.empty((0, len(self.dense))))
             addresses = self.addresses + 8 * rows.start
-            return Dense(cells, targets, weights, self.shift, self.gappy, addresses)
+            return DenseRows(cells, targets, weights, self.shift, self.gappy, addresses)
         cells = dense_columns(block, self.dense)
-        return Dense(as_floats(cells), targets, weights, self.shift, self.gappy)
+        return DenseRows(as_floats(cells), targets, weights, self.shift, self.gappy)
 
     def _read_entries(self, rows: slice, block: Any) -> Entries:
         level_terms = np.empty((len(self.level_terms), rows.stop - rows.start), np.int32)

@@ -16,7 +16,7 @@ from fastml.runtime._jit import Array, Counts, Floats, frozen
 from fastml.runtime._limits import warn
 
 
-class Spread(NamedTuple):
+class FeatureSpread(NamedTuple):
     """Of each feature over the training rows, with gaps filled. Both are (features,)."""
 
     means: Floats
@@ -40,17 +40,17 @@ class Features:
     centre: Floats  # (numbers,)
     fills: Floats  # (numbers,)
     flagged: Counts = field(default_factory=_no_columns)  # Places among the numbers, ascending.
-    known_spread: Spread | None = None  # A model file of version 1 lacks it.
+    known_spread: FeatureSpread | None = None  # A model file of version 1 lacks it.
     gap_shares: Floats | float = 0.0  # (numbers,), of the training rows. Only a fit knows them.
 
     def with_spread(
         self, means: Floats, variances: Floats, gap_shares: Floats | float = 0.0
     ) -> "Features":
-        spread = replace(self, known_spread=Spread(means, variances), gap_shares=gap_shares)
+        spread = replace(self, known_spread=FeatureSpread(means, variances), gap_shares=gap_shares)
         vars(spread).update(starts=self.starts, of_numbers=self.of_numbers)
         return spread
 
-    def spread(self) -> Spread:
+    def spread(self) -> FeatureSpread:
         if self.known_spread is None:
             raise AttributeError("the file of this model lacks its columns' spread; fit it again")
         return self.known_spread

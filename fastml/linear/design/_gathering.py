@@ -35,16 +35,18 @@ class FoldAssignment(NamedTuple):
     folds_of: Callable[[Part], Codes]
 
 
-class _Counted(NamedTuple):
+class _LevelCensus(NamedTuple):
     """`trains` has the levels' weights over each fold's training rows, where the cap needs them."""
 
     schema: Schema
     levels: LevelCounts
     trains: list[LevelWeights]
 
-    def merge(self, other: "_Counted") -> "_Counted":
+    def merge(self, other: "_LevelCensus") -> "_LevelCensus":
         trains = list(map(merge_level_weights, self.trains, other.trains))
-        return _Counted(self.schema.merge(other.schema), self.levels.merge(other.levels), trains)
+        return _LevelCensus(
+            self.schema.merge(other.schema), self.levels.merge(other.levels), trains
+        )
 
 
 def _sample_of(part: Part, gram: Gram) -> RowSample:
@@ -131,10 +133,10 @@ class Gatherer:
             raise _CrowdedError
         return crowded
 
-    def _count(self, part: Part) -> _Counted:
-        return _Counted(part.table.schema, self.settings.count_levels(part), [])
+    def _count(self, part: Part) -> _LevelCensus:
+        return _LevelCensus(part.table.schema, self.settings.count_levels(part), [])
 
-    def _count_by_fold(self, part: Part) -> _Counted:
+    def _count_by_fold(self, part: Part) -> _LevelCensus:
         if self.assignment is None:
             return self._count(part)
         folds = self.assignment.folds_of(part)
@@ -142,7 +144,7 @@ class Gatherer:
         trains = [part.table.level_weights(weights * (folds != k)) for k in range(self.n_folds)]
         return self._count(part)._replace(trains=trains)
 
-    def _gather_counted(self, parts: Parts, counted: _Counted) -> Gram:
+    def _gather_counted(self, parts: Parts, counted: _LevelCensus) -> Gram:
         schema = counted.levels.marking_ids(counted.schema, self.settings.declared)
         tallies = [counted.levels.weights, *counted.trains]
         kept = (counted.levels._replace(weights=each).kept(schema).weights for each in tallies)
@@ -164,7 +166,7 @@ class Gatherer:
                 once = replace(self, may_lose_levels=not parts.restartable)
                 return reviewed(parts.reduce(once.measure, once.merge), settings)
             except _CrowdedError:
-                counted = parts.reduce(self._count_by_fold, _Counted.merge)
+                counted = parts.reduce(self._count_by_fold, _LevelCensus.merge)
         if not quiet:
             counted.levels.review(counted.schema, settings.cap, settings.declared)
         return self._gather_counted(parts, counted)

@@ -5,7 +5,7 @@ A row has dense terms, which every row has, and entries, of which it has few:
     dense     | values − shift | targets − shift | 1 |
     entries   its levels, its gaps and its stored sparse values, as (term, value)
 
-Dense terms are copied a few rows at a time into a buffer, scaled by the root of the weight. The
+DenseRows terms are copied a few rows at a time into a buffer, scaled by the root of the weight. The
 buffer's padding holds junk, which reaches only the padding of the sums.
 """
 
@@ -38,7 +38,7 @@ from fastml.runtime._vectors import (
 _BAND = 32
 
 
-class Dense(NamedTuple):
+class DenseRows(NamedTuple):
     """`weights` is empty if all are 1. In the `gappy` columns, a gap counts as the shift.
 
     If there are `addresses`, one for each column, the values lie there and `cells` has no rows.
@@ -64,12 +64,12 @@ class Entries(NamedTuple):
 
 
 @step
-def count_terms(dense: Dense) -> int:
+def count_terms(dense: DenseRows) -> int:
     return dense.cells.shape[1] + dense.targets.shape[1] + 1
 
 
 @step
-def _copy_values(dense: Dense, rows: Counts, buffer: Floats) -> None:
+def _copy_values(dense: DenseRows, rows: Counts, buffer: Floats) -> None:
     """Whole vectors may read on into the next row, so the last rows go a value at a time."""
     cells, shift, width, stride = dense.cells, dense.shift, dense.cells.shape[1], buffer.shape[1]
     for at in range(len(rows)):
@@ -87,7 +87,7 @@ def _copy_values(dense: Dense, rows: Counts, buffer: Floats) -> None:
 
 
 @step
-def _copy_columns(dense: Dense, first: int, buffer: Floats) -> None:
+def _copy_columns(dense: DenseRows, first: int, buffer: Floats) -> None:
     """The rows from `first` on, a square of them at a time, and the last few one by one."""
     (n_rows, stride), addresses = buffer.shape, dense.addresses
     n_in_squares = n_rows & -REGISTER
@@ -104,7 +104,7 @@ def _copy_columns(dense: Dense, first: int, buffer: Floats) -> None:
 
 
 @step
-def copy_rows(dense: Dense, rows: Counts, buffer: Floats) -> None:
+def copy_rows(dense: DenseRows, rows: Counts, buffer: Floats) -> None:
     width, one = dense.cells.shape[1], np.uint64(count_terms(dense) - 1)
     if len(dense.addresses):
         _copy_columns(dense, rows[0], buffer[: len(rows)])
@@ -153,7 +153,7 @@ _add_flat_tile = _tile_adder(REGISTER // 4, TILE_WIDTH)
 
 
 @step
-def _to_fetch(dense: Dense, rows: tuple[int, int], tile: int, n_tiles: int) -> Any:
+def _to_fetch(dense: DenseRows, rows: tuple[int, int], tile: int, n_tiles: int) -> Any:
     """One tile's share of some rows: its values, their first place, and how many to pass a row.
 
     Columns take turns, so each is fetched in a long run that lasts until its next turn.
@@ -169,7 +169,7 @@ def _to_fetch(dense: Dense, rows: tuple[int, int], tile: int, n_tiles: int) -> A
 
 
 @step
-def _add_tiles(buffer: Floats, n_terms: int, sums: Floats, dense: Dense, ahead: int) -> None:
+def _add_tiles(buffer: Floats, n_terms: int, sums: Floats, dense: DenseRows, ahead: int) -> None:
     """As many rows as the buffer has, from `ahead` on, are fetched from memory at an even pace."""
     tile, n_tiles = 0, 0
     for top in range(0, n_terms, REGISTER):
@@ -197,7 +197,7 @@ def _add_tiles(buffer: Floats, n_terms: int, sums: Floats, dense: Dense, ahead: 
 
 @kernel
 def add_dense_products(
-    dense: Dense, rows: Counts, ahead: int, buffer: Floats, sums: Floats
+    dense: DenseRows, rows: Counts, ahead: int, buffer: Floats, sums: Floats
 ) -> None:
     """Add to the lower triangle of `sums`, which is square and as wide as `buffer`.
 
@@ -211,7 +211,9 @@ def add_dense_products(
 
 
 @step
-def _list_entries(dense: Dense, entries: Entries, row: int, terms: Counts, values: Floats) -> int:
+def _list_entries(
+    dense: DenseRows, entries: Entries, row: int, terms: Counts, values: Floats
+) -> int:
     count = 0
     for at in range(len(dense.gappy)):
         cell = dense.cells[row, dense.gappy[at]]
@@ -238,7 +240,7 @@ def _add_line(buffer: Floats, place: int, factor: float, sums: Floats, term: int
 
 @kernel
 def add_entry_products(
-    dense: Dense,
+    dense: DenseRows,
     entries: Entries,
     rows: Counts,
     scratch: tuple[Floats, Counts, Floats],

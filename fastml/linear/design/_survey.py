@@ -184,7 +184,7 @@ class Moments(NamedTuple):
         return fills, whole.means, ratio(whole.squares, total)
 
 
-class Survey(NamedTuple):
+class ColumnSurvey(NamedTuple):
     """Of the rows that have weight."""
 
     schema: Schema
@@ -197,7 +197,7 @@ class Survey(NamedTuple):
     orders: dict[int, Ordered]  # Of the categories that declare one.
 
     @classmethod
-    def of(cls, rows: Observations, weighting: str) -> "Survey":
+    def of(cls, rows: Observations, weighting: str) -> "ColumnSurvey":
         table, y, weights, given = rows
         schema, numbers = table.schema, Moments.of(table.numbers, weights)
         if (numbers.lowest == -np.inf).any() or (numbers.highest == np.inf).any():
@@ -213,8 +213,8 @@ class Survey(NamedTuple):
             table.level_orders(),
         )
 
-    def merge(self, other: "Survey") -> "Survey":
-        return Survey(
+    def merge(self, other: "ColumnSurvey") -> "ColumnSurvey":
+        return ColumnSurvey(
             self.schema.merge(other.schema),
             self.n_rows + other.n_rows,
             self.given_total + other.given_total,

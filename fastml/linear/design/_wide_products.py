@@ -6,7 +6,7 @@ the terms from it onward stream past, a register of them at a time:
     panels[p, row]   | terms p·PANEL … (p + 1)·PANEL − 1 of that row |
 """
 
-from fastml.linear.design._products import Dense, copy_rows, count_terms
+from fastml.linear.design._products import DenseRows, copy_rows, count_terms
 from fastml.runtime._blas import PLAIN, UPPER, dsyrk
 from fastml.runtime._jit import Counts, Floats, kernel, step
 from fastml.runtime._tiles import TILE_TERMS, TILE_WIDTH, add_outer_product, add_tile, blank_tile
@@ -24,7 +24,7 @@ _ROWS_AHEAD = 8
 
 
 @step
-def _pack(dense: Dense, rows: Counts, buffer: Floats, panels: Floats) -> None:
+def _pack(dense: DenseRows, rows: Counts, buffer: Floats, panels: Floats) -> None:
     for start in range(0, len(rows), _PACKED_ROWS):
         band = rows[start : start + _PACKED_ROWS]
         copy_rows(dense, band, buffer)
@@ -52,7 +52,7 @@ def _add_products(panels: Floats, n_rows: int, top: int, left: int, sums: Floats
 
 @kernel
 def add_panel_products(
-    dense: Dense, rows: Counts, buffer: Floats, panels: Floats, sums: Floats
+    dense: DenseRows, rows: Counts, buffer: Floats, panels: Floats, sums: Floats
 ) -> None:
     """Add to the lower triangle of `sums`, which like `buffer` is as wide as all the panels."""
     n_terms = count_terms(dense)
@@ -65,7 +65,7 @@ def add_panel_products(
 
 
 @kernel
-def add_blas_products(dense: Dense, rows: Counts, buffer: Floats, sums: Floats) -> None:
+def add_blas_products(dense: DenseRows, rows: Counts, buffer: Floats, sums: Floats) -> None:
     """The same by BLAS, whose threads can share one matrix of sums."""
     n_terms, stride = count_terms(dense), buffer.shape[1]
     for start in range(0, len(rows), len(buffer)):

@@ -10,7 +10,7 @@ from fastml.linear.fitted._equation import Equation
 from fastml.linear.fitted._uncertainty import Evidence, Uncertainty
 from fastml.linear.glm._evidence import evidence_of
 from fastml.linear.glm._problem import Problem
-from fastml.linear.glm._solving import Fit, solve
+from fastml.linear.glm._solving import GlmFit, solve
 
 
 class BaseGeneralized(LinearModel):
@@ -38,7 +38,7 @@ class BaseGeneralized(LinearModel):
         problem, alpha = self._problem(parts, quiet), float(self.alpha)
         return self._adopt_fit(problem, solve(problem, alpha, int(self.max_iter)))
 
-    def _adopt_fit(self, problem: Problem, fit: Fit) -> Self:
+    def _adopt_fit(self, problem: Problem, fit: GlmFit) -> Self:
         """Of this model's own `alpha`."""
         evidence, is_selection = (
             evidence_of(problem, fit, self.alpha),

@@ -22,7 +22,7 @@ from fastml.linear.families._observations import Observations
 from fastml.linear.fitted._covariance import Covariance
 from fastml.linear.fitted._uncertainty import Evidence, Uncertainty
 from fastml.linear.glm._problem import Problem
-from fastml.linear.glm._solving import Fit, can_keep_rows, check_hessian, direct_solver
+from fastml.linear.glm._solving import GlmFit, can_keep_rows, check_hessian, direct_solver
 from fastml.linear.solvers._conjugate import Conjugate
 from fastml.linear.solvers._direct import Direct
 from fastml.linear.solvers._newton import CONVERGED, UNBOUNDED
@@ -44,13 +44,13 @@ class KeptRows:
         return uncertainty
 
 
-class _Measured(NamedTuple):
+class _RowEvidence(NamedTuple):
     scatter: Scatter | None
     sample: tuple[RowSample, ...]
 
-    def merge(self, other: "_Measured") -> "_Measured":
+    def merge(self, other: "_RowEvidence") -> "_RowEvidence":
         scatter = self.scatter and other.scatter and self.scatter.merge(other.scatter)
-        return _Measured(scatter, self.sample + other.sample)
+        return _RowEvidence(scatter, self.sample + other.sample)
 
 
 def _population(problem: Problem) -> Population:
@@ -78,7 +78,7 @@ def _measure(
     population: Population,
     shares: Floats | None,
     rows: Observations,
-) -> _Measured:
+) -> _RowEvidence:
     """`shares` are those of the classes, if y holds classes."""
     whole, even = Budget.of(rows.table, _SAMPLE_TIMES)
     if population.n_rows <= whole or not len(rows.y):
@@ -86,10 +86,10 @@ def _measure(
     else:
         targets = rows.y if shares is None else (shares**-0.5).take(rows.y)
         sample = draw_rows(rows, targets[:, None], population, even)
-    return _Measured(scatter_of and scatter_of(rows), (sample,))
+    return _RowEvidence(scatter_of and scatter_of(rows), (sample,))
 
 
-def _look_again(problem: Problem, fit: Fit) -> tuple[Scatter, tuple[RowSample, ...]]:
+def _look_again(problem: Problem, fit: GlmFit) -> tuple[Scatter, tuple[RowSample, ...]]:
     """One more pass. The last Hessian spares it the products of some rows, or of all."""
     family, optimum = problem.design.family, fit.optimum
     point, known, information = fit.point_for(family), 0.0, 0.0
@@ -102,13 +102,13 @@ def _look_again(problem: Problem, fit: Fit) -> tuple[Scatter, tuple[RowSample, .
         scatter_of = functools.partial(problem.design.scatter, point, known)
     shares = problem.means if hasattr(problem, "classes") else None
     measure = functools.partial(_measure, scatter_of, _population(problem), shares)
-    scatter, sample = problem.parts.reduce(measure, _Measured.merge)
+    scatter, sample = problem.parts.reduce(measure, _RowEvidence.merge)
     if scatter is None:
         return Scatter(optimum.hessian, 0.0), sample
     return scatter._replace(information=information + scatter.information), sample
 
 
-def _covariance(problem: Problem, fit: Fit, alpha: float) -> Covariance:
+def _covariance(problem: Problem, fit: GlmFit, alpha: float) -> Covariance:
     check_hessian(problem)
     family, survey, weighting = problem.design.family, problem.survey, problem.weighting
     scatter, sample = _look_again(problem, fit)
@@ -126,7 +126,7 @@ def _covariance(problem: Problem, fit: Fit, alpha: float) -> Covariance:
     )
 
 
-def evidence_of(problem: Problem, fit: Fit, alpha: float) -> Evidence | None:
+def evidence_of(problem: Problem, fit: GlmFit, alpha: float) -> Evidence | None:
     """There is none after the lasso, which has chosen its columns by the same rows."""
     if fit.method is Direct:
         return _covariance(problem, fit, alpha)

@@ -15,7 +15,7 @@ from fastml.linear._settings import Settings
 from fastml.linear.design._features_design import Design
 from fastml.linear.design._gathering import Gatherer
 from fastml.linear.design._matrix_design import MatrixRows
-from fastml.linear.design._survey import Survey
+from fastml.linear.design._survey import ColumnSurvey
 from fastml.linear.families._classes import family_of_classes
 from fastml.linear.families._family import Family
 from fastml.linear.families._observations import Observations, Response, observe_classes
@@ -49,7 +49,7 @@ class Problem:
         self.quiet = quiet
         parts = mapped(parts, observe)
         self.survey = survey = parts.reduce(
-            functools.partial(Survey.of, weighting=settings.weighting), Survey.merge
+            functools.partial(ColumnSurvey.of, weighting=settings.weighting), ColumnSurvey.merge
         )
         refuse_weightless(survey.n_rows)
         self.weighting = Weighting.of(

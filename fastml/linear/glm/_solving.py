@@ -53,7 +53,7 @@ _MOST_KEPT_ENTRIES = 2**24  # A fit without a Hessian keeps its rows, in case `s
 _PRODUCTS_BEFORE_GIVING_UP, _MOST_PRODUCTS = 300, 5000  # In one step.
 
 
-class Fit(NamedTuple):
+class GlmFit(NamedTuple):
     """`method` is the solver's class."""
 
     presentation: Presentation
@@ -138,7 +138,7 @@ def _on_every_score(penalty: ElasticNet, family: Family) -> ElasticNet:
 class _Solving:
     """One penalty. A fit that is `near` gives the start."""
 
-    def __init__(self, problem: Problem, alpha: float, max_iter: int, near: Fit | None) -> None:
+    def __init__(self, problem: Problem, alpha: float, max_iter: int, near: GlmFit | None) -> None:
         self._problem, self._alpha, self._max_iter, self._near = problem, alpha, max_iter, near
         self.penalty = problem.settings.elastic_net(problem.features).times(alpha)
         self._held, self._null = problem.unused, np.empty((0, 1 + len(problem.features)))
@@ -148,10 +148,10 @@ class _Solving:
             return self._problem.constant(family)
         return self._near.point_for(family) * self._problem.free(family, self._held).ravel()
 
-    def _fit(self, solver: Any, optimum: Optimum) -> Fit:
+    def _fit(self, solver: Any, optimum: Optimum) -> GlmFit:
         problem = self._problem
         metric = problem.settings.metric(problem.features)
-        return Fit(
+        return GlmFit(
             Presentation(problem.features, problem.present, self._null, metric),
             type(solver),
             optimum,
@@ -176,7 +176,7 @@ class _Solving:
         brakes = np.diag(np.tile(np.append(0, brake), design.family.n_scores))
         return rough.point, rough.hessian + brakes
 
-    def _with_hessian(self, design: Design, solver_of: Callable[[ElasticNet], Solver]) -> Fit:
+    def _with_hessian(self, design: Design, solver_of: Callable[[ElasticNet], Solver]) -> GlmFit:
         problem, solver = self._problem, solver_of(self.penalty)
         objective = problem.objective(slope_of(design, problem.parts), solver)
         if design.family.is_quadratic:  # Its first Hessian is its last.
@@ -188,7 +188,7 @@ class _Solving:
         stopping = Stopping(self._max_iter, _TOLERANCE if rough is None else loose)
         return self._fit(solver, minimise(objective, start, stopping, rough))
 
-    def _without_hessian(self, solver: Solver) -> Fit:
+    def _without_hessian(self, solver: Solver) -> GlmFit:
         problem = self._problem
         objective = problem.objective(functools.partial(implicit_slope, problem.as_matrix), solver)
         start = self._start(problem.design.family.with_every_score())
@@ -196,7 +196,7 @@ class _Solving:
             optimum = minimise(objective, start, Stopping(self._max_iter, _IMPLICIT_TOLERANCE))
         return self._fit(solver, optimum._replace(hessian=None))
 
-    def directly(self) -> Fit:
+    def directly(self) -> GlmFit:
         problem = self._problem
         check_hessian(problem)
         if self._alpha == 0:
@@ -209,7 +209,7 @@ class _Solving:
             warn_about_dependent(problem.features, np.flatnonzero(dependent))
         return fit
 
-    def by_conjugate_gradients(self) -> Fit:
+    def by_conjugate_gradients(self) -> GlmFit:
         """Where they converge badly, a Hessian is used after all if there is room."""
         problem, family = self._problem, self._problem.design.family.with_every_score()
         free, has_way_out = problem.free(family, self._held), _can_hold_hessian(problem)
@@ -218,7 +218,7 @@ class _Solving:
         fit = self._without_hessian(solver := Conjugate(ridge, free, most, has_way_out))
         return self.directly() if solver.has_given_up else fit
 
-    def by_coordinates(self) -> Fit:
+    def by_coordinates(self) -> GlmFit:
         family = self._problem.design.family.with_every_score()
         free = self._problem.free(family, self._held)
         intercepts = np.arange(free.size) % free.shape[1] == 0
@@ -227,13 +227,13 @@ class _Solving:
             lambda penalty: Coordinate(_on_every_score(penalty, family), free.ravel(), intercepts),
         )
 
-    def by_columns(self) -> Fit:
+    def by_columns(self) -> GlmFit:
         family = self._problem.design.family.with_every_score()
         free = self._problem.free(family, self._held)
         return self._without_hessian(Columnwise(_on_every_score(self.penalty, family), free))
 
 
-def _check_end(problem: Problem, fit: Fit, max_iter: int) -> None:
+def _check_end(problem: Problem, fit: GlmFit, max_iter: int) -> None:
     """Weights short of the optimum are refused, unless the user has lowered `max_iter`."""
     family = problem.design.family
     if fit.optimum.status == UNBOUNDED:
@@ -258,7 +258,7 @@ def _check_end(problem: Problem, fit: Fit, max_iter: int) -> None:
         warn(message, NotConvergedWarning)
 
 
-def solve(problem: Problem, alpha: float, max_iter: int, near: Fit | None = None) -> Fit:
+def solve(problem: Problem, alpha: float, max_iter: int, near: GlmFit | None = None) -> GlmFit:
     solving = _Solving(problem, alpha, max_iter, near)
     if alpha > 0 and problem.settings.l1_ratio > 0:
         fit = solving.by_coordinates() if _wants_hessian(problem) else solving.by_columns()

@@ -11,7 +11,7 @@ from fastml.data._table import Table
 from fastml.linear._model import SMALL_GRAM, LinearModel
 from fastml.linear.fitted._equation import Equation
 from fastml.linear.fitted._summary import Scale
-from fastml.linear.ridge._uncertainty import Fit, margins_of
+from fastml.linear.ridge._uncertainty import RidgeFit, margins_of
 from fastml.runtime._jit import Floats, frozen
 from fastml.runtime._threads import use_threads
 
@@ -30,7 +30,7 @@ class BaseRidge(MultiOutputMixin, TableRegressor, LinearModel):
         self._become(equation.features.schema, **state, _transform=self.target_transform, **extras)
         return self
 
-    def _adopt_fit(self, fit: Fit, **extras: Any) -> Self:
+    def _adopt_fit(self, fit: RidgeFit, **extras: Any) -> Self:
         return self._adopt(fit.equation, fit.target_shape, _evidence=fit.gram and fit, **extras)
 
     def _scale(self) -> Scale:

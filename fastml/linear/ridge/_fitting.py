@@ -17,7 +17,7 @@ from fastml.linear.design._gram import Gram, check_gram_size
 from fastml.linear.fitted._equation import Equation, squared_errors
 from fastml.linear.ridge._dual import Dual
 from fastml.linear.ridge._iteration import Iteration, affordable_steps
-from fastml.linear.ridge._uncertainty import Fit
+from fastml.linear.ridge._uncertainty import RidgeFit
 from fastml.runtime._limits import TooLargeError, warn
 
 # Pivot shares. A solution has about 16 + log10(share) correct digits.
@@ -121,7 +121,7 @@ def _is_worth_polishing(solution: Solution) -> bool:
     return solution.share < _WORTH_POLISHING or bool((cancelled & (equation.intercept != 0)).any())
 
 
-def solve_gram(gram: Gram, parts: Parts | None, settings: Settings, alpha: float) -> Fit:
+def solve_gram(gram: Gram, parts: Parts | None, settings: Settings, alpha: float) -> RidgeFit:
     """`parts` are the rows behind `gram`, if they are still at hand."""
     primal = Primal(gram := gram.pooled(), settings)
     solution = primal.solve(alpha)
@@ -137,23 +137,25 @@ def solve_gram(gram: Gram, parts: Parts | None, settings: Settings, alpha: float
     close = np.abs(gram.target_variances() - explained) < _NEARLY_PERFECT * explained
     if close.any() and parts is not None and parts.restartable:
         squares = parts.reduce(functools.partial(squared_errors, equation), operator.add)
-    return Fit(equation, gram.target_shape, gram, settings, alpha, squares)
+    return RidgeFit(equation, gram.target_shape, gram, settings, alpha, squares)
 
 
-def solve_dual(dual: Dual, part: Part, alpha: float) -> Fit:
+def solve_dual(dual: Dual, part: Part, alpha: float) -> RidgeFit:
     settings, solution = dual.settings, dual.solve(alpha)
     settings.count_levels(part).review(part.table.schema, settings.cap, settings.declared)
     _check_digits(_ROUNDING / max(solution.share, _ROUNDING))
     if len(dual.features) > SMALL_GRAM:
-        return Fit(solution.equation, part.y.shape[1:], None, settings, alpha)
+        return RidgeFit(solution.equation, part.y.shape[1:], None, settings, alpha)
     gram = Gatherer(settings, keeps_sample=True).gather(InMemory(part), quiet=True)
     squares = squared_errors(solution.equation, part)
-    return Fit(solution.equation, gram.target_shape, gram, settings, alpha, squares)
+    return RidgeFit(solution.equation, gram.target_shape, gram, settings, alpha, squares)
 
 
-def fit_parts(parts: Parts, settings: Settings, alpha: float, keeps_sample: bool = True) -> Fit:
+def fit_parts(
+    parts: Parts, settings: Settings, alpha: float, keeps_sample: bool = True
+) -> RidgeFit:
     if isinstance(parts, InMemory) and (equation := try_iteration(parts.part, settings, [alpha])):
-        return Fit(equation, parts.part.y.shape[1:], None, settings, alpha)
+        return RidgeFit(equation, parts.part.y.shape[1:], None, settings, alpha)
     if isinstance(parts, InMemory) and (dual := try_dual(parts.part, settings, alpha)):
         return solve_dual(dual, parts.part, alpha)
     gram = Gatherer(settings, keeps_sample=keeps_sample).gather(parts)

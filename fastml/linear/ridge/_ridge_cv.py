@@ -20,7 +20,7 @@ from fastml.linear._alpha_grid import alphas_of_gram, falls_past_the_end, ridge_
 from fastml.linear._settings import Settings
 from fastml.linear.design._gathering import FoldAssignment, Gatherer
 from fastml.linear.design._gram import Gram
-from fastml.linear.design._survey import Survey
+from fastml.linear.design._survey import ColumnSurvey
 from fastml.linear.families._observations import Observations
 from fastml.linear.ridge._base import BaseRidge
 from fastml.linear.ridge._fitting import (
@@ -33,7 +33,7 @@ from fastml.linear.ridge._fitting import (
 from fastml.linear.ridge._iteration import affordable_steps
 from fastml.linear.ridge._k_fold import assignment_of, score_folds, score_gram, suits_fold_grams
 from fastml.linear.ridge._leave_one_out import score_dual, score_primal
-from fastml.linear.ridge._uncertainty import Fit
+from fastml.linear.ridge._uncertainty import RidgeFit
 from fastml.runtime._jit import Floats
 from fastml.runtime._limits import warn
 from fastml.runtime._threads import use_threads
@@ -61,7 +61,7 @@ def _alphas_of_rows(part: Part, settings: Settings) -> Floats:
         return alphas_of_gram(Gatherer(settings).gather(InMemory(part), quiet=True), settings)
     table, _, weights, _ = part.without_weightless()
     refuse_weightless(len(table))
-    survey = Survey.of(
+    survey = ColumnSurvey.of(
         Observations(table, np.zeros(len(table)), weights, weights), settings.weighting
     )
     settings = settings.for_rows(survey.are_whole, survey.total, survey.n_rows)
@@ -210,7 +210,7 @@ class RidgeCV(BaseRidge):
         fit = solve_gram(whole, parts, settings, float(alphas[scores.argmin()]))
         return self._conclude(fit, whole, alphas, scores)
 
-    def _conclude(self, fit: Fit, rows: Part | Gram, alphas: Floats, scores: Floats) -> Self:
+    def _conclude(self, fit: RidgeFit, rows: Part | Gram, alphas: Floats, scores: Floats) -> Self:
         if isinstance(rows, Part):
             variances = mean_squared_error(
                 rows.y, np.average(rows.y, 0, rows.weights), rows.weights

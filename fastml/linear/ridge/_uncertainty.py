@@ -29,7 +29,7 @@ def _information(system: Centred, offsets: Floats) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class RidgeFit:
     """A dual or iterated fit has no `gram`, unless it is small.
 
     `squared_errors` comes from the rows where the fit is so close that the Gram's would cancel.

@@ -37,7 +37,7 @@ class RowCurvature(NamedTuple):
     shared: Floats  # Without any rows, where there is just one score.
 
 
-class Columns(Protocol):
+class FactoredHessian(Protocol):
     """A Hessian that is known by the matrix and the curvature behind it."""
 
     def columns(self, chosen: Counts) -> tuple[Any, RowCurvature]:

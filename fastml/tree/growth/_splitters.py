@@ -29,7 +29,7 @@ class Winner(NamedTuple):
     levels: Words
 
 
-class Ranking(NamedTuple):
+class LevelRanking(NamedTuple):
     """Scratch for sorting a node's levels. A group is one of them, or all the rare ones."""
 
     group_of: Codes  # By place in the listing.
@@ -47,7 +47,7 @@ class Splitter(NamedTuple):
 
     listing: Listing
     winner: Winner
-    ranking: Ranking | None
+    ranking: LevelRanking | None
 
     @classmethod
     def blank(cls, columns: Columns, n_lanes: int, n_words: int) -> "Splitter":
@@ -59,7 +59,7 @@ class Splitter(NamedTuple):
         has_wide_bins = np.diff(columns.slots).max() > _BINS_IN_A_BYTE
         if not (has_wide_bins or (columns.kinds == LEVELS).any()):
             return cls(Listing(bins, running), winner, None)
-        ranking = Ranking(group_of, sums.reshape(length, -1), np.empty(length), order, ranked)
+        ranking = LevelRanking(group_of, sums.reshape(length, -1), np.empty(length), order, ranked)
         return cls(Listing(bins, running), winner, ranking)
 
 
@@ -110,7 +110,9 @@ def _try_thresholds(
 
 
 @step
-def _group_levels(listing: Listing, count: int, n_classes: int, few: int, ranking: Ranking) -> int:
+def _group_levels(
+    listing: Listing, count: int, n_classes: int, few: int, ranking: LevelRanking
+) -> int:
     """Fill in `group_of` and `sums`. The unknown levels of bin 0 count as rare."""
     n_lanes, running, n_groups, rare = ranking.sums.shape[1], listing.running, 0, -1
     for at in range(count):
@@ -127,7 +129,7 @@ def _group_levels(listing: Listing, count: int, n_classes: int, few: int, rankin
 
 
 @step
-def _rank(ranking: Ranking, n_groups: int, n_classes: int, lane: int) -> None:
+def _rank(ranking: LevelRanking, n_groups: int, n_classes: int, lane: int) -> None:
     """Sort the groups by their share of one class or their mean, and sum them in that order."""
     _, sums, keys, order, running = ranking
     for group in range(n_groups):
@@ -157,7 +159,12 @@ def _rank(ranking: Ranking, n_groups: int, n_classes: int, lane: int) -> None:
 
 @step
 def _keep_set(
-    ranking: Ranking, splitter: Splitter, criterion: Criterion, column: int, count: int, cut: int
+    ranking: LevelRanking,
+    splitter: Splitter,
+    criterion: Criterion,
+    column: int,
+    count: int,
+    cut: int,
 ) -> Split:
     """The first `cut` ranked groups against the rest. Levels that the node lacks say "no".
 
@@ -185,7 +192,7 @@ def _keep_set(
 
 
 def _rank_levels(
-    ranking: Ranking,
+    ranking: LevelRanking,
     splitter: Splitter,
     criterion: Criterion,
     rules: Rules,
@@ -226,7 +233,7 @@ def _no_levels(
     return best
 
 
-_try_levels = step_by_type(Ranking=_rank_levels, NoneType=_no_levels)
+_try_levels = step_by_type(LevelRanking=_rank_levels, NoneType=_no_levels)
 
 
 def _try_any(

@@ -42,7 +42,7 @@ def _steps(distances: Floats, bend: Floats) -> Counts:
     return ((np.fmax(distances, 0) + bend).view(np.int64) >> 32) - (bend.view(np.int64) >> 32)
 
 
-class _Grids(NamedTuple):
+class _ThresholdGrids(NamedTuple):
     """By number column. `padded` has its thresholds, and then as many infinities and one more.
 
     `below` holds, for each cell of its grid, twice the number of thresholds in earlier cells, and 1
@@ -60,7 +60,7 @@ class _Grids(NamedTuple):
     padded: Floats
 
     @classmethod
-    def of(cls, layout: Layout) -> "_Grids":
+    def of(cls, layout: Layout) -> "_ThresholdGrids":
         columns, values = layout.schema.number_columns, layout.thresholds
         counts, values = layout.n_thresholds[columns], values[values == values]
         owner, before = np.repeat(np.arange(len(counts)), counts), np.cumsum(counts) - counts
@@ -97,7 +97,7 @@ def _cell_of(below: Codes, grid: tuple[float, float, float], value: float) -> np
 
 
 @step
-def _search(grids: _Grids, place: int, found: int, value: float) -> int:
+def _search(grids: _ThresholdGrids, place: int, found: int, value: float) -> int:
     """The bin of a value that is above `found` thresholds at least."""
     reach, before = grids.reach[place], grids.first[place] - 1
     while reach:
@@ -110,7 +110,7 @@ def _search(grids: _Grids, place: int, found: int, value: float) -> int:
 def _bin_dense(
     values: Floats,
     steps: tuple[int, int],
-    grids: _Grids,
+    grids: _ThresholdGrids,
     scratch: tuple[Floats, Codes],
     cells: Array,
 ) -> bool:
@@ -143,7 +143,7 @@ def _bin_dense(
 
 
 @kernel
-def _bin_entries(places: Codes, values: Floats, grids: _Grids, bins: Codes) -> None:
+def _bin_entries(places: Codes, values: Floats, grids: _ThresholdGrids, bins: Codes) -> None:
     for entry in range(len(values)):
         place, value = np.int64(places[entry]), values[entry]
         below = grids.below[grids.first_cell[place] : grids.first_cell[place + 1]]
@@ -190,8 +190,8 @@ class Binner:
         return np.min_scalar_type(self.n_bins.max() - 1)
 
     @cached_property
-    def _grids(self) -> _Grids:
-        return _Grids.of(self.layout)
+    def _grids(self) -> _ThresholdGrids:
+        return _ThresholdGrids.of(self.layout)
 
     @cached_property
     def _takes_bits(self) -> bool:

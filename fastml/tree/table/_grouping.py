@@ -39,7 +39,7 @@ class Packed(NamedTuple):
         )
 
 
-class Counted(NamedTuple):
+class GroupCounts(NamedTuple):
     """Groups of rows: their spans, their totals, and a table of groups × attributes."""
 
     spans: Counts
@@ -118,7 +118,7 @@ def _shares(blocks: Sequence[Packed], n_groups: int) -> list[list[Packed]]:
 
 def group_and_count(
     blocks: Sequence[Packed], group_of_code: Codes, n_groups: int
-) -> tuple[GroupedRows, Counted]:
+) -> tuple[GroupedRows, GroupCounts]:
     """A copy of the rows, sorted by group, and the counts of each group."""
     n_words, shares = blocks[0].n_words, _shares(blocks, n_groups)
     weighted = any(len(block.weights) for block in blocks)
@@ -146,7 +146,7 @@ def group_and_count(
 
     parallel_map(fill, range(len(shares)))
     whole = np.stack([spans[0, :, 0], stops[-1]], axis=1)
-    return rows, Counted(whole, totals.sum(axis=0), tables.sum(axis=0))
+    return rows, GroupCounts(whole, totals.sum(axis=0), tables.sum(axis=0))
 
 
 def count_packed(block: Packed, n_groups: int) -> tuple[Counts, Counts]:

@@ -28,7 +28,7 @@ def is_all_bits(table: Table) -> bool:
     return isinstance(table.numbers, BitMatrix) and not table.categories
 
 
-class Spread(NamedTuple):
+class TargetSpread(NamedTuple):
     """Of numeric targets: their range, and their weighted mean distance from `centre`."""
 
     low: float = np.inf
@@ -36,7 +36,7 @@ class Spread(NamedTuple):
     distance: float = 0.0
 
     @classmethod
-    def of(cls, y: Floats, weights: Floats | None) -> "Spread":
+    def of(cls, y: Floats, weights: Floats | None) -> "TargetSpread":
         if not len(y):
             return cls()
         spread = cls(float(y.min()), float(y.max()))
@@ -51,9 +51,9 @@ class Spread(NamedTuple):
         """The point of the range nearest to 0. Parts agree on it, and lie on one side of it."""
         return min(max(0.0, self.low), self.high)
 
-    def merge(self, other: "Spread", share: float) -> "Spread":
+    def merge(self, other: "TargetSpread", share: float) -> "TargetSpread":
         """`share` is that of the other's weight."""
-        both = Spread(min(self.low, other.low), max(self.high, other.high))
+        both = TargetSpread(min(self.low, other.low), max(self.high, other.high))
         distance = sum(
             weight * (side.distance + abs(side.centre - both.centre))
             for side, weight in [(self, 1 - share), (other, share)]
@@ -68,7 +68,7 @@ class Census(NamedTuple):
     n_rows: int
     classes: Array
     class_totals: Floats
-    spread: Spread
+    spread: TargetSpread
     weights: WeightRange
 
     @classmethod
@@ -76,11 +76,13 @@ class Census(NamedTuple):
         table, y, weights, _ = part
         weight_range = WeightRange.of(weights, len(table))
         if not isinstance(y, Labels):
-            return cls(len(table), _NO_CLASSES, np.empty(0), Spread.of(y, weights), weight_range)
+            return cls(
+                len(table), _NO_CLASSES, np.empty(0), TargetSpread.of(y, weights), weight_range
+            )
         totals = np.ones(len(y.classes))
         if count_classes or weights is not None:
             totals = np.bincount(y.codes, weights, len(totals)).astype(np.float64)
-        return cls(len(table), y.classes, totals, Spread(), weight_range)
+        return cls(len(table), y.classes, totals, TargetSpread(), weight_range)
 
     def merge(self, other: "Census") -> "Census":
         classes, totals = merge_class_totals(*((c.classes, c.class_totals) for c in (self, other)))

@@ -26,12 +26,12 @@ from fastml.tree.growth._nodes import (
 from fastml.tree.growth._rules import Rules, is_open, may_split
 from fastml.tree.growth._statistic import Statistic
 from fastml.tree.growth._threads import Grown, grow_on_threads
-from fastml.tree.growth.bits._gain import Node, Scan, choose_split, with_labels
+from fastml.tree.growth.bits._gain import BitNode, Scan, choose_split, with_labels
 from fastml.tree.growth.bits._partition import RUN, count_set, partition
 from fastml.tree.growth.bits._short_rows import HELD_WORDS, partition_short_rows, suits_vectors
 from fastml.tree.growth.bits._shortlist import RoughCosts, shortlist
 from fastml.tree.table._bit_counts import GroupedRows, blank_carries, count_span, is_weighted
-from fastml.tree.table._grouping import Counted, Packed, blank_tables, group_and_count
+from fastml.tree.table._grouping import GroupCounts, Packed, blank_tables, group_and_count
 from fastml.tree.table._storage import Columns
 
 _NODE_WORK = 64  # What choosing a split costs, in rows.
@@ -39,7 +39,7 @@ _BUDGET_WORDS = 2**24  # Between two looks for Ctrl-C: some hundredths of a seco
 SHARED_WORDS = 2**15  # A smaller tree is done before a second thread has started.
 
 
-class Stack(NamedTuple):
+class BitStack(NamedTuple):
     node: Counts
     depth: Counts
     spans: Counts
@@ -68,7 +68,7 @@ def _count_rows(spans: Counts) -> int:
 
 @step
 def record_split(
-    nodes: Nodes, rules: Rules, node: Node, place: tuple[int, int, int], column: int
+    nodes: Nodes, rules: Rules, node: BitNode, place: tuple[int, int, int], column: int
 ) -> tuple[bool, bool]:
     """`place` is the node, its "no" child and their depth. Returns whether each child may split."""
     (parent, no, depth), n_classes = place, len(node.totals)
@@ -88,7 +88,7 @@ def record_split(
 
 
 @step
-def _split_rows(rows: GroupedRows, stack: Stack, top: int, attribute: int, room: Room) -> int:
+def _split_rows(rows: GroupedRows, stack: BitStack, top: int, attribute: int, room: Room) -> int:
     """Leave the larger side's spans at `top` and the smaller's above. Returns the smaller side."""
     large, small = stack.spans[top], stack.spans[top + 1]
     for label in range(len(large)):
@@ -134,7 +134,7 @@ def grow_nodes(
     statistic: Statistic,
     rules: Rules,
     nodes: Nodes,
-    stack: Stack,
+    stack: BitStack,
     scratch: tuple[Scan, RoughCosts, Room],
     progress: tuple[int, int, int, int, Counts],
 ) -> tuple[int, int]:
@@ -171,21 +171,23 @@ def grow_nodes(
     return top, n_nodes
 
 
-class _Root(NamedTuple):
-    counted: Counted
+class _BitRoot(NamedTuple):
+    counted: GroupCounts
     depth: int
 
 
 class _BitBuilder:
     def __init__(
-        self, rows: GroupedRows, usable: Codes, setting: tuple[Statistic, Rules], root: _Root
+        self, rows: GroupedRows, usable: Codes, setting: tuple[Statistic, Rules], root: _BitRoot
     ) -> None:
         spans, totals, table = root.counted
         n_rows = int((spans[:, 1] - spans[:, 0]).sum())
         height = n_rows.bit_length() + 2
         node, depth = np.empty((2, height), np.int64)
         tables = blank_tables(height, len(spans), rows.n_words)
-        self._stack = stack = Stack(node, depth, np.empty((height, *spans.shape), np.int64), tables)
+        self._stack = stack = BitStack(
+            node, depth, np.empty((height, *spans.shape), np.int64), tables
+        )
         stack.node[0], stack.depth[0], stack.spans[0], stack.tables[0] = 0, root.depth, spans, table
         self._fixed = rows, *setting
         scan, rough = Scan.blank(rows.n_words, len(spans)), RoughCosts.blank(rows.n_words, usable)
@@ -198,10 +200,10 @@ class _BitBuilder:
         progress = bottom, top, n_nodes, self._budget, pace
         return grow_nodes(*self._fixed, self.nodes, self._stack, self._scratch, progress)
 
-    def give_away(self, height: int) -> tuple[int, _Root]:
+    def give_away(self, height: int) -> tuple[int, _BitRoot]:
         stack, node = self._stack, int(self._stack.node[height])
-        counted = Counted(stack.spans[height], self.nodes.sums[node], stack.tables[height])
-        return node, _Root(counted, int(stack.depth[height]))
+        counted = GroupCounts(stack.spans[height], self.nodes.sums[node], stack.tables[height])
+        return node, _BitRoot(counted, int(stack.depth[height]))
 
 
 def as_histogram(table: Counts, columns: Columns) -> Counts:
@@ -220,7 +222,7 @@ def grow_from_bits(
     if answer_of_class is None:
         answer_of_class = np.arange(statistic.n_classes, dtype=np.int32)
     rows, counted = group_and_count(blocks, answer_of_class, statistic.n_classes)
-    root = _Root(counted, depth)
+    root = _BitRoot(counted, depth)
     threads = thread_count() if rows.words.size > SHARED_WORDS else 1
     piece = grow_on_threads(
         lambda at: _BitBuilder(rows, columns.usable, (statistic, rules), at), root, threads

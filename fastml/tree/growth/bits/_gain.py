@@ -45,7 +45,7 @@ class Scan(NamedTuple):
         )
 
 
-class Node(NamedTuple):
+class BitNode(NamedTuple):
     """A node. Its table's line is kept up only for the `labels` of the classes that it has."""
 
     table: Counts
@@ -54,12 +54,12 @@ class Node(NamedTuple):
 
 
 @step
-def with_labels(table: Counts, totals: Counts, scan: Scan) -> Node:
+def with_labels(table: Counts, totals: Counts, scan: Scan) -> BitNode:
     count = 0
     for label in range(len(totals)):
         scan.labels[np.uint64(count)] = label
         count += totals[label] != 0
-    return Node(table, totals, scan.labels[:count])
+    return BitNode(table, totals, scan.labels[:count])
 
 
 @step
@@ -96,7 +96,7 @@ def _add_class(counts: Counts, total: int, count: int, scan: Scan) -> None:
 
 
 @step
-def _cost_classes(node: Node, count: int, size: int, min_leaf: int, scan: Scan) -> None:
+def _cost_classes(node: BitNode, count: int, size: int, min_leaf: int, scan: Scan) -> None:
     f, _, _, _, sizes, costs = scan
     for at in range(count):
         sizes[at], costs[at] = 0, 0.0
@@ -109,7 +109,7 @@ def _cost_classes(node: Node, count: int, size: int, min_leaf: int, scan: Scan) 
 
 
 @step
-def _cost_pair(node: Node, count: int, min_leaf: int, scan: Scan) -> None:
+def _cost_pair(node: BitNode, count: int, min_leaf: int, scan: Scan) -> None:
     """The same in one pass, for a small node of two classes, as most are."""
     (f, _, _, attributes, _, costs), (table, totals, labels) = scan, node
     ones, n_ones = table[np.uint64(labels[0])], totals[np.uint64(labels[0])]
@@ -133,7 +133,7 @@ def _lowest(costs: Floats, count: int) -> float:
 
 
 @step
-def _scan_costs(node: Node, count: int, min_leaf: int, scan: Scan) -> tuple[int, float, float]:
+def _scan_costs(node: BitNode, count: int, min_leaf: int, scan: Scan) -> tuple[int, float, float]:
     """Cost `count` attributes. Returns the node's size, its own cost and the lowest."""
     size, node_cost = 0, 0.0
     for label in node.labels:
@@ -153,7 +153,7 @@ def _gain(node_cost: float, split_cost: float, size: int) -> float:
 
 
 @step
-def choose_among(node: Node, count: int, rules: Rules, scan: Scan) -> tuple[int, bool]:
+def choose_among(node: BitNode, count: int, rules: Rules, scan: Scan) -> tuple[int, bool]:
     """Of `count` attributes, the first whose gain is within TIE of the largest, or LEAF.
 
     Also whether any of them leaves enough on each side.
@@ -170,7 +170,7 @@ def choose_among(node: Node, count: int, rules: Rules, scan: Scan) -> tuple[int,
 
 
 @step
-def choose_split(node: Node, rules: Rules, scan: Scan) -> int:
+def choose_split(node: BitNode, rules: Rules, scan: Scan) -> int:
     """Among the marked candidates."""
     return choose_among(node, _list_candidates(scan), rules, scan)[0]
 

@@ -29,7 +29,7 @@ from fastml.runtime._vectors import (
     where_less,
 )
 from fastml.tree.growth._criterion import N_LOG_N
-from fastml.tree.growth.bits._gain import Node
+from fastml.tree.growth.bits._gain import BitNode
 
 _LANES = 2 * REGISTER  # Of float32.
 _CUBIC = tuple(map(np.float32, (-2.1362321, 3.0111622, -1.0268049, 0.1527003)))  # log2 on [1, 2].
@@ -77,7 +77,7 @@ def _rough_sides(yes: Any, total: int, shift: int) -> Any:
 
 
 @step
-def shortlist(node: Node, min_leaf: int, rough: RoughCosts, candidates: Words) -> None:
+def shortlist(node: BitNode, min_leaf: int, rough: RoughCosts, candidates: Words) -> None:
     """Mark the candidates. Weights can be too large for 32 bits, and then lose their last ones."""
     size, shift = np.int64(0), np.int64(0)
     for label in node.labels:
