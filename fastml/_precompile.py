@@ -25,7 +25,7 @@ run(JOBS[int(sys.argv[1])])
 
 
 def _table(n_rows: int = 200) -> dict[str, Any]:
-    """Numbers with gaps, a 0/1 column and text."""
+    """Numbers with missing values, a 0/1 column and text."""
     numbers = np.random.default_rng(0).normal(size=(2, n_rows))
     numbers[1, ::7] = np.nan
     return {

@@ -13,14 +13,14 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from fastml.additive._evidence import Residuals, effective_rows
-from fastml.additive._imposing import fixed_values, gap_cell
+from fastml.additive._imposing import fixed_values, missing_cell
 from fastml.additive._prior import (
     MOST_DENSE_LEVELS,
     Components,
     components_of,
     components_of_cells,
     with_lone_cells,
-    with_neutral_gap,
+    with_neutral_missing,
 )
 from fastml.additive._shapes import Shape
 from fastml.additive._smoothing import Limits, Prior, Smoother
@@ -89,9 +89,9 @@ class TermRows:
             components = components_of_cells(np.isnan(fixed))
             lone = np.zeros(len(components.shapes), bool)
             return replace(block, components=components, lone=lone, fixed=np.nan_to_num(fixed))
-        if shape.has_neutral_gap and (gap := gap_cell(axis, schema)) >= 0:
+        if shape.has_neutral_missing and (missing := missing_cell(axis, schema)) >= 0:
             masses = term_sums(self.slots, weights, axis.size)
-            return replace(block, components=with_neutral_gap(self.components, gap, masses))
+            return replace(block, components=with_neutral_missing(self.components, missing, masses))
         return block
 
     def variances_by_row(self, squares: Floats, means: Floats) -> Floats:

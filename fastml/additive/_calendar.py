@@ -50,12 +50,12 @@ def _usual_range(dates: Floats) -> Floats:
 
 
 def allowed_cycles(
-    column: int, dates: Floats, has_gap: bool, clock: Clock, parts: Collection[str]
+    column: int, dates: Floats, has_missing: bool, clock: Clock, parts: Collection[str]
 ) -> list[CalendarCycle]:
     """Those of the `parts` that the sorted distinct `dates` are long and fine enough to show."""
     cycles = []
     for kind in (CALENDAR[part] for part in parts if len(dates) > 2):
-        cycle = kind(column, 2 + has_gap, np.array([0.0, kind.period]), clock)
+        cycle = kind(column, 2 + has_missing, np.array([0.0, kind.period]), clock)
         is_long = np.ptp(_usual_range(dates)) >= _NEARLY_WHOLE * kind.days
         is_fine = kind is TimeOfDay or np.median(np.diff(dates)) <= _MOST_SPACING[str(kind.part)]
         if is_long and is_fine and np.ptp(cycle.position(dates, OnArrays())) > 0:
@@ -76,7 +76,7 @@ def stiff_knots(dates: Floats) -> Floats:
 
 
 def periods_of(table: Table) -> Iterator[Codes]:
-    """For each column of dates that has no gaps, each row's stretch of whole days."""
+    """For each column of dates that has no missing values, each row's stretch of whole days."""
     for column in (at for at, kind in enumerate(table.schema.kinds) if kind == DATE):
         dates = table.column(column)
         if np.isnan(dates).any():

@@ -221,7 +221,7 @@ class AdditiveRegressor(BaseAdditive, FamilyRegressor):
         - "values": a dict from points or levels to what they add. Other levels are fitted.
         - "zone": the time zone of a date's calendar, where the column's type does not name it.
 
-        A column with a direction, values or a neutral gap stays out of pairs.
+        A column with a direction, values or a neutral "gap" stays out of pairs.
     calendar : "auto", False, or list of "time_of_day", "day_of_week" and "day_of_year"
         The cycles that a date gets beside its trend, where the dates are long and fine enough.
     family, power, exposure : as in `GeneralizedLinearRegressor`

@@ -96,8 +96,8 @@ class _Maker:
         if shape.direction or shape.cycle or not request.calendar:
             return []
         zone = shape.zone or self._sample.schema.zones.get(column)
-        has_gap = bool(self._numbers.missing[column])
-        cycles = allowed_cycles(column, dates, has_gap, clock_of(zone), request.calendar)
+        has_missing = bool(self._numbers.missing[column])
+        cycles = allowed_cycles(column, dates, has_missing, clock_of(zone), request.calendar)
         if cycles and " " in (zone or ""):
             raise ValueError(
                 f"column {name!r} has dates in several time zones ({str(zone)[:40]}), so its "
@@ -120,18 +120,18 @@ class _Maker:
     def curves(self, column: int) -> list[FirstCurve]:
         """The column's own, and then its parts."""
         shape, values = self._request.shapes.get(column, Shape()), self._sample.column(column)
-        has_gap, is_date = (
+        has_missing, is_date = (
             bool(self._numbers.missing[column]),
             self._sample.schema.kinds[column] == DATE,
         )
         if shape.cycle:
             own = self._cycle(
-                Cycle.of(column, np.array([0, shape.cycle]), has_gap), values, is_date
+                Cycle.of(column, np.array([0, shape.cycle]), has_missing), values, is_date
             )
         else:
             ends = np.array([self._numbers.lowest[column], self._numbers.highest[column]])
             ends = ends.clip(*shape.clip) if np.isfinite(ends).all() else np.empty(0)
-            blank = Curve.of(column, np.zeros(1), has_gap)
+            blank = Curve.of(column, np.zeros(1), has_missing)
             own = KnotChoice.of(blank, values.clip(*shape.clip), self._copies, ends, is_date)
         cycles = (
             self._calendar(column, np.unique(values[values == values]), shape) if is_date else []

@@ -9,10 +9,10 @@ from fastml.linear.fitted._axes import Axis, Levels
 from fastml.runtime._jit import Floats
 
 
-def gap_cell(axis: Axis, schema: Schema) -> int:
-    """Or -1, if training had no gap."""
+def missing_cell(axis: Axis, schema: Schema) -> int:
+    """Or -1, if training had no missing value."""
     if isinstance(axis, Curve):
-        return axis.gap_cell
+        return axis.missing_cell
     assert isinstance(axis, Levels)
     return int(axis.cells[-2]) if None in schema.levels[axis.column][-1:] else -1
 
@@ -26,8 +26,8 @@ def fixed_values(axis: Axis, shape: Shape, schema: Schema) -> Floats:
     elif isinstance(axis, Curve) and values:
         points, heights = np.array(sorted(values.items())).T
         fixed[: len(axis.knots)] = np.interp(axis.knots, points, heights, period=shape.cycle)
-    if shape.has_neutral_gap and (gap := gap_cell(axis, schema)) >= 0:
-        fixed[gap] = 0
+    if shape.has_neutral_missing and (missing := missing_cell(axis, schema)) >= 0:
+        fixed[missing] = 0
     return fixed
 
 

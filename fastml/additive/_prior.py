@@ -5,7 +5,7 @@ differences into diagonals. The variance of the one with m half waves is
 
     smooth / m⁴  +  rough / m²  +  white
 
-and beside them stand a straight line in the column's own units, and its gap. A category's
+and beside them stand a straight line in the column's own units, and its missing value. A category's
 components are its levels. A pair's are the products of its axes' components, of variance rough /
 (m₁·m₂)² + white. Ordered levels are a curve over their ranks. A cycle has sines and cosines of
 whole waves, and no line. Each of the named factors is a *strength*, learnt for each term.
@@ -71,12 +71,12 @@ class Components(NamedTuple):
 
 
 @functools.lru_cache(256)
-def _cosines(count: int, has_gap: bool) -> tuple[Floats, Floats]:
-    waves = np.arange(1, count + has_gap, dtype=float)
-    basis = np.zeros((count + has_gap, len(waves)))
+def _cosines(count: int, has_missing: bool) -> tuple[Floats, Floats]:
+    waves = np.arange(1, count + has_missing, dtype=float)
+    basis = np.zeros((count + has_missing, len(waves)))
     angles = np.outer(np.arange(count) + 0.5, waves[: count - 1]) * np.pi / count
     basis[:count, : count - 1] = np.sqrt(2) * np.cos(angles)
-    if has_gap:
+    if has_missing:
         basis[-1, -1], waves[-1] = 1, 0
     return frozen(basis), frozen(waves)
 
@@ -92,19 +92,19 @@ def _contrasts(count: int) -> tuple[Floats, Floats]:
 
 
 @functools.lru_cache(64)
-def _whole_waves(count: int, has_gap: bool) -> tuple[Floats, Floats]:
+def _whole_waves(count: int, has_missing: bool) -> tuple[Floats, Floats]:
     """Over so many knots, of which the last repeats the first."""
     steps = np.arange(count - 2)
-    waves, basis = steps // 2 + 1.0, np.zeros((count + has_gap, count - 2 + has_gap))
+    waves, basis = steps // 2 + 1.0, np.zeros((count + has_missing, count - 2 + has_missing))
     turns = np.outer(np.arange(count) % (count - 1), waves) / (count - 1) - steps % 2 / 4
     basis[:count, : count - 2] = np.sqrt(2) * np.cos(2 * np.pi * turns)
-    if has_gap:
+    if has_missing:
         basis[-1, -1] = 1
-    return frozen(basis), frozen(np.append(2 * waves, [0] * has_gap))
+    return frozen(basis), frozen(np.append(2 * waves, [0] * has_missing))
 
 
 def _waves(axis: Axis) -> tuple[Floats, Floats]:
-    """An axis's components, (size, components), and their half waves: 0 for a level or a gap."""
+    """An axis's components, (size, components), and their half waves: 0 for a level or for NaN."""
     if not axis.n_ordered:
         return _contrasts(axis.size)
     along = _whole_waves if isinstance(axis, Cycle) else _cosines
@@ -131,11 +131,11 @@ def components_of_cells(is_free: Array) -> Components:
     return Components.of_shapes(np.eye(len(is_free))[:, is_free], [(every, [np.ones(1)])])
 
 
-def with_neutral_gap(components: Components, gap: int, masses: Floats) -> Components:
-    """The gap's cell takes the mean of the others over the rows, whose `masses` these are."""
+def with_neutral_missing(components: Components, missing: int, masses: Floats) -> Components:
+    """The cell of missing values takes the others' mean over the rows, which have `masses`."""
     basis = components.some_of_basis(np.arange(len(components.shapes)))
-    others = np.delete(masses, gap)
-    basis[gap] = others @ np.delete(basis, gap, axis=0) / (others.sum() or 1)
+    others = np.delete(masses, missing)
+    basis[missing] = others @ np.delete(basis, missing, axis=0) / (others.sum() or 1)
     return components._replace(basis=basis)
 
 
@@ -158,7 +158,7 @@ def components_of(axes: tuple[Axis, ...]) -> Components:
 
 
 def with_lone_cells(components: Components, axis: Axis, rows: Array) -> tuple[Components, Array]:
-    """Mark the components that rest on one row: a level's, a gap's, or that of a rare flag.
+    """Mark the components that rest on one row: a level's, a missing value's or a rare flag's.
 
     `rows` counts those of each cell. A lone level starts from the mean of the others, or they could
     all move away from it together.

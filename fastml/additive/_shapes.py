@@ -46,7 +46,7 @@ class Shape:
     direction: int = 0  # 1 for up, and -1 for down.
     clip: tuple[float, float] = (-math.inf, math.inf)
     knots: int | tuple[float, ...] | None = None
-    has_neutral_gap: bool = False
+    has_neutral_missing: bool = False
     order: tuple[Level, ...] | None = None
     cycle: float | None = None
     values: Mapping[Any, float] | None = None
@@ -56,7 +56,7 @@ class Shape:
     @property
     def lone_key(self) -> str | None:
         """What keeps the column out of pairs, since a pair could undo it."""
-        keys = {"direction": self.direction, "values": self.values, "gap": self.has_neutral_gap}
+        keys = {"direction": self.direction, "values": self.values, "gap": self.has_neutral_missing}
         return next((key for key, is_set in keys.items() if is_set), None)
 
     @property
@@ -159,7 +159,7 @@ def _with_clip(shape: Shape, column: _ShapeReader, given: Collection[Any]) -> Sh
 
 
 def _with_order(shape: Shape, column: _ShapeReader, order: Collection[Level]) -> Shape:
-    """A gap is outside the order."""
+    """A missing value is outside the order."""
     levels = tuple(level for level in order if level is not None)
     check_count(len(levels), MOST_POINTS, f"ordered levels in {column.where}", "merge some")
     for level in sorted(set(column.seen) - set(levels)):
@@ -180,7 +180,7 @@ def _in_words(shape: Shape, column: _ShapeReader, keys: Mapping[str, Any]) -> st
         "order" in keys and "in the given order",
         shape.cycle and f"repeats every {shape.cycle:g}",
         shape.values and "fixed by hand",
-        shape.has_neutral_gap and "missing is neutral",
+        shape.has_neutral_missing and "missing is neutral",
     ]
     return ", ".join(each for each in words if isinstance(each, str))
 
@@ -197,7 +197,7 @@ def _shape_of(
         )
     shape = Shape(
         direction=_SIGNS.get(keys.get("direction", ""), 0),
-        has_neutral_gap="gap" in keys,
+        has_neutral_missing="gap" in keys,
         cycle=keys.get("cycle") and float(keys["cycle"]),
         zone=keys.get("zone") and str(keys["zone"]),
     )

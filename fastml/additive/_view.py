@@ -25,8 +25,8 @@ class Term(Result):
     importance : float
         The term's standard deviation over the training rows, on the fitted scale.
     points : tuple of arrays, one for each of `columns`
-        The knots, as numbers or dates, and then NaN or NaT for a gap; or the levels as text. The
-        time of day is in hours, and the day of the year counts from 0 in a leap year.
+        The knots, as numbers or dates, and then NaN or NaT for a missing value; or the levels as
+        text. The time of day is in hours, and the day of the year counts from 0 in a leap year.
     values, standard_error : arrays with one dimension for each of `columns`
         What the term adds at the points, between which it is linear. With more than two classes,
         there is one more dimension in front.

@@ -136,7 +136,7 @@ _MODEL_FLAGS: dict[str, dict[str, Any]] = {
     "costs": {"type": costs, "help": 'classes: JSON such as {"yes": 5}, or a matrix'},
     "max_thresholds": {"type": thresholds, "help": "trees: for each numeric column, or all"},
     "category_splits": {"choices": CATEGORY_SPLITS, "help": "trees: test one level, or a set"},
-    "gap_side": {"choices": GAP_SIDES, "help": "trees: where a gap in a number goes"},
+    "gap_side": {"choices": GAP_SIDES, "help": "trees: where a missing value in a number goes"},
     "shrinkage": {"type": float, "help": "trees: draw each node toward its parent"},
     "n_estimators": {"type": int, "help": "forest: the trees"},
     "max_features": {"type": features, "help": "forest: sqrt, log2, all, a count or a share"},
@@ -180,7 +180,7 @@ def _add_file_flags(parser: argparse.ArgumentParser) -> Any:
     add("--drop", **_COLUMNS, default=[], help="leave out these columns")
     add("--header", **_SWITCH, help="without one, the columns are named x0, x1, ...")
     add("--quotes", **_SWITCH, help="without them, a quote mark is text like any other")
-    add("--gaps", nargs="+", metavar="WORD", help="only these, as spelt, and blanks are gaps")
+    add("--gaps", nargs="+", metavar="WORD", help="only these, as spelt, and blanks are missing")
     add("--separator", type=character, help="by default, found from the first rows")
     add("--encoding", type=encoding, help="by default utf-8")
     add(

@@ -173,7 +173,7 @@ class Training:
                 f"{flag} holds text; it needs dates or numbers, as --date-format reads"
             )
         if np.isnan(times := table.column(column)).any():
-            raise ValueError(f"{flag} has gaps; give every row a time")
+            raise ValueError(f"{flag} has missing values; give every row a time")
         if self.files.time_column < 0:
             batch = batch._replace(table=_without_last_column(table))
         return batch.take(np.argsort(times, kind="stable"))
@@ -184,7 +184,9 @@ class Training:
         if self.files.groups:
             groups, levels = batch.table.categories[len(batch.table.schema.kinds) - 1]
             if None in levels:
-                raise ValueError(f"--groups {self.files.groups} has gaps; give every row a group")
+                raise ValueError(
+                    f"--groups {self.files.groups} has missing values; give every row a group"
+                )
             batch = batch._replace(table=_without_last_column(batch.table))
         if self.files.time:
             batch = self._sorted_by_time(batch)

@@ -13,7 +13,7 @@ _EXACT = 2**53  # Up to here, a float holds every integer.
 
 
 class Coded(NamedTuple):
-    """Python objects by code, not yet interpreted. The code -1 is a gap."""
+    """Python objects by code, not yet interpreted. The code -1 is a missing value."""
 
     codes: Array
     values: list[Any]
@@ -32,7 +32,7 @@ class CellError(ValueError, TypeError):
         return cls(f"each argument must be a string, a number or a date, not {found}")
 
 
-def is_gap(value: Any) -> bool:
+def is_missing(value: Any) -> bool:
     if type(value) is str:
         return False
     return value is None or type(value).__name__ == "NAType" or bool(value != value)
@@ -169,5 +169,6 @@ def extract(series: Any) -> Array | Coded:
     if nw.dependencies.is_pyarrow_chunked_array(series):
         return _extract_arrow(series)
     if nw.dependencies.is_polars_series(series) and series.dtype.is_float():
-        return series.to_numpy()  # Gaps become NaN. Wrapping it would take far longer than this.
+        # Missing values become NaN. Wrapping it would take far longer than this.
+        return series.to_numpy()
     return _extract_polars(nw.from_native(series, series_only=True))

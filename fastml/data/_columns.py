@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml.data._cells import CellError, Coded, extract, is_gap
+from fastml.data._cells import CellError, Coded, extract, is_missing
 from fastml.data._levels import as_category
 from fastml.data._schema import CATEGORY, DATE, EMPTY, KIND_NAMES, NUMBER
 from fastml.data._written_values import BLANKS, kind_of_text
@@ -26,7 +26,7 @@ def _kind_of(name: str, column: Array | Coded, of_text: str) -> str:
         if column.dtype.kind in "fmM" and np.isnan(column[:1]).all() and np.isnan(column).all():
             return EMPTY
         return DATE if column.dtype.kind == "M" else NUMBER
-    found = {type(value) for value in column.values if not is_gap(value)}
+    found = {type(value) for value in column.values if not is_missing(value)}
     if not found:
         return EMPTY
     if not column.categorical:
@@ -46,7 +46,7 @@ def as_days(cells: Any) -> Any:
 
 
 def _number(value: Any, kind: str) -> float:
-    if is_gap(value) or (isinstance(value, str) and value.strip().lower() in BLANKS):
+    if is_missing(value) or (isinstance(value, str) and value.strip().lower() in BLANKS):
         return np.nan
     if isinstance(value, datetime.time):  # A time of day is the duration since midnight.
         value = datetime.datetime.combine(datetime.date.min, value, None) - datetime.datetime.min
@@ -79,7 +79,7 @@ def _as_numbers(name: str, column: Array | Coded, found: str, kind: str) -> Arra
 
 
 def _numbers_among(column: Array | Coded, found: str) -> Array:
-    """For a column that had only gaps in training, and so no kind: all else counts as a gap."""
+    """For a column that was empty in training, and so has no kind: all else counts as missing."""
     if not isinstance(column, Coded):
         return (
             _as_numbers("", column, found, NUMBER)
@@ -97,7 +97,7 @@ def durations_or_dates_as_days(cells: Array) -> Array:
     """Of any array. Cells of other kinds stay as they are."""
     if cells.dtype.kind in "mM":
         return as_days(cells)
-    first = next((cell for cell in cells.flat if not is_gap(cell)), None)
+    first = next((cell for cell in cells.flat if not is_missing(cell)), None)
     if not isinstance(first, (datetime.timedelta, np.timedelta64, *_DATE_TYPES)):
         return cells
     kind = DATE if isinstance(first, _DATE_TYPES) else NUMBER

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml.data._cells import CellError, Coded, factorise, is_gap
+from fastml.data._cells import CellError, Coded, factorise, is_missing
 from fastml.data._schema import Level, tidy_text
 from fastml.runtime._jit import Array, Codes, Floats, frozen, kernel
 
@@ -164,7 +164,7 @@ class Category(NamedTuple):
 
 def level_text(value: Any, tidy: bool) -> Level:
     if type(value) is not str:
-        if is_gap(value):
+        if is_missing(value):
             return None
         if isinstance(value, decimal.Decimal):
             value = int(value) if value == value.to_integral_value() else value.normalize()

@@ -84,7 +84,10 @@ def _sum_of_sizes(values: Array) -> float:
 
 
 def _mark_of_columns(table: Table) -> float:
-    """A sum over the first and the last column. A gap adds nothing, whatever its column's kind."""
+    """A sum over the first and the last column.
+
+    A missing value adds nothing, whatever its column's kind.
+    """
     block, schema = table.numbers, table.schema
     if sparse.issparse(block):
         return _sum_of_sizes(block.data)

@@ -14,12 +14,18 @@ from fastml.data._zones import joined_zones
 from fastml.runtime._jit import Counts
 from fastml.runtime._limits import MAX_TRACKED_LEVELS
 
-# A column that holds only gaps is EMPTY: it is stored as a number, and another batch may still
+# A column that holds only missing values is EMPTY: it is stored as a number, and another batch may
+# still
 # show it to be anything. Dates are numbers too, in days since 1970.
 NUMBER, DATE, CATEGORY, EMPTY = "ndce"
-KIND_NAMES = {NUMBER: "numbers", DATE: "dates", CATEGORY: "categories", EMPTY: "only gaps"}
+KIND_NAMES = {
+    NUMBER: "numbers",
+    DATE: "dates",
+    CATEGORY: "categories",
+    EMPTY: "only missing values",
+}
 
-Level = str | None  # None is the gap.
+Level = str | None  # None is the missing value.
 LevelWeights = dict[int, dict[Level, float]]  # By column position.
 
 DECIMAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
@@ -108,7 +114,7 @@ class Schema:
         return replace(self, kinds="".join(kinds), zones=zones, categorical=categorical)
 
     def with_levels(self, weights: LevelWeights, cap: int) -> "Schema":
-        """Keep the `cap` heaviest levels of each category, sorted, and then its gap if any."""
+        """Keep the `cap` heaviest levels of each category, sorted, and then None if it has that."""
         levels: dict[int, tuple[Level, ...]] = {}
         for column in self.category_columns:
             seen = weights.get(column, {})
@@ -120,7 +126,10 @@ class Schema:
 
 
 def heaviest(weights: Mapping[Level, float], count: int) -> list[str]:
-    """At most `count` levels, the gap aside. Of equal weights the first in text order wins."""
+    """At most `count` levels, the missing value aside.
+
+    Of equal weights the first in text order wins.
+    """
     ranked = [(-weight, level) for level, weight in weights.items() if level is not None]
     return [level for _, level in heapq.nsmallest(count, ranked)]
 

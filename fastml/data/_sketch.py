@@ -115,7 +115,7 @@ class _Sets(NamedTuple):
     cells: Floats
     n_sampled: Counts
     halvings: Counts
-    gap_weights: Floats
+    missing_weights: Floats
     spare: Floats
     notable: Words  # For each column, a bit for each row of a run.
     run: Floats  # One column's.
@@ -186,7 +186,7 @@ def _sift(
                 value = own[np.uint64(at * steps[0])] + 0.0
                 weight = weights[start + at] if len(weights) else 1.0
                 if value != value:
-                    sets.gap_weights[column] += weight
+                    sets.missing_weights[column] += weight
                 elif abs(value) == np.inf:
                     return False
                 elif _is_kept(value, sets.halvings[column]):
@@ -229,9 +229,9 @@ def _sift_columns(
         return _sift_columns(block, weights, size, hasty=False)
     held = [cells.take(np.flatnonzero(cells[:, 1] > 0), axis=0) for cells in sets.cells]
     entries = np.concatenate([each.take(each[:, 0].argsort(), axis=0) for each in held]).T.copy()
-    totals = (len(block) if weights is None else weights.sum()) - sets.gap_weights
+    totals = (len(block) if weights is None else weights.sum()) - sets.missing_weights
     starts = np.cumsum([0, *map(len, held)])
-    return Run(starts, entries[0], entries[1], sets.halvings, totals), sets.gap_weights > 0
+    return Run(starts, entries[0], entries[1], sets.halvings, totals), sets.missing_weights > 0
 
 
 def _side_by_side(runs: list[Run]) -> Run:
@@ -242,26 +242,28 @@ def _side_by_side(runs: list[Run]) -> Run:
 
 
 def sketch_block(table: Any, weights: Floats | None, size: int) -> tuple[Run, Array]:
-    """Of a table's block of numbers: its sketch, and which columns have gaps.
+    """Of a table's block of numbers: its sketch, and which columns have missing values.
 
     Weights are positive.
     """
     block = table.numbers
     n_rows, width = block.shape
     if sparse.issparse(block) or not width:
-        gappy = table.find_gaps()
-        return _thinned(exact_run(tally_block(block, weights)), size), gappy
+        incomplete = table.find_missing()
+        return _thinned(exact_run(tally_block(block, weights)), size), incomplete
     if n_rows <= 2 * size:  # Sorting so few is quicker.
-        gappy, groups = table.find_gaps(), slices(width, _SET_CELLS // max(1, 4 * n_rows))
+        incomplete, groups = table.find_missing(), slices(width, _SET_CELLS // max(1, 4 * n_rows))
         runs = parallel_map(
             lambda group: _thinned(exact_run(tally_block(block[:, group], weights)), size), groups
         )
-        return _side_by_side(runs), gappy
+        return _side_by_side(runs), incomplete
     groups = slices(width, min(_SET_CELLS // _set_length(size), -(-width // thread_count())))
     sifted: list[Any] = parallel_map(lambda at: _sift_columns(block[:, at], weights, size), groups)
     if None in sifted:
-        table.find_gaps()  # It names the infinity.
-    return _side_by_side([run for run, _ in sifted]), np.concatenate([gaps for _, gaps in sifted])
+        table.find_missing()  # It names the infinity.
+    return _side_by_side([run for run, _ in sifted]), np.concatenate(
+        [missing for _, missing in sifted]
+    )
 
 
 class Sketch(NamedTuple):

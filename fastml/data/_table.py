@@ -22,7 +22,7 @@ _FEW_PACKED_BYTES = 2**26
 
 @dataclass(slots=True)
 class Table:
-    """Columns of numbers in one block, NaN for a gap, and categories by column position.
+    """Columns of numbers in one block, NaN for a missing value, and categories by column position.
 
     The block is a dense array of any real dtype and layout, a canonical CSR array or a BitMatrix.
     It may be the user's own memory, so nothing writes to it.
@@ -91,8 +91,8 @@ class Table:
             return self
         if self.schema.merge(schema).kinds != schema.kinds:
             raise ValueError("the data changed between two passes; each must see the same rows")
-        gaps = Category(np.zeros(len(self), np.int32), [None])
-        categories = {at: self.categories.get(at, gaps) for at in schema.category_columns}
+        missing = Category(np.zeros(len(self), np.int32), [None])
+        categories = {at: self.categories.get(at, missing) for at in schema.category_columns}
         kept = np.isin(self.schema.number_columns, schema.number_columns)
         return Table(schema, self.numbers if kept.all() else self.numbers[:, kept], categories)
 
@@ -109,7 +109,7 @@ class Table:
         return {column: each for column, each in levels.items() if isinstance(each, Ordered)}
 
     def not_binary(self, places: Array) -> list[int]:
-        """The columns, among those at these `places` of the block, with more than 0, 1 and gaps."""
+        """The columns, among those at these `places` of the block, with more than 0, 1 and NaN."""
         if isinstance(self.numbers, BitMatrix) or not len(places):
             return []
         cells = self.numbers[:, places]
@@ -118,26 +118,26 @@ class Table:
         found = cells.indices[odd] if sparse.issparse(cells) else odd.any(axis=0)
         return self.schema.number_columns[places[found]].tolist()
 
-    def find_gaps(self) -> Array:
-        """Which columns of the block have gaps. An infinity is refused."""
+    def find_missing(self) -> Array:
+        """Which columns of the block have missing values. An infinity is refused."""
         block, columns = self.numbers, self.schema.number_columns
-        gappy = np.zeros(block.shape[1], bool)
+        incomplete = np.zeros(block.shape[1], bool)
         if isinstance(block, BitMatrix) or block.dtype.kind != "f":
-            return gappy
+            return incomplete
         if sparse.issparse(block):
             self._refuse_infinities(columns[block.indices[np.isinf(block.data)]])
-            gappy[block.indices[np.isnan(block.data)]] = True
-            return gappy
+            incomplete[block.indices[np.isnan(block.data)]] = True
+            return incomplete
         for rows in slices(len(block), 2**20 // max(1, block.shape[1])):
             self._refuse_infinities(columns[np.isinf(block[rows]).any(axis=0)])
-            gappy |= np.isnan(block[rows]).any(axis=0)
-        return gappy
+            incomplete |= np.isnan(block[rows]).any(axis=0)
+        return incomplete
 
     def _refuse_infinities(self, columns: Iterable[int]) -> None:
         for column in columns:
             raise ValueError(
                 f"column {self.schema.name(column)!r} of X contains infinity; "
-                "replace it with a finite number, or with NaN to mark a gap"
+                "replace it with a finite number, or with NaN to mark it as missing"
             )
 
 

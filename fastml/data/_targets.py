@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
-from fastml.data._cells import Coded, as_cells, as_list, as_series, extract, factorise, is_gap
+from fastml.data._cells import Coded, as_cells, as_list, as_series, extract, factorise, is_missing
 from fastml.data._columns import durations_or_dates_as_days
 from fastml.runtime._jit import Array, Codes, Floats, frozen, kernel
 from fastml.runtime._limits import MAX_CLASSES, check_count, warn
@@ -145,8 +145,8 @@ def read_labels(y: Any, n_rows: int | None = None) -> Labels:
                 codes -= low
             return Labels(np.arange(low, high + 1).astype(cells.dtype), codes).without_unused()
     codes, values, *_ = cells if isinstance(cells, Coded) else factorise(cells)
-    gaps = np.array([*map(is_gap, values), True])
-    refuse_rows("y has missing labels (None or NaN)", gaps[codes])
+    missing = np.array([*map(is_missing, values), True])
+    refuse_rows("y has missing labels (None or NaN)", missing[codes])
     used, codes = Labels(np.arange(len(values)), codes.astype(np.int32)).without_unused()
     values = [values[code] for code in used]
     _check_classes(values)
@@ -193,8 +193,8 @@ def _read_floats(name: str, values: Any) -> Floats:
     if cells.dtype.kind in "mMO":
         cells = durations_or_dates_as_days(cells)
     if cells.dtype == object:
-        gaps = np.array([is_gap(value) for value in cells.flat], bool).reshape(cells.shape)
-        cells = np.where(gaps, np.nan, cells)
+        missing = np.array([is_missing(value) for value in cells.flat], bool).reshape(cells.shape)
+        cells = np.where(missing, np.nan, cells)
     try:
         return frozen(np.asarray(cells, np.float64))
     except (TypeError, ValueError) as error:

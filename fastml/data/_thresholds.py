@@ -13,7 +13,8 @@ from scipy import sparse
 
 from fastml.runtime._jit import Array, Counts, Floats
 
-_OFF_CENTRE = 0.1037  # Of a gap. Not a round number, so that no short decimal lies on the limit.
+# Of a missing value. Not a round number, so that no short decimal lies on the limit.
+_OFF_CENTRE = 0.1037
 _ALL_ONE = np.empty(0)
 _TAIL_CUTS = 5
 _WIDE_JUMP = 30  # Times the mean step between the values around it.
@@ -147,14 +148,14 @@ def _round_between(low: Floats, high: Floats) -> Floats:
     middle = low / 2 + high / 2
     thresholds = np.where((low <= middle) & (middle < high), middle, low)
     with np.errstate(all="ignore"):
-        gap = high - low
-        digits = -np.floor(np.log10(gap) + 1e-9)
+        missing = high - low
+        digits = -np.floor(np.log10(missing) + 1e-9)
         for decimals in digits + 1, digits, digits - 1:
             up, down = 10.0 ** np.maximum(decimals, 0), 10.0 ** np.maximum(-decimals, 0)
             rounded = np.floor(middle * up / down + 0.49) * down / up  # A tie goes down.
-            near = (np.abs(rounded - middle) <= _OFF_CENTRE * gap) & (rounded < high)
+            near = (np.abs(rounded - middle) <= _OFF_CENTRE * missing) & (rounded < high)
             thresholds = np.where(near & (low <= rounded), rounded, thresholds)
-    return np.where((gap == 1) & (low == np.floor(low)), low, thresholds) + 0.0
+    return np.where((missing == 1) & (low == np.floor(low)), low, thresholds) + 0.0
 
 
 def choose_cuts(tally: Tally, limit: int) -> Cuts:

@@ -30,7 +30,7 @@ def _tidy_series(series: Any) -> Any:
 def tidy(frame: Any) -> Any:
     """A copy of a frame whose names and text are lower-case, trimmed and underscored.
 
-    Text that is blank becomes a gap.
+    Text that is blank becomes a missing value.
 
     Parameters
     ----------

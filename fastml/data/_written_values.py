@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from fastml.data._cells import Coded, is_gap
+from fastml.data._cells import Coded, is_missing
 from fastml.data._schema import CATEGORY, DATE, DECIMAL, NUMBER, Level
 
 FEW_LEVELS = 32  # Up to here, a weight or a test for each value loses little.
@@ -20,11 +20,11 @@ _TIME_LIKE = re.compile(
 _DIGITS = r"(\d{1,3}([,.' \u00a0\u202f]\d{3})+|\d+)([.,]\d+)?"
 _AMOUNT = re.compile(rf"{DECIMAL.pattern}|[-+(]?[$€£¥]? ?-?{_DIGITS} ?[%$€£¥)]?")
 _CODE = re.compile(r"0\d[\d.]*|\d{16,}")  # As a number it would lose its zeros or its last digits.
-BLANKS = ("", "nan", "nat")  # Text that is a gap among numbers or dates.
+BLANKS = ("", "nan", "nat")  # Text that is a missing value among numbers or dates.
 
 
 def _texts(values: Collection[Any]) -> Iterator[str]:
-    texts = (str(value).strip() for value in values if not is_gap(value))
+    texts = (str(value).strip() for value in values if not is_missing(value))
     return (text for text in texts if text.lower() not in BLANKS)
 
 

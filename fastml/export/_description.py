@@ -25,14 +25,14 @@ from fastml.tree.fitted._votes import smoothed_share
 
 
 class Test(NamedTuple):
-    """A number meets it if it is above the `threshold`, or is a gap and `gaps` is set.
+    """A number meets it if it is above the `threshold`, or is a missing value and `missing` is set.
 
     A category meets it if its code is marked in `codes`.
     """
 
     column: int
     threshold: float = np.inf
-    gaps: bool = False
+    missing: bool = False
     codes: Array | None = None
 
 

@@ -65,8 +65,8 @@ def _places(description: Description, axis: Axis) -> Iterator[tuple[_Place, int]
         cycle = f"{axis.part} {axis.clock.zone or ''}".strip()
     for cell, (knot, point) in enumerate(zip(axis.knots.tolist(), axis.points(schema))):
         yield _Place(name, "knot", label_of(point, axis.part), knot, cycle), cell
-    if axis.gap_cell >= 0:
-        yield _Place(name, "missing", MISSING, cycle=cycle), axis.gap_cell
+    if axis.missing_cell >= 0:
+        yield _Place(name, "missing", MISSING, cycle=cycle), axis.missing_cell
 
 
 def _rows_of_grid(description: Description, grid: Grid) -> Iterator[_Row]:
@@ -80,11 +80,13 @@ def _rows_of_grid(description: Description, grid: Grid) -> Iterator[_Row]:
 def _rows(description: Description, formula: Formula) -> list[_Row]:
     """In the order of the columns, and then the pairs."""
     intercept, keyed, schema = formula.height.copy(), [], description.schema
-    for column, centre, fill, weights, for_gap in formula.lines:
+    for column, centre, fill, weights, for_missing in formula.lines:
         name, term = description.column_name(column), schema.name(column)
         unit = "for each day since 1970" if schema.kinds[column] == DATE else "for each unit"
         own = [_Row(term, _Place(name, "slope", unit), _Place(), weights)]
-        own.append(_Row(term, _Place(name, "missing", MISSING), _Place(), weights * fill + for_gap))
+        own.append(
+            _Row(term, _Place(name, "missing", MISSING), _Place(), weights * fill + for_missing)
+        )
         keyed.append((column, own))
         intercept -= weights * centre
     for grid in formula.grids:
@@ -126,7 +128,7 @@ def export_table(model: Any, *, points: Any = None, toward: Any = None) -> dict[
     - "knot": linear between the `point`s, and flat beyond them. With a `cycle`, they are of the
       time of day, the day of the week or of the year, or of the "value" modulo the last point.
     - "level": if the cell is the `label`. Else "other", if the term has such a line, and else 0.
-    - "missing": if the cell is empty. Without that line, a gap is "other" or 0.
+    - "missing": if the cell is empty. Without that line, a missing value is "other" or 0.
     - "exposure": the prediction is multiplied by this column.
 
     A pair has a second set of these, `column_2` and so on. Several outputs are told by `output`.

@@ -10,8 +10,9 @@ def export_onnx(model: Any) -> bytes:
 
     A model that was fitted on an array has one input `X`, of doubles, rows × columns. One that was
     fitted on a frame has an input for each column, by name, of shape (rows,): strings for a
-    category, with "" for a gap; and doubles for the rest, with NaN for a gap and dates as days
-    since 1970. The outputs are `prediction`, and for a classifier `probabilities`.
+    category, with "" for a missing value; and doubles for the rest, with NaN for a missing value
+    and dates as days since 1970. The outputs are `prediction`, and for a classifier
+    `probabilities`.
 
     Examples
     --------

@@ -19,7 +19,7 @@ _MOST_DIGITS = 400  # More than any float has; "1e999999999" is a name, and slow
 def spellings(levels: Sequence[Level], others: Iterable[str]) -> list[list[str]]:
     """For each level, its own text, and those of the `others` that the model takes for it.
 
-    The gap has none.
+    The missing value has none.
     """
     lists = [[] if level is None else [level] for level in levels]
     unknown = sorted({*others} - {*levels})

@@ -93,7 +93,7 @@ class LinearModel(TableEstimator):
             self.categorical_features,
             check_flag("standardize", self.standardize),
             check_choice("weighting", self.weighting, WEIGHTINGS),
-            flags_gaps=self.fill_missing == "auto",
+            flags_missing=self.fill_missing == "auto",
         )
 
     @property

@@ -47,7 +47,7 @@ class Primal:
             else:
                 steps, fills = settings.fill - centre, np.full(n_values, settings.fill)
             schema = gram.terms.schema.with_levels(gram.level_weights(), settings.cap)
-            flagged = columns_to_flag(observed, missing * settings.flags_gaps)
+            flagged = columns_to_flag(observed, missing * settings.flags_missing)
             features = Features(schema, centre, fills, flagged)
         size, self.places = len(features), places_of_features(gram.terms, features)
         moments = feature_moments(gram.terms, gram.moments[0], self.places, steps)
@@ -108,12 +108,14 @@ class Primal:
 def squared_residuals(gram: Gram, equation: Equation) -> tuple[Floats, Floats]:
     """Each output's weighted sum over one fold's rows, and the size of what cancelled in it."""
     terms, features, n_outputs = gram.terms, equation.features, len(equation.height)
-    shift, gaps, moments = gram.shift[: terms.n_values], terms.gaps, gram.moments[0]
+    shift, missing, moments = gram.shift[: terms.n_values], terms.missing, gram.moments[0]
     targets = terms.n_values + np.arange(n_outputs) % terms.n_targets
     factors = np.zeros((n_outputs, len(terms)))
     places = places_of_features(terms, features)[: len(features)]
     factors[:, places[places >= 0]] = -equation.weights[:, places >= 0]
-    factors[:, gaps.indicators] += factors[:, gaps.values] * (features.fills - shift)[gaps.values]
+    factors[:, missing.indicators] += (
+        factors[:, missing.values] * (features.fills - shift)[missing.values]
+    )
     factors[np.arange(n_outputs), targets] = 1
     moved = factors[:, : terms.n_values] @ (shift - features.centre)
     factors[:, terms.one] = gram.shift[targets] - equation.height + moved

@@ -29,7 +29,7 @@ class Settings(NamedTuple):
     standardize: bool = False
     weighting: str = "auto"
     l1_ratio: float = 0.0
-    flags_gaps: bool = False  # Whether "is missing" gets a weight.
+    flags_missing: bool = False  # Whether "is missing" gets a weight.
     unit: float = 1.0
 
     def for_rows(self, are_whole: bool, total: float, n_rows: int) -> "Settings":

@@ -20,7 +20,7 @@ from fastml.tree.fitted._text import NamedTree, named_trees
 
 _FONT = 9.0
 _LINE = 1.3 * _FONT
-_GAP = 2.2 * _FONT
+_MISSING = 2.2 * _FONT
 _MOST_KEYS = 10
 _WHOLE_LEAVES = 16
 _MOST_BOXES = 5000
@@ -56,7 +56,9 @@ def _wrapped(line: str) -> str:
 
 
 def _key_width(palette: Palette) -> float:
-    return _GAP + max(_width(shortened(meaning, 20)) for _, meaning in palette.keys[:_MOST_KEYS])
+    return _MISSING + max(
+        _width(shortened(meaning, 20)) for _, meaning in palette.keys[:_MOST_KEYS]
+    )
 
 
 def _lay_out(named: NamedTree, nodes: list[int]) -> _Drawing:
@@ -65,7 +67,7 @@ def _lay_out(named: NamedTree, nodes: list[int]) -> _Drawing:
     outlines: dict[int, Floats] = {}
     shifts = {0: 0.0}
     for node in reversed(nodes):
-        outline = np.array([[-0.5, 0.5]]) * (_width(texts[node]) + _GAP)
+        outline = np.array([[-0.5, 0.5]]) * (_width(texts[node]) + _MISSING)
         if children := named.children(node):
             left, right = outlines.pop(children[0]), outlines.pop(children[1])
             shared = min(len(left), len(right))
@@ -77,13 +79,16 @@ def _lay_out(named: NamedTree, nodes: list[int]) -> _Drawing:
             both = np.column_stack([left[:shared, 0], right[:shared, 1]])
             outline = np.vstack([outline, both, left[shared:], right[shared:]])
         outlines[node] = outline
-    level = _LINE * (1 + max(text.count("\n") for text in texts.values())) + 1.8 * _GAP
-    title = 0 if named.title is None else 1.5 * _GAP
+    level = _LINE * (1 + max(text.count("\n") for text in texts.values())) + 1.8 * _MISSING
+    title = 0 if named.title is None else 1.5 * _MISSING
     palette = Palette.of(named)
     keys = max(_width(palette.title), _key_width(palette) * len(palette.keys[:_MOST_KEYS]))
     across = max(np.ptp(outlines[0]), 1.4 * _width(named.title or ""), keys)
     centres = {
-        0: ((across - np.ptp(outlines[0])) / 2 - outlines[0].min(), title + level / 2 - _GAP / 2)
+        0: (
+            (across - np.ptp(outlines[0])) / 2 - outlines[0].min(),
+            title + level / 2 - _MISSING / 2,
+        )
     }
     for node in nodes[1:]:
         x, y = centres[named.tree.parent[node]]
@@ -114,7 +119,7 @@ def _draw(ax: Any, drawing: _Drawing, corner: tuple[float, float]) -> None:
     if named.title is not None:
         ax.text(
             corner[0] + drawing.width / 2,
-            corner[1] + _GAP,
+            corner[1] + _MISSING,
             named.title,
             **style | {"size": 1.4 * _FONT},
         )
@@ -165,7 +170,10 @@ def _draw_all(ax: Any, forest: list[NamedTree]) -> Any:
     nodes = [list(named.visible()) for named in forest]
     check_count(sum(map(len, nodes)), _MOST_BOXES, "boxes in one diagram", "lower max_depth")
     drawings = list(map(_lay_out, forest, nodes))
-    cell_width, cell_height = max(d.width for d in drawings) + _GAP, max(d.height for d in drawings)
+    cell_width, cell_height = (
+        max(d.width for d in drawings) + _MISSING,
+        max(d.height for d in drawings),
+    )
     across = min(
         len(forest), max(1, round(math.sqrt(1.4 * len(forest) * cell_height / cell_width)))
     )

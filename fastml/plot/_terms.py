@@ -19,7 +19,7 @@ Term = Any  # One of an additive model's `terms_`.
 _BAND = 1.96
 _MOST_BARS, _MOST_ORDERED_BARS, _MOST_CELLS = 24, 40, 34
 _MOST_TICKS = 13
-_GAP_ROOM = 0.12
+_MISSING_ROOM = 0.12
 _NOTE = {"size": "x-small", "color": "0.3", **LITERAL}
 
 
@@ -143,7 +143,7 @@ def _band(values: Floats, margins: Floats, direction: int) -> tuple[Floats, Floa
 def _curve(ax: Any, term: Term, view: View) -> None:
     (points,), values, margins = term.points, view.values(term), view.margins(term)
     n_knots, shown = np.count_nonzero(~np.isnan(points)), _shown_points(term)
-    has_gap, shown = n_knots < len(points), shown[shown < n_knots]
+    has_missing, shown = n_knots < len(points), shown[shown < n_knots]
     axis = NumberAxis(
         as_numbers(points[shown]), term.share[shown], points.dtype.kind == "M", term.parts[0]
     )
@@ -152,16 +152,16 @@ def _curve(ax: Any, term: Term, view: View) -> None:
         ax.plot(places, line[shown], color=f"C{at}", marker="o" * (len(shown) < 13), markersize=3)
         band = _band(line[shown], margin[shown], view.sign * term.direction)
         ax.fill_between(places, *band, color=f"C{at}", alpha=0.2, linewidth=0)
-        if has_gap:
+        if has_missing:
             style = {"fmt": "s", "markersize": 4, "color": f"C{at}", "transform": beside}
             ax.errorbar(0.97 - 0.04 * at / len(values), line[-1], margin[-1], **style)
             ax.update_datalim([(places[0], line[-1] + side * margin[-1]) for side in (-1, 1)])
-    if has_gap:
+    if has_missing:
         label = f"{MISSING} {_percent(term.share[-1])}"
         ax.text(0.94, 0.02, label, transform=ax.transAxes, rotation=90, ha="right", **_NOTE)
     ax.axhline(0, color="0.6", linewidth=0.6)
     ax.set_ylim(view.limits or ax.get_ylim())
-    axis.set_up(ax, _GAP_ROOM * has_gap)
+    axis.set_up(ax, _MISSING_ROOM * has_missing)
     axis.draw_rows(ax)
     _mark_tails(ax, term, view, shown, int(n_knots))
     ax.set_xlabel(shortened(term.name), **LITERAL)

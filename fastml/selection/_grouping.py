@@ -39,7 +39,7 @@ def quantile_starts(values: Floats, weights: Floats, count: int) -> Floats:
 
 
 class Grouping(NamedTuple):
-    """The last two groups are all other levels, and the gaps."""
+    """The last two groups are all other levels, and the missing values."""
 
     labels: list[str]
     levels: list[Level] | None  # Of a category; or else
@@ -71,10 +71,12 @@ class Grouping(NamedTuple):
 
     def codes(self, column: Column) -> Array:
         """Each row's group. A number below all groups joins the first."""
-        others, gap = len(self.labels) - 2, len(self.labels) - 1
+        others, missing = len(self.labels) - 2, len(self.labels) - 1
         if isinstance(column.cells, Category):
             places = column.cells.positions_in(self.levels or [])
-            is_gap = [level is None for level in column.cells.levels]
-            return np.where(is_gap, gap, np.where(places < 0, others, places))[column.cells.codes]
+            is_missing = [level is None for level in column.cells.levels]
+            return np.where(is_missing, missing, np.where(places < 0, others, places))[
+                column.cells.codes
+            ]
         places = (np.searchsorted(self.starts, column.cells, "right") - 1).clip(0)
-        return np.where(np.isnan(column.cells), gap, places)
+        return np.where(np.isnan(column.cells), missing, places)

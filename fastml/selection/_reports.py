@@ -148,7 +148,7 @@ class ClassificationReport(_Report):
 
     @property
     def ks(self) -> float | None:
-        """The largest distance between the distributions of a class's probabilities and the rest's."""
+        """The largest distance between the distributions of probabilities in a class and outside it."""
         return self._mean_over_classes(1)
 
     @property

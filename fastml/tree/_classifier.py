@@ -40,7 +40,7 @@ class TreeClassifier(BaseTreeClassifier, SingleTree):
     category_splits : {"subset", "one"}
         Whether a test asks about the best set of levels, or about one.
     gap_side : {"best", "no"}
-        Whether a gap in a number takes the better side, or says "no" to every threshold.
+        Whether a missing value in a number takes the better side, or says "no" to every threshold.
     shrinkage : float
         Draw each node's prediction toward its parent's, as if by this much weight.
     max_thresholds : int or None

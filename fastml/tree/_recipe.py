@@ -38,7 +38,7 @@ class Recipe(NamedTuple):
     min_samples_leaf: float
     min_weight_fraction_leaf: float
     min_gain: float
-    tries_gaps: bool
+    tries_missing: bool
     shrinkage: float
 
     @classmethod
@@ -93,7 +93,7 @@ class Recipe(NamedTuple):
         few = in_units(_FEW_ROWS * row) if self.options.follows_orders else 0
         centred = not len(plan.census.classes)
         return Rules(
-            1.0, self.max_depth, in_units(lightest), self.min_gain, few, self.tries_gaps, centred
+            1.0, self.max_depth, in_units(lightest), self.min_gain, few, self.tries_missing, centred
         )
 
     def review(self, schema: Schema, levels: LevelCounts, census: Census) -> None:

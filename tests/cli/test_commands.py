@@ -179,7 +179,7 @@ def test_folds_by_group_and_by_time(run):
         search["cv_rmse"][1],
         fastml.cross_validate(Ridge(), FRAME, PRICE, cv=TimeSeriesSplit(3)).rmse,
     )
-    assert "has gaps" in run(f"cv {RIDGE} --groups heating", status=1)[1]
+    assert "has missing values" in run(f"cv {RIDGE} --groups heating", status=1)[1]
 
 
 @pytest.mark.parametrize("name", ["new.csv", "new.parquet"])

@@ -365,15 +365,15 @@ def test_labels_follow_the_same_rule():
 )
 def test_being_missing_has_a_weight(model, holder):
     rng = np.random.default_rng(0)
-    X, is_gap = rng.normal(size=(3000, 2)), rng.random(3000) < 0.2
-    X[is_gap, 0], y = np.nan, rng.random(3000) < np.where(is_gap, 0.7, 0.12)
+    X, is_missing = rng.normal(size=(3000, 2)), rng.random(3000) < 0.2
+    X[is_missing, 0], y = np.nan, rng.random(3000) < np.where(is_missing, 0.7, 0.12)
 
     def at_gaps(model):
-        return outputs(model, holder(X)).reshape(3000, -1)[is_gap, -1].mean()
+        return outputs(model, holder(X)).reshape(3000, -1)[is_missing, -1].mean()
 
     fitted = clone(model).fit(holder(X), y)
     assert fitted.coef_names_.tolist() == ["x0", "x0 is missing", "x1"]
-    assert at_gaps(fitted) == pytest.approx(y[is_gap].mean(), abs=0.01)
+    assert at_gaps(fitted) == pytest.approx(y[is_missing].mean(), abs=0.01)
     in_batches = fit_batches(clone(model), [(holder(a), b) for a, b in chunks(1000, X, y)])
     assert at_gaps(in_batches) == pytest.approx(at_gaps(fitted))
     assert at_gaps(clone(model).set_params(fill_missing="mean").fit(holder(X), y)) < 0.3

@@ -47,21 +47,23 @@ pytestmark = pytest.mark.filterwarnings("ignore::fastml.FastmlWarning")  # Many 
 
 
 def raw_table(rng, n_rows):
-    def gappy(cells):
+    def incomplete(cells):
         return pd.Series(cells).where(rng.random(n_rows) > 0.1)
 
     return pd.DataFrame(
         {
-            "size": gappy(rng.lognormal(0, 2, n_rows)),
+            "size": incomplete(rng.lognormal(0, 2, n_rows)),
             NASTY: 1e9 + rng.normal(size=n_rows),
             "flag": rng.random(n_rows) < 0.4,
             "share": rng.random(n_rows).astype(np.float32),
             "town": rng.choice(np.array(LEVELS), n_rows),
             "code": rng.integers(0, 4, n_rows),
             "rank": pd.Categorical(
-                gappy(rng.choice(["lo", "mid", "hi"], n_rows)), ["lo", "mid", "hi"], ordered=True
+                incomplete(rng.choice(["lo", "mid", "hi"], n_rows)),
+                ["lo", "mid", "hi"],
+                ordered=True,
             ),
-            "day": gappy(
+            "day": incomplete(
                 np.datetime64("2024-01-01", "us") + rng.integers(0, 10**13, n_rows).astype("m8[us]")
             ),
         }
@@ -367,7 +369,7 @@ def test_onnx_of_a_column_of_names(tidy):
 
 
 def test_onnx_refuses_levels_that_its_inputs_cannot_hold():
-    with pytest.raises(ValueError, match="cannot tell a gap from the level \"\" of column 'x'"):
+    with pytest.raises(ValueError, match="missing value from the level \"\" of column 'x'"):
         export_onnx(fastml.Ridge().fit({"x": ["", "a", None]}, [1, 2, 3]))
     with pytest.raises(ValueError, match="characters in a level of column 'x'"):
         export_onnx(fastml.Ridge(tidy_text=True).fit({"x": ["a" * 10**5, "b"]}, [1, 2]))

@@ -46,7 +46,7 @@ def test_solve_ridge_takes_a_column_of_ones_but_no_gaps():
     X[:, 1] = 1
     assert_allclose(solve_ridge(X, y, 0), reference.exact_ridge(X, y, 0), rtol=1e-12)
     X[3, 2] = np.nan
-    with pytest.raises(ValueError, match="'x2' of X has gaps"):
+    with pytest.raises(ValueError, match="'x2' of X has missing values"):
         solve_ridge(X, y, 1)
 
 

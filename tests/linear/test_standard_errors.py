@@ -187,8 +187,8 @@ def large_table(n_rows=150_000):
     frame = pd.DataFrame({"skewed": rng.lognormal(size=n_rows), "plain": rng.normal(size=n_rows)})
     frame["flag"] = rng.random(n_rows) < 2e-4
     frame["k"] = np.where(rng.random(n_rows) < 2e-4, "rare", rng.choice(["a", "b"], n_rows))
-    frame["gappy"] = np.where(rng.random(n_rows) < 2e-4, np.nan, rng.normal(size=n_rows))
-    is_odd = frame.flag | (frame.k == "rare") | frame.gappy.isna()
+    frame["incomplete"] = np.where(rng.random(n_rows) < 2e-4, np.nan, rng.normal(size=n_rows))
+    is_odd = frame.flag | (frame.k == "rare") | frame.incomplete.isna()
     noise = (1 + frame.skewed / 2 + 9 * is_odd) * rng.normal(size=n_rows)
     return frame, (20 * frame.plain + noise).to_numpy()
 

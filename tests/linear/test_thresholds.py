@@ -153,16 +153,16 @@ def test_folds_at_no_penalty_equal_refitting(n_weights, n_targets):
     ("n_rows", "width"), [(41, 39), (41, 40), (41, 41), (600, 512), (600, 513)]
 )
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
-@pytest.mark.parametrize("has_gaps", [False, True])
-def test_primal_dual_and_iterated_fits_agree_with_the_reference(n_rows, width, layout, has_gaps):
+@pytest.mark.parametrize("has_missing", [False, True])
+def test_primal_dual_and_iterated_fits_agree_with_the_reference(n_rows, width, layout, has_missing):
     rng = np.random.default_rng(width)
     X = rng.normal(size=(n_rows, width)) * (rng.random((n_rows, width)) < 10 / width)
     y, weights = rng.normal(size=n_rows), rng.dirichlet(np.ones(n_rows))
-    design, is_gap = X.copy(), np.arange(n_rows) % 5 == 0
-    if has_gaps:
-        X[is_gap, -1] = np.nan
-        design[is_gap, -1] = np.average(X[~is_gap, -1], weights=weights[~is_gap])
-        design = np.column_stack([design, is_gap])
+    design, is_missing = X.copy(), np.arange(n_rows) % 5 == 0
+    if has_missing:
+        X[is_missing, -1] = np.nan
+        design[is_missing, -1] = np.average(X[~is_missing, -1], weights=weights[~is_missing])
+        design = np.column_stack([design, is_missing])
     coefficients, intercept = reference.ridge(design, y, 2, weights * n_rows)
     model = Ridge(2).fit(layout(X), y, weights)
     assert_allclose(model.coef_, coefficients, atol=1e-9)

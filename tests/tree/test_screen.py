@@ -25,10 +25,10 @@ def screen_rows(impurity, screen, sample, rules, totals, addends):
     rule_out(impurity, screen, sample, rules, criterion, addends, sample.columns.usable)
 
 
-def best_gain(bins, weights, amounts, min_leaf, tries_gaps):
+def best_gain(bins, weights, amounts, min_leaf, tries_missing):
     """The largest fall in squared error, over every cut."""
     sides = [bins <= cut for cut in range(256)]
-    sides += [side & (bins > 0) for side in sides if tries_gaps]
+    sides += [side & (bins > 0) for side in sides if tries_missing]
     gains = [
         sum(amounts[part].sum() ** 2 / weights[part].sum() for part in (side, ~side))
         for side in sides
@@ -37,9 +37,9 @@ def best_gain(bins, weights, amounts, min_leaf, tries_gaps):
     return max(gains) - amounts.sum() ** 2 / weights.sum()
 
 
-@pytest.mark.parametrize("tries_gaps", [False, True])
+@pytest.mark.parametrize("tries_missing", [False, True])
 @pytest.mark.parametrize("n_rows", [9, 40, 300, 1900])
-def test_it_keeps_the_best_column_and_drops_those_far_behind(n_rows, tries_gaps):
+def test_it_keeps_the_best_column_and_drops_those_far_behind(n_rows, tries_missing):
     rng, width, min_leaf = np.random.default_rng(n_rows), 11, 1 + n_rows // 20
     cells = rng.integers(0, 256, (n_rows, width), np.uint8) * (rng.random((n_rows, width)) < 0.8)
     weights = rng.integers(1, 4, n_rows)
@@ -54,11 +54,13 @@ def test_it_keeps_the_best_column_and_drops_those_far_behind(n_rows, tries_gaps)
     addends = np.column_stack([weights, amounts, weights, width * np.arange(n_rows)]).astype(
         np.int64
     )
-    rules = Rules(1.0, 9, min_leaf, 0.0, tries_gaps=tries_gaps)
+    rules = Rules(1.0, 9, min_leaf, 0.0, tries_missing=tries_missing)
     screen_rows(
         SquaredError(np.zeros(0)), screen, sample, rules, addends[:, :2].sum(axis=0), addends
     )
-    gains = np.array([best_gain(bins, weights, amounts, min_leaf, tries_gaps) for bins in cells.T])
+    gains = np.array(
+        [best_gain(bins, weights, amounts, min_leaf, tries_missing) for bins in cells.T]
+    )
     behind = gains < 0.6 * gains.max()
     assert behind.any()
     assert screen.is_out[behind].all()

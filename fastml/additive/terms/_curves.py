@@ -13,27 +13,30 @@ from fastml.runtime._jit import Array, Floats
 
 @dataclass(frozen=True, eq=False)
 class Curve(Axis):
-    """Linear between its `knots`, and flat beyond them. One more cell, if any, is the gap's."""
+    """Linear between its `knots`, and flat beyond them.
+
+    One more cell, if any, is the missing value's.
+    """
 
     knots: Floats
 
     @classmethod
-    def of(cls, column: int, knots: Floats, has_gap: bool) -> Self:
-        return cls(column, len(knots) + has_gap, knots)
+    def of(cls, column: int, knots: Floats, has_missing: bool) -> Self:
+        return cls(column, len(knots) + has_missing, knots)
 
     @property
     def n_slots(self) -> int:
         return 2
 
     def with_knots(self, knots: Floats) -> Self:
-        return replace(self, size=len(knots) + (self.gap_cell >= 0), knots=knots)
+        return replace(self, size=len(knots) + (self.missing_cell >= 0), knots=knots)
 
     @property
     def n_ordered(self) -> int:
         return len(self.knots)
 
     @property
-    def gap_cell(self) -> int:
+    def missing_cell(self) -> int:
         return -1 if self.size == len(self.knots) else len(self.knots)
 
     def points(self, schema: Schema) -> Array:
@@ -63,14 +66,14 @@ class Curve(Axis):
         places = np.interp(fine.knots, self.knots, np.arange(len(self.knots)))
         distances = np.abs(places[:, None] - np.arange(len(self.knots)))
         basis[: len(fine.knots), : len(self.knots)] = np.maximum(1 - distances, 0)
-        if self.gap_cell >= 0:
+        if self.missing_cell >= 0:
             basis[-1, -1] = 1
         return basis
 
 
 @dataclass(frozen=True, eq=False)
 class Ranks(Levels):
-    """Levels whose cells are in an order. One more cell, if any, is the gap's."""
+    """Levels whose cells are in an order. One more cell, if any, is the missing value's."""
 
     n_ranks: int
 

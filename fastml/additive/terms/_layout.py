@@ -41,14 +41,14 @@ class Positions(NamedTuple):
 
 
 class _Curves(NamedTuple):
-    """For each curve: its axis, its place in the block, its gap's cell, and the start of its run.
+    """For each curve: its axis, its place in the block, its cell for NaN, and the start of its run.
 
     A run has one entry for each knot, and is padded to whole vectors.
     """
 
     axis: Counts
     place: Counts
-    gap_cell: Counts
+    missing_cell: Counts
     starts: Counts
     bounds: Floats  # The largest value of the cell; infinite for the last.
     halves: Floats  # Half the knot, so that no difference overflows.
@@ -68,7 +68,11 @@ def _locate(values: Floats, curves: _Curves, cells: Codes, fractions: Floats) ->
     finite = True
     for first in range(0, len(values), 256):
         for curve, axis in enumerate(curves.axis):
-            start, place, gap = curves.starts[curve], curves.place[curve], curves.gap_cell[curve]
+            start, place, missing = (
+                curves.starts[curve],
+                curves.place[curve],
+                curves.missing_cell[curve],
+            )
             for row in range(np.uint64(first), np.uint64(min(first + 256, len(values)))):
                 value, at = values[row, place], start >> 3
                 while curves.eighths[np.uint64(at + 7)] < value:
@@ -77,7 +81,7 @@ def _locate(values: Floats, curves: _Curves, cells: Codes, fractions: Floats) ->
                 at += _count_below(curves.bounds, at, value)
                 fraction = (value / 2 - curves.halves[np.uint64(at)]) * curves.slopes[np.uint64(at)]
                 fractions[axis, row] = fraction if fraction > 0 else 0.0
-                cells[axis, row] = at - start if value == value else gap
+                cells[axis, row] = at - start if value == value else missing
                 finite &= abs(value) != np.inf
     return finite
 
@@ -105,7 +109,7 @@ class Locator:
         self._curves = _Curves(
             np.array(list(curves), np.int64),
             np.array([place_of[axis.key] for axis in curves.values()], np.int64),
-            np.array([axis.gap_cell for axis in curves.values()], np.int64),
+            np.array([axis.missing_cell for axis in curves.values()], np.int64),
             np.cumsum([0, *(run.shape[1] for run in runs)]),
             bounds,
             halves,
@@ -119,14 +123,14 @@ class Locator:
         positions = Positions(np.empty(shape, np.int32), np.zeros(shape))
         values = as_floats(block.toarray() if sparse.issparse(block) else block)
         if self._cycles:
-            table.find_gaps()
+            table.find_missing()
             own = (
                 axis.position(table.column(axis.column), OnArrays())
                 for axis in self._cycles.values()
             )
             values = as_floats(np.column_stack([values, *own]))
         if not _locate(values, self._curves, *positions):
-            table.find_gaps()
+            table.find_missing()
         places = {
             column: table.categories[column].positions_in(self._schema.levels[column])
             for column in {axis.column for axis in self._levels.values()}

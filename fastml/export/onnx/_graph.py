@@ -55,7 +55,7 @@ class Graph:
         """ONNX Runtime drops an Add or a Sub of one number that is 0 in float32, but no Sum."""
         return self("Sum", values, constant)
 
-    def is_gap(self, values: str) -> str:
+    def is_missing(self, values: str) -> str:
         return self("Not", self("Equal", values, values))
 
     def as_graph(

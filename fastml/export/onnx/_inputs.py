@@ -82,20 +82,20 @@ def _as_python_writes(level: str) -> list[str]:
 
 
 def _texts(name: str, levels: Sequence[Level], tidy: bool) -> list[list[str]]:
-    """For each level, the strings that stand for it. ONNX has no null, so a gap is ""."""
+    """For each level, the strings that stand for it. ONNX has no null, so a missing value is ""."""
     known = [level for level in levels if level is not None]
     others = (text for level in known for text in _as_python_writes(level))
     texts = spellings(levels, map(tidy_text if tidy else str, others))
     numeric = all(number_of(level, tidy) is not None for level in known)
-    if numeric or TRUTH_LEVELS.issuperset(known):  # Beside a gap, these come as floats.
+    if numeric or TRUTH_LEVELS.issuperset(known):  # Beside a missing value, these come as floats.
         for own in texts:
             floats = (str(float(text)) for text in own if number_of(text, tidy) is not None)
             own += [text for text in floats if text.removesuffix(".0") in own and text not in own]
     if None in levels[-1:]:
         if "" in known:
             raise ValueError(
-                f'an ONNX input cannot tell a gap from the level "" of column {name!r}; fill the '
-                "gaps, or fit with tidy_text=True, under which blank text is a gap"
+                f'an ONNX input cannot tell a missing value from the level "" of column '
+                f"{name!r}; fill those in, or fit with tidy_text=True, which reads blanks as missing"
             )
         texts[-1] = ["", "nan"] if numeric and known else [""]
     return texts
@@ -186,7 +186,7 @@ def _number_codes(graph: Graph, cells: str, levels: Sequence[Level]) -> str:
     values = np.array([np.nan if level is None else float(level) for level in codes])
     cells = graph.column(cells)
     matches = graph(
-        "Or", graph("Equal", cells, values), graph("And", graph.is_gap(cells), np.isnan(values))
+        "Or", graph("Equal", cells, values), graph("And", graph.is_missing(cells), np.isnan(values))
     )
     return _code_of(graph, matches, np.array([*codes.values()]))
 

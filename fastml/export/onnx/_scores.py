@@ -17,7 +17,7 @@ from fastml.linear.fitted._axes import Axis, Levels
 from fastml.linear.fitted._formula import Formula, Grid
 from fastml.runtime._jit import Array, Floats
 from fastml.runtime._limits import check_count
-from fastml.tree.growth._nodes import ABOVE_OR_GAP
+from fastml.tree.growth._nodes import ABOVE_OR_MISSING
 
 _OPERATORS = {"+": "Sum", "-": "Sub", "*": "Mul", "/": "Div"}
 _MOST_BYTES = 2**31 - 2**26  # Protocol buffers end at 2 GB.
@@ -52,7 +52,7 @@ class InGraph:
 
 
 def _node_tables(ensemble: Ensemble, places: dict[int, int]) -> tuple[dict[str, Array], Array]:
-    """By node: its input, threshold, side for gaps, set and "no" child; and the sets, end to end.
+    """By node: its input, threshold, side for NaN, set and "no" child; and the sets, end to end.
 
     A leaf says "no" to all and leads to itself. The set that starts at 0 is empty.
     """
@@ -78,9 +78,9 @@ def _node_tables(ensemble: Ensemble, places: dict[int, int]) -> tuple[dict[str, 
             sets[node] = starts[key]
         onward = root + np.where(tree.is_leaf, np.arange(len(tree)), tree.first_child)
         tables.append(
-            (place_of[column], thresholds, is_number & (form == ABOVE_OR_GAP), sets, onward)
+            (place_of[column], thresholds, is_number & (form == ABOVE_OR_MISSING), sets, onward)
         )
-    names = "place", "threshold", "gaps", "set", "onward"
+    names = "place", "threshold", "missing", "set", "onward"
     return dict(zip(names, map(np.concatenate, zip(*tables)))), np.concatenate(members)
 
 
@@ -96,7 +96,7 @@ def _step(graph: Graph, features: str, tables: dict[str, Array], members: Array)
     yes = body(
         "Or",
         body("Greater", cells, of_nodes("threshold")),
-        body("And", body.is_gap(cells), of_nodes("gaps")),
+        body("And", body.is_missing(cells), of_nodes("missing")),
     )
     if len(members) > 1:
         start = of_nodes("set")
@@ -137,17 +137,17 @@ def tree_scores(graph: Graph, ensemble: Ensemble, values: dict[int, str], n_rows
 
 
 def _ramps(graph: Graph, axis: Curve, cells: str) -> str:
-    """Rows × the axis's cells: how far a row has come toward each knot, and then if it is a gap."""
+    """Rows × the axis's cells: how far a row has come toward each knot, then if it is NaN."""
     if isinstance(axis, Cycle):
         arithmetic = InGraph(graph)
         cells = axis.position(arithmetic.symbol(cells), arithmetic).text
-    gaps = graph.is_gap(cells := graph.column(cells))
+    missing = graph.is_missing(cells := graph.column(cells))
     starts, widths = np.append(-np.inf, axis.knots[:-1]), np.append(1, np.diff(axis.knots))
-    passed = graph("Div", graph.plus(graph("Where", gaps, 0.0, cells), -starts), widths)
-    passed = graph("Where", gaps, 0.0, graph("Min", graph("Max", passed, 0.0), 1.0))
-    if axis.gap_cell < 0:
+    passed = graph("Div", graph.plus(graph("Where", missing, 0.0, cells), -starts), widths)
+    passed = graph("Where", missing, 0.0, graph("Min", graph("Max", passed, 0.0), 1.0))
+    if axis.missing_cell < 0:
         return passed
-    return graph("Concat", passed, graph("Cast", gaps, to=DOUBLE), axis=1)
+    return graph("Concat", passed, graph("Cast", missing, to=DOUBLE), axis=1)
 
 
 def _read_off(graph: Graph, axis: Axis, cells: str, table: Array) -> str:
@@ -183,15 +183,17 @@ def term_scores(
     shape = graph("Concat", n_rows, [len(terms.height)], axis=0)
     scores = graph("Expand", terms.height[None], shape)
     if terms.lines:
-        columns, centres, fills, weights, for_gaps = map(np.array, zip(*terms.lines))
+        columns, centres, fills, weights, for_missing = map(np.array, zip(*terms.lines))
         if whole:
             cells = graph("Gather", whole, columns, axis=1)
         else:
             cells = graph("Concat", *(graph.column(values[at]) for at in columns.tolist()), axis=1)
-        gaps = graph.is_gap(cells)
-        if for_gaps.any():
-            scores = graph("Add", scores, graph("MatMul", graph("Cast", gaps, to=DOUBLE), for_gaps))
-        cells = graph.plus(graph("Where", gaps, fills, cells), -centres)
+        missing = graph.is_missing(cells)
+        if for_missing.any():
+            scores = graph(
+                "Add", scores, graph("MatMul", graph("Cast", missing, to=DOUBLE), for_missing)
+            )
+        cells = graph.plus(graph("Where", missing, fills, cells), -centres)
         scores = graph("Add", scores, graph("MatMul", cells, weights))
     for grid in terms.grids:
         scores = graph("Add", scores, _grid_scores(graph, grid, values))

@@ -72,11 +72,11 @@ class SqlDialect:
         return str(label) if isinstance(label, int) else self.text(str(label))
 
     def read_number(self, column: str) -> str:
-        """A double: NULL for a gap, days for a duration, and infinity for what is no number."""
+        """A double: NULL if missing, days for a duration, and infinity for what is no number."""
         raise NotImplementedError
 
     def read_date(self, column: str) -> str:
-        """Days since 1970 in UTC: NULL for a gap, and infinity for what is no date."""
+        """Days since 1970 in UTC: NULL for a missing value, and infinity for what is no date."""
         return case(
             [
                 (

@@ -59,7 +59,7 @@ def _addends(inputs: Inputs, body: Ensemble | Formula) -> list[list[str]]:
                 *(
                     line_expression(inputs, line, score)
                     for line in body.lines
-                    if line.weights[score] or line.for_gap[score]
+                    if line.weights[score] or line.for_missing[score]
                 ),
                 *(grid_expression(inputs, grid, score) for grid in body.grids),
             ]

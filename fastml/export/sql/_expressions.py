@@ -43,10 +43,10 @@ def line_expression(inputs: Inputs, line: Line, score: int) -> str:
     number, name = inputs.dialect.number, inputs.names[line.column]
     value = f"COALESCE({name}, {inputs.dialect.exact(line.fill)})"
     slope = f"{number(line.weights[score])} * ({value} - {inputs.dialect.exact(line.centre)})"
-    if not line.for_gap[score]:
+    if not line.for_missing[score]:
         return slope
-    at_gap = line.weights[score] * (line.fill - line.centre) + line.for_gap[score]
-    return case([(f"{name} IS NULL", number(at_gap))], slope)
+    at_missing = line.weights[score] * (line.fill - line.centre) + line.for_missing[score]
+    return case([(f"{name} IS NULL", number(at_missing))], slope)
 
 
 def _along(inputs: Inputs, axis: Axis, values: Floats, inner: Callable[[Floats], str]) -> str:
@@ -61,7 +61,7 @@ def _along(inputs: Inputs, axis: Axis, values: Floats, inner: Callable[[Floats],
         )
     assert isinstance(axis, Curve)
     knots = [*map(dialect.exact, axis.knots)]
-    branches = [(f"{name} IS NULL", at[axis.gap_cell]), (f"{name} <= {knots[0]}", at[0])]
+    branches = [(f"{name} IS NULL", at[axis.missing_cell]), (f"{name} <= {knots[0]}", at[0])]
     for cell, width in enumerate(np.diff(axis.knots)):
         share = f"({name} - {knots[cell]}) / {dialect.number(width)}"
         if values.ndim == 1:

@@ -56,7 +56,7 @@ class InQuery:
 
 
 class Inputs:
-    """The columns that a model uses, under their own names: doubles or text, and NULL for a gap.
+    """The columns that a model uses, under their own names: doubles or text, and NULL if missing.
 
     A cell that the model would refuse, or that the engine cannot read as the model does, becomes
     infinity or a mark. Its row then gets no prediction.
@@ -168,19 +168,23 @@ class Inputs:
     def among(self, column: int, codes: Array) -> str:
         """True if a category's code is marked, and else false or NULL."""
         name, levels = self.names[column], self.description.schema.levels[column]
-        gap = codes[len(levels) if None in levels[-1:] else 0]
+        missing = codes[len(levels) if None in levels[-1:] else 0]
         listed = [
             text
             for code in np.flatnonzero(codes != codes[0])
             for text in self._texts[column][code - 1]
         ]
         if not listed:
-            return f"{name} IS {'NOT ' * (not gap)}NULL" if gap != codes[0] else str(gap).upper()
+            return (
+                f"{name} IS {'NOT ' * (not missing)}NULL"
+                if missing != codes[0]
+                else str(missing).upper()
+            )
         literals = ", ".join(map(self.dialect.text, listed))
         test = f"{name} {'NOT ' * bool(codes[0])}IN ({literals})"
         if len(listed) == 1:
             test = f"{name} {'<>' if codes[0] else '='} {literals}"
-        return f"{test} OR {name} IS NULL" if gap else test
+        return f"{test} OR {name} IS NULL" if missing else test
 
     def meets(self, test: Test, answer: bool) -> str:
         if test.codes is not None:
@@ -189,4 +193,4 @@ class Inputs:
         if test.threshold == np.inf:
             return f"{name} IS {'NOT ' * (not answer)}NULL"
         side = f"{name} {'>' if answer else '<='} {self.dialect.exact(test.threshold)}"
-        return f"{side} OR {name} IS NULL" if test.gaps == answer else side
+        return f"{side} OR {name} IS NULL" if test.missing == answer else side

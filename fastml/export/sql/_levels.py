@@ -43,7 +43,7 @@ class LevelReader:
         self.unreadable = dialect.text(_no_level("unreadable", texts))
 
     def expression(self) -> str:
-        """The value as text: its level's if it has one, NULL for a gap, or `unreadable`."""
+        """The value as text: its level's if it has one, NULL if missing, or `unreadable`."""
         dialect, column = self._dialect, self._column
         branches = [
             *self._numbers(),

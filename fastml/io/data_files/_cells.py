@@ -25,8 +25,8 @@ from fastml.io.data_files._spelling import Spellings
 from fastml.runtime._jit import Array, Floats
 from fastml.runtime._limits import warn
 
-LABEL_GAPS = ("", "?", "na", "n/a", "#n/a", "nan", "null", "<na>", "\\n")
-GAPS = (*LABEL_GAPS, "none", "nil", "nat", "n.a.", "-", "--", "–", "—", ".")
+MISSING_LABELS = ("", "?", "na", "n/a", "#n/a", "nan", "null", "<na>", "\\n")
+MISSING_WORDS = (*MISSING_LABELS, "none", "nil", "nat", "n.a.", "-", "--", "–", "—", ".")
 # An amount is a target or a weight. A kept column is passed on as it is written.
 FEATURE, LABEL, AMOUNT, KEPT = "feature", "label", "amount", "kept"
 
@@ -37,7 +37,10 @@ _CHANGED_AS_NUMBER = r"^[-+]?(0\d|\d{16})"
 
 @dataclass
 class FileColumn:
-    """The first cells that are no gaps fix the `kind`. A `fitted` column has a model's `levels`."""
+    """The first cells that are no missing values fix the `kind`.
+
+    A `fitted` column has a model's `levels`.
+    """
 
     name: str
     dialect: Dialect
@@ -79,7 +82,7 @@ class FileColumn:
             try:
                 return NUMBER, pc.cast(raw, pa.float64()).to_numpy(zero_copy_only=False)
             except pa.ArrowInvalid:
-                pass  # Gaps, spaces or strays: look at the distinct cells.
+                pass  # Missing values, spaces or strays: look at the distinct cells.
         coded = pc.dictionary_encode(raw.fill_null(""))
         texts, codes = self._cleaned(coded.dictionary), coded.indices.to_numpy()
         if self.kind == EMPTY and texts.null_count < len(texts) and not self.fitted:
@@ -101,11 +104,11 @@ class FileColumn:
             texts = pc.replace_substring_regex(texts, r'^\s+"(.*)"\s*$', r"\1")
         texts = pc.utf8_trim_whitespace(texts)
         if self.dialect.gaps is not None:
-            is_gap = pc.is_in(texts, pa.array(["", *self.dialect.gaps]))
+            is_missing = pc.is_in(texts, pa.array(["", *self.dialect.gaps]))
         else:
-            words = LABEL_GAPS if self.role == LABEL else GAPS
-            is_gap = pc.is_in(pc.utf8_lower(texts), pa.array(words))
-        return pc.if_else(is_gap, None, texts)
+            words = MISSING_LABELS if self.role == LABEL else MISSING_WORDS
+            is_missing = pc.is_in(pc.utf8_lower(texts), pa.array(words))
+        return pc.if_else(is_missing, None, texts)
 
     def _level(self, raw: str, text: str | None) -> Level:
         if self.levels:
@@ -128,7 +131,7 @@ class FileColumn:
             gaps = (
                 (cell, count) for cell, text, count in zip(cells, texts, counts) if text is None
             )
-            self._spellings.watch_gaps(gaps, LABEL_GAPS)
+            self._spellings.watch_missing(gaps, MISSING_LABELS)
 
     def _numerals(self, texts: Any) -> Any:
         if self.role == LABEL:
@@ -141,7 +144,7 @@ class FileColumn:
         other_way = ", or list the column in --categorical-features" * free
         return ValueError(f"column {self.name!r} holds {str(value)[:60]!r}, {problem}{other_way}")
 
-    def _as_gap(self, word: str) -> str:
+    def _as_missing(self, word: str) -> str:
         return "--gaps " + shlex.join([*(self.dialect.gaps or ()), word])
 
     def _refuse_number(self, texts: Any, chosen: str | None, mark: DecimalMark) -> ValueError:
@@ -157,8 +160,10 @@ class FileColumn:
             )
         others = matching(strays, numbers.GROUPED, False) if len(grouped) else strays
         word = texts[pc.index(numerals, others[0]).as_py()].as_py()
-        flags = self._as_gap(word[:60]) + f", with {decimal}" * bool(len(grouped))
-        return self._refuse(word, f"which is not a number; correct it, or for a gap pass {flags}")
+        flags = self._as_missing(word[:60]) + f", with {decimal}" * bool(len(grouped))
+        return self._refuse(
+            word, f"which is not a number; correct it, or for a missing value pass {flags}"
+        )
 
     def _has_given_form(self, texts: Any) -> bool:
         form = self.dialect.date_format
@@ -183,7 +188,8 @@ class FileColumn:
         word = texts[pc.index(numerals, words[0]).as_py()].as_py()
         warn(
             f"column {self.name!r} is read as categories, because {word!r} stands among its "
-            f"numbers; correct that, pass {self._as_gap(word)} if it is a gap, or list the column "
+            f"numbers; correct that, pass {self._as_missing(word)} if it is missing, "
+            "or list the column "
             "in --categorical-features"
         )
         return CATEGORY

@@ -31,7 +31,10 @@ def _blanks(cells: Any) -> Any:
 
 
 def _blank_rows(batch: Any) -> Any:
-    """Which rows hold only separators, or None if none does. In one column that is a gap."""
+    """Which rows hold only separators, or None if none does.
+
+    In one column that is a missing value.
+    """
     blank = None
     for column in batch.columns if batch.num_columns > 1 else ():
         blank = _blanks(column) if blank is None else pc.and_(blank, _blanks(column))
@@ -76,7 +79,8 @@ class DelimitedFile:
             delimiter=self.separator,
             quote_char='"' if self._head.syntax.quotes else False,
             newlines_in_values=True,
-            ignore_empty_lines=len(self.names) > 1,  # In one column, an empty line is a gap.
+            # In one column, an empty line is a missing value.
+            ignore_empty_lines=len(self.names) > 1,
         )
         converting = pa.csv.ConvertOptions(column_types=dict.fromkeys(self._keys, pa.binary()))
         with pa.csv.open_csv(open_bytes(self._path), reading, parsing, converting) as reader:

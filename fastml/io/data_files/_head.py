@@ -103,10 +103,10 @@ def _rank_syntaxes(lines: list[str], dialect: Dialect, sought: Sought) -> list[t
         if separator == " " and syntax.rows(lines) != (
             aligned := syntax._replace(aligned=True)
         ).rows(lines):
-            gappy = len(syntax.widths(lines)) == 1 and (
+            incomplete = len(syntax.widths(lines)) == 1 and (
                 sought.padded or len(aligned.widths(lines)) > 1
             )
-            syntax = syntax if gappy else aligned
+            syntax = syntax if incomplete else aligned
         return syntax, *max(syntax.widths(lines).most_common(1), default=(0, 0))
 
     found = [*map(usual, dialect.separator or _SEPARATORS)]

@@ -26,7 +26,7 @@ def _is_common(text: str, rows: Counter[str]) -> bool:
 class Spellings:
     name: str
     _rows: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
-    _gap_rows: Counter[str] = field(default_factory=Counter)
+    _missing_rows: Counter[str] = field(default_factory=Counter)
     _said: set[str] = field(default_factory=set)
 
     def _say(self, topic: str, message: str) -> None:
@@ -57,9 +57,9 @@ class Spellings:
                 )
             self._say("merged", f"{both}, which are read as one; --keep-case keeps them apart")
 
-    def watch_gaps(self, cells: Iterable[tuple[str, int]], sure: Collection[str]) -> None:
-        """Beside another spelling of a gap, one that is not `sure` may well be an answer."""
-        rows = self._gap_rows
+    def watch_missing(self, cells: Iterable[tuple[str, int]], sure: Collection[str]) -> None:
+        """Beside another word for missing, one that is not `sure` may well be an answer."""
+        rows = self._missing_rows
         for cell, count in cells:
             rows[cell.strip()] += count
         words = sorted(rows, key=lambda word: (word.lower() in sure, word))
@@ -70,6 +70,8 @@ class Spellings:
         if rows[words[0]] >= _COMMON_ROWS:
             raise ValueError(
                 f"{both}; pass {apart} if the first is an answer, and "
-                f"--gaps {shlex.join(words)} if all are gaps"
+                f"--gaps {shlex.join(words)} if all mean missing"
             )
-        self._say("gaps", f"{both}, which are both read as gaps; {apart} keeps them apart")
+        self._say(
+            "gaps", f"{both}, which are both read as missing values; {apart} keeps them apart"
+        )

@@ -109,7 +109,7 @@ class TrainingFiles:
         with naming(path):
             n_rows, n_missing, first = 0, 0, 0
             for batch in self._read_file(path, piece):
-                missing = _gaps(batch.y)
+                missing = _missing(batch.y)
                 if missing.any():
                     first = first or n_rows + int(missing.argmax()) + 1
                     n_missing, kept = n_missing + int(missing.sum()), np.flatnonzero(~missing)
@@ -256,7 +256,7 @@ def _values(column: Any, cells: tuple[str, Any]) -> Array:
     return np.array(read.levels, object)[read.codes] if isinstance(read, Category) else read
 
 
-def _gaps(y: Array) -> Array:
+def _missing(y: Array) -> Array:
     missing = np.equal(y, None) if y.dtype == object else y != y  # type: ignore[call-overload]
     return missing.reshape(len(y), -1).any(axis=1)
 

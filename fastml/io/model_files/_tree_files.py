@@ -20,7 +20,7 @@ from fastml.runtime._limits import MAX_BITS, MAX_NODES, check_memory
 from fastml.tree._base import BaseTrees, adopt, model_of
 from fastml.tree.fitted._model import TreeModel
 from fastml.tree.fitted._tree import HIGH, LOW, SQUARES, Tree
-from fastml.tree.growth._nodes import ABOVE, ABOVE_OR_GAP, AMONG, EQUAL, LEAF, Splits
+from fastml.tree.growth._nodes import ABOVE, ABOVE_OR_MISSING, AMONG, EQUAL, LEAF, Splits
 from fastml.tree.growth._statistic import Statistic
 from fastml.tree.table._binning import Binner
 from fastml.tree.table._layout import Layout
@@ -57,7 +57,10 @@ def read_layout(archive: Archive, schema: Schema) -> Layout:
 def read_bit_trees(
     archive: Archive, layout: Layout, sizes: list[int], statistic: Statistic
 ) -> list[Tree]:
-    """The section `trees`. A number's gap bit follows its thresholds, so no value is above it."""
+    """The section `trees`.
+
+    A number's missing value bit follows its thresholds, so no value is above it.
+    """
     bits = archive.array("attribute", np.int32, sum(sizes))
     counts = archive.array("counts", np.int64, sum(sizes), statistic.n_classes)
     require(bits.min() >= LEAF and bits.max() < len(layout.thresholds), "a test is unknown")
@@ -66,7 +69,7 @@ def read_bit_trees(
         counts.min() >= 0 and totals.min() > 0 and totals.max() < 2**62, "a count is impossible"
     )
     columns = layout.column_of_bit
-    forms = np.where(np.isnan(layout.thresholds), ABOVE_OR_GAP, ABOVE)
+    forms = np.where(np.isnan(layout.thresholds), ABOVE_OR_MISSING, ABOVE)
     forms[np.isin(columns, layout.schema.category_columns)] = EQUAL
     cuts = np.arange(len(columns)) - layout.starts[columns] + 1
     by_bit = (
@@ -154,7 +157,7 @@ def _check_splits(splits: Splits, binner: Binner) -> None:
     require(np.diff(binner.layout.starts)[column].all(), "a test is of an unused column")
     n_bins, has_levels = binner.n_bins[column], binner.columns(Dense).kinds[column] == LEVELS
     suits = np.where(
-        has_levels, (form == EQUAL) | (form == AMONG), (form == ABOVE) | (form == ABOVE_OR_GAP)
+        has_levels, (form == EQUAL) | (form == AMONG), (form == ABOVE) | (form == ABOVE_OR_MISSING)
     )
     last = n_bins - 1 - (form == ABOVE)
     require((suits & ((form == AMONG) | ((cut >= 1) & (cut <= last)))).all(), "a test is unknown")

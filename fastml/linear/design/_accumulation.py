@@ -107,12 +107,12 @@ class _Pass:
         self.shift[: self.n_dense - 1] = gram.shift[is_dense[: terms.one]]
         # The last one answers for the place -1, of a level that has no term.
         self.entry = np.append(np.where(is_dense, -1, np.cumsum(~is_dense) - 1), -1).astype("i4")
-        values, indicators = terms.gaps
-        self.gappy = (np.cumsum(self.dense) - 1)[values[self.dense[values]]]
-        self.gap_terms = self.entry[indicators[self.dense[values]]]
-        self.gap_of_value = np.full(terms.n_values, -1, np.int32)
-        self.gap_of_value[values] = np.where(self.dense[values], -1, self.entry[indicators])
-        in_place = folds is None and not self.is_wide and not len(self.gappy)
+        values, indicators = terms.missing
+        self.incomplete = (np.cumsum(self.dense) - 1)[values[self.dense[values]]]
+        self.missing_terms = self.entry[indicators[self.dense[values]]]
+        self.missing_of_value = np.full(terms.n_values, -1, np.int32)
+        self.missing_of_value[values] = np.where(self.dense[values], -1, self.entry[indicators])
+        in_place = folds is None and not self.is_wide and not len(self.incomplete)
         self.addresses = column_addresses(block) if in_place else None
         if self.addresses is not None:
             self.addresses = np.pad(self.addresses, (0, -len(self.addresses) % REGISTER), "edge")
@@ -128,9 +128,9 @@ class _Pass:
         if self.addresses is not None:
             cells = as_floats(np.empty((0, len(self.dense))))
             addresses = self.addresses + 8 * rows.start
-            return DenseRows(cells, targets, weights, self.shift, self.gappy, addresses)
+            return DenseRows(cells, targets, weights, self.shift, self.incomplete, addresses)
         cells = dense_columns(block, self.dense)
-        return DenseRows(as_floats(cells), targets, weights, self.shift, self.gappy)
+        return DenseRows(as_floats(cells), targets, weights, self.shift, self.incomplete)
 
     def _read_entries(self, rows: slice, block: Any) -> Entries:
         level_terms = np.empty((len(self.level_terms), rows.stop - rows.start), np.int32)
@@ -140,11 +140,11 @@ class _Pass:
         if sparse.issparse(block):
             starts, terms = block.indptr.astype(np.int64), self.entry.take(block.indices)
             values = block.data
-            if self.gap_of_value.max(initial=-1) >= 0:
-                gaps = np.isnan(values)
-                terms[gaps] = self.gap_of_value[block.indices[gaps]]
-                values = np.where(gaps, 1.0, values)
-        return Entries(self.gap_terms, level_terms, starts, terms, as_floats(values))
+            if self.missing_of_value.max(initial=-1) >= 0:
+                missing = np.isnan(values)
+                terms[missing] = self.missing_of_value[block.indices[missing]]
+                values = np.where(missing, 1.0, values)
+        return Entries(self.missing_terms, level_terms, starts, terms, as_floats(values))
 
     def _rows_by_fold(self, rows: slice, every_row: Counts) -> list[Counts]:
         if self.folds is None:
@@ -224,10 +224,10 @@ def measure(part: Part, levels: Sequence[Indicator], folds: Codes | None, n_fold
     whole = are_whole(part.weights)
     sizes = np.array([len(table)]) if folds is None else np.bincount(folds, minlength=n_folds)
 
-    def attempt(shift: Floats, gappy: bool) -> Gram:
-        columns = schema.number_columns[table.find_gaps()].tolist() if gappy else []
-        gaps: list[Indicator] = [(column, None) for column in columns]
-        indicators = tuple(sorted([*gaps, *levels], key=lambda indicator: indicator[0]))
+    def attempt(shift: Floats, incomplete: bool) -> Gram:
+        columns = schema.number_columns[table.find_missing()].tolist() if incomplete else []
+        missing: list[Indicator] = [(column, None) for column in columns]
+        indicators = tuple(sorted([*missing, *levels], key=lambda indicator: indicator[0]))
         terms = GramLayout(schema, targets.shape[1], indicators)
         moments = np.empty((n_folds, len(terms), len(terms)))
         shifts = shift[None].repeat(n_folds, axis=0)
@@ -235,10 +235,10 @@ def measure(part: Part, levels: Sequence[Indicator], folds: Codes | None, n_fold
         _Pass(part, folds, gram).run()
         return gram
 
-    shift, gappy = sample_shift(table.numbers)
-    gram = attempt(np.append(shift, sample_shift(targets)[0]), gappy)
-    if not gappy and not np.isfinite(_squares(gram)).all():
-        gram = attempt(gram.shift, gappy := True)
+    shift, incomplete = sample_shift(table.numbers)
+    gram = attempt(np.append(shift, sample_shift(targets)[0]), incomplete)
+    if not incomplete and not np.isfinite(_squares(gram)).all():
+        gram = attempt(gram.shift, incomplete := True)
     for term in np.flatnonzero(~np.isfinite(_squares(gram)))[:1]:
         is_value = term < gram.terms.n_values
         name = f"column {schema.name(schema.number_columns[term])!r}" if is_value else "y"
@@ -247,4 +247,4 @@ def measure(part: Part, levels: Sequence[Indicator], folds: Codes | None, n_fold
     sums = gram.moments[:, gram.terms.one, : gram.terms.one].sum(axis=0)
     offsets = sums / np.where(observed > 0, observed, np.inf)
     far = observed * offsets**2 > _squares(gram) * (1 - 1 / _FAR_SHIFT)
-    return attempt(gram.shift + far * offsets, gappy) if far.any() else gram
+    return attempt(gram.shift + far * offsets, incomplete) if far.any() else gram

@@ -1,6 +1,6 @@
 """The features of a linear model: a line for each number column, and a weight for each level.
 
-A number column that is *flagged* has a second feature, which is 1 where it has a gap.
+A number column that is *flagged* has a second feature, which is 1 where it has a missing value.
 """
 
 from dataclasses import dataclass, field, replace
@@ -17,7 +17,7 @@ from fastml.runtime._limits import warn
 
 
 class FeatureSpread(NamedTuple):
-    """Of each feature over the training rows, with gaps filled. Both are (features,)."""
+    """Of each feature over the training rows, with missing values filled. Both are (features,)."""
 
     means: Floats
     variances: Floats
@@ -28,7 +28,7 @@ def _no_columns() -> Counts:
 
 
 def columns_to_flag(observed: Floats, missing: Floats) -> Counts:
-    """Those with both values and gaps, from the weight of the rows that have each."""
+    """Those with both values and missing values, from the weight of the rows that have each."""
     return np.flatnonzero((observed > 0) & (missing > 0))
 
 
@@ -41,12 +41,14 @@ class Features:
     fills: Floats  # (numbers,)
     flagged: Counts = field(default_factory=_no_columns)  # Places among the numbers, ascending.
     known_spread: FeatureSpread | None = None  # A model file of version 1 lacks it.
-    gap_shares: Floats | float = 0.0  # (numbers,), of the training rows. Only a fit knows them.
+    missing_shares: Floats | float = 0.0  # (numbers,), of the training rows. Only a fit knows them.
 
     def with_spread(
-        self, means: Floats, variances: Floats, gap_shares: Floats | float = 0.0
+        self, means: Floats, variances: Floats, missing_shares: Floats | float = 0.0
     ) -> "Features":
-        spread = replace(self, known_spread=FeatureSpread(means, variances), gap_shares=gap_shares)
+        spread = replace(
+            self, known_spread=FeatureSpread(means, variances), missing_shares=missing_shares
+        )
         vars(spread).update(starts=self.starts, of_numbers=self.of_numbers)
         return spread
 
@@ -76,8 +78,8 @@ class Features:
         """The levels, the flags, and the columns of 0 and 1, for which x² − x has the mean 0."""
         means, variances = (each[self.of_numbers] for each in self.spread())
         with np.errstate(all="ignore"):
-            of_gaps = self.gap_shares * self.fills * (self.fills - 1)
-            excess = variances + means * (means - 1) - of_gaps
+            of_missing = self.missing_shares * self.fills * (self.fills - 1)
+            excess = variances + means * (means - 1) - of_missing
         is_indicator = self.is_level.copy()
         is_indicator[self.of_numbers] = np.abs(excess) <= 1e-9 * variances + 1e-14 * means.clip(
             0, 1
@@ -112,28 +114,28 @@ class Features:
             for column, cells in table.categories.items()
         ]
 
-    def of_gaps(self, table: Table) -> tuple[Counts, Counts]:
-        """The row and the feature of each gap in a flagged column, row by row."""
+    def of_missing(self, table: Table) -> tuple[Counts, Counts]:
+        """The row and the feature of each missing value in a flagged column, row by row."""
         if not len(self.flagged):
             return self.flagged, self.flagged
         cells = table.numbers[:, self.flagged] if sparse.issparse(table.numbers) else None
         if cells is None:
-            is_gap = np.isnan(np.asarray(table.numbers)[:, self.flagged], order="C")
-            rows, places = np.divmod(np.flatnonzero(is_gap), len(self.flagged))
+            is_missing = np.isnan(np.asarray(table.numbers)[:, self.flagged], order="C")
+            rows, places = np.divmod(np.flatnonzero(is_missing), len(self.flagged))
         else:
             entries = cells.tocoo()
             rows, places = (each[np.isnan(entries.data)] for each in (entries.row, entries.col))
         return rows, self.of_flags[places]
 
     def filled(self, table: Table) -> Any:
-        """The table's numbers as floats without gaps. An infinity is refused."""
+        """The table's numbers as floats without missing values. An infinity is refused."""
         block = table.numbers
         if not sparse.issparse(block):
             cells = as_floats(block)
-            if not np.isfinite(cells).all() and table.find_gaps().any():
+            if not np.isfinite(cells).all() and table.find_missing().any():
                 return frozen(np.where(np.isnan(cells), self.fills, cells))
             return cells
-        if not table.find_gaps().any():
+        if not table.find_missing().any():
             return block
         values = np.where(np.isnan(block.data), self.fills[block.indices], block.data)
         return sparse.csr_array((values, block.indices, block.indptr), block.shape)
@@ -144,7 +146,7 @@ class Features:
         design[:, self.of_numbers] = numbers.toarray() if sparse.issparse(numbers) else numbers
         for features in self.of_levels(table):
             design[np.arange(len(table)), features] = 1
-        design[self.of_gaps(table)] = 1
+        design[self.of_missing(table)] = 1
         return design[:, :-1]
 
 

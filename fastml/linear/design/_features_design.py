@@ -44,9 +44,9 @@ class FeatureRows:
     That costs less than looking up each row's feature.
     """
 
-    def __init__(self, features: Features, table: Table, gappy: bool) -> None:
+    def __init__(self, features: Features, table: Table, incomplete: bool) -> None:
         self._features, self._centre, n_rows = features, padded(features.centre), len(table)
-        block = features.filled(table) if gappy else table.numbers
+        block = features.filled(table) if incomplete else table.numbers
         self._sparse = block if sparse.issparse(block) else None
         levels = np.empty((len(table.categories), n_rows), np.int32)
         places, n_levels = [np.empty(0, np.int32)], 0
@@ -55,7 +55,7 @@ class FeatureRows:
             own = category.positions_in(features.schema.levels[column], 1 + features.starts[column])
             places.append(own)
             n_levels += len(own)
-        self._gap_rows, self._flags = features.of_gaps(table)
+        self._missing_rows, self._flags = features.of_missing(table)
         self._places = np.concatenate(places)  # Of each level in a point, or -1 without a feature.
         self._rows = CellsAndLevels(
             as_floats(block if self._sparse is None else np.empty((n_rows, 0))), levels
@@ -71,7 +71,7 @@ class FeatureRows:
         of_levels[:, self._places < 0] = 0
         add_scores(self._rows, self._centre, Coefficients(padded(of_numbers), of_levels), scores)
         for line, weights in zip(scores, point[:, 1:]) if len(self._flags) else ():
-            line += np.bincount(self._gap_rows, weights[self._flags], len(line))
+            line += np.bincount(self._missing_rows, weights[self._flags], len(line))
         return scores
 
     def summed(self, factors: Floats) -> Floats:
@@ -86,7 +86,7 @@ class FeatureRows:
         has_feature = self._places >= 0
         np.add.at(totals.T, self._places[has_feature], sums.of_levels.T[has_feature])
         for line, own in zip(totals[:, 1:], factors) if len(self._flags) else ():
-            line += np.bincount(self._flags, own[self._gap_rows], len(line))
+            line += np.bincount(self._flags, own[self._missing_rows], len(line))
         if self._sparse is None:
             totals[:, numbers] = sums.of_numbers[:, : len(numbers)]
         else:
@@ -109,7 +109,7 @@ class Design(NamedTuple):
 
     features: Features
     family: Family
-    gappy: bool
+    incomplete: bool
 
     @property
     def indicators(self) -> list[Indicator]:
@@ -132,7 +132,7 @@ class Design(NamedTuple):
         return slices(len(table), cells // (width + 8 * self.family.n_scores))
 
     def matrix(self, table: Table) -> FeatureRows:
-        return FeatureRows(self.features, table, self.gappy)
+        return FeatureRows(self.features, table, self.incomplete)
 
     def _gram(self, table: Table, weights: Floats) -> Floats:
         """XᵀWX. The kernels take the weights' roots, so negative ones are summed apart."""

@@ -1,7 +1,7 @@
 """Gram statistics: all that least squares needs to know of some rows. They merge.
 
 `moments[fold]` is Σ weight·t·tᵀ over a fold's rows, for a row's `GramLayout` t. Moving the shift,
-filling gaps and dropping levels are all linear maps of t, so none needs the rows again.
+filling missing values and dropping levels are all linear maps of t, so none needs the rows again.
 
 Each fold has a shift of its own. Around a shared mean, one huge value would cost the other folds
 all their digits.
@@ -10,7 +10,7 @@ A row's terms lie in this order:
 
     | values − shift | targets − shift | 1 | indicators |
 
-An indicator is (column, level), and (column, None) marks a gap, whose value term is 0.
+An indicator is (column, level), and (column, None) marks a missing value, whose value term is 0.
 """
 
 import functools
@@ -33,8 +33,11 @@ from fastml.runtime._limits import check_memory
 Indicator = tuple[int, Level]
 
 
-class Gaps(NamedTuple):
-    """The places of the values that have gaps, and of their indicators. Both are (gappy,)."""
+class MissingTerms(NamedTuple):
+    """The places of the values that have missing values, and of their indicators.
+
+    Both are (incomplete,).
+    """
 
     values: Counts
     indicators: Counts
@@ -63,11 +66,11 @@ class GramLayout:
         return {indicator: place for place, indicator in enumerate(self.indicators, self.one + 1)}
 
     @cached_property
-    def gaps(self) -> Gaps:
+    def missing(self) -> MissingTerms:
         kinds = self.schema.kinds
         columns = [column for column, _ in self.indicators if kinds[column] != CATEGORY]
         indicators = np.array([self.place[column, None] for column in columns], np.int64)
-        return Gaps(np.searchsorted(self.schema.number_columns, columns), indicators)
+        return MissingTerms(np.searchsorted(self.schema.number_columns, columns), indicators)
 
     def places_of(self, other: "GramLayout") -> Counts:
         """The place here of each of `other`'s terms, or -1. Its values are among these."""
@@ -77,7 +80,7 @@ class GramLayout:
 
 
 def list_indicators(levels: LevelWeights, cap: int) -> tuple[Indicator, ...]:
-    """The gap and the `cap` heaviest levels of each column, in one fixed order."""
+    """The missing value and the `cap` heaviest levels of each column, in one fixed order."""
     indicators: list[Indicator] = []
     for column, weights in sorted(levels.items()):
         indicators += [(column, None)] * (None in weights)
@@ -144,16 +147,16 @@ class Gram:
 
     def observed(self) -> Floats:
         """The weight of the rows that have each value and target: (folds, values + targets)."""
-        one, gaps = self.terms.one, self.terms.gaps
+        one, missing = self.terms.one, self.terms.missing
         totals = self.moments[:, one, one : one + 1]
         weights = totals.repeat(one, axis=1)
-        weights[:, gaps.values] -= self.moments[:, one, gaps.indicators]
+        weights[:, missing.values] -= self.moments[:, one, missing.indicators]
         return np.where(weights > 1e-12 * totals, weights, 0)
 
     def missing(self) -> Floats:
         """The weight of the rows that lack each value: (folds, values)."""
-        gaps, weights = self.terms.gaps, np.zeros((len(self.moments), self.terms.n_values))
-        weights[:, gaps.values] = self.moments[:, self.terms.one, gaps.indicators]
+        missing, weights = self.terms.missing, np.zeros((len(self.moments), self.terms.n_values))
+        weights[:, missing.values] = self.moments[:, self.terms.one, missing.indicators]
         return weights
 
     def offsets(self) -> Floats:
@@ -257,10 +260,10 @@ class Gram:
 
     def moments_about(self, shifts: Floats) -> Floats:
         """A copy of the moments, as they would be around other shifts."""
-        one, gaps, moments = self.terms.one, self.terms.gaps, self.moments.copy()
+        one, missing, moments = self.terms.one, self.terms.missing, self.moments.copy()
         steps = (self.shifts - shifts) * (self.observed() > 0)
         add_to_terms(moments, np.arange(one), np.array([one]), steps)
-        add_to_terms(moments, gaps.values, gaps.indicators, -steps[:, gaps.values])
+        add_to_terms(moments, missing.values, missing.indicators, -steps[:, missing.values])
         return moments
 
 
@@ -279,7 +282,12 @@ def places_of_features(terms: GramLayout, features: Features) -> Counts:
 
 
 def feature_moments(terms: GramLayout, moments: Floats, places: Counts, fills: Floats) -> Floats:
-    """Of the terms at `places`, with each gap filled. `fills` is (values,), less the shift."""
-    if len((gaps := terms.gaps).values):
-        add_to_terms(moments := moments.copy(), gaps.values, gaps.indicators, fills[gaps.values])
+    """Of the terms at `places`, with each missing value filled.
+
+    `fills` is (values,), less the shift.
+    """
+    if len((missing := terms.missing).values):
+        add_to_terms(
+            moments := moments.copy(), missing.values, missing.indicators, fills[missing.values]
+        )
     return pick_terms(moments, places)

@@ -42,7 +42,7 @@ def _sparse_matrix(features: Features, table: Table) -> Any:
     starts = np.arange(0, columns.size + 1, columns.shape[1])
     starts = starts.astype(np.result_type(places.dtype, np.min_scalar_type(-columns.size - 1)))
     matrix = matrix + sparse.csr_array((values.ravel(), columns.ravel(), starts), shape)
-    rows, flags = features.of_gaps(table)
+    rows, flags = features.of_missing(table)
     if not len(rows):
         return matrix
     return matrix + sparse.csr_array((np.ones(len(rows)), (rows, 1 + flags)), shape)
@@ -55,7 +55,7 @@ def design_matrix(features: Features, table: Table) -> Any:
     matrix = np.zeros((len(table), 1 + len(features)))
     matrix[:, 0] = 1
     matrix[:, 1 + features.of_numbers] = features.filled(table) - features.centre
-    rows, flags = features.of_gaps(table)
+    rows, flags = features.of_missing(table)
     matrix[rows, 1 + flags] = 1
     return matrix
 

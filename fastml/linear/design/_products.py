@@ -3,7 +3,7 @@
 A row has dense terms, which every row has, and entries, of which it has few:
 
     dense     | values − shift | targets − shift | 1 |
-    entries   its levels, its gaps and its stored sparse values, as (term, value)
+    entries   its levels, its missing values and its stored sparse values, as (term, value)
 
 DenseRows terms are copied a few rows at a time into a buffer, scaled by the root of the weight. The
 buffer's padding holds junk, which reaches only the padding of the sums.
@@ -39,7 +39,9 @@ _BAND = 32
 
 
 class DenseRows(NamedTuple):
-    """`weights` is empty if all are 1. In the `gappy` columns, a gap counts as the shift.
+    """`weights` is empty if all are 1.
+
+    In the `incomplete` columns, a missing value counts as the shift.
 
     If there are `addresses`, one for each column, the values lie there and `cells` has no rows.
     The last one is repeated, up to a multiple of REGISTER.
@@ -49,14 +51,14 @@ class DenseRows(NamedTuple):
     targets: Floats
     weights: Floats
     shift: Floats
-    gappy: Counts
+    incomplete: Counts
     addresses: Counts = np.empty(0, np.int64)
 
 
 class Entries(NamedTuple):
-    """The term of each gappy column, of each category's rows, and of CSR values; -1 for none."""
+    """The terms of incomplete columns, of each category's rows, and of CSR values; -1 for none."""
 
-    gap_terms: Codes
+    missing_terms: Codes
     level_terms: Codes
     starts: Counts
     terms: Codes
@@ -110,7 +112,7 @@ def copy_rows(dense: DenseRows, rows: Counts, buffer: Floats) -> None:
         _copy_columns(dense, rows[0], buffer[: len(rows)])
     else:
         _copy_values(dense, rows, buffer)
-    for column in dense.gappy:
+    for column in dense.incomplete:
         for at in range(len(rows)):
             value = buffer[at, np.uint64(column)]
             buffer[at, np.uint64(column)] = value if value == value else 0.0
@@ -215,9 +217,9 @@ def _list_entries(
     dense: DenseRows, entries: Entries, row: int, terms: Counts, values: Floats
 ) -> int:
     count = 0
-    for at in range(len(dense.gappy)):
-        cell = dense.cells[row, dense.gappy[at]]
-        terms[count], values[count] = entries.gap_terms[at], 1.0
+    for at in range(len(dense.incomplete)):
+        cell = dense.cells[row, dense.incomplete[at]]
+        terms[count], values[count] = entries.missing_terms[at], 1.0
         count += cell != cell
     for at in range(len(entries.level_terms)):
         terms[count], values[count] = entries.level_terms[at, row], 1.0

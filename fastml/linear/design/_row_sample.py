@@ -75,7 +75,8 @@ class Population(NamedTuple):
     total: float
     numbers: Squares
     targets: Squares
-    levels: LevelWeights  # Of those that get a weight. A number column's gap is the level None.
+    # Of those that get a weight. A number column's missing value is the level None.
+    levels: LevelWeights
 
 
 @kernel
@@ -91,7 +92,7 @@ def _add_powers(cells: Floats, weights: Floats, centre: Floats, sums: Floats) ->
 
 @kernel
 def _weigh_squares(cells: Floats, centre: Floats, factors: Floats, totals: Floats) -> None:
-    """Each row's squares about the centre, times their factors. A gap adds nothing."""
+    """Each row's squares about the centre, times their factors. A missing value adds nothing."""
     width, zeros = cells.shape[1], splat(0.0, 8)
     for row in range(len(cells)):
         lanes = zeros

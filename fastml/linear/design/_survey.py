@@ -28,7 +28,7 @@ _LONG_ROW, _MANY_CELLS = 16, 2**16  # From these on, vectors along the rows pay.
 
 @kernel
 def _add_row_moments(cells: Floats, weights: Floats, shift: Floats, sums: Floats) -> None:
-    """`sums` has a line each for the gaps' weight, the sum, the squares, the least and the most."""
+    """The lines of `sums`: the missing weight, the sum, the squares, the least and the most."""
     missing, total, squares, lowest, highest = sums[0], sums[1], sums[2], sums[3], sums[4]
     for row in range(len(cells)):
         weight, values = weights[row], cells[row]
@@ -88,7 +88,7 @@ def _add_entry_moments(
 
 
 class Moments(NamedTuple):
-    """Of some columns, each field with one value for each. Gaps are left out."""
+    """Of some columns, each field with one value for each. Missing values are left out."""
 
     observed: Floats  # The weight of the rows that have a value,
     missing: Floats  # and of those that have none.
@@ -201,7 +201,7 @@ class ColumnSurvey(NamedTuple):
         table, y, weights, given = rows
         schema, numbers = table.schema, Moments.of(table.numbers, weights)
         if (numbers.lowest == -np.inf).any() or (numbers.highest == np.inf).any():
-            table.find_gaps()  # It names the column.
+            table.find_missing()  # It names the column.
         return cls(
             schema,
             len(table),
@@ -231,10 +231,15 @@ class ColumnSurvey(NamedTuple):
 
     @property
     def counts(self) -> LevelCounts:
-        """A batch that had only gaps in a category took it for numbers. Here they count too."""
+        """A batch that had only missing values in a category took it for numbers.
+
+        Here they count too.
+        """
         missing, seen = self.numbers.missing, self.seen_levels
-        gaps: LevelWeights = {at: {None: missing[at]} for at in seen.weights if missing[at]}
-        return seen._replace(weights=merge_level_weights(seen.weights, gaps)) if gaps else seen
+        lacking: LevelWeights = {at: {None: missing[at]} for at in seen.weights if missing[at]}
+        return (
+            seen._replace(weights=merge_level_weights(seen.weights, lacking)) if lacking else seen
+        )
 
     @property
     def levels(self) -> LevelWeights:
@@ -259,13 +264,13 @@ class ColumnSurvey(NamedTuple):
             name = schema.name(column)
             raise ValueError(f"column {name!r} holds numbers too large to square; rescale it")
         middles = np.where(numbers.observed > 0, numbers.middles, fills)
-        flagged = columns_to_flag(numbers.observed, numbers.missing * settings.flags_gaps)
+        flagged = columns_to_flag(numbers.observed, numbers.missing * settings.flags_missing)
         features = Features(schema, middles * settings.fit_intercept, fills, flagged)
-        means, gap_shares = np.zeros(len(features)), numbers.missing / self.total
+        means, missing_shares = np.zeros(len(features)), numbers.missing / self.total
         for column, kept in schema.levels.items():
             own = slice(features.starts[column], features.starts[column + 1])
             means[own] = [levels[column][level] / self.total for level in kept]
-        means[features.of_flags] = gap_shares[flagged]
+        means[features.of_flags] = missing_shares[flagged]
         variances = (means * (1 - means)).clip(0)
         means[features.of_numbers], variances[features.of_numbers] = number_means, number_variances
-        return features.with_spread(means, variances, gap_shares)
+        return features.with_spread(means, variances, missing_shares)

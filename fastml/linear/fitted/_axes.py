@@ -2,10 +2,10 @@
 
 A row lies at a `cell`, and some `fraction` of the way to the next one:
 
-    a curve      knots 0, 10, 50, then the gap      30 → cell 1, fraction 0.5      NaN → cell 3
+    a curve      knots 0, 10, 50, then NaN          30 → cell 1, fraction 0.5      NaN → cell 3
     a category   kept levels, then all others       fraction 0
 
-The cell -1 is a gap or a level for which training gave no coefficient. It adds nothing.
+The cell -1 is a missing value or a level for which training gave no coefficient. It adds nothing.
 """
 
 from dataclasses import dataclass

@@ -3,7 +3,7 @@
     f(row) = height + Σ weight · (value − centre) + Σ weight of each of the row's levels
 
 Measuring from a centre among the data keeps a column such as 1e9 + {0, 1, 2} from costing digits.
-A gap counts as its column's fill. A level that is not in the schema adds nothing.
+A missing value counts as its column's fill. A level that is not in the schema adds nothing.
 """
 
 from collections.abc import Sequence

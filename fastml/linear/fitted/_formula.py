@@ -41,16 +41,19 @@ def _dot_rows(cells: Floats, centre: Floats, weights: Floats, outputs: Floats) -
 
 
 class Line(NamedTuple):
-    """Adds `weights * (value - centre)`. A gap counts as `fill`, and adds `for_gap` too."""
+    """Adds `weights * (value - centre)`.
+
+    A missing value counts as `fill`, and adds `for_missing` too.
+    """
 
     column: int
     centre: float
     fill: float
     weights: Floats  # (outputs,)
-    for_gap: Floats  # (outputs,)
+    for_missing: Floats  # (outputs,)
 
     def adds_anything(self) -> bool:
-        return bool(self.weights.any() or self.for_gap.any())
+        return bool(self.weights.any() or self.for_missing.any())
 
 
 class Grid(NamedTuple):
@@ -89,7 +92,7 @@ class Lines:
         return block.nnz // max(1, len(table)) if sparse.issparse(block) else block.shape[1]
 
     def _with_flags(self, table: Table, outputs: Floats) -> Floats:
-        rows, features = self._features.of_gaps(table)
+        rows, features = self._features.of_missing(table)
         for line, weights in zip(outputs.T, self._of_features) if len(rows) else ():
             line += np.bincount(rows, weights[features], len(line))
         return outputs
@@ -112,15 +115,15 @@ class Lines:
         cells = self._features.filled(table)
         cells = (cells.toarray() if sparse.issparse(cells) else cells) - self._centre
         values[:, self._features.schema.number_columns] += cells[:, :, None] * self._weights.T
-        rows, features = self._features.of_gaps(table)
+        rows, features = self._features.of_missing(table)
         columns = np.searchsorted(self._features.starts, features) - 1
         values[rows, columns] += self._of_features.T[features]
 
     def written_out(self) -> Iterator[Line]:
-        features, for_gaps = self._features, np.zeros(self._weights.T.shape)
-        for_gaps[features.flagged] = self._of_features.T[features.of_flags]
+        features, for_missing = self._features, np.zeros(self._weights.T.shape)
+        for_missing[features.flagged] = self._of_features.T[features.of_flags]
         columns = features.schema.number_columns.tolist()
-        return map(Line, columns, self._centre, features.fills, self._weights.T, for_gaps)
+        return map(Line, columns, self._centre, features.fills, self._weights.T, for_missing)
 
 
 class Lookups:

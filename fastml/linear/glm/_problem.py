@@ -59,8 +59,8 @@ class Problem:
         self.features = features = survey.features(settings)
         if not quiet:
             survey.counts.review(features.schema, settings.cap, settings.declared)
-        gappy = bool(survey.numbers.missing[features.schema.number_columns].any())
-        self.design = Design(features, family, gappy)
+        incomplete = bool(survey.numbers.missing[features.schema.number_columns].any())
+        self.design = Design(features, family, incomplete)
         self.parts = mapped(parts, self.design.conformed)
         self.present, self.unused = np.ones(2, bool), np.zeros(len(features), bool)
         self.means = survey.targets.means

@@ -62,20 +62,20 @@ class Dual:
         self.sides = (sides - shares @ sides) * self.roots[:, None]
 
     def _read_features(self, table: Table, schema: Schema, shares: Floats) -> None:
-        """Gaps and infinities are looked for only if the means show some."""
+        """NaN and infinities are looked for only if the means show some."""
         centre, fill = sample_shift(table.numbers)[0], self.settings.fill
         self.features = features = Features(schema, centre, np.full(len(centre), fill or 0.0))
         with np.errstate(all="ignore"):
             self._read_rows(table, table.numbers, shares)
-        if np.isfinite(self.offsets).all() or not table.find_gaps().any():
+        if np.isfinite(self.offsets).all() or not table.find_missing().any():
             if fill is None:
                 features.fills[:] = centre + self.offsets[features.of_numbers]
             return
         moments = Moments.of(table.numbers, shares)
         if fill is None:
             features.fills[:] = moments.means
-        flagged = columns_to_flag(moments.observed, moments.missing * self.settings.flags_gaps)
-        self.features = replace(features, flagged=flagged, gap_shares=moments.missing)
+        flagged = columns_to_flag(moments.observed, moments.missing * self.settings.flags_missing)
+        self.features = replace(features, flagged=flagged, missing_shares=moments.missing)
         self._read_rows(table, features.filled(table), shares)
 
     def _read_rows(self, table: Table, block: Any, shares: Floats) -> None:
@@ -90,7 +90,7 @@ class Dual:
         for columns in features.of_levels(table):
             rows = np.flatnonzero(columns >= 0)
             self._sparse += sparse.csr_array((np.ones(len(rows)), (rows, columns[rows])), shape)
-        rows, flags = features.of_gaps(table)
+        rows, flags = features.of_missing(table)
         if len(rows):
             self._sparse += sparse.csr_array((np.ones(len(rows)), (rows, flags)), shape)
         self.offsets = self._combine_rows(shares[None])[0]
@@ -102,7 +102,7 @@ class Dual:
         variances = squares - self.offsets**2
         variances[variances <= VANISHING * squares] = 0
         self.features = self.features.with_spread(
-            self.means.copy(), variances, self.features.gap_shares
+            self.means.copy(), variances, self.features.missing_shares
         )
         self.units = np.sqrt(self.settings.metric(self.features))
         if (self.units != 1).any():

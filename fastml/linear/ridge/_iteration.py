@@ -42,7 +42,10 @@ def affordable_steps(part: Part, order: int) -> int:
 
 
 class Iteration:
-    """The system of a sparse part. `scale` is each column's sum of squares, NaN if it has gaps."""
+    """The system of a sparse part.
+
+    `scale` is each column's sum of squares, NaN if it has missing values.
+    """
 
     def __init__(self, part: Part, settings: Settings) -> None:
         block, (n_rows, width) = part.table.numbers, part.table.numbers.shape

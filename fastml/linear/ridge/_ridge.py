@@ -45,8 +45,10 @@ def solve_ridge(X: Any, y: Any, alpha: float) -> Floats:
         raise ValueError(f"X must hold numbers, but {schema.name(column)!r} is text; use Ridge")
     fit = fit_parts(InMemory(part), Settings(False, False, None, 1), alpha, keeps_sample=False)
     if fit.gram is None or fit.gram.terms.indicators:
-        for column in np.flatnonzero(part.table.find_gaps()).tolist():
-            raise ValueError(f"column {schema.name(column)!r} of X has gaps (NaN); use Ridge")
+        for column in np.flatnonzero(part.table.find_missing()).tolist():
+            raise ValueError(
+                f"column {schema.name(column)!r} of X has missing values (NaN); use Ridge"
+            )
     return fit.equation.weights.T.reshape(-1, *fit.target_shape)
 
 
@@ -72,8 +74,8 @@ class Ridge(BaseRidge):
         beside the others, and so counts as if the weights' mean were 1. By "auto", whole weights
         are fitted as counts, and get no standard errors.
     fill_missing : "auto", "mean" or float
-        What a gap in a numeric column counts as. "auto" is the mean, with a weight for "is missing"
-        where training had such rows.
+        What a missing value in a numeric column counts as. "auto" is the mean, with a weight for
+        "is missing" where training had such rows.
     categorical_features : "auto" or list of column names or positions
         Columns to read as categories, beside text and categorical ones. These are never taken
         for ids, which are left out.

@@ -80,7 +80,7 @@ class RidgeFit:
         ).uncertainty()
 
 
-def _spread_of_gaps(equation: Equation, table: Table) -> Floats:
+def _spread_of_missing(equation: Equation, table: Table) -> Floats:
     """The standard deviation that a row's missing numbers would have added: (rows, targets).
 
     Those of several add up, as they would if the columns moved together.
@@ -89,11 +89,11 @@ def _spread_of_gaps(equation: Equation, table: Table) -> Floats:
     means, variances = features.spread()
     seen = np.ones(len(features.fills))
     seen[features.flagged] -= means[features.of_flags]
-    for place in np.flatnonzero(table.find_gaps()).tolist():
+    for place in np.flatnonzero(table.find_missing()).tolist():
         own = features.of_numbers[place]
         squares = (variances[own] + (means[own] - features.fills[place]) ** 2) / seen[place]
-        is_gap = np.isnan(table.column(features.schema.number_columns[place]))
-        spread[is_gap] += np.abs(equation.weights[:, own]) * np.sqrt(squares)
+        is_missing = np.isnan(table.column(features.schema.number_columns[place]))
+        spread[is_missing] += np.abs(equation.weights[:, own]) * np.sqrt(squares)
     return spread
 
 
@@ -127,6 +127,6 @@ def margins_of(equation: Equation, uncertainty: Uncertainty, table: Table, level
     root = uncertainty.root.formula
     pieces = (root.scores(table.take(rows)) for rows in root.chunks(table))
     leverage = np.concatenate([np.einsum("ij,ij->i", piece, piece) for piece in pieces])
-    variances = np.outer(1 + leverage, uncertainty.noise) + _spread_of_gaps(equation, table) ** 2
+    variances = np.outer(1 + leverage, uncertainty.noise) + _spread_of_missing(equation, table) ** 2
     squares = multiple_for(level, uncertainty.freedom) ** 2 * variances
     return np.sqrt(squares + _squared_margins_of_unseen(equation, table, level))

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastml.data._schema import CATEGORY, DATE, Level
 from fastml.runtime._jit import Array
-from fastml.tree.growth._nodes import ABOVE_OR_GAP, AMONG, EQUAL, Splits
+from fastml.tree.growth._nodes import ABOVE_OR_MISSING, AMONG, EQUAL, Splits
 from fastml.tree.table._binning import Binner
 
 
@@ -37,20 +37,23 @@ class Condition(NamedTuple):
         elif form == EQUAL:
             yes[cut] = True
         else:
-            yes[cut + 1 :], yes[0] = True, form == ABOVE_OR_GAP
+            yes[cut + 1 :], yes[0] = True, form == ABOVE_OR_MISSING
         return cls(binner, column, yes if answer else ~yes)
 
     def both(self, other: "Condition") -> "Condition":
         return self._replace(allowed=self.allowed & other.allowed)
 
     def levels(self) -> tuple[Level, ...] | None:
-        """Of a category, the known levels that are allowed. An ordered one's gap is in bin 0."""
+        """Of a category, the known levels that are allowed.
+
+        An ordered one's missing value is in bin 0.
+        """
         if (known := self.binner.layout.schema.levels.get(self.column)) is None:
             return None
         return tuple(level for level, fits in zip(known, np.roll(self.allowed, -1)) if fits)
 
     def bounds(self) -> tuple[float, float] | None:
-        """Of a number, the low and high of `low < x <= high`, or None if only a gap is allowed."""
+        """Of a number, the low and high of `low < x <= high`, or None if it must be missing."""
         layout, held = self.binner.layout, np.flatnonzero(self.allowed[1:])
         if not len(held):
             return None
@@ -89,8 +92,8 @@ class Condition(NamedTuple):
             test = f"{name} > {low}"
         else:
             test = f"{name} <= {high}" if low is None else f"{low} < {name} <= {high}"
-        gappy = np.isnan(layout.thresholds[layout.starts[column + 1] - 1])
-        return f"({test} or missing)" if gappy and self.allowed[0] else test
+        incomplete = np.isnan(layout.thresholds[layout.starts[column + 1] - 1])
+        return f"({test} or missing)" if incomplete and self.allowed[0] else test
 
     def text(self, name: str | None = None, most_levels: int | None = None) -> str:
         schema = self.binner.layout.schema

@@ -8,7 +8,7 @@ from fastml.runtime._jit import Array, Counts, Floats, frozen
 from fastml.tree.fitted._conditions import Condition
 from fastml.tree.fitted._model import TreeModel
 from fastml.tree.fitted._tree import SQUARES
-from fastml.tree.growth._nodes import ABOVE_OR_GAP
+from fastml.tree.growth._nodes import ABOVE_OR_MISSING
 
 _SHOWN_NODES = 63
 
@@ -81,7 +81,7 @@ class TreeView:
 
     @property
     def threshold(self) -> Floats:
-        """The t of a test `x > t`; NaN for a level, a gap or a leaf."""
+        """The t of a test `x > t`; NaN for a level, a missing value or a leaf."""
         layout, (column, _, cut, _) = self._model.layout, self._tree.splits
         is_cut = ~self._tree.is_leaf & (cut <= layout.n_thresholds[column])
         is_cut &= layout.n_thresholds[column] > 0
@@ -90,13 +90,13 @@ class TreeView:
 
     @property
     def levels(self) -> Array:
-        """For a test of a category, the tuple of levels that say "yes", with None for a gap."""
+        """For a test of a category, the tuple of levels that say "yes", with None for missing."""
         return self._of_tests("levels")
 
     @property
-    def gaps_say_yes(self) -> Array:
-        """Whether a gap in a number, or a level that training did not see, says "yes"."""
-        return frozen(self._tree.splits.form == ABOVE_OR_GAP)
+    def missing_says_yes(self) -> Array:
+        """Whether a missing value in a number, or a level that training did not see, says "yes"."""
+        return frozen(self._tree.splits.form == ABOVE_OR_MISSING)
 
     @property
     def children(self) -> Counts:

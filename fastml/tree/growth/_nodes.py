@@ -10,7 +10,7 @@ from fastml.runtime._limits import MAX_NODES, check_count, check_memory
 from fastml.runtime._vectors import prefetch
 
 LEAF = -1
-ABOVE, ABOVE_OR_GAP, EQUAL, AMONG = range(4)
+ABOVE, ABOVE_OR_MISSING, EQUAL, AMONG = range(4)
 _REMEDY = "set max_depth or min_samples_leaf, or lower beta"
 
 
@@ -19,7 +19,7 @@ class Split(NamedTuple):
     bin is
 
     ABOVE         above `cut`
-    ABOVE_OR_GAP  above `cut`, or 0, the bin of gaps
+    ABOVE_OR_MISSING  above `cut`, or 0, the bin of missing values
     EQUAL         `cut`
     AMONG         one of the bits of a set of levels
     """
@@ -50,12 +50,12 @@ class Nodes(NamedTuple):
 def bin_range(split: Split) -> tuple[np.uint32, np.uint32]:
     """The first of the bins that say "yes", and their number, unless the form is AMONG.
 
-    They are counted modulo 2³², so that they can run on into the gaps' 0.
+    They are counted modulo 2³², so that they can run on into the missing values' 0.
     """
     if split.form == EQUAL:
         return np.uint32(split.cut), np.uint32(1)
     return np.uint32(split.cut + 1), np.uint32(
-        2**32 - split.cut if split.form == ABOVE_OR_GAP else 2**31
+        2**32 - split.cut if split.form == ABOVE_OR_MISSING else 2**31
     )
 
 

@@ -21,7 +21,7 @@ class Rules(NamedTuple):
     min_leaf: int
     min_gain: float
     few: int = 0
-    tries_gaps: bool = False
+    tries_missing: bool = False
     centred: bool = False
     n_drawn: int = 0
 

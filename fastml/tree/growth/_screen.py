@@ -93,12 +93,12 @@ def _tally_two(cells: Array, addends: Counts, columns: tuple[int, int], sums: Co
 
 
 @step
-def _best_square(sums: Codes, criterion: Criterion, gaps_say_yes: bool) -> float:
+def _best_square(sums: Codes, criterion: Criterion, missing_says_yes: bool) -> float:
     """The highest squared score of one column's cuts, or 0 if none leaves enough on each side."""
     running = load(sums, 0, _LANES)
     for at in range(_LANES, _BINS, _LANES):
         running = add(running, load(sums, at, _LANES))
-    running = subtract(sums_before(running), splat(np.int32(sums[0] * gaps_say_yes), _LANES))
+    running = subtract(sums_before(running), splat(np.int32(sums[0] * missing_says_yes), _LANES))
     size, low_bits = splat(np.float32(criterion.size), _LANES), splat(np.int32(MOST_SIZE), _LANES)
     least = splat(np.float32(criterion.min_leaf * (criterion.size - criterion.min_leaf)), _LANES)
     highs = zeros = splat(np.float32(0), _LANES)
@@ -134,9 +134,9 @@ def _rule_out(
         _tally_two(flat(sample.bins.cells), addends, (columns[first], columns[first + 1]), sums)
         for at in range(first, first + 2):
             own, square = sums[_BINS * (at - first) :], 0.0
-            tries_gaps = rules.tries_gaps or sample.columns.kinds[columns[at]] == ORDERED
-            for gaps_say_yes in range(1 + (tries_gaps and own[0] != 0)):
-                square = max(square, _best_square(own, criterion, gaps_say_yes == 1))
+            tries_missing = rules.tries_missing or sample.columns.kinds[columns[at]] == ORDERED
+            for missing_says_yes in range(1 + (tries_missing and own[0] != 0)):
+                square = max(square, _best_square(own, criterion, missing_says_yes == 1))
             scores[at], highest = square, max(highest, square)
         for at in range(0, len(sums), 64):
             store(sums, at, splat(np.int32(0), 64))

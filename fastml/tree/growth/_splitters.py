@@ -7,7 +7,7 @@ import numpy as np
 from fastml.runtime._jit import Codes, Counts, Floats, Words, step, step_by_type
 from fastml.tree.growth._criterion import AT_ONCE, Criterion, best_cut
 from fastml.tree.growth._histogram import Listing
-from fastml.tree.growth._nodes import ABOVE, ABOVE_OR_GAP, AMONG, EQUAL, Split
+from fastml.tree.growth._nodes import ABOVE, ABOVE_OR_MISSING, AMONG, EQUAL, Split
 from fastml.tree.growth._rules import Rules
 from fastml.tree.table._storage import LEVELS, ORDERED, Columns
 
@@ -89,22 +89,23 @@ def _try_thresholds(
 ) -> Best:
     """`listed` is the column, its number of bins and the length of its listing."""
     (bins, running), (column, n_bins, count) = splitter.listing, listed
-    (tries_gaps, centred), has_gaps = manner, np.int64(bins[0] == 0)
-    for gaps_say_yes in range(1 + has_gaps):
-        first, stop = 1 + gaps_say_yes, count + gaps_say_yes
-        if has_gaps and not gaps_say_yes:  # Gaps alone are "no" to a threshold below all values.
-            first += tries_gaps or bins[1] == 1
-        if gaps_say_yes and not tries_gaps:
+    (tries_missing, centred), has_missing = manner, np.int64(bins[0] == 0)
+    for missing_says_yes in range(1 + has_missing):
+        first, stop = 1 + missing_says_yes, count + missing_says_yes
+        # Missing values alone are "no" to a threshold below all values.
+        if has_missing and not missing_says_yes:
+            first += tries_missing or bins[1] == 1
+        if missing_says_yes and not tries_missing:
             first = count
-        cut, score = best_cut(criterion, running, (first, stop, gaps_say_yes, 0), best.score)
+        cut, score = best_cut(criterion, running, (first, stop, missing_says_yes, 0), best.score)
         if cut < 0:
             continue
-        no_size = _keep_side(criterion, running, (gaps_say_yes, cut), splitter.winner.no)
+        no_size = _keep_side(criterion, running, (missing_says_yes, cut), splitter.winner.no)
         last = np.int64(n_bins - 1 if cut == count else max(bins[cut - 1], 1))
         if centred and cut < count:
             last = (last + bins[cut] - 1) // 2
-        follow_larger = tries_gaps and not has_gaps and 2 * no_size < criterion.size
-        form = ABOVE_OR_GAP if gaps_say_yes or follow_larger else ABOVE
+        follow_larger = tries_missing and not has_missing and 2 * no_size < criterion.size
+        form = ABOVE_OR_MISSING if missing_says_yes or follow_larger else ABOVE
         best = Best(score, Split(column, form, last))
     return best
 
@@ -137,17 +138,18 @@ def _rank(ranking: LevelRanking, n_groups: int, n_classes: int, lane: int) -> No
         for other in range(max(1, n_classes)):
             size += sums[group, other]
         keys[group], order[group] = sums[group, lane] / size, group
-    gap = n_groups
-    while gap > 1:  # Shell's sort. Equal keys keep the order of their levels.
-        gap = max(1, gap * 5 // 16)
-        for at in range(gap, n_groups):
+    missing = n_groups
+    while missing > 1:  # Shell's sort. Equal keys keep the order of their levels.
+        missing = max(1, missing * 5 // 16)
+        for at in range(missing, n_groups):
             key, group, place = keys[at], order[at], at
-            while place >= gap and (
-                keys[place - gap] > key or (keys[place - gap] == key and order[place - gap] > group)
+            while place >= missing and (
+                keys[place - missing] > key
+                or (keys[place - missing] == key and order[place - missing] > group)
             ):
-                keys[place] = keys[place - gap]
-                order[place] = order[place - gap]
-                place = place - gap
+                keys[place] = keys[place - missing]
+                order[place] = order[place - missing]
+                place = place - missing
             keys[place], order[place] = key, group
     n_lanes = sums.shape[1]
     for at in range(n_groups):
@@ -251,7 +253,7 @@ def _try_any(
         return _try_levels(
             splitter.ranking, splitter, criterion, rules, (column, n_bins, count), best
         )
-    manner = rules.tries_gaps or kind == ORDERED, rules.centred
+    manner = rules.tries_missing or kind == ORDERED, rules.centred
     return _try_thresholds(splitter, criterion, manner, (column, n_bins, count), best)
 
 
@@ -269,7 +271,7 @@ def _try_bit(
     if cut < 0:
         return best
     no_size = _keep_side(criterion, running, (0, 1), splitter.winner.no)
-    form = ABOVE_OR_GAP if rules.tries_gaps and 2 * no_size < criterion.size else ABOVE
+    form = ABOVE_OR_MISSING if rules.tries_missing and 2 * no_size < criterion.size else ABOVE
     return Best(score, Split(listed[0], form, 1))
 
 

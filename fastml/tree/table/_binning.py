@@ -179,7 +179,7 @@ class Binner:
 
     @cached_property
     def n_bins(self) -> Counts:
-        """For each column, with the bin of gaps."""
+        """For each column, with the bin of missing values."""
         counts = self.layout.n_thresholds + 2
         for column, levels in self.layout.schema.levels.items():
             counts[column] = 1 + len(levels) - (column in self.layout.ordered and None in levels)
@@ -251,7 +251,7 @@ class Binner:
             values = as_strided(block.toarray() if sparse.issparse(block) else block)
             scratch = np.empty(_RUN), np.empty(_RUN, np.int32)
             if block.shape[1] and not _bin_dense(*values, grids, scratch, cells[rows]):
-                table.take(rows).find_gaps()
+                table.take(rows).find_missing()
             for column, lookup in lookups.items():
                 codes = frozen(table.categories[column].codes[rows])
                 _bin_levels(codes, lookup, column, cells[rows])
@@ -271,7 +271,7 @@ class Binner:
         return bins
 
     def _sparse(self, table: Table) -> Sparse:
-        table.find_gaps()
+        table.find_missing()
         block = table.numbers
         if not sparse.issparse(block):
             block = sparse.csr_array(np.asarray(block, np.float64))

@@ -3,8 +3,8 @@
     column      age                          make
     bits        >25  >37  >52  is missing    =audi  =ford  is missing
 
-A gap sets no threshold bit. A level or a gap that training did not see has no bit to set.
-One-vs-rest prototypes and ties are defined on these bits.
+A missing value sets no threshold bit. A level or a missing value that training did not see has no
+bit to set. One-vs-rest prototypes and ties are defined on these bits.
 """
 
 from dataclasses import dataclass, replace
@@ -25,11 +25,11 @@ _ROW_RUN = 128
 
 
 class _NumberBits(NamedTuple):
-    """For each number column: its first bit, its thresholds, and whether a gap bit follows."""
+    """For each number column: its first bit, its thresholds, and whether a bit for NaN follows."""
 
     first: Counts
     n_thresholds: Counts
-    has_gap: Array
+    has_missing: Array
     thresholds: Floats
 
 
@@ -43,12 +43,12 @@ def _flip(row: Words, first: int, flags: np.uint64) -> None:
 
 @step
 def _flip_value(row: Words, bits: _NumberBits, column: int, value: float) -> None:
-    """Flip the bits of one value: those of the thresholds below it, 64 at once, or the gap's."""
+    """Flip the bits of one value: those of the thresholds below it, 64 at once, or that of NaN."""
     first, count = bits.first[column], bits.n_thresholds[column]
     for done in range(0, count, 64):
         below = lanes_below(load(bits.thresholds, first + done, 64), value)
         _flip(row, first + done, below & low_bits(count - done))
-    if bits.has_gap[column]:
+    if bits.has_missing[column]:
         _flip(row, first + count, np.uint64(value != value))
 
 
@@ -84,7 +84,10 @@ def _encode_levels(codes: Codes, bit_of_code: Codes, words: Words) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """Column j owns bits `starts[j]:starts[j + 1]`. The threshold of a level or a gap is NaN."""
+    """Column j owns bits `starts[j]:starts[j + 1]`.
+
+    The threshold of a level or a missing value is NaN.
+    """
 
     schema: Schema
     starts: Counts
@@ -100,13 +103,15 @@ class Layout:
         return layout
 
     @classmethod
-    def build(cls, schema: Schema, cuts: Cuts, gappy: Array, allowed: list[int] | None) -> "Layout":
-        """`cuts` and `gappy` cover the number columns. Only `allowed` columns get bits."""
+    def build(
+        cls, schema: Schema, cuts: Cuts, incomplete: Array, allowed: list[int] | None
+    ) -> "Layout":
+        """`cuts` and `incomplete` cover the number columns. Only `allowed` columns get bits."""
         width, numbers = len(schema.kinds), schema.number_columns
         used = np.ones(width, bool) if allowed is None else np.isin(np.arange(width), allowed)
         levels = {column: kept if used[column] else () for column, kept in schema.levels.items()}
         sizes, binary = np.zeros(width, np.int64), np.zeros(width, bool)
-        sizes[numbers], binary[numbers] = cuts.counts + gappy, cuts.binary
+        sizes[numbers], binary[numbers] = cuts.counts + incomplete, cuts.binary
         sizes[list(levels)] = [len(kept) for kept in levels.values()]
         starts = np.concatenate([[0], np.cumsum(sizes * used)])
         shifts = starts[numbers] - (np.cumsum(cuts.counts) - cuts.counts)
@@ -140,9 +145,9 @@ class Layout:
     def _number_bits(self) -> _NumberBits:
         numbers = self.schema.number_columns
         counts = self.n_thresholds[numbers]
-        has_gap = np.diff(self.starts)[numbers] > counts
+        has_missing = np.diff(self.starts)[numbers] > counts
         padded = np.append(self.thresholds, np.zeros(64))  # A vector may start at the last.
-        return _NumberBits(self.starts[numbers], counts, has_gap, padded)
+        return _NumberBits(self.starts[numbers], counts, has_missing, padded)
 
     def bit_weights(self) -> Floats:
         """Weights under which each column adds at most 1 to a squared distance."""
@@ -174,4 +179,4 @@ class Layout:
         else:
             finite = _encode_dense(as_floats(block), bits, words)
         if not finite:
-            table.find_gaps()
+            table.find_missing()

@@ -74,8 +74,8 @@ class Options(NamedTuple):
                 levels[column] = tuple(sorted(levels[column], key=places.__getitem__))
                 ordered.append(column)
         cuts = choose_cuts(survey.number_tally(), self.max_thresholds)
-        gappy, allowed = survey.gappy[schema.number_columns], self.allowed(schema)
-        layout = Layout.build(replace(schema, levels=levels), cuts, gappy, allowed)
+        incomplete, allowed = survey.incomplete[schema.number_columns], self.allowed(schema)
+        layout = Layout.build(replace(schema, levels=levels), cuts, incomplete, allowed)
         return replace(layout, ordered=tuple(sorted(ordered)))
 
 

@@ -1,8 +1,8 @@
 """The three ways to hold binned rows, and what a kernel needs to know of their columns.
 
-A cell's bin is 0 for a gap or an unknown level. A number with k thresholds below it is in bin
-k + 1, and so is the k-th level. A histogram has a slot for each bin of each column, except that of
-`Bits`, which has one for each column's ones.
+A cell's bin is 0 for a missing value or an unknown level. A number with k thresholds below it is in
+bin k + 1, and so is the k-th level. A histogram has a slot for each bin of each column, except that
+of `Bits`, which has one for each column's ones.
 """
 
 from collections.abc import Sequence

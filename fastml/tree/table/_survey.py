@@ -109,14 +109,14 @@ def _over_all_columns(run: Run, schema: Schema) -> Run:
 
 @dataclass(frozen=True)
 class Survey:
-    """`sketch` and `gappy` cover all columns, since an empty one may yet become a category."""
+    """`sketch` and `incomplete` cover all columns, since an empty one may yet become a category."""
 
     schema: Schema
     census: Census
     levels: LevelCounts
     orders: dict[int, Ordered]
     sketch: Sketch
-    gappy: Array
+    incomplete: Array
     any_sparse: bool
 
     @classmethod
@@ -126,30 +126,31 @@ class Survey:
         """`part` is weighed and packed. It may have lost all its rows to zero weights."""
         table, _, weights, _ = part
         schema, size, block = table.schema, sketch_size(max_thresholds), table.numbers
-        gappy = np.zeros(len(schema.kinds), bool)
+        incomplete = np.zeros(len(schema.kinds), bool)
         if not len(table):
             run = exact_run(tally_entries(block.shape[1], *np.empty((3, 0))))
         elif isinstance(block, BitMatrix):
             run = _sketch_bits(block, weights)
         else:
-            run, gappy[schema.number_columns] = sketch_block(table, weights, size)
+            run, incomplete[schema.number_columns] = sketch_block(table, weights, size)
         sketch = Sketch((_over_all_columns(run, schema),), size)
         levels, census = LevelCounts.of(table, weights, copies), Census.of(part, count_classes)
         return cls(
-            schema, census, levels, table.level_orders(), sketch, gappy, sparse.issparse(block)
+            schema, census, levels, table.level_orders(), sketch, incomplete, sparse.issparse(block)
         )
 
     def merge(self, other: "Survey") -> "Survey":
         schema = self.schema.merge(other.schema)
         levels = self.levels.merge(other.levels)
-        gappy = self.gappy | other.gappy
+        incomplete = self.incomplete | other.incomplete
         for column in schema.category_columns:
-            if gappy[column]:  # Some part had only gaps here, and took them for numbers.
+            # Some part had only missing values here, and took them for numbers.
+            if incomplete[column]:
                 levels.weights[column].setdefault(None, 1.0)
         orders = merge_orders(self.orders, other.orders)
         census, sketch = self.census.merge(other.census), self.sketch.merge(other.sketch)
         any_sparse = self.any_sparse or other.any_sparse
-        return Survey(schema, census, levels, orders, sketch, gappy, any_sparse)
+        return Survey(schema, census, levels, orders, sketch, incomplete, any_sparse)
 
     def number_tally(self) -> Tally:
         tally = self.sketch.tally()

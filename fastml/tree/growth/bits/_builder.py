@@ -15,7 +15,7 @@ from fastml.runtime._threads import thread_count
 from fastml.runtime._vectors import flat, load, splat, store, subtract
 from fastml.tree.growth._nodes import (
     ABOVE,
-    ABOVE_OR_GAP,
+    ABOVE_OR_MISSING,
     LEAF,
     Nodes,
     Split,
@@ -82,7 +82,7 @@ def record_split(
         sums[np.uint64(label)], sums[np.uint64(n_classes + label)] = zeros, ones
         no_size, no_most = no_size + zeros, max(no_most, zeros)
         yes_size, yes_most = yes_size + ones, max(yes_most, ones)
-    form = ABOVE_OR_GAP if rules.tries_gaps and yes_size > no_size else ABOVE
+    form = ABOVE_OR_MISSING if rules.tries_missing and yes_size > no_size else ABOVE
     add_children(nodes, parent, Split(column, form, 1), no)
     return is_open(rules, no_size, no_most, depth), is_open(rules, yes_size, yes_most, depth)
 
