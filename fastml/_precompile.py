@@ -67,7 +67,8 @@ def _trees_on_bits() -> None:
 
 def _trees_on_bytes() -> None:
     _use_trees(X := _table())
-    labels, large = np.arange(200) % 3, np.random.default_rng(0).random((20_000, 1))
+    labels = np.arange(200) % 3
+    large = np.random.default_rng(0).random((20_000, 1))
     fastml.fit_batches(fastml.TreeRegressor(max_depth=2), [(large, large[:, 0])] * 2)
     fastml.ForestRegressor(1, max_depth=1).fit(large, large[:, 0])
     fastml.TreeRegressor(max_depth=0).fit(_table(200_000), np.zeros(200_000))
@@ -95,7 +96,9 @@ def _trees_on_sparse_rows() -> None:
 
 
 def _linear_models() -> None:
-    X, y, random = _table(), np.arange(200) % 3, np.random.default_rng(0)
+    X = _table()
+    y = np.arange(200) % 3
+    random = np.random.default_rng(0)
     wide = random.normal(size=(4000, 300))
     thin = sparse.random_array((3000, 3000), density=0.001, format="csr")
     for model in (

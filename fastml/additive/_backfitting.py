@@ -83,7 +83,8 @@ class TermRows:
         return cls(axes, slots, components, lone)
 
     def shaped(self, shape: Shape, schema: Schema, weights: Floats) -> "TermRows":
-        (axis, *_), block = self.axes, replace(self, shape=shape)
+        axis, *_ = self.axes
+        block = replace(self, shape=shape)
         if shape.values is not None:
             fixed = fixed_values(axis, shape, schema)
             components = components_of_cells(np.isnan(fixed))
@@ -103,12 +104,14 @@ class TermRows:
             plain = sums = term_sums(self.slots, squares, self.size)
         else:
             halfway = self.components.to_components(term_gram(self.slots, squares, self.size))
-            plain, sums = np.einsum("ij,ji->i", halfway, basis), halfway.sum(axis=1)
+            plain = np.einsum("ij,ji->i", halfway, basis)
+            sums = halfway.sum(axis=1)
         return plain - means * (2 * sums - means * squares.sum())
 
     def variances_by_period(self, gradient: Floats, means: Floats, periods: Codes) -> Floats:
         """The same, if only the rows of different `periods` are."""
-        count, (places, values) = int(periods.max()) + 1, self.slots
+        count = int(periods.max()) + 1
+        places, values = self.slots
         sums = term_sums(Slots(places + periods * self.size, values), gradient, count * self.size)
         by_period = self.components.to_components(sums.reshape(count, -1).T)
         return np.square(by_period - np.outer(means, np.bincount(periods, gradient))).sum(axis=1)
@@ -125,31 +128,38 @@ class TermFit:
     """
 
     def __init__(self, block: TermRows) -> None:
-        self.block, (_, owners, shapes, _) = block, block.components
-        self.weights, self.design_effect = np.zeros(len(shapes)), 1.0
+        self.block = block
+        _, owners, shapes, _ = block.components
+        self.weights = np.zeros(len(shapes))
+        self.design_effect = 1.0
         strengths = np.full(owners.max(initial=-1) + 1, np.nan)
         self.prior = Prior.of(
             owners, shapes, np.full(len(shapes), np.inf), strengths, block.components.breadths()
         )
         self.freedom = self.support = self.forgone = 0.0
-        self.is_kept, self.group_effect = True, 1.0
+        self.is_kept = True
+        self.group_effect = 1.0
         self._curvature: Floats | None = None
 
     def measure(self, curvature: Floats) -> None:
         """The term's own normal equations, with the intercept eliminated."""
         if curvature is self._curvature:
             return
-        block, components = self.block, self.block.components
+        block = self.block
+        components = self.block.components
         if components.basis is None:
             masses = self.diagonal = term_sums(block.slots, curvature, block.size)
             products = np.diag(masses) if block.size <= MOST_DENSE_LEVELS else None
         else:
             gram = term_gram(block.slots, curvature, block.size)
             halfway = components.to_components(gram)
-            masses, products = halfway.sum(axis=1), components.to_components(halfway.T)
-        self._curvature, total = curvature, float(curvature.sum())
+            masses = halfway.sum(axis=1)
+            products = components.to_components(halfway.T)
+        self._curvature = curvature
+        total = float(curvature.sum())
         if products is None:
-            products, self.means = masses[None], np.zeros(len(masses))
+            products = masses[None]
+            self.means = np.zeros(len(masses))
         else:
             self.means = masses / total
             products -= masses[:, None] * self.means
@@ -195,7 +205,8 @@ class TermFit:
     def smooth_squared_score(self) -> float:
         """The mean squared z-score of the components at the last visit, weighted by smoothness."""
         sides, noises, _ = self._equations.lines
-        owners, shapes = self.prior.owners[:, 0], self.prior.shapes[:, 0]
+        owners = self.prior.owners[:, 0]
+        shapes = self.prior.shapes[:, 0]
         shares = self._smooth_strengths(self.diagonal, 1)[owners] * shapes * self.diagonal
         return float(np.average(sides**2 / (self.diagonal * noises), weights=shares))
 
@@ -232,11 +243,15 @@ class Backfit:
     def __init__(
         self, family: Family, y: Array, weights: Floats | None, copies: Floats | None, start: float
     ) -> None:
-        self.family, self.y, self._weights, self._copies = family, y, weights, copies
+        self.family = family
+        self.y = y
+        self._weights = weights
+        self._copies = copies
         self.n_rows = effective_rows(weights, copies, len(y))
         n_copies = len(y) if copies is None else copies.sum()
         self.has_even_weights = bool(self.n_rows > _EVEN_WEIGHTS * n_copies)
-        self.intercept, self.scores = start, np.full(len(y), start)
+        self.intercept = start
+        self.scores = np.full(len(y), start)
         self.terms: list[TermFit] = []
         self.periods: Codes | None = None  # Of each row, where rows near in time share an error.
         self._fixed = np.zeros(len(y))
@@ -244,7 +259,8 @@ class Backfit:
         self._total_weight = float(self._constant_curvature.sum())
         self._curvature = np.zeros(len(y))  # That of the last sweep.
         self._swept: list[TermFit] = []
-        self._n_updates, self._bars = 0, dict[TermFit, float]()
+        self._n_updates = 0
+        self._bars = dict[TermFit, float]()
         self._slope: Slope | None = None
 
     def start_with(self, blocks: list[TermRows]) -> None:
@@ -254,14 +270,17 @@ class Backfit:
             if block.fixed is not None:
                 add_scores(block.slots, np.append(block.fixed, 0), self._fixed)
         self.intercept -= float(np.average(self._fixed, weights=self._weights))
-        self.scores, self._slope = self.intercept + self._fixed, None
+        self.scores = self.intercept + self._fixed
+        self._slope = None
 
     def slope_at(self, point: Floats) -> Slope:
         """By the rows' scores. The Hessian is then a diagonal."""
-        scores, family = point[: len(self.y)], self.family
+        scores = point[: len(self.y)]
+        family = self.family
         losses, gradient, curvature = family.derivatives(self.y, scores)
         if self._weights is not None:
-            losses, gradient = losses * self._weights, gradient * self._weights
+            losses = losses * self._weights
+            gradient = gradient * self._weights
         if family.is_quadratic:
             return Slope(losses.sum(), gradient, self._constant_curvature)
         curvature = family.information(self.y, scores) if family.has_dispersion else curvature
@@ -284,7 +303,8 @@ class Backfit:
 
     def try_out(self, block: TermRows, design_effect: float, n_updates: int) -> TermFit:
         """A term that is fitted to the present residuals, to see its support, and not yet added."""
-        term, slope = TermFit(block), self.slope
+        term = TermFit(block)
+        slope = self.slope
         term.design_effect = design_effect
         if len(term.weights):
             term.measure(slope.hessian)
@@ -325,11 +345,14 @@ class Backfit:
         values = np.zeros(len(self.y))
         add_scores(term.block.slots, np.append(coefficients, 0), values)
         mean = np.average(values, weights=self.slope.hessian)
-        self.scores, self.intercept = self.scores - values + mean, self.intercept + mean
-        term.weights, self._slope = np.zeros(len(term.weights)), None
+        self.scores = self.scores - values + mean
+        self.intercept = self.intercept + mean
+        term.weights = np.zeros(len(term.weights))
+        self._slope = None
 
     def retarget(self, y: Array) -> None:
-        self.y, self._slope = y, None
+        self.y = y
+        self._slope = None
 
     def noise(self, slope: Slope) -> float:
         residuals = Residuals.of(slope.gradient, slope.hessian, self._weights, self._copies)
@@ -351,7 +374,8 @@ class Backfit:
 
         Under a link the terms must grow together, which one at a time would take many sweeps.
         """
-        scores, curvature = scores + moves - self._fixed, slope.hessian
+        scores = scores + moves - self._fixed
+        curvature = slope.hessian
         centre = float(curvature @ scores / curvature.sum())
         scores -= centre
         penalty = weights @ (weights / self._variances)
@@ -363,11 +387,17 @@ class Backfit:
     def step(self, point: Floats, slope: Slope) -> Step:
         """One sweep."""
         checkpoint()
-        n_rows, after = len(self.y), point.copy()
-        moves, shift, slack, weights = np.zeros(n_rows), 0.0, 0.0, after[n_rows + 1 :]
-        self._noise, self._curvature = self.noise(slope), slope.hessian
+        n_rows = len(self.y)
+        after = point.copy()
+        moves = np.zeros(n_rows)
+        shift = 0.0
+        slack = 0.0
+        weights = after[n_rows + 1 :]
+        self._noise = self.noise(slope)
+        self._curvature = slope.hessian
         for term, own in zip(self._swept, self._split(after)[2:]):
-            term.weights, was_used = own, np.count_nonzero(own)
+            term.weights = own
+            was_used = np.count_nonzero(own)
             term.measure(slope.hessian)
             visit = self._visit(term, self._noise, self._n_updates, self._bars.get(term, -np.inf))
             shift += term.update((slope.gradient, slope.hessian, moves), visit)
@@ -398,7 +428,8 @@ class Backfit:
         Returns the size of the last sweep's move.
         """
         self._swept = [term for term in terms if len(term.weights)]
-        self._n_updates, self._bars = n_updates, bars or {}
+        self._n_updates = n_updates
+        self._bars = bars or {}
         start = np.concatenate(
             [self.scores, [self.intercept], *(term.weights for term in self._swept)]
         )
@@ -415,7 +446,8 @@ class Backfit:
         objective = Objective(slope_at, self, self._size_of, 0.0)
         optimum = minimise(objective, start, stopping, first=self.slope)
         self.scores, intercept, *weights = self._split(optimum.point)
-        self.intercept, ((point, slope),) = float(intercept[0]), measured
+        self.intercept = float(intercept[0])
+        ((point, slope),) = measured
         self._slope = slope if point is optimum.point else None
         for term, own in zip(self._swept, weights):
             term.weights = own.copy()

@@ -25,8 +25,11 @@ def solve_bounded(hessian: Floats, gradient: Floats, is_bounded: Array, is_held:
 
     `is_held` starts as a guess of the unknowns that end at 0, and becomes the answer.
     """
-    size, slope = len(gradient), Slope(0.0, gradient, hessian)
-    units, fewest, patience = np.sqrt(hessian.diagonal()), size + 1, _PATIENCE
+    size = len(gradient)
+    slope = Slope(0.0, gradient, hessian)
+    units = np.sqrt(hessian.diagonal())
+    fewest = size + 1
+    patience = _PATIENCE
     while True:
         checkpoint()
         solution = Direct(np.zeros(size), ~is_held).step(np.zeros(size), slope).move
@@ -50,7 +53,9 @@ class Bounded:
     """
 
     def __init__(self, ridge: Floats, constraints: Sequence[tuple[slice, Floats]]) -> None:
-        self._ridge, self._constraints, self._changes = ridge, constraints, []
+        self._ridge = ridge
+        self._constraints = constraints
+        self._changes = []
         self._is_bounded, self._is_held = np.zeros((2, len(ridge)), bool)
         for span, rows in constraints:
             self._changes.append(
@@ -67,12 +72,11 @@ class Bounded:
 
     def step(self, point: Floats, slope: Slope) -> Step:
         """From a point that breaks a constraint, the step must be taken whatever it costs."""
-        hessian, gradient = (
-            slope.hessian + np.diag(self._ridge),
-            slope.gradient - slope.hessian @ point,
-        )
+        hessian = slope.hessian + np.diag(self._ridge)
+        gradient = slope.gradient - slope.hessian @ point
         for span, change in self._changes:
-            hessian[span], gradient[span] = change.T @ hessian[span], gradient[span] @ change
+            hessian[span] = change.T @ hessian[span]
+            gradient[span] = gradient[span] @ change
             hessian[:, span] = hessian[:, span] @ change
         solution = solve_bounded(hessian, gradient, self._is_bounded, self._is_held)
         for span, change in self._changes:

@@ -25,7 +25,9 @@ _NEARLY_WHOLE = 0.85  # Of a cycle. Seven days in a row span six.
 _MOST_SPACING = {"day_of_week": 3.5, "day_of_year": 100}  # Days. Quarters can show seasons.
 _STRAYS = 0.01  # The share of the dates at each end that may be placeholders, such as 9999-12-31.
 _HOLIDAY_YEARS, _MOST_TREND_KNOTS = 3, 32
-_LEAST_PERIODS, _MOST_PERIODS, _LEAST_PERIOD_ROWS = 20, 400, 7
+_LEAST_PERIODS = 20
+_MOST_PERIODS = 400
+_LEAST_PERIOD_ROWS = 7
 
 
 def check_calendar(calendar: Any) -> tuple[str, ...]:
@@ -45,7 +47,8 @@ def check_calendar(calendar: Any) -> tuple[str, ...]:
 def _usual_range(dates: Floats) -> Floats:
     """Of sorted distinct dates: their ends, unless those lie far from all the others."""
     skipped = int(np.ceil(_STRAYS * len(dates))) if len(dates) > 4 else 0
-    ends, inner = dates[[0, -1]], dates[[skipped, -1 - skipped]]
+    ends = dates[[0, -1]]
+    inner = dates[[skipped, -1 - skipped]]
     return np.where(np.abs(ends - inner) > np.ptp(inner), inner, ends)
 
 
@@ -127,7 +130,8 @@ def check_clocks(layout: TermLayout, table: Table) -> None:
     """Refuse dates whose place in the calendar is in doubt."""
     clocks = {axis.column: axis.clock for axis in layout.columns if isinstance(axis, CalendarCycle)}
     for column, clock in clocks.items():
-        trained, given = layout.schema.zones.get(column), table.schema.zones.get(column)
+        trained = layout.schema.zones.get(column)
+        given = table.schema.zones.get(column)
         is_named = clock.zone != trained  # By `shapes`, which makes all dates instants.
         if given == trained or (is_named and given is not None):
             continue

@@ -24,7 +24,9 @@ from fastml.runtime._threads import parallel_map
 
 # Sweeps end once they move the scores by so small a share of the noise's variance.
 SETTLED = Stopping(4, 3e-3)
-_MOST_SETTLINGS, _FAR_OFF, MANY_ROWS = 12, 0.05, 10_000
+_MOST_SETTLINGS = 12
+_FAR_OFF = 0.05
+MANY_ROWS = 10_000
 _CLEAR_SUPPORT = 6  # Chance gives a column this much about once in fifty.
 _REFINEMENT, _ROWS_A_KNOT = 3, 20
 _GROUPS_A_CELL = 8
@@ -52,7 +54,8 @@ class SampleFit:
     def blocks(self, terms: Sequence[tuple[Axis, ...]]) -> list[TermRows]:
         """Of some columns, or of some pairs."""
         layout = TermLayout.of(self.table.schema, terms)
-        slots, blocks = layout.slots(self.table), []
+        slots = layout.slots(self.table)
+        blocks = []
         for axes, span, own in zip(terms, layout.spans, layout.slot_spans):
             places, values = slots.some(own)
             places -= span.start
@@ -94,7 +97,8 @@ def _cap_outliers(sample: SampleFit, output: Backfit) -> bool:
     )
     rows, largest_other = outliers(gradient**2, sample.copies)
     if len(rows):
-        y, means = output.y.copy(), output.family.link.to_means(output.scores[rows])
+        y = output.y.copy()
+        means = output.family.link.to_means(output.scores[rows])
         y[rows] = means + (y[rows] - means) * math.sqrt(largest_other) / np.abs(gradient[rows])
         output.retarget(y)
     return bool(len(rows))
@@ -162,7 +166,8 @@ def _refine(sample: SampleFit, first: FirstAxes) -> bool:
 
 
 def fit_columns(sample: SampleFit, first: FirstAxes) -> None:
-    blocks, n_columns = sample.blocks([(axis,) for axis in first.axes]), len(first.axes)
+    blocks = sample.blocks([(axis,) for axis in first.axes])
+    n_columns = len(first.axes)
 
     def start(output: Backfit) -> None:
         output.start_with(blocks)

@@ -132,7 +132,8 @@ class BaseAdditive(TableEstimator):
         )
         if weighting.is_guess:
             raise ValueError(WHICH_WEIGHTING)
-        cap, declared = self._level_cap(), self.categorical_features
+        cap = self._level_cap()
+        declared = self.categorical_features
         if not quiet:
             survey.counts.review(survey.schema, cap, declared)
         request = Request(axes, cap, declared, pairs, weighting.counts, self.verbose)
@@ -185,7 +186,8 @@ class BaseAdditive(TableEstimator):
     def feature_importances_(self) -> Floats:
         """Each column's share of the terms' importances. A pair's counts half for each column."""
         self._check_fitted()
-        totals, layout = np.zeros(self.n_features_in_), self._model.layout
+        totals = np.zeros(self.n_features_in_)
+        layout = self._model.layout
         for axes, importance in zip(layout.terms, np.hypot.reduce(self._model.deviations, axis=0)):
             np.add.at(totals, [axis.column for axis in axes], importance / len(axes))
         return ratio(totals, totals.sum())
@@ -283,7 +285,8 @@ class AdditiveRegressor(BaseAdditive, FamilyRegressor):
         survey = mapped(parts, response.observe).reduce(look, ColumnSurvey.merge)
         refuse_weightless(survey.n_rows)
         survey.check_targets(response.family)
-        exposure, means = response.exposure_column(survey.schema), survey.targets.means.tolist()
+        exposure = response.exposure_column(survey.schema)
+        means = survey.targets.means.tolist()
         target = Target(response.family, response.observe, [None], means, survey.total)
         model = self._fit_terms(parts, survey, target, exposure, quiet)
         return self._adopt(model, **self._target_state(survey.schema))
@@ -413,5 +416,6 @@ def _with_absent(model: Additive, present: Array) -> Additive:
 
     coefficients = spread(model.coefficients, -1)
     coefficients[~present, 0] = NEVER
-    errors, deviations = spread(model.errors), spread(model.deviations)
+    errors = spread(model.errors)
+    deviations = spread(model.deviations)
     return replace(model, coefficients=coefficients, errors=errors, deviations=deviations)

@@ -80,7 +80,10 @@ class _Maker:
     def __init__(
         self, sample: Table, copies: Floats | None, numbers: Moments, request: AxisRequest
     ) -> None:
-        self._sample, self._copies, self._numbers, self._request = sample, copies, numbers, request
+        self._sample = sample
+        self._copies = copies
+        self._numbers = numbers
+        self._request = request
         self._is_wide = len(sample.schema.kinds) > MANY_COLUMNS
 
     def _cycle(self, blank: Cycle, values: Floats, is_time: bool) -> KnotChoice:
@@ -89,7 +92,8 @@ class _Maker:
 
     def _calendar(self, column: int, dates: Floats, shape: Shape) -> list[CalendarCycle]:
         """A direction holds for the whole prediction, which a cycle would undo."""
-        request, name = self._request, self._sample.schema.name(column)
+        request = self._request
+        name = self._sample.schema.name(column)
         if request.names_calendar and request.calendar and (shape.direction or shape.cycle):
             key = "direction" if shape.direction else "cycle"
             raise ValueError(f"column {name!r} has a {key} in shapes, so it can have no calendar")
@@ -119,11 +123,10 @@ class _Maker:
 
     def curves(self, column: int) -> list[FirstCurve]:
         """The column's own, and then its parts."""
-        shape, values = self._request.shapes.get(column, Shape()), self._sample.column(column)
-        has_missing, is_date = (
-            bool(self._numbers.missing[column]),
-            self._sample.schema.kinds[column] == DATE,
-        )
+        shape = self._request.shapes.get(column, Shape())
+        values = self._sample.column(column)
+        has_missing = bool(self._numbers.missing[column])
+        is_date = self._sample.schema.kinds[column] == DATE
         if shape.cycle:
             own = self._cycle(
                 Cycle.of(column, np.array([0, shape.cycle]), has_missing), values, is_date
@@ -136,7 +139,8 @@ class _Maker:
         cycles = (
             self._calendar(column, np.unique(values[values == values]), shape) if is_date else []
         )
-        knots, most = _listed_knots(own.blank, shape), self._request.max_knots
+        knots = _listed_knots(own.blank, shape)
+        most = self._request.max_knots
         if shape.knots is None and knots is None and any(isinstance(c, DayOfYear) for c in cycles):
             stiff = stiff_knots(own.tally.values)
             knots = stiff if len(stiff) <= (most or len(stiff)) else None
@@ -148,7 +152,8 @@ class _Maker:
 
     def _part(self, cycle: CalendarCycle, values: Floats, dates: Floats) -> FirstCurve:
         """Over several years, what one date has in common is no shared error, but a holiday."""
-        is_year, most = isinstance(cycle, DayOfYear), self._request.max_knots
+        is_year = isinstance(cycle, DayOfYear)
+        most = self._request.max_knots
         choice = self._cycle(cycle, values, is_year)
         if isinstance(cycle, DayOfWeek):
             return FirstCurve(choice, cycle.with_knots(np.arange(8.0)), False)
@@ -165,7 +170,8 @@ def first_axes(
     request: AxisRequest,
 ) -> FirstAxes:
     """`numbers` and `levels` are those of all rows. The exposure's column gets a constant."""
-    schema, maker = sample.schema, _Maker(sample, copies, numbers, request)
+    schema = sample.schema
+    maker = _Maker(sample, copies, numbers, request)
     axes: dict[Key, Axis] = {}
     for column, kept in schema.levels.items():
         shape = request.shapes.get(column, Shape())

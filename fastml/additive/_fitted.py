@@ -32,7 +32,8 @@ class Margins:
         cube = weighted.reshape(-1, down, across)
         first, second = (axis.ties() for axis in axes)  # A cycle's ends stay joined.
         ties = np.zeros((down + across, first.shape[1] + second.shape[1]))
-        ties[:down, : first.shape[1]], ties[down:, first.shape[1] :] = first, second
+        ties[:down, : first.shape[1]] = first
+        ties[down:, first.shape[1] :] = second
         normal = ties.T @ np.hstack([cube.sum(axis=2), cube.sum(axis=1)]) @ ties
         diagonal = normal.diagonal()
         normal += np.diag(_DAMPING * np.where(diagonal > 0, diagonal, 1))
@@ -41,7 +42,8 @@ class Margins:
     def split(self, values: Floats) -> tuple[Floats, Floats, Floats]:
         """From (cells, any) to the rest, the first column's part, and the second's."""
         parts = self._fit @ values
-        down, across = parts[: self._sizes[0]], parts[self._sizes[0] :]
+        down = parts[: self._sizes[0]]
+        across = parts[self._sizes[0] :]
         return values - (down[:, None] + across).reshape(values.shape), down, across
 
 
@@ -85,7 +87,9 @@ class Presenter:
         self, layout: TermLayout, spreads: Sequence[TermSupport], fixed: Collection[int]
     ) -> None:
         """`fixed` has the terms that keep their level."""
-        self._layout, self._spreads, self._fixed = layout, spreads, fixed
+        self._layout = layout
+        self._spreads = spreads
+        self._fixed = fixed
         self._total = float(spreads[0].masses.sum())
         self.shares = np.concatenate(
             [[1], *(spread.masses / self._total for spread in spreads)]
@@ -98,7 +102,9 @@ class Presenter:
 
         The part that was held counts as one more unknown, after all others, whose value is 1.
         """
-        layout, design, places = self._layout, posterior.design, np.arange(len(posterior.point))
+        layout = self._layout
+        design = posterior.design
+        places = np.arange(len(posterior.point))
         maps: list[list[tuple[Counts, Floats]]] = [[] for _ in layout.terms]
         for at, basis in design.bases.items():
             unknowns = np.append(places[design.spans[at]], len(places))
@@ -112,17 +118,22 @@ class Presenter:
         return maps
 
     def show(self, posterior: Posterior) -> Shown:
-        layout, point = self._layout, np.append(posterior.point, 1)
-        coefficients, variances = np.zeros(len(layout)), posterior.held_variances.copy()
-        coefficients[0], deviations = point[0], np.zeros(len(layout.terms))
+        layout = self._layout
+        point = np.append(posterior.point, 1)
+        coefficients = np.zeros(len(layout))
+        variances = posterior.held_variances.copy()
+        coefficients[0] = point[0]
+        deviations = np.zeros(len(layout.terms))
         for at, pieces in enumerate(self._maps(posterior)):
             if not pieces:
                 continue
-            span, spread = layout.spans[at], self._spreads[at]
+            span = layout.spans[at]
+            spread = self._spreads[at]
             unknowns, matrix = (np.hstack(each) for each in zip(*pieces))
             if at not in self._margins and at not in self._fixed:
                 means = spread.masses @ matrix / self._total
-                matrix, coefficients[0] = matrix - means, coefficients[0] + means @ point[unknowns]
+                matrix = matrix - means
+                coefficients[0] = coefficients[0] + means @ point[unknowns]
             coefficients[span] = matrix @ point[unknowns]
             is_solved = unknowns < len(posterior.point)
             roots = matrix[:, is_solved] @ posterior.root[unknowns[is_solved]]

@@ -95,7 +95,8 @@ def _scaled(target: Target, survey: ColumnSurvey) -> _Scaled:
         return scaled
     if target.family.link != IDENTITY:
         return replace(scaled, unit=target.means[0])
-    (low,), (high,) = survey.targets.lowest, survey.targets.highest
+    (low,) = survey.targets.lowest
+    (high,) = survey.targets.highest
     # A constant target becomes exactly 0.
     return replace(
         scaled, centre=low if low == high else target.means[0], unit=high / 2 - low / 2 or 1.0
@@ -128,7 +129,8 @@ def _sum_part(
     design: JointDesign, counts: bool, observe: Observe, arguments: Any, part: Part
 ) -> Sums | None:
     """None if the part has no rows."""
-    rows, schema = observe(part), design.layout.schema
+    rows = observe(part)
+    schema = design.layout.schema
     rows = rows._replace(table=rows.table.conformed(schema).recoded(schema))
     chunks = chunks_of(design.layout, len(rows.y))
 
@@ -142,7 +144,10 @@ class _AdditiveFit:
     def __init__(
         self, parts: Parts, survey: ColumnSurvey, target: Target, request: Request
     ) -> None:
-        self._parts, self._survey, self._target, self._request = parts, survey, target, request
+        self._parts = parts
+        self._survey = survey
+        self._target = target
+        self._request = request
         self._scaled = _scaled(target, survey)
         self._share = sampled_share(survey.n_rows, len(survey.schema.kinds))
         shapes = request.axes.shapes
@@ -165,7 +170,9 @@ class _AdditiveFit:
         self._sample = SampleFit(rows.table, weights, copies, outputs, scaled)
 
     def choose_terms(self, progress: Progress) -> None:
-        sample, request, numbers = self._sample, self._request, self._survey.numbers
+        sample = self._sample
+        request = self._request
+        numbers = self._survey.numbers
         fit_columns(
             sample, first_axes(sample.table, sample.copies, numbers, self._levels, request.axes)
         )
@@ -199,20 +206,24 @@ class _AdditiveFit:
 
     def _pass_over_sample(self, layout: TermLayout) -> Pass:
         """Where the sample is all the rows. Its outliers stay capped."""
-        rows, first = self._rows, self._sample.outputs[0]
+        rows = self._rows
+        first = self._sample.outputs[0]
         y = first.y if self._target.labels[0] is None else rows.y
         self._located = Located(layout.slots(rows.table), y, rows.weights, self._sample.copies)
         return lambda design, *arguments: design.sum(self._located, *arguments)
 
     def _restore_total(self, layout: TermLayout, coefficients: Floats) -> None:
         """What was taken off the outliers' targets is spread over all rows, by the intercept."""
-        rows, family = self._rows, self._target.family
+        rows = self._rows
+        family = self._target.family
         means = family.link.to_means(scores_of(self._located.slots, coefficients[None])[0])
         actual, expected = (np.average(each, weights=rows.weights) for each in (rows.y, means))
         coefficients[0] += family.link.to_scores(actual) - family.link.to_scores(expected)
 
     def solve(self, progress: Progress) -> Additive:
-        outputs, target, share = self._sample.outputs, self._target, self._share
+        outputs = self._sample.outputs
+        target = self._target
+        share = self._share
         is_narrow = len(self._survey.schema.kinds) <= MANY_COLUMNS
         kept = [surviving(output, share, is_narrow) for output in outputs]
         layout = self._layout({at for own in kept for at in own})
@@ -253,7 +264,8 @@ class _AdditiveFit:
         return model
 
     def _in_users_units(self, model: Additive) -> None:
-        centre, unit = self._scaled.centre, self._scaled.unit
+        centre = self._scaled.centre
+        unit = self._scaled.unit
         if self._target.family.link == IDENTITY:
             for values in model.coefficients, model.errors, model.deviations:
                 values *= unit

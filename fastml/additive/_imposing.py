@@ -19,7 +19,8 @@ def missing_cell(axis: Axis, schema: Schema) -> int:
 
 def fixed_values(axis: Axis, shape: Shape, schema: Schema) -> Floats:
     """For each cell, the value that the user gave it, or NaN if it is to be fitted."""
-    fixed, values = np.full(axis.size, np.nan), shape.values or {}
+    fixed = np.full(axis.size, np.nan)
+    values = shape.values or {}
     if isinstance(axis, Levels):
         for level, cell in zip(schema.levels[axis.column], axis.cells):
             fixed[cell] = values.get(level, np.nan)

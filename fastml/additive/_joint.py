@@ -24,7 +24,8 @@ from fastml.linear.solvers._newton import CONVERGED, Objective, Slope, Solver, S
 from fastml.runtime._jit import Counts, Floats
 from fastml.runtime._limits import check_memory
 
-_LEAST_EVIDENCE, _LEAST_DIRECTED_EVIDENCE = 0.1, 0.01
+_LEAST_EVIDENCE = 0.1
+_LEAST_DIRECTED_EVIDENCE = 0.01
 # A term that seems to be noise keeps just enough for bands, and for a second look.
 _KEPT_EVIDENCE = 1.5 * _LEAST_EVIDENCE
 _MOST_SOLVED, _MOST_SOLVED_EVER = 600, 3000  # Components. The cost is their cube.
@@ -72,7 +73,8 @@ def _evidence(term: TermFit, output: Backfit, share: int) -> tuple[Floats, Float
 
 def surviving(output: Backfit, share: int, keeps_all_columns: bool) -> dict[int, Choice]:
     """The components of each term that are worth the joint solve."""
-    nothing, evidence = Choice(np.empty(0, np.int64), np.empty(0, np.int64)), {}
+    nothing = Choice(np.empty(0, np.int64), np.empty(0, np.int64))
+    evidence = {}
     choices = {at: nothing for at, term in enumerate(output.terms) if term.block.fixed is not None}
     shared = shared_evidence(output) if share == 1 else {}
     for at, term in enumerate(output.terms):
@@ -108,7 +110,9 @@ def surviving(output: Backfit, share: int, keeps_all_columns: bool) -> dict[int,
 
 
 def _joint_prior(terms: Sequence[TermFit], kept: Sequence[Counts]) -> Prior:
-    owners, shapes, ceilings = [np.empty((0, 3), np.int64)], [np.empty((0, 3))], [np.empty(0)]
+    owners = [np.empty((0, 3), np.int64)]
+    shapes = [np.empty((0, 3))]
+    ceilings = [np.empty(0)]
     strengths = np.empty(0)
     for term, own in zip(terms, kept):
         owners.append(term.prior.owners[own] + len(strengths))
@@ -132,10 +136,8 @@ class JointSolve:
             if term.block.fixed is not None:
                 offset[layout.spans[at]] = term.block.fixed
             if len(held):
-                basis, variances = (
-                    term.block.components.some_of_basis(held),
-                    term.prior.variances()[held],
-                )
+                basis = term.block.components.some_of_basis(held)
+                variances = term.prior.variances()[held]
                 evidence = variances * term.diagonal[held]
                 offset[layout.spans[at]] += basis @ term.weights[held]
                 self._held_variances[layout.spans[at]] = basis**2 @ (
@@ -167,10 +169,13 @@ class JointSolve:
 
     def _smooth(self, sums: Sums, total: float, n_updates: int) -> tuple[Floats, float, Smoother]:
         """The optimum of the loss's quadratic model at the start, and the noise there."""
-        (_, gradient, hessian), family = sums.slope, self._design.family
-        means, raw = hessian[0, 1:] / hessian[0, 0], hessian @ self._start - gradient
+        _, gradient, hessian = sums.slope
+        family = self._design.family
+        means = hessian[0, 1:] / hessian[0, 0]
+        raw = hessian @ self._start - gradient
         smoother = Smoother(hessian[1:, 1:] - np.outer(hessian[0, 1:], means), self._prior, 0.0)
-        sides, noise = raw[1:] - means * raw[0], 1.0
+        sides = raw[1:] - means * raw[0]
+        noise = 1.0
         for update in range(n_updates + 1):
             if update:
                 limits = limits_at(family, noise, hessian[0, 0], total**2 / sums.weight_squares)
@@ -182,7 +187,8 @@ class JointSolve:
 
     def _noise_at(self, point: Floats, sums: Sums, total: float, freedom: float) -> float:
         """The `sums` are those at the start. Only a quadratic loss tells of other points."""
-        (_, gradient, hessian), residuals = sums.slope, sums.residuals
+        _, gradient, hessian = sums.slope
+        residuals = sums.residuals
         if self._design.family.is_quadratic and residuals.plain_squares:
             move = point - self._start
             left = 1 + move @ (2 * gradient + hessian @ move) / residuals.plain_squares
@@ -204,11 +210,13 @@ class JointSolve:
         self, measure: Pass, total: float, share: int, spread: bool
     ) -> tuple[Posterior, list[TermSupport]]:
         """`total` is the rows' weight. The first pass also gives the `spread`, if asked."""
-        design, first = self._design, measure(self._design, self._start, True, spread)
+        design = self._design
+        first = measure(self._design, self._start, True, spread)
         point, noise, smoother = self._smooth(
             first, total, _UPDATES if share == 1 else _UPDATES_BEYOND_THE_SAMPLE
         )
-        hessian, solution = first.slope.hessian, smoother.solution
+        hessian = first.slope.hessian
+        solution = smoother.solution
         solver = self._solver(solution.variances, hessian)
         if design.family.is_quadratic and self._constraints:
             point = self._start + solver.step(self._start, first.slope).move

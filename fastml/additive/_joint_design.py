@@ -26,7 +26,8 @@ from fastml.runtime._jit import Array, Floats, frozen
 from fastml.runtime._threads import checkpoint, parallel_map, slices, thread_count
 
 _CHUNK_SLOTS = 2**20
-_CACHED_SLOTS, _CACHED_COEFFICIENTS = 2**15, 1200
+_CACHED_SLOTS = 2**15
+_CACHED_COEFFICIENTS = 1200
 _SHARED_PRODUCTS = 2**18
 
 
@@ -61,7 +62,8 @@ class TermSupport(NamedTuple):
         weights = np.ones(len(rows.y)) if rows.weights is None else rows.weights
 
         def of_term(at: int) -> TermSupport:
-            span, (places, values) = layout.spans[at], rows.slots.some(layout.slot_spans[at])
+            span = layout.spans[at]
+            places, values = rows.slots.some(layout.slot_spans[at])
             is_diagonal = len(layout.terms[at]) == 1 and layout.terms[at][0].n_slots == 1
             measure = term_sums if is_diagonal else term_gram
             return cls(measure(Slots(places - span.start, values), weights, span.stop - span.start))
@@ -147,8 +149,10 @@ class JointDesign:
 
     def _gram(self, slots: Slots, weights: Floats) -> Floats:
         """Each term's lines are summed by one thread, so the result is the same on any number."""
-        layout, masses = self.layout, self._sums_by_coefficient(slots, weights)
-        half, gram = np.empty((len(self), len(layout))), np.empty((len(self), len(self)))
+        layout = self.layout
+        masses = self._sums_by_coefficient(slots, weights)
+        half = np.empty((len(self), len(layout)))
+        gram = np.empty((len(self), len(self)))
         counts = {at: layout.slot_spans[at].stop - layout.slot_spans[at].start for at in self.bases}
         first_slots = dict(zip(self.bases, itertools.accumulate(counts.values(), initial=1)))
 
@@ -164,7 +168,8 @@ class JointDesign:
             )
 
         def sum_lines(group: list[int]) -> None:
-            strips, scratch = [*map(blank_strip, group)], SlotScratch.blank()
+            strips = [*map(blank_strip, group)]
+            scratch = SlotScratch.blank()
             own = [slots.some(slice(first_slots[at], first_slots[at] + counts[at])) for at in group]
             others = [slots.some(slice(first_slots[at], None)) for at in group]
             for run in slices(
@@ -201,7 +206,8 @@ class JointDesign:
         return Slots(slots.places[kept], slots.values[kept])
 
     def sum(self, rows: Located, point: Floats, curved: bool, spread: bool) -> Sums:
-        slots, weights = self._used(rows.slots), rows.weights
+        slots = self._used(rows.slots)
+        weights = rows.weights
         y = rows.y if self.label is None else rows.y == self.label
         (scores,) = scores_of(slots, self._coefficients(point)[None])
         losses, gradient, curvature = self.family.derivatives(y, scores)
@@ -209,7 +215,9 @@ class JointDesign:
             curvature = self.family.information(y, scores)
         weight_squares = float(len(y))
         if weights is not None:
-            losses, gradient, curvature = losses * weights, gradient * weights, curvature * weights
+            losses = losses * weights
+            gradient = gradient * weights
+            curvature = curvature * weights
             weight_squares = float(
                 weights @ (weights if rows.copies is None else weights / rows.copies)
             )

@@ -18,7 +18,8 @@ MOST_COLUMNS = 2000
 MANY_COLUMNS = 100  # Past this, most are taken to be noise.
 MOST_KNOTS = 256  # Under max_knots="auto".
 PAIR_LEVELS = 32
-_FIRST_KNOTS, _FIRST_KNOTS_OF_MANY = 32, 8
+_FIRST_KNOTS = 32
+_FIRST_KNOTS_OF_MANY = 8
 _FEW_VALUES = 64  # Whole numbers, such as hours or ages, then each get a knot from the start.
 _PAIR_CELLS, _LEAST_PAIR_KNOTS, _MOST_PAIR_KNOTS = 144, 5, 16
 
@@ -55,7 +56,8 @@ class KnotChoice(NamedTuple):
         lacking = np.array(sorted({*ends.tolist()} - {*found[:1].tolist(), *found[-1:].tolist()}))
         if len(lacking):
             places = np.searchsorted(found, lacking)
-            found, weights = np.insert(found, places, lacking), np.insert(weights, places, 1)
+            found = np.insert(found, places, lacking)
+            weights = np.insert(weights, places, 1)
             tally = Tally(np.array([0, len(found)]), found, weights, np.ones(len(found)))
         return cls(blank, tally, is_time)
 
@@ -95,10 +97,12 @@ class Margin:
     """
 
     def __init__(self, axis: Axis, slots: Slots, weights: Floats) -> None:
-        self.axis, self._coarse = axis, dict[int, Axis]()
+        self.axis = axis
+        self._coarse = dict[int, Axis]()
         if slots.values[0, :, 1].any():
             # Knots with rows between them were already placed by the rows, so each counts once.
-            self.masses, self.is_discrete = np.ones(axis.size), False
+            self.masses = np.ones(axis.size)
+            self.is_discrete = False
         else:
             self.masses = term_sums(slots, weights, axis.size)
             self.is_discrete = not isinstance(axis, Curve) or _are_few_and_even(axis.knots)

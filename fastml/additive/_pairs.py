@@ -50,7 +50,8 @@ def score_pairs(
 
 
 def _score_grid(cells: Array, sums: Floats, total: float, pairs: Counts) -> Floats:
-    sizes, scores = cells.max(axis=1).astype(np.int64) + 1, np.zeros((len(pairs), 3))
+    sizes = cells.max(axis=1).astype(np.int64) + 1
+    scores = np.zeros((len(pairs), 3))
     dampings = _DAMPING_ROWS * sums[:, :, 1].sum(axis=1) / total
 
     def score(some: slice) -> None:
@@ -83,7 +84,8 @@ def rank_pairs(
 
 def without_twins(cells: Array, weights: Floats) -> Array:
     """Which columns of (columns, rows) are no near copy of an earlier one, with the same pairs."""
-    lines, shares = cells.astype(float), weights / weights.sum()
+    lines = cells.astype(float)
+    shares = weights / weights.sum()
     lines -= (lines @ shares)[:, None]
     products = (lines * shares) @ lines.T
     alike = products**2 > 0.99 * np.outer(products.diagonal(), products.diagonal())

@@ -39,10 +39,13 @@ class Components(NamedTuple):
     ) -> "Components":
         """Each group marks some components, and has up to three shapes over them."""
         size = len(groups[0][0])
-        owners, shapes, n_strengths = np.zeros((size, 3), np.int64), np.zeros((size, 3)), 0
+        owners = np.zeros((size, 3), np.int64)
+        shapes = np.zeros((size, 3))
+        n_strengths = 0
         for members, own in groups:
             for part, shape in enumerate(own if members.any() else ()):
-                owners[members, part], shapes[members, part] = n_strengths, shape
+                owners[members, part] = n_strengths
+                shapes[members, part] = shape
                 n_strengths += 1
         return cls(basis, owners, shapes)
 
@@ -60,7 +63,8 @@ class Components(NamedTuple):
         """Sums by coefficient, (coefficients, ...), as sums by component."""
         if self.factors is None:
             return sums if self.basis is None else self.basis.T @ sums
-        (down, across), width = self.factors, sums.size // len(sums)
+        down, across = self.factors
+        width = sums.size // len(sums)
         halfway = down.T @ sums.reshape(len(down), -1)
         whole = across.T @ halfway.reshape(len(halfway), len(across), width)
         return whole.reshape(len(self.shapes), *sums.shape[1:])
@@ -77,7 +81,8 @@ def _cosines(count: int, has_missing: bool) -> tuple[Floats, Floats]:
     angles = np.outer(np.arange(count) + 0.5, waves[: count - 1]) * np.pi / count
     basis[:count, : count - 1] = np.sqrt(2) * np.cos(angles)
     if has_missing:
-        basis[-1, -1], waves[-1] = 1, 0
+        basis[-1, -1] = 1
+        waves[-1] = 0
     return frozen(basis), frozen(waves)
 
 
@@ -95,12 +100,13 @@ def _contrasts(count: int) -> tuple[Floats, Floats]:
 def _whole_waves(count: int, has_missing: bool) -> tuple[Floats, Floats]:
     """Over so many knots, of which the last repeats the first."""
     steps = np.arange(count - 2)
-    waves, basis = steps // 2 + 1.0, np.zeros((count + has_missing, count - 2 + has_missing))
+    waves = steps // 2 + 1.0
+    basis = np.zeros((count + has_missing, count - 2 + has_missing))
     turns = np.outer(np.arange(count) % (count - 1), waves) / (count - 1) - steps % 2 / 4
     basis[:count, : count - 2] = np.sqrt(2) * np.cos(2 * np.pi * turns)
     if has_missing:
         basis[-1, -1] = 1
-    return frozen(basis), frozen(np.append(2 * waves, [0] * has_missing))
+    return frozen(basis), frozen(np.append(2 * waves, [0] if has_missing else []))
 
 
 def _waves(axis: Axis) -> tuple[Floats, Floats]:
@@ -118,7 +124,8 @@ def _of_curve(axis: Axis) -> Components:
         points = axis.knots if isinstance(axis, Curve) else np.arange(axis.n_ordered)
         line = points / np.abs(points).max()
         line = np.append((line - line.mean()) / line.std(), 0)[: axis.size]
-        basis, waves = np.column_stack([basis, line]), np.append(waves, -1)
+        basis = np.column_stack([basis, line])
+        waves = np.append(waves, -1)
     counts = waves[:n_waves] / waves[:1]  # So that the longest wave has the variance 1.
     curved = [counts**-power for power in ((4, 2, 0) if n_waves > 2 else (4,))]
     one = [np.ones(1)]
@@ -165,7 +172,8 @@ def with_lone_cells(components: Components, axis: Axis, rows: Array) -> tuple[Co
     """
     is_lone = rows < 1.5
     if components.basis is not None:
-        lone, waves = np.zeros(len(components.shapes), bool), _waves(axis)[1]
+        lone = np.zeros(len(components.shapes), bool)
+        waves = _waves(axis)[1]
         if axis.n_ordered == 2 and not isinstance(axis, Cycle):
             lone[0] = (rows[:2] == 1).any()
         if 0 < axis.n_ordered < axis.size:

@@ -37,7 +37,9 @@ def _sampled(share: int, schema: Schema, observe: Observe, part: Part) -> list[O
         )
     rows = observe(part)
     table = rows.table.conformed(schema)
-    return [rows._replace(table=table.recoded(schema) if share > 1 else table)] * bool(len(table))
+    return (
+        [rows._replace(table=table.recoded(schema) if share > 1 else table)] if len(table) else []
+    )
 
 
 def draw_sample(parts: Parts, share: int, schema: Schema, observe: Observe) -> Observations:

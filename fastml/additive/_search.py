@@ -33,7 +33,8 @@ from fastml.runtime._limits import check_count
 
 MOST_ROUNDS = 4
 _USUAL_PAIRS = 24
-_TRIED_A_ROUND, _TRIED_AT_ONCE = 12, 4
+_TRIED_A_ROUND = 12
+_TRIED_AT_ONCE = 4
 _SEARCHED_COLUMNS, _SEARCHED_CELLS = (100, 400), 2e8  # Between the two, by pairs × rows.
 _SCREEN_CELLS = (8, 3)  # Along a curve, in each of two screens.
 _TRIAL_UPDATES = 3
@@ -50,7 +51,8 @@ class PairSearch:
     """Pairs are of places among the terms of one axis, which `sample` has been fitted with."""
 
     def __init__(self, sample: SampleFit) -> None:
-        self._sample, self._weights = sample, sample.weights
+        self._sample = sample
+        self._weights = sample.weights
         self._columns = [term.block for term in sample.outputs[0].terms]
         self._open: list[tuple[int, int]] | None = None
         self._tried: set[tuple[int, int]] = set()
@@ -77,7 +79,8 @@ class PairSearch:
 
     def _screen_cells(self, at: int) -> Array:
         """For each screen, the coarse cell of each row."""
-        ((axis,), (places, values)), groups = (self._columns[at].axes, self._columns[at].slots), []
+        (axis,), (places, values) = (self._columns[at].axes, self._columns[at].slots)
+        groups = []
         for n_cells in _SCREEN_CELLS:
             if isinstance(axis, Curve):
                 ranks = axis.ranks(self._margin(at).masses)
@@ -113,7 +116,8 @@ class PairSearch:
 
     def _ranked(self) -> dict[tuple[int, int], float]:
         """The untried pairs, best first, with the screen's p-values. Only the best stay open."""
-        (columns, grids), outputs = self._grids, self._sample.outputs
+        columns, grids = self._grids
+        outputs = self._sample.outputs
         if self._open is None:
             every = itertools.combinations(columns.tolist(), 2)
             self._open = [pair for pair in every if not self._are_year_and_season(pair)]
@@ -122,7 +126,8 @@ class PairSearch:
         sums = np.zeros((len(outputs), len(self._weights), 4))
         for own, output in zip(sums, outputs):
             _, gradient, curvature = output.slope
-            own[:, 0], own[:, 1] = gradient, curvature
+            own[:, 0] = gradient
+            own[:, 1] = curvature
             own[:, 2] = output.squares
         ranked, chances = rank_pairs(
             grids, sums, outputs[0].n_rows, np.searchsorted(columns, untried), self._n_searched
@@ -160,7 +165,8 @@ class PairSearch:
             output.sweep([term_of[output]], Stopping(1, 0), 0)
 
         self._sample.for_each_output(add)
-        self._n_pairs, self._n_cells = self._n_pairs + 1, self._n_cells + terms[0].block.size
+        self._n_pairs = self._n_pairs + 1
+        self._n_cells = self._n_cells + terms[0].block.size
 
     def _chance(self, terms: Sequence[TermFit]) -> float:
         """By chance, each output's support is 0 half the time, and else at most a χ² of one degree
@@ -173,9 +179,11 @@ class PairSearch:
         """A pair that nearly separates the classes takes the curvature away, and with it its own
         support. So its chance from before it was added counts too, if some support is left.
         """
-        outputs, first = self._sample.outputs, len(self._columns)
+        outputs = self._sample.outputs
+        first = len(self._columns)
         pairs = list(zip(*(output.terms[first:] for output in outputs)))
-        before, chances = self._chances, np.array([*map(self._chance, pairs)])
+        before = self._chances
+        chances = np.array([*map(self._chance, pairs)])
         chances[:] = np.where(chances < _STILL_LIKELY, np.minimum(chances, before), chances)
         ordered = np.sort(chances)
         bars = self._bar(np.arange(1, len(pairs) + 1))
@@ -184,7 +192,8 @@ class PairSearch:
             for output, term in zip(outputs, terms):
                 output.remove(term)
                 output.terms.remove(term)
-            self._n_pairs, self._n_cells = self._n_pairs - 1, self._n_cells - terms[0].block.size
+            self._n_pairs = self._n_pairs - 1
+            self._n_cells = self._n_cells - terms[0].block.size
         self._chances = chances[is_kept]
 
     def _settle(self, stopping: Stopping) -> None:

@@ -118,13 +118,16 @@ class _ShapeReader:
     """Reads the points and the levels that a shape names, as the column's cells were read."""
 
     def __init__(self, survey: ColumnSurvey, column: int, where: str) -> None:
-        self._schema, self._column, self.where = survey.schema, column, where
+        self._schema = survey.schema
+        self._column = column
+        self.where = where
         self.kind = survey.schema.kinds[column]
         self.seen = [level for level in survey.levels.get(column, ()) if level is not None]
 
     def points(self, key: str, given: Collection[Any]) -> list[float]:
         """None becomes NaN."""
-        cells, kind = np.fromiter(given, object), DATE if self.kind == DATE else NUMBER
+        cells = np.fromiter(given, object)
+        kind = DATE if self.kind == DATE else NUMBER
         try:
             return read_column("", cells, kind, False)[1].tolist()
         except (ValueError, TypeError):
@@ -152,7 +155,8 @@ class _ShapeReader:
 
 def _with_clip(shape: Shape, column: _ShapeReader, given: Collection[Any]) -> Shape:
     low, high = column.points("clip", given)
-    low, high = -math.inf if math.isnan(low) else low, math.inf if math.isnan(high) else high
+    low = -math.inf if math.isnan(low) else low
+    high = math.inf if math.isnan(high) else high
     if not low < high:
         raise ValueError(f"{column.where}['clip'] must have its lower bound first, got {given!r}")
     return replace(shape, clip=(low, high))
@@ -190,7 +194,7 @@ def _shape_of(
 ) -> Shape:
     """`declared` is the order that the column's own type has, if any."""
     for key in (key for key in keys if column.kind not in _KINDS_OF_KEY[key]):
-        remedy = "; list it in categorical_features" * (key == "order")
+        remedy = "; list it in categorical_features" if key == "order" else ""
         raise ValueError(
             f"{column.where} holds {key!r}, which does not apply to a column of "
             f"{KIND_NAMES[column.kind]}{remedy}"
@@ -235,8 +239,10 @@ def _find_columns(shapes: Mapping[Any, Any], schema: Schema) -> dict[int, Any]:
 
 def read_shapes(given: Any, survey: ColumnSurvey, max_levels: int) -> dict[int, Shape]:
     """By column. An ordered categorical has a shape too, which is just its order."""
-    shapes, schema = check_shapes(given), survey.schema
-    names, found = _find_columns(shapes, schema), {}
+    shapes = check_shapes(given)
+    schema = survey.schema
+    names = _find_columns(shapes, schema)
+    found = {}
     for at in sorted({*names, *survey.orders}):
         column = _ShapeReader(survey, at, f"shapes[{names.get(at)!r}]")
         declared = survey.orders.get(at)
@@ -246,7 +252,8 @@ def read_shapes(given: Any, survey: ColumnSurvey, max_levels: int) -> dict[int, 
             declared = None
         if column.kind != EMPTY:  # Such a column has no term to shape.
             found[at] = _shape_of(column, shapes[names[at]] if at in names else {}, declared)
-            n_listed, what = len({*found[at].listed_levels}), f"points or levels in {column.where}"
+            n_listed = len({*found[at].listed_levels})
+            what = f"points or levels in {column.where}"
             if column.kind == CATEGORY:
                 check_count(n_listed, max_levels, what, "raise max_categories")
     return found

@@ -27,7 +27,9 @@ LEAST_EVIDENCE = 0.03  # Of a component: what the data tell, over what its prior
 _LEAST_FACTOR = 0.1  # By which one update lowers a strength, unless Fellner–Schall's goes further.
 # The evidence of a strength that has died out. It can still come back from there.
 _FAINTEST = 0.003
-_SPEEDING_UP, _SLOWEST_PACE, _NEGLIGIBLE_UPDATE = 1.5, 0.2, 0.3
+_SPEEDING_UP = 1.5
+_SLOWEST_PACE = 0.2
+_NEGLIGIBLE_UPDATE = 0.3
 _INVERTED_AT_ONCE = 32  # Rows.
 
 System = tuple[Floats, Floats, Floats]  # T, b, and the noise of each component.
@@ -113,10 +115,13 @@ def _invert_factor(cells: Floats, size: int, stride: int) -> None:
     """
     for stop in range(size, 0, -_INVERTED_AT_ONCE):
         start = max(0, stop - _INVERTED_AT_ONCE)
-        block, width, rest = cells[start * stride + start :], stop - start, size - stop
+        block = cells[start * stride + start :]
+        width = stop - start
+        rest = size - stop
         dtrtri((LOWER, PLAIN, width, block, stride, 0))
         if rest:
-            beside, done = cells[start * stride + stop :], cells[stop * stride + stop :]
+            beside = cells[start * stride + stop :]
+            done = cells[stop * stride + stop :]
             dtrmm((RIGHT, LOWER, PLAIN, PLAIN, rest, width, -1.0, block, stride, beside, stride))
             dtrmm((LEFT, LOWER, PLAIN, PLAIN, rest, width, 1.0, done, stride, beside, stride))
 
@@ -131,10 +136,13 @@ def _solve_dense(
     scratch: Floats,
 ) -> None:
     """LAPACK sees the transpose, so its lower triangle is the upper one here."""
-    active, matrix, stride = solution.active, solution.inverse, solution.inverse.shape[1]
+    active = solution.active
+    matrix = solution.inverse
+    stride = solution.inverse.shape[1]
     roots, halfway = scratch[0], scratch[1]
     for row in range(count):
-        roots[row], halfway[row] = math.sqrt(solution.variances[active[row]]), 0.0
+        roots[row] = math.sqrt(solution.variances[active[row]])
+        halfway[row] = 0.0
     for row in range(count):
         line = products[active[row]]
         for column in range(np.uint64(row), np.uint64(count)):
@@ -149,11 +157,14 @@ def _solve_dense(
         for column in range(np.uint64(row), np.uint64(count)):
             halfway[column] += side * matrix[row, column]
     for row in range(count):
-        at, total, squares = active[row], 0.0, 0.0
+        at = active[row]
+        total = 0.0
+        squares = 0.0
         for column in range(np.uint64(row), np.uint64(count)):
             total += matrix[row, column] * halfway[column]
             squares += matrix[row, column] ** 2
-        solution.weights[at], solution.freedom[at] = roots[row] * total, max(1 - squares, 0.0)
+        solution.weights[at] = roots[row] * total
+        solution.freedom[at] = max(1 - squares, 0.0)
         solution.support[at] += halfway[row] ** 2 / noise[at]
 
 
@@ -162,14 +173,16 @@ def _score_inactive(
     system: System, count: int, solution: SmoothedSolution, surprises: Floats
 ) -> None:
     """Each component's u² / φ and γ. One that is held at 0 is taken as if it were added alone."""
-    (products, sides, noise), active = system, solution.active
+    products, sides, noise = system
+    active = solution.active
     for at in range(len(sides)):
         variance = solution.variances[at]
         if solution.freedom[at] > 0:
             surprises[0, at] = solution.weights[at] ** 2 / variance / noise[at]
             surprises[1, at] = solution.freedom[at]
             continue
-        left, evidence = sides[at], variance * max(0.0, products[min(at, len(products) - 1), at])
+        left = sides[at]
+        evidence = variance * max(0.0, products[min(at, len(products) - 1), at])
         for other in active[: count if len(products) == len(sides) else 0]:
             left -= products[min(at, other), max(at, other)] * solution.weights[other]
         surprises[0, at] = variance * (left / (1 + evidence)) ** 2 / noise[at]
@@ -183,10 +196,12 @@ def _paced(factor: float, history: Floats) -> float:
     So a strength takes only a share of its update, its pace, which the secant rule finds from this
     update and the last. `history` has that last one's logarithm, and the pace.
     """
-    asked, last = math.log(max(factor, 1e-30)), history[0]
+    asked = math.log(max(factor, 1e-30))
+    last = history[0]
     repeated = asked * last / (last**2 + _NEGLIGIBLE_UPDATE**2)
     pace = history[1] / (1 - min(repeated, 1 - 1 / _SPEEDING_UP))
-    history[0], history[1] = asked, min(max(pace, _SLOWEST_PACE), 1.0)
+    history[0] = asked
+    history[1] = min(max(pace, _SLOWEST_PACE), 1.0)
     return math.exp(asked * history[1])
 
 
@@ -200,14 +215,18 @@ def update_strengths(
     limits: Limits,
 ) -> None:
     products = system[0]
-    gained, spent, curvature, reach = scratch[2], scratch[3], scratch[4], scratch[5]
+    gained = scratch[2]
+    spent = scratch[3]
+    curvature = scratch[4]
+    reach = scratch[5]
     _score_inactive(system, count, solution, scratch)
     for own in range(len(prior.strengths)):
         gained[own] = spent[own] = curvature[own] = reach[own] = 0.0
     for at in range(len(prior.ceilings)):
         square, freedom = scratch[0, at], scratch[1, at]
         for part in range(3 if prior.ceilings[at] == np.inf else 0):
-            own, shape = prior.owners[at, part], prior.shapes[at, part]
+            own = prior.owners[at, part]
+            shape = prior.shapes[at, part]
             share = prior.strengths[own] * shape / solution.variances[at]
             gained[own] += share * square
             spent[own] += share * freedom
@@ -244,8 +263,11 @@ class Smoother:
 
     def __init__(self, products: Floats, prior: Prior, bar: float = LEAST_EVIDENCE) -> None:
         size = len(prior.ceilings)
-        self.products, self.prior, self._bar = products, prior, bar
-        self.solution, self.n_active = SmoothedSolution.blank(size, len(products) < size), 0
+        self.products = products
+        self.prior = prior
+        self._bar = bar
+        self.solution = SmoothedSolution.blank(size, len(products) < size)
+        self.n_active = 0
         self.scratch = np.empty((6, max(size, len(prior.strengths))))
 
     def solve(self, sides: Floats, noise: Floats) -> SmoothedSolution:
@@ -261,8 +283,10 @@ class Smoother:
 
     def root(self) -> Floats:
         """(components, active), whose columns' outer products add up to the covariance over φ."""
-        count, solution = self.n_active, self.solution
-        active, root = solution.active[:count], np.zeros((len(solution.weights), count))
+        count = self.n_active
+        solution = self.solution
+        active = solution.active[:count]
+        root = np.zeros((len(solution.weights), count))
         root[active] = np.triu(solution.inverse[:count, :count]) * np.sqrt(
             solution.variances[active, None]
         )

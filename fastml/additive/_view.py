@@ -93,14 +93,15 @@ class Term(Result):
         columns = self.to_dict()
         rows = ([*map(label_of, row)] for row in zip(*(cells[:60] for cells in columns.values())))
         heading = f"{self.name}: importance {self.importance:.3g}"
-        return [heading + f"; {self.imposed}" * bool(self.imposed), [[*columns], *rows]]
+        return [heading + (f"; {self.imposed}" if self.imposed else ""), [[*columns], *rows]]
 
     def __repr__(self) -> str:
         return f"Term({self.name!r}, importance {self.importance:.3g})"
 
 
 def _term(model: Additive, at: int, multiplies: bool, names: Sequence[str] | None) -> Term:
-    layout, n_outputs = model.layout, len(model.coefficients)
+    layout = model.layout
+    n_outputs = len(model.coefficients)
     stored, span = layout.terms[at], layout.spans[at]
     axes = in_shown_order(stored)
 
@@ -156,7 +157,8 @@ def _extreme(term: Term, values: Any, sign: int) -> str:
 
 def terms_as_text(intercepts: Floats, terms: Sequence[Term], on: Scale) -> str:
     """A table for each of the model's scores."""
-    (scale, titles, multiplies), sections = on, []
+    scale, titles, multiplies = on
+    sections = []
     for at, intercept in enumerate(intercepts):
         lines = ((term, term.values[at] if titles else term.values) for term in terms)
         rows = (

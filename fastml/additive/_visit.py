@@ -48,13 +48,16 @@ def _dot(first: Floats, second: Floats) -> float:
 @step
 def _fill_sides(equations: Equations, weights: Floats, shift: float) -> None:
     """From the sums of the residuals, with what the term's present weights explain put back."""
-    basis, products, sides = equations.basis, equations.products, equations.lines[0]
+    basis = equations.basis
+    products = equations.products
+    sides = equations.lines[0]
     for at in range(len(sides)):
         is_dense = len(products) == len(sides)
         own = _dot(products[at], weights) if is_dense else products[0, at] * weights[at]
         sides[at] = own - shift * equations.masses[at] + (0 if len(basis) else equations.sums[at])
     for cell in range(len(basis)):
-        line, total = basis[cell], equations.sums[cell]
+        line = basis[cell]
+        total = equations.sums[cell]
         for at in range(len(sides)):
             sides[at] += total * line[at]
 
@@ -62,7 +65,8 @@ def _fill_sides(equations: Equations, weights: Floats, shift: float) -> None:
 @step
 def _fill_moves(equations: Equations, change: Floats, shift: float) -> float:
     """Put the move of each coefficient in the `sums`, and return the largest."""
-    sums, largest = equations.sums, 0.0
+    sums = equations.sums
+    largest = 0.0
     for cell in range(len(sums) - 1):
         own = _dot(equations.basis[cell], change) if len(equations.basis) else change[cell]
         sums[cell] = own + shift
@@ -84,8 +88,12 @@ def visit_term(
 
     Returns the intercept's move, and the term's support, degrees of freedom and fall of the loss.
     """
-    (prior, solution, scratch), sums, lines = smoother, equations.sums, equations.lines
-    sides, noises, change = lines[0], lines[1], lines[2]
+    prior, solution, scratch = smoother
+    sums = equations.sums
+    lines = equations.lines
+    sides = lines[0]
+    noises = lines[1]
+    change = lines[2]
     for cell in range(len(sums)):
         sums[cell] = 0.0
     shift = add_residual_sides(slots, model, sums) / equations.total
@@ -97,12 +105,16 @@ def visit_term(
         count = solve_system(system, prior, LEAST_EVIDENCE, solution, scratch)
         if visit.n_updates:
             update_strengths(system, prior, count, solution, scratch, visit.limits)
-    support, freedom, has_changed = 0.0, 0.0, False
+    support = 0.0
+    freedom = 0.0
+    has_changed = False
     for at in range(len(sides)):
-        support, freedom = support + solution.support[at], freedom + solution.freedom[at]
+        support = support + solution.support[at]
+        freedom = freedom + solution.freedom[at]
     for at in range(len(sides)):
         weight = solution.weights[at] if support >= visit.bar else 0.0
-        change[at], weights[at] = weight - weights[at], weight
+        change[at] = weight - weights[at]
+        weights[at] = weight
         has_changed |= change[at] != 0
     shift = shift - _dot(equations.masses, change) / equations.total if has_changed else 0.0
     if has_changed:

@@ -56,7 +56,8 @@ def rmse(y: Any, predicted: Any, *, sample_weight: Any = None) -> float:
     2.0
     """
     check_indexes({"y": y, "predicted": predicted, "sample_weight": sample_weight})
-    actual, guessed = read_targets(y), read_targets(predicted, name="predicted")
+    actual = read_targets(y)
+    guessed = read_targets(predicted, name="predicted")
     if not len(actual):
         raise ValueError("y is empty")
     if len(actual) != len(guessed) or actual.size != guessed.size:

@@ -336,7 +336,7 @@ def model_of(args: argparse.Namespace, task: str) -> Any:
         spelt = "--log-target" if name == "target_transform" else flag(name)
         raise ValueError(
             f"{spelt} does not apply to --model {args.model}"
-            + f" --task {task}" * (len(MODELS[args.model]) > 1)
+            + (f" --task {task}" if len(MODELS[args.model]) > 1 else "")
         )
     if "random_state" in known:
         given["random_state"] = args.random_state

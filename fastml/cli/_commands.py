@@ -91,7 +91,8 @@ def _show_report(args: Namespace, report: Any, breakdowns: list[Any], pictures: 
 
 
 def cv(args: Namespace) -> None:
-    training, pictures = Training(args), Pictures(args.plots)
+    training = Training(args)
+    pictures = Pictures(args.plots)
     X, y, folds = _read_folds(args, training)
     by = [training.files.column_name(name, "--by") for name in args.by]
     X.schema.find("--by", by)
@@ -116,8 +117,10 @@ def tune(args: Namespace) -> None:
     if args.model not in _SEARCHES:
         raise ValueError(f"--model {args.model} has nothing to tune; use train or cv")
     search = args.search or ("beta" if args.betas else _SEARCHES[args.model][0])
-    options, training = _search_options(args, search), Training(args)
-    model, pictures = training.model, Pictures(args.plots)
+    options = _search_options(args, search)
+    training = Training(args)
+    model = training.model
+    pictures = Pictures(args.plots)
     result: Any
     chosen = {}
     if args.model == "ridge":
@@ -178,7 +181,8 @@ def evaluate(args: Namespace) -> None:
     _check_output(args.report, [args.model_file, *args.data, *args.training], "--report")
     if args.training and not args.report:
         raise ValueError("--training adds the drift to a page; pass --report FILE as well")
-    model, pictures = fastml.load(args.model_file), Pictures(args.plots)
+    model = fastml.load(args.model_file)
+    pictures = Pictures(args.plots)
     X, y, weights, columns = read_labelled(model, args.data, args, args.by)
     report = fastml.evaluate(model, X, y, sample_weight=weights)
     breakdowns = [replace(report.by(cells), name=name) for name, cells in zip(args.by, columns)]

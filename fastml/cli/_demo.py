@@ -44,7 +44,7 @@ def _waiting_for(what: str) -> None:
 
 
 def _say(text: str) -> None:
-    print("\x1b[K" * sys.stderr.isatty(), end="", file=sys.stderr, flush=True)
+    print("\x1b[K" if sys.stderr.isatty() else "", end="", file=sys.stderr, flush=True)
     print(text, flush=True)
 
 
@@ -74,7 +74,8 @@ def _sums_of_products(pictures: Pictures) -> None:
     from sklearn.datasets import load_diabetes
 
     patients = load_diabetes(scaled=False)
-    X, progress = dict(zip(patients.feature_names, patients.data.T)), patients.target
+    X = dict(zip(patients.feature_names, patients.data.T))
+    progress = patients.target
     _waiting_for("solving the normal equations")
     ridge = fastml.RidgeCV(standardize=True).fit(X, progress)
     _say(f"\n== Ridge, (XᵀX + λI) W = Xᵀy, on how {len(progress)} cases of diabetes progressed ==")

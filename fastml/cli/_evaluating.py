@@ -58,7 +58,8 @@ def _read_matrices(files: PredictionFiles, path: Path, form: str, args: Namespac
     if form == LIBSVM and args.weight:
         raise ValueError("a LIBSVM file has no column for --weight")
     if form == LIBSVM:
-        y, weights = arrays.read_libsvm(path)[1], None
+        y = arrays.read_libsvm(path)[1]
+        weights = None
     else:
         _, y, weights = arrays.read_arrays(path, "x", args.target or "y", args.weight)
     return Labelled(next(files.read(path)).table, y, weights, [])
@@ -85,10 +86,10 @@ def _read_file(model: Any, path: Path, args: Namespace, by: Sequence[str]) -> La
     )
     beside = [
         target,
-        *[Beside("--weight", AMOUNT)] * bool(args.weight),
+        *([Beside("--weight", AMOUNT)] if args.weight else []),
         *[Beside("--by", FEATURE)] * len(by),
     ]
-    names = [args.target, *[args.weight] * bool(args.weight), *by]
+    names = [args.target, *([args.weight] if args.weight else []), *by]
     if not (batches := list(with_progress(replace(files, kept=names, beside=beside).read(path)))):
         raise ValueError(f"{path} has no rows")
     y, *others = map(_cells, zip(*(rows.kept for rows in batches)))

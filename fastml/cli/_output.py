@@ -95,9 +95,9 @@ class Pictures:
                 "roc",
                 "precision_recall",
                 "calibration",
-                *["cost"] * (len(report.classes) == 2),
+                *(["cost"] if len(report.classes) == 2 else []),
             ]
-        for kind in kinds + ["lift"] * (report.gini is not None):
+        for kind in kinds + (["lift"] if report.gini is not None else []):
             if self.folder is not None:
                 self._write(self.folder, kind.replace("_", "-"), report.plot(kind=kind))
 

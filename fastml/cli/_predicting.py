@@ -21,13 +21,16 @@ class Outputs:
     """The kept columns, the prediction, and then whatever else the flags ask for."""
 
     def __init__(self, model: Any, args: Namespace) -> None:
-        self._model, self._args = model, args
+        self._model = model
+        self._args = args
         n_targets = max(model._target_shape, default=1)
         own = ["prediction"] if n_targets == 1 else [f"prediction_{at}" for at in range(n_targets)]
         self.names = [*args.keep, *own]
         if args.probabilities:
             if not hasattr(model, "predict_proba"):
-                remedy = "; train it with --resolver probability" * hasattr(model, "resolver")
+                remedy = (
+                    "; train it with --resolver probability" if hasattr(model, "resolver") else ""
+                )
                 raise ValueError(f"this {type(model).__name__} gives no probabilities{remedy}")
             self.names += [f"probability_{label}" for label in as_list(model.classes_)]
         if args.explain:

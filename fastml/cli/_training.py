@@ -111,7 +111,8 @@ def _number(label: str) -> float | str:
 
 
 def _without_last_column(table: Table) -> Table:
-    schema, last = table.schema, len(table.schema.kinds) - 1
+    schema = table.schema
+    last = len(table.schema.kinds) - 1
     schema = replace(schema, names=schema.names and schema.names[:-1], kinds=schema.kinds[:-1])
     categories = {at: cells for at, cells in table.categories.items() if at != last}
     return Table(schema, table.numbers[:, : len(schema.number_columns)], categories)
@@ -140,7 +141,8 @@ class Training:
         self.files = _files(args, is_classifier(self.model))
 
     def _adapt(self, first: Batch) -> None:
-        model, schema = self.model, first.table.schema
+        model = self.model
+        schema = first.table.schema
         if self.files.categorical:
             flag = "--categorical-features"
             listed = [self.files.column_name(name, flag) for name in self.files.categorical]
@@ -166,7 +168,8 @@ class Training:
         save(model, path)
 
     def _sorted_by_time(self, batch: Batch) -> Batch:
-        table, flag = batch.table, f"--time-ordered {self.files.time}"
+        table = batch.table
+        flag = f"--time-ordered {self.files.time}"
         column = self.files.time_column % len(table.schema.kinds)
         if column in table.categories:
             raise ValueError(
@@ -180,7 +183,8 @@ class Training:
 
     def read_all(self, in_time_order: bool) -> tuple[Batch, Any]:
         """The rows, and the code of each one's group or None."""
-        batch, groups = Batch.concatenate(_peek(with_progress(self.files), 2**62)), None
+        batch = Batch.concatenate(_peek(with_progress(self.files), 2**62))
+        groups = None
         if self.files.groups:
             groups, levels = batch.table.categories[len(batch.table.schema.kinds) - 1]
             if None in levels:

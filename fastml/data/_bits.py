@@ -46,7 +46,8 @@ class BitMatrix:
     @classmethod
     def _wrap(cls, words: Words, n_columns: int) -> "BitMatrix":
         bits = object.__new__(cls)
-        bits._words, bits._n_columns = frozen(words), n_columns
+        bits._words = frozen(words)
+        bits._n_columns = n_columns
         return bits
 
     @classmethod
@@ -118,7 +119,9 @@ def check_bits(n_rows: int, n_bits: int, copies: int = 1) -> tuple[int, int]:
     check_count(n_bits, MAX_BITS, "bits in a row", remedy)
     shape = n_rows, max(1, (n_bits + 63) // 64)
     if (n_bytes := 8 * copies * shape[0] * shape[1]) > _CHUNK_BYTES:
-        what = f"{n_rows:,} rows of {n_bits:,} bits" + f", held {copies} times," * (copies > 1)
+        what = f"{n_rows:,} rows of {n_bits:,} bits" + (
+            f", held {copies} times," if copies > 1 else ""
+        )
         check_memory(n_bytes, what, remedy)
     return shape
 
@@ -146,7 +149,8 @@ def _pack_word(line: Array, position: int, mask: np.uint64) -> tuple[np.uint64, 
     """
     if position + 64 <= len(line):
         vector = load(line, position, 64)
-        ones, zeros = lanes_equal(vector, 1), lanes_equal(vector, 0)
+        ones = lanes_equal(vector, 1)
+        zeros = lanes_equal(vector, 0)
     else:
         ones = zeros = np.uint64(0)
         for lane, cell in enumerate(line[position:]):
@@ -161,9 +165,13 @@ def _pack_rows(cells: Array, words: Words) -> bool:
 
     It is one loop over all words, since rows of a word or two would spend their time on starting.
     """
-    n_words, line, packed = words.shape[1], flat(cells), flat(words)
+    n_words = words.shape[1]
+    line = flat(cells)
+    packed = flat(words)
     last_width = cells.shape[1] - 64 * (n_words - 1)
-    last_mask, position, word = low_bits(last_width), 0, 0
+    last_mask = low_bits(last_width)
+    position = 0
+    word = 0
     ahead = _BYTES_AHEAD // line.itemsize
     for at in range(len(packed)):
         is_last = word == n_words - 1
@@ -172,7 +180,8 @@ def _pack_rows(cells: Array, words: Words) -> bool:
         packed[at], strays = _pack_word(line, position, mask)
         if strays:
             return False
-        position, word = position + width, 0 if is_last else word + 1
+        position = position + width
+        word = 0 if is_last else word + 1
     return True
 
 
@@ -219,7 +228,8 @@ def _comparable(cells: Array) -> Array:
 
 def _pack_chunk(cells: Array, rows: slice, words: Words) -> bool:
     """Pack some rows of a dense table. False if a cell is neither 0 nor 1."""
-    flags, dtype = cells.flags, cells.dtype
+    flags = cells.flags
+    dtype = cells.dtype
     if flags.f_contiguous and not flags.c_contiguous and dtype.isnative and dtype.char not in "eg":
         run = np.empty(_COLUMN_RUN, np.uint8)
         return _pack_columns(_comparable(cells.T), rows.start, words.view(np.uint8), run)

@@ -87,7 +87,8 @@ def as_series(values: Any) -> Any:
         return None
     if is_narwhals_series(values):
         return values.to_native()
-    pd, pa = sys.modules.get("pandas"), sys.modules.get("pyarrow")
+    pd = sys.modules.get("pandas")
+    pa = sys.modules.get("pyarrow")
     if pd and isinstance(values, pd.Index | pd.api.extensions.ExtensionArray):
         return None if isinstance(values, pd.MultiIndex) else pd.Series(values)
     if pa and isinstance(values, pa.Array):
@@ -120,7 +121,8 @@ def _extract_pandas(series: Any) -> Array | Coded:
 def _extract_arrow(column: Any) -> Array | Coded:
     import pyarrow as pa
 
-    kind, types = column.type, pa.types
+    kind = column.type
+    types = pa.types
     if column.null_count == len(column):
         return np.full(len(column), np.nan)
     if types.is_date(kind):

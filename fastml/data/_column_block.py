@@ -14,7 +14,8 @@ class ColumnBlock:
     """Acts as the stacked array, which it makes only if asked for more than some of its rows."""
 
     def __init__(self, columns: list[Array]) -> None:
-        self._columns, self.shape = columns, (len(columns[0]), len(columns))
+        self._columns = columns
+        self.shape = (len(columns[0]), len(columns))
         self.dtype = np.result_type(*{column.dtype for column in columns})
 
     @cached_property

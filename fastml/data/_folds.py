@@ -26,7 +26,8 @@ def _assign_folds(seed: np.uint64, first_row: int, n_folds: int, folds: Codes) -
     turn = np.int64(mix(seed, block) % np.uint64(n_folds))
     for row in range(len(folds)):
         if place == n_folds:
-            block, place = block + 1, 0
+            block = block + 1
+            place = 0
             turn = np.int64(mix(seed, block) % np.uint64(n_folds))
         folds[row] = place + turn - (n_folds if place + turn >= n_folds else 0)
         place += 1
@@ -48,7 +49,9 @@ def _stratified_folds(seed: int, n_folds: int, labels: Labels) -> Codes:
     """The folds of scikit-learn's shuffled StratifiedKFold, but for classes of any size."""
     order = np.argsort(labels.codes.astype(np.uint16), kind="stable")
     classes = filter(len, np.split(order, np.cumsum(np.bincount(labels.codes))))
-    folds, shuffler, dealt = np.empty(len(order), np.int32), np.random.RandomState(seed), 0
+    folds = np.empty(len(order), np.int32)
+    shuffler = np.random.RandomState(seed)
+    dealt = 0
     for rows in sorted(classes, key=lambda rows: rows[0]):
         folds[rows] = shuffler.permutation(np.sort((dealt + np.arange(len(rows))) % n_folds))
         dealt += len(rows)
@@ -115,7 +118,8 @@ def _check_rows(name: str, rows: Any, n_rows: int) -> Counts:
 
 
 def _from_pairs(name: str, pairs: Iterable[Any], n_rows: int) -> Folds:
-    trains, tests = [], []
+    trains = []
+    tests = []
     for pair in pairs:
         if not hasattr(pair, "__len__") or len(pair) != 2:
             raise ValueError(f"{name} must give (train, test) pairs, got {pair!r}")
@@ -123,7 +127,8 @@ def _from_pairs(name: str, pairs: Iterable[Any], n_rows: int) -> Folds:
         tests.append(_check_rows(name, pair[1], n_rows))
     if not tests:
         raise ValueError(f"{name} gave no splits")
-    general, plain = Folds(n_rows, tests, trains), Folds(n_rows, tests)
+    general = Folds(n_rows, tests, trains)
+    plain = Folds(n_rows, tests)
     complementary = (np.array_equal(rows, plain.train(at)) for at, rows in enumerate(trains))
     return plain if general.tests_every_row_once() and all(complementary) else general
 
@@ -137,7 +142,8 @@ def make_folds(
     if groups is not None and len(groups) != n_rows:
         raise ValueError(f"groups has {len(groups)} values for {n_rows} rows")
     if isinstance(cv, numbers.Number):
-        n_folds, seed = check_integer(name, cv, 2), draw_seed(random_state)
+        n_folds = check_integer(name, cv, 2)
+        seed = draw_seed(random_state)
         check_fold_count(n_folds, n_rows, name)
         if groups is None:
             if isinstance(y, Labels):

@@ -81,9 +81,11 @@ class LevelCounts(NamedTuple):
         """Refuse the columns that may be misread, and name those that lose levels to the cap."""
         if not self.weights:
             return
-        meant, schema = schema.declared(declared), self.marking_ids(schema, declared)
+        meant = schema.declared(declared)
+        schema = self.marking_ids(schema, declared)
         for column, kept in self.kept(schema).weights.items():
-            name, seen = schema.name(column), self.weights[column]
+            name = schema.name(column)
+            seen = self.weights[column]
             if column not in meant and (
                 len(seen.keys() - {None}) > FEW_LEVELS or column in schema.ids
             ):
@@ -100,7 +102,8 @@ NO_LEVELS = LevelCounts({}, {})
 
 def _warn_about_unseen(table: Table, column: int, schema: Schema, cap: int) -> None:
     """Of a column that was cut to `cap` levels, many rows are expected to be unseen."""
-    category, known = table.categories[column], schema.levels[column]
+    category = table.categories[column]
+    known = schema.levels[column]
     unseen = category.positions_in(known) < 0
     unseen &= np.array([level is not None for level in category.levels], bool)
     rows = np.bincount(category.codes, minlength=len(unseen)) * unseen

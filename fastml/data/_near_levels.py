@@ -53,7 +53,8 @@ def as_known(category: Category, known: Sequence[Level], what: str) -> Category:
     missed = np.flatnonzero(category.positions_in(known) < 0).tolist()
     if not missed or not any(known):
         return category
-    levels, near = list(category.levels), near_levels(known)
+    levels = list(category.levels)
+    near = near_levels(known)
     for code in missed:
         level = levels[code]
         fitting = near.get(loosely(level), []) if level else []

@@ -88,7 +88,8 @@ def _mark_of_columns(table: Table) -> float:
 
     A missing value adds nothing, whatever its column's kind.
     """
-    block, schema = table.numbers, table.schema
+    block = table.numbers
+    schema = table.schema
     if sparse.issparse(block):
         return _sum_of_sizes(block.data)
     if isinstance(block, BitMatrix):
@@ -245,12 +246,15 @@ class Stream(_Local):
     def __init__(self, batches: Iterable[Any] | Callable[[], Any], reader: PartReader) -> None:
         if not callable(batches) and not isinstance(batches, Iterable):
             raise ValueError(f"batches must be an iterable or make one, got {batches!r}")
-        self._batches, self._reader = batches, reader
+        self._batches = batches
+        self._reader = reader
         self.restartable = not isinstance(batches, Iterator)
         self._totals: Totals | None = None
 
     def __iter__(self) -> Iterator[Part]:
-        n_rows, first, totals = 0, None, Totals()
+        n_rows = 0
+        first = None
+        totals = Totals()
         may_change = self.restartable and not isinstance(self._batches, list | tuple)
         for batch in self._batches() if callable(self._batches) else self._batches:
             if not isinstance(batch, tuple | list) or len(batch) not in (2, 3):

@@ -106,7 +106,8 @@ def _open_pandas(X: Any) -> _Input:
     block = X.to_numpy() if isinstance(dtype, np.dtype) and dtype.kind in "biuf" else None
     if block is not None and block.dtype.kind == "f" and np.isnan(block[:1]).any():
         block = None  # A column may be empty, which only reading it alone shows.
-    names, is_numbered = tuple(map(_name, X.columns)), X.columns.inferred_type == "integer"
+    names = tuple(map(_name, X.columns))
+    is_numbered = X.columns.inferred_type == "integer"
     return _Input(names, X.shape, lambda column: X.iloc[:, column], block, is_numbered)
 
 
@@ -152,7 +153,8 @@ def _check_size(shape: tuple[int, int]) -> None:
 
 def column_places(names: Sequence[str], tidy: bool, wanted: Sequence[str]) -> list[int]:
     keys, needed = ([tidy_text(n) if tidy else n for n in group] for group in (names, wanted))
-    counts, places = Counter(keys), {key: place for place, key in enumerate(keys)}
+    counts = Counter(keys)
+    places = {key: place for place, key in enumerate(keys)}
     if missing := [name for name, key in zip(wanted, needed) if key not in places]:
         more = f" and {len(missing) - 10} more" if len(missing) > 10 else ""
         raise ValueError(f"X lacks the column {', '.join(map(repr, missing[:10]))}{more}")
@@ -188,7 +190,10 @@ def _read(
     A few cells of text may not show their kind, so it is that of the batch that they are `like`.
     """
     keep_block = sparse.issparse(source.block)
-    found, numbers, categories, zones = [], [], {}, {}
+    found = []
+    numbers = []
+    categories = {}
+    zones = {}
     categorical = set()
     for column, kind in enumerate(kinds):
         if keep_block and kind != CATEGORY:

@@ -70,7 +70,8 @@ class Schema:
         """The positions of columns given by name, by position or as a boolean mask."""
         if isinstance(wanted, str) or not isinstance(wanted, Iterable):
             raise ValueError(f"{argument} must list column names or positions, got {wanted!r}")
-        items, width = list(wanted), len(self.kinds)
+        items = list(wanted)
+        width = len(self.kinds)
         if len(items) == width and all(isinstance(item, bool | np.bool_) for item in items):
             return np.flatnonzero(items).tolist()
         named = any(isinstance(item, str) for item in items)

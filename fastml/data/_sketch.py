@@ -67,18 +67,24 @@ def _merge(first: Run, second: Run, size: int, merged: Run) -> None:
             theirs = second.values[other] if other < second.starts[column + 1] else np.inf
             weight = 0.0
             if ours <= theirs:
-                weight, one = weight + first.weights[one], one + 1
+                weight = weight + first.weights[one]
+                one = one + 1
             if theirs <= ours:
-                weight, other = weight + second.weights[other], other + 1
-            merged.values[stop], merged.weights[stop] = min(ours, theirs) + 0.0, weight
+                weight = weight + second.weights[other]
+                other = other + 1
+            merged.values[stop] = min(ours, theirs) + 0.0
+            merged.weights[stop] = weight
             stop += 1
         while merged.halvings[column] or stop - start > size:
-            kept, n_sampled = start, 0
+            kept = start
+            n_sampled = 0
             for entry in range(start, stop):
                 value = merged.values[entry]
-                merged.values[kept], merged.weights[kept] = value, merged.weights[entry]
+                merged.values[kept] = value
+                merged.weights[kept] = merged.weights[entry]
                 stays = _is_kept(value, merged.halvings[column])
-                kept, n_sampled = kept + stays, n_sampled + (stays and not _is_small(value))
+                kept = kept + stays
+                n_sampled = n_sampled + (stays and not _is_small(value))
             stop = kept
             if n_sampled <= size:
                 break
@@ -87,7 +93,8 @@ def _merge(first: Run, second: Run, size: int, merged: Run) -> None:
 
 
 def _merged(first: Run, second: Run, size: int) -> Run:
-    halvings, totals = np.maximum(first.halvings, second.halvings), first.totals + second.totals
+    halvings = np.maximum(first.halvings, second.halvings)
+    totals = first.totals + second.totals
     most = len(first.values) + len(second.values)
     merged = Run(np.empty_like(first.starts), np.empty(most), np.empty(most), halvings, totals)
     _merge(first, second, size, merged)
@@ -124,29 +131,37 @@ class _Sets(NamedTuple):
 
 @step
 def _home(cells: Floats, value: float) -> np.uint64:
-    state, shift = _hash(value), np.uint64(64 - lowest_bit(len(cells)))
+    state = _hash(value)
+    shift = np.uint64(64 - lowest_bit(len(cells)))
     return ((state ^ state >> np.uint64(29)) * np.uint64(0x94D049BB133111EB)) >> shift
 
 
 @step
 def _insert(cells: Floats, value: float, weight: float) -> bool:
     """Whether the value is new. An empty cell has no weight."""
-    at, mask = _home(cells, value), np.uint64(len(cells) - 1)
+    at = _home(cells, value)
+    mask = np.uint64(len(cells) - 1)
     while cells[at, 1] != 0 and cells[at, 0] != value:
         at = (at + np.uint64(1)) & mask
     before = cells[at, 1]
-    cells[at, 0], cells[at, 1] = value, before + weight
+    cells[at, 0] = value
+    cells[at, 1] = before + weight
     return before == 0
 
 
 @step
 def _halve(sets: _Sets, column: int) -> None:
-    cells, spare, kept, n_sampled = sets.cells[column], sets.spare, 0, 0
+    cells = sets.cells[column]
+    spare = sets.spare
+    kept = 0
+    n_sampled = 0
     sets.halvings[column] += 1
     bar = ~np.uint64(0) >> np.uint64(sets.halvings[column])
     for at in range(len(cells)):
         value, weight = cells[at, 0], cells[at, 1]
-        spare[np.uint64(kept), 0], spare[np.uint64(kept), 1], cells[at, 1] = value, weight, 0
+        spare[np.uint64(kept), 0] = value
+        spare[np.uint64(kept), 1] = weight
+        cells[at, 1] = 0
         kept += (weight != 0) & ((_hash(value) <= bar) | _is_small(value))
     for at in range(kept):
         _insert(cells, spare[at, 0], spare[at, 1])
@@ -157,15 +172,19 @@ def _halve(sets: _Sets, column: int) -> None:
 @step
 def _mark_notable(values: Floats, stride: int, n_rows: int, sets: _Sets, column: int) -> None:
     """Mark the values of a run that may be kept, and fetch their cells while others are read."""
-    bar, run, passes = ~np.uint64(0) >> np.uint64(sets.halvings[column]), sets.run, sets.passes
+    bar = ~np.uint64(0) >> np.uint64(sets.halvings[column])
+    run = sets.run
+    passes = sets.passes
     copy_strided(values, stride, run[:n_rows])
     for at in range(len(run)):
         is_short = bits_of(run[at]) << np.uint64(20) == 0  # As small numbers and infinity are.
         passes[at] = (_hash(run[at]) <= bar) | is_short | (run[at] != run[at])
     notable = lanes_equal(load(passes, 0, _RUN), 1) & ~np.uint64(0) >> np.uint64(_RUN - n_rows)
-    sets.notable[column], cells = notable, sets.cells[column]
+    sets.notable[column] = notable
+    cells = sets.cells[column]
     while notable and sets.halvings[column]:
-        at, notable = lowest_bit(notable), notable & (notable - np.uint64(1))
+        at = lowest_bit(notable)
+        notable = notable & (notable - np.uint64(1))
         prefetch(cells, 2 * np.int64(_home(cells, run[np.uint64(at)])))
 
 
@@ -180,9 +199,11 @@ def _sift(
             own = cells[start * steps[0] + column * steps[1] :]
             _mark_notable(own, steps[0], min(_RUN, n_rows - start), sets, column)
         for column in range(len(sets.cells)):
-            own, notable = cells[start * steps[0] + column * steps[1] :], sets.notable[column]
+            own = cells[start * steps[0] + column * steps[1] :]
+            notable = sets.notable[column]
             while notable:
-                at, notable = lowest_bit(notable), notable & (notable - np.uint64(1))
+                at = lowest_bit(notable)
+                notable = notable & (notable - np.uint64(1))
                 value = own[np.uint64(at * steps[0])] + 0.0
                 weight = weights[start + at] if len(weights) else 1.0
                 if value != value:
@@ -206,7 +227,8 @@ def _head_start(block: Array, size: int) -> Counts:
     its rows.
     """
     some = np.sort(block[:: len(block) // 2048 + 1].T.astype(np.float64, order="C"))
-    known, repeats = (some == some).sum(axis=1), (some[:, 1:] == some[:, :-1]).sum(axis=1)
+    known = (some == some).sum(axis=1)
+    repeats = (some[:, 1:] == some[:, :-1]).sum(axis=1)
     distinct = np.minimum(len(block) * known / some.shape[1], known**2 / (2 * repeats + 4))
     return np.log2(np.maximum(1, distinct / (1.3 * size))).astype(np.int64)
 
@@ -216,7 +238,8 @@ def _sift_columns(
 ) -> tuple[Run, Array] | None:
     """None at an infinity. A column that never passes its head start may have lost too much."""
     start = _head_start(block, size) * hasty
-    width, length = block.shape[1], _set_length(size)
+    width = block.shape[1]
+    length = _set_length(size)
     counters = np.zeros(width, np.int64), start.copy(), np.zeros(width)
     marks = np.empty(width, np.uint64), np.zeros(_RUN), np.empty(_RUN, np.uint8)
     sets = _Sets(np.zeros((width, length, 2)), *counters, np.empty((length, 2)), *marks)
@@ -252,7 +275,8 @@ def sketch_block(table: Any, weights: Floats | None, size: int) -> tuple[Run, Ar
         incomplete = table.find_missing()
         return _thinned(exact_run(tally_block(block, weights)), size), incomplete
     if n_rows <= 2 * size:  # Sorting so few is quicker.
-        incomplete, groups = table.find_missing(), slices(width, _SET_CELLS // max(1, 4 * n_rows))
+        incomplete = table.find_missing()
+        groups = slices(width, _SET_CELLS // max(1, 4 * n_rows))
         runs = parallel_map(
             lambda group: _thinned(exact_run(tally_block(block[:, group], weights)), size), groups
         )
@@ -285,8 +309,10 @@ class Sketch(NamedTuple):
             run = _merged(earlier, run, self.size)
         tally = Tally(run.starts, run.values, run.weights.copy(), np.ones(len(run.values)))
         for column in np.flatnonzero(run.halvings).tolist():
-            own, total = slice(*run.starts[column : column + 2]), run.totals[column]
-            values, weights = run.values[own], tally.weights[own]
+            own = slice(*run.starts[column : column + 2])
+            total = run.totals[column]
+            values = run.values[own]
+            weights = tally.weights[own]
             sampled = (np.abs(values) > _SMALL) | (values != np.floor(values))
             shares = sampled * np.minimum(weights, total / 1024)
             weights += max(0.0, total - weights.sum()) * shares / shares.sum()

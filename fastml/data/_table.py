@@ -120,7 +120,8 @@ class Table:
 
     def find_missing(self) -> Array:
         """Which columns of the block have missing values. An infinity is refused."""
-        block, columns = self.numbers, self.schema.number_columns
+        block = self.numbers
+        columns = self.schema.number_columns
         incomplete = np.zeros(block.shape[1], bool)
         if isinstance(block, BitMatrix) or block.dtype.kind != "f":
             return incomplete
@@ -146,7 +147,8 @@ def take_rows(block: Any, rows: Selection) -> Any:
         return block.take(rows, axis=0)
     if sparse.issparse(block) and isinstance(rows, slice):  # SciPy would copy.
         starts = block.indptr[rows.start : rows.stop + 1]
-        entries, shape = slice(starts[0], starts[-1]), (len(starts) - 1, block.shape[1])
+        entries = slice(starts[0], starts[-1])
+        shape = (len(starts) - 1, block.shape[1])
         return sparse.csr_array(
             (block.data[entries], block.indices[entries], starts - starts[0]), shape
         )

@@ -46,7 +46,8 @@ def _mark_used(codes: Codes, used: Array) -> None:
     n_unseen = len(used)
     for code in codes:
         if not used[np.uint32(code)]:
-            used[np.uint32(code)], n_unseen = True, n_unseen - 1
+            used[np.uint32(code)] = True
+            n_unseen = n_unseen - 1
             if not n_unseen:
                 return
 

@@ -48,7 +48,8 @@ def _collapsed(entries: Tally) -> Tally:
     starts, values, weights, _ = entries
     if not (valid := (values == values) & (weights > 0 if len(weights) else True)).all():
         starts = np.append(0, np.cumsum(valid))[starts]
-        values, weights = values[valid], weights[valid] if len(weights) else weights
+        values = values[valid]
+        weights = weights[valid] if len(weights) else weights
     is_new = np.ones(len(values) + 1, bool)
     np.not_equal(values[1:], values[:-1], out=is_new[1:-1])
     is_new[starts] = True
@@ -116,7 +117,8 @@ def _widest_jumps(values: Floats, most: int) -> Counts:
 
 
 def _cut_positions(tally: Tally, limit: int) -> Counts:
-    sizes, cut_after = np.diff(tally.starts), np.ones(len(tally.values), bool)
+    sizes = np.diff(tally.starts)
+    cut_after = np.ones(len(tally.values), bool)
     cut_after[tally.starts[1:][sizes > 0] - 1] = False
     n_tail = min(limit // 16, _TAIL_CUTS)
     for column in np.flatnonzero(sizes > limit + 1).tolist():
@@ -151,7 +153,8 @@ def _round_between(low: Floats, high: Floats) -> Floats:
         missing = high - low
         digits = -np.floor(np.log10(missing) + 1e-9)
         for decimals in digits + 1, digits, digits - 1:
-            up, down = 10.0 ** np.maximum(decimals, 0), 10.0 ** np.maximum(-decimals, 0)
+            up = 10.0 ** np.maximum(decimals, 0)
+            down = 10.0 ** np.maximum(-decimals, 0)
             rounded = np.floor(middle * up / down + 0.49) * down / up  # A tie goes down.
             near = (np.abs(rounded - middle) <= _OFF_CENTRE * missing) & (rounded < high)
             thresholds = np.where(near & (low <= rounded), rounded, thresholds)
@@ -162,7 +165,8 @@ def choose_cuts(tally: Tally, limit: int) -> Cuts:
     """A 0/1 column always has the one threshold 0, even where it is constant."""
     cuts = _cut_positions(tally, limit)
     thresholds = _round_between(tally.values[cuts], tally.values[cuts + 1])
-    bounds, sizes = np.searchsorted(cuts, tally.starts), np.diff(tally.starts)
+    bounds = np.searchsorted(cuts, tally.starts)
+    sizes = np.diff(tally.starts)
     binary = (sizes == 1) | (sizes == 2)
     ends = tally.values[np.stack([tally.starts[:-1][binary], tally.starts[1:][binary] - 1])]
     binary[np.flatnonzero(binary)] = ((ends == 0) | (ends == 1)).all(axis=0)

@@ -55,10 +55,12 @@ def refuse_misread(name: str, levels: Collection[Level], is_categorical: bool) -
     """Of a category with many levels. Those of a categorical type may well be numbers."""
     texts = [text.replace("_", " ") for text in _texts(levels)]  # As before any tidying.
     if _mostly(_TIME_LIKE, texts):
-        what, plain = "dates or times", _ISO_DATE
+        what = "dates or times"
+        plain = _ISO_DATE
         remedy = "pandas.to_datetime does, given their format"
     elif _mostly(_AMOUNT, texts) and not any(map(_CODE.fullmatch, texts)):
-        what, plain = "numbers", DECIMAL
+        what = "numbers"
+        plain = DECIMAL
         remedy = "pandas.to_numeric does, once signs and separators are removed"
     else:
         return

@@ -82,7 +82,8 @@ class Collections:
     def __init__(self, X: Any, y: Any, weights: Any, client: Any) -> None:
         if y is None:
             raise ValueError("this estimator requires y to be passed, but the target y is None")
-        self._X, self._client = X, client
+        self._X = X
+        self._client = client
         self._beside = {"y": y} if weights is None else {"y": y, "sample_weight": weights}
         refuse_converted(X, "X")
         refuse_converted(y, "y")
@@ -116,17 +117,20 @@ class Collections:
             column = da.from_array(as_cells(column), chunks=-1)
         if is_array(column) and column.ndim == 2:
             column = column.rechunk({1: -1})
-        pieces, X = self._pieces(column), self._X
+        pieces = self._pieces(column)
+        X = self._X
         alike = is_array(X) == is_array(column) and _known_lengths(X) == _known_lengths(column)
         if trusting and alike and len(pieces) == len(self._rows):
             return pieces
-        wanted, lengths = self.lengths(), self._lengths(column, pieces)
+        wanted = self.lengths()
+        lengths = self._lengths(column, pieces)
         if sum(wanted) != sum(lengths):
             raise ValueError(
                 f"X and {name} have inconsistent lengths: {sum(wanted)} rows and "
                 f"{sum(lengths)} values"
             )
-        starts, lined_up = np.cumsum([0, *lengths]), []
+        starts = np.cumsum([0, *lengths])
+        lined_up = []
         for stop, length in zip(np.cumsum(wanted).tolist(), wanted):
             first = min(np.searchsorted(starts, stop - length, "right"), len(pieces)) - 1
             last = max(first + 1, np.searchsorted(starts, stop))

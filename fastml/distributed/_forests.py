@@ -55,7 +55,9 @@ class ClusterForestGrower:
     def grow(
         self, bagging_of: Callable[[float], Bagging], n_trees: int, on_tree: Callable[[], None]
     ) -> GrownForest:
-        bagging, grow, batches = bagging_of(1 / self.n_shards), [], []
+        bagging = bagging_of(1 / self.n_shards)
+        grow = []
+        batches = []
         shards = self.client.persist(self._shards(bagging.seed, min(self.n_shards, n_trees)))
         size = n_trees // (4 * sum(self.client.nthreads().values()) or 1)
         grow_some = task(_grow, bagging)

@@ -97,7 +97,8 @@ class ClusterGrower:
             bundles[-1].append(leaf)
             room -= n_rows
         level = level._replace(nodes=[leaf.number for leaf, _ in small])
-        dealt, finished = [*map(task(_deal, level, [*map(len, bundles)]), self.blocks)], []
+        dealt = [*map(task(_deal, level, [*map(len, bundles)]), self.blocks)]
+        finished = []
         for at, bundle in enumerate(bundles):
             depths = level.top.depth[[leaf.number for leaf in bundle]].tolist()
             finish = task(_finish, level.columns, level.spec, depths)
@@ -107,17 +108,23 @@ class ClusterGrower:
                 leaf.graft(nodes)
 
     def _grow_top(self, spec: TreeSpec) -> Grown:
-        columns, statistic = self.plan.binner.columns(self.plan.storage), spec.statistic
+        columns = self.plan.binner.columns(self.plan.storage)
+        statistic = spec.statistic
         level = Level.of_root(columns, spec)
         tallied = self.client.persist(self._tally(level))
         root: NodeSums = compute(self.client, tallied)
         chosen = compute(self.client, task(choose_splits, columns, spec, 0)(tallied))
         whole = Piece.of(Level.blank_root(columns, spec, root.totals[0]))
-        large, small, n_nodes, depth = [_Open(0, whole, 0)], [], 1, 0
+        large = [_Open(0, whole, 0)]
+        small = []
+        n_nodes = 1
+        depth = 0
         while large:
-            children, depth = [], depth + 1
+            children = []
+            depth = depth + 1
             for parent, (n_rows, nodes) in zip(large, chosen):
-                piece, sizes = parent.graft(nodes), statistic.sizes(nodes.sums)
+                piece = parent.graft(nodes)
+                sizes = statistic.sizes(nodes.sums)
                 for leaf in range(1, len(nodes.sums)):
                     if spec.rules.may_split(statistic, nodes.sums[leaf], depth):
                         children.append(

@@ -38,7 +38,8 @@ def _on_one_thread(function: Callable[..., Any], *arguments: Any) -> Any:
 def task(function: Callable[..., Any], *fixed: Any) -> Callable[..., Any]:
     """Makes delayed calls of `function`. The `fixed` first arguments are sent once for them all."""
     shared = dask.delayed([functools.partial(function, *fixed)], traverse=False)[0]
-    call, name = dask.delayed(_on_one_thread), function.__name__.strip("_")
+    call = dask.delayed(_on_one_thread)
+    name = function.__name__.strip("_")
     return lambda *arguments: call(shared, *arguments, dask_key_name=f"{name}-{uuid.uuid4().hex}")
 
 

@@ -49,7 +49,8 @@ def predict(model: Any, X: Any) -> Any:
     nothing = (
         model.classes_[:0] if hasattr(model, "classes_") else np.empty((0, *model._target_shape))
     )
-    state, model = vars(model), object.__new__(type(model))
+    state = vars(model)
+    model = object.__new__(type(model))
     vars(model).update(state)  # A later fit must not change what is still to be computed.
     vars(model).update(dict.fromkeys(state.keys() & {"_gram", "_evidence", "_rows"}))
     vars(model).update({name: {} for name in state.keys() & {"_bagged"}})

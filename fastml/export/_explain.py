@@ -31,7 +31,8 @@ def _explain_trees(ensemble: Ensemble, table: Table, values: Floats) -> Floats:
 
     A voting tree's score is the logarithm of its share.
     """
-    model, width = ensemble.model, values.shape[1]
+    model = ensemble.model
+    width = values.shape[1]
     leaves = (
         frozen(np.log(np.concatenate([*map(ensemble.values, model.trees)])))
         if model.is_voting
@@ -49,10 +50,12 @@ def _explain_trees(ensemble: Ensemble, table: Table, values: Floats) -> Floats:
         credits = np.zeros((width, leaves.shape[1], len(numbers)))
         for at, depth in enumerate(depths):
             checkpoint()
-            tree, rule = model.routes.some(slice(at, at + 1)), gauss_rule(min(depth, width))
+            tree = model.routes.some(slice(at, at + 1))
+            rule = gauss_rule(min(depth, width))
             add_shapley_values(tree, (sizes, leaves), bins, numbers, rule, walk, credits)
             if model.is_voting:
-                values[rows, :, at], credits[:] = credits[:, 0].T, 0
+                values[rows, :, at] = credits[:, 0].T
+                credits[:] = 0
         if not model.is_voting:
             values[rows] = credits.transpose(2, 0, 1) / len(depths)
 
@@ -64,7 +67,8 @@ def _explain_trees(ensemble: Ensemble, table: Table, values: Floats) -> Floats:
 
 def _explain_terms(model: Any, description: Description, table: Table, values: Floats) -> Floats:
     """Fill in `values`, and return the base. The exposure gets what it does to the rate."""
-    formula, means = model._formula, description.means
+    formula = model._formula
+    means = description.means
     formula.contribute(table, values)
     if means is not None:
         values -= means
@@ -80,7 +84,8 @@ def _explain_terms(model: Any, description: Description, table: Table, values: F
 
 
 def _names(description: Description) -> list[str]:
-    name, pairs = description.schema.name, getattr(description.body, "pairs", ())
+    name = description.schema.name
+    pairs = getattr(description.body, "pairs", ())
     columns = map(name, range(len(description.schema.kinds)))
     parts = ([name_of_part(name(axis.column), axis.part) for axis in pair] for pair in pairs)
     return [*columns, *map(" × ".join, parts)]
@@ -113,8 +118,11 @@ def explain(model: Any, X: Any) -> Explanation:
     >>> round(reasons.base, 6), reasons.values.round(6).tolist()
     (35.0, [[3.0, 5.0]])
     """
-    description, table = describe(model, "explain"), model._read(X)
-    body, names, outputs = description.body, _names(description), _outputs(description)
+    description = describe(model, "explain")
+    table = model._read(X)
+    body = description.body
+    names = _names(description)
+    outputs = _outputs(description)
     shape = (
         len(table),
         len(names),
@@ -130,7 +138,8 @@ def explain(model: Any, X: Any) -> Explanation:
         else:
             base = _explain_terms(model, description, table, values)
     if description.link == Readout.LOGISTIC:
-        base, values = np.append(-base, base), np.concatenate([-values, values], axis=2)
+        base = np.append(-base, base)
+        values = np.concatenate([-values, values], axis=2)
     scale = _SCALES.get(
         description.link, "the target" if description.classes is None else "the probability"
     )

@@ -50,7 +50,8 @@ class _Row(NamedTuple):
 
 def _places(description: Description, axis: Axis) -> Iterator[tuple[_Place, int]]:
     """Each with its cell."""
-    schema, name = description.schema, description.column_name(axis.column)
+    schema = description.schema
+    name = description.column_name(axis.column)
     if isinstance(axis, Levels):
         places = [
             _Place(name, "missing", MISSING) if level is None else _Place(name, "level", level)
@@ -79,9 +80,12 @@ def _rows_of_grid(description: Description, grid: Grid) -> Iterator[_Row]:
 
 def _rows(description: Description, formula: Formula) -> list[_Row]:
     """In the order of the columns, and then the pairs."""
-    intercept, keyed, schema = formula.height.copy(), [], description.schema
+    intercept = formula.height.copy()
+    keyed = []
+    schema = description.schema
     for column, centre, fill, weights, for_missing in formula.lines:
-        name, term = description.column_name(column), schema.name(column)
+        name = description.column_name(column)
+        term = schema.name(column)
         unit = "for each day since 1970" if schema.kinds[column] == DATE else "for each unit"
         own = [_Row(term, _Place(name, "slope", unit), _Place(), weights)]
         own.append(

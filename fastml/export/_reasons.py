@@ -49,8 +49,10 @@ class Reasons(Result):
         lines = zip(self.columns[:_PRINTED_ROWS], self.values)
         rows = ([row, *map(cell, *line)] for row, line in enumerate(lines))
         heading = ["row", *(f"reason {place + 1}" for place in range(self.columns.shape[1]))]
-        more = [f"({_PRINTED_ROWS} of {len(self.columns):,} rows)"] * (
-            len(self.columns) > _PRINTED_ROWS
+        more = (
+            [f"({_PRINTED_ROWS} of {len(self.columns):,} rows)"]
+            if len(self.columns) > _PRINTED_ROWS
+            else []
         )
         return [f"Reasons toward {self.toward}", [heading, *rows], *more]
 
@@ -83,7 +85,8 @@ class Ranking(NamedTuple):
         keys = np.floor(shares / self.unit + 0.5)
         order = np.argsort(-keys, axis=1, kind="stable")[:, :count]
         pushes = np.take_along_axis(keys, order, axis=1) > 0
-        names, sizes = np.full((len(keys), count), None), np.full((len(keys), count), np.nan)
+        names = np.full((len(keys), count), None)
+        sizes = np.full((len(keys), count), np.nan)
         names[:, : order.shape[1]] = np.array([*self.names, None], object)[
             np.where(pushes, order, -1)
         ]

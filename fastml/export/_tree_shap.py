@@ -38,12 +38,14 @@ class Walk(NamedTuple):
 
     @classmethod
     def blank(cls, depth: int, n_columns: int, n_outputs: int, n_rows: int) -> "Walk":
-        n_points, n_levels = len(gauss_rule(min(depth, n_columns))[0]), depth + 1
+        n_points = len(gauss_rule(min(depth, n_columns))[0])
+        n_levels = depth + 1
         size = 8 * n_levels * n_points * n_rows * (n_outputs + 1)
         check_memory(size, f"explaining a tree of depth {depth:,}", "prune it")
         products = np.ones((n_levels, n_points, n_rows))
         sums = np.empty((n_levels, n_outputs, n_points, n_rows))
-        path, last_level = np.empty((n_levels, 3), np.int64), np.zeros(n_columns, np.int64)
+        path = np.empty((n_levels, 3), np.int64)
+        last_level = np.zeros(n_columns, np.int64)
         return cls(
             path,
             np.ones(n_levels),
@@ -70,7 +72,9 @@ def _descend(walk: Walk, level: int, rule: Floats) -> None:
     passed = walk.passes[earlier]
     passes = walk.passes[level]
     for point in range(rule.shape[1]):
-        t, above, own = rule[0, point], walk.products[level - 1, point], walk.products[level, point]
+        t = rule[0, point]
+        above = walk.products[level - 1, point]
+        own = walk.products[level, point]
         old = before + (1 - before) * t
         if_passes = (after + (1 - after) * t) / old
         if_fails = after * (1 - t) / old
@@ -90,7 +94,9 @@ def _ascend(walk: Walk, level: int, rule: Floats, is_first: bool, credits: Float
     passed = walk.passes[earlier]
     passes = walk.passes[level]
     for point in range(rule.shape[1]):
-        t, weight, factors = rule[0, point], rule[1, point], walk.credits
+        t = rule[0, point]
+        weight = rule[1, point]
+        factors = walk.credits
         old = (1 - before) / (before + (1 - before) * t)
         if_passes = weight * ((1 - after) / (after + (1 - after) * t) - old)
         if_fails = -weight * (1 / (1 - t) + old)
@@ -119,15 +125,24 @@ def add_shapley_values(
 
     `nodes` has sizes and values; `credits` is columns × outputs × rows.
     """
-    (sizes, values), path, level = nodes, walk.path, 0
-    path[0, _NODE], path[0, _SIDES_DONE] = routes.roots[0], 0
+    sizes, values = nodes
+    path = walk.path
+    level = 0
+    path[0, _NODE] = routes.roots[0]
+    path[0, _SIDES_DONE] = 0
     while True:
-        node, side = np.uint32(path[level, _NODE]), path[level, _SIDES_DONE]
+        node = np.uint32(path[level, _NODE])
+        side = path[level, _SIDES_DONE]
         is_leaf = routes.steps[node, ONWARD] == node
         if not is_leaf and side < 2:
-            column, child = routes.steps[node, COLUMN], routes.steps[node, ONWARD] + side
-            path[level, _SIDES_DONE], level, earlier = side + 1, level + 1, walk.last_level[column]
-            path[level, _NODE], path[level, _EARLIER], path[level, _SIDES_DONE] = child, earlier, 0
+            column = routes.steps[node, COLUMN]
+            child = routes.steps[node, ONWARD] + side
+            path[level, _SIDES_DONE] = side + 1
+            level = level + 1
+            earlier = walk.last_level[column]
+            path[level, _NODE] = child
+            path[level, _EARLIER] = earlier
+            path[level, _SIDES_DONE] = 0
             walk.last_level[column] = level
             walk.shares[level] = walk.shares[earlier] * sizes[child] / sizes[node]
             for at in range(len(rows)):
@@ -146,4 +161,5 @@ def add_shapley_values(
                     own[at] = value * products[at]
         column = routes.steps[path[level - 1, _NODE], COLUMN]
         _ascend(walk, level, rule, path[level - 1, _SIDES_DONE] == 1, credits[column])
-        walk.last_level[column], level = path[level, _EARLIER], level - 1
+        walk.last_level[column] = path[level, _EARLIER]
+        level = level - 1

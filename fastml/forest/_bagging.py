@@ -37,7 +37,9 @@ class RowSampler(NamedTuple):
 @kernel
 def _fill_sampler(weights: Floats, absences: Floats, seed: int, sampler: RowSampler) -> None:
     """A row's weight counts unless it sits out, which it does with the chance in `absences`."""
-    state, total, n_rows = mix(mix(np.uint64(0), seed), 2), 0.0, len(weights)
+    state = mix(mix(np.uint64(0), seed), 2)
+    total = 0.0
+    n_rows = len(weights)
     for at in range(n_rows):
         uniform = np.int64(mix(state, at) >> np.uint64(11)) * 2.0**-53
         total += weights[at] if uniform >= absences[at] else 0.0
@@ -59,7 +61,8 @@ class Chances:
     def __init__(self, weights: Counts, n_rows: int, n_draws: int) -> None:
         self.rows = np.arange(n_rows, dtype=np.uint32)
         if len(weights):
-            self.rows, weights = self.rows[weights > 0], weights[weights > 0]
+            self.rows = self.rows[weights > 0]
+            weights = weights[weights > 0]
         self._n_rows = n_rows
         self.are_equal = not len(weights) or weights.min() == weights.max()
         if self.are_equal:
@@ -81,7 +84,8 @@ class Chances:
 
     def of_being_left_out(self) -> Floats:
         """For each row of unequal weights, about the share of the trees that do not draw it."""
-        chances, present = np.ones(self._n_rows), 1 - self._absences
+        chances = np.ones(self._n_rows)
+        present = 1 - self._absences
         chances[self.rows] = self._absences + present * np.exp(-self._expected_draws / present)
         return chances
 
@@ -120,7 +124,8 @@ class Bag:
     """Binned rows, from which each tree draws its own."""
 
     def __init__(self, block: Block, bagging: Bagging) -> None:
-        self.block, self.bagging = block, bagging
+        self.block = block
+        self.bagging = bagging
 
     @cached_property
     def chances(self) -> Chances:

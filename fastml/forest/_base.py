@@ -106,7 +106,8 @@ class BaseForest(BaseTrees):
         n_drawn = self._columns_drawn(len(columns.usable))
         if n_draws:
             n_draws = n_draws if share == 1 else min(n_draws, math.ceil(share * plan.census.n_rows))
-            statistic, weights = statistic._replace(unit=1.0), WeightRange.of(None, n_draws)
+            statistic = statistic._replace(unit=1.0)
+            weights = WeightRange.of(None, n_draws)
             plan = plan._replace(row_weight=1.0)
             recipe = recipe._replace(
                 min_samples_leaf=_in_draws(
@@ -132,7 +133,8 @@ class BaseForest(BaseTrees):
     ) -> Self:
         recipe = recipe_of(self)
         recipe = recipe._replace(options=recipe.options._replace(keeps_weightless=True))
-        plan, seed = recipe.plan(parts, all_classes, quiet), draw_seed(self.random_state)
+        plan = recipe.plan(parts, all_classes, quiet)
+        seed = draw_seed(self.random_state)
         blocks, plan = plan.bin(), plan.without_rows()
         bagging_of = functools.partial(self._bagging, recipe, plan, seed)
         with Progress(self.n_estimators, "tree", self.verbose) as progress:
@@ -156,7 +158,8 @@ class BaseForest(BaseTrees):
         return [f"{len(self._model.trees):,} trees", *super()._size_facts()]
 
     def _contents(self, max_depth: int | None) -> str:
-        shares, score = self.feature_importances_, getattr(self, "oob_score_", None)
+        shares = self.feature_importances_
+        score = getattr(self, "oob_score_", None)
         ranked = np.argsort(-shares, kind="stable")[:_MOST_LISTED_COLUMNS]
         rows = ([printable(self._schema.name(at)), f"{shares[at]:.4f}"] for at in ranked)
         measure = "R²" if self._model.classes is None else "accuracy"

@@ -163,7 +163,8 @@ class ForestRegressor(SingleTargetRegressor, BaseForest):
         return self._mean_values(table)
 
     def _score_votes(self, scores: Scores, targets: Targets) -> tuple[Floats, float]:
-        predicted, actual = self._as_targets(scores.means), self._as_targets(targets.values)
+        predicted = self._as_targets(scores.means)
+        actual = self._as_targets(targets.values)
         if not (scored := scores.weights > 0).any():
             return frozen(predicted), np.nan
         return frozen(predicted), r_squared(

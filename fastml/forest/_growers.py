@@ -31,7 +31,8 @@ _FEW_ROWS = 4096  # They stay in the cache, so addends would not repay a call.
 @kernel
 def _list_drawn(counts: Array, values: Floats, centre: float, rows: Array) -> tuple[int, float]:
     """Returns their number, and the sum of their targets' distances from the centre."""
-    n_drawn, distance = 0, 0.0
+    n_drawn = 0
+    distance = 0.0
     for row in range(len(counts)):
         rows[np.uint64(n_drawn)] = row
         n_drawn += counts[row] != 0
@@ -58,8 +59,11 @@ class _GeneralGrower:
     at_once = 1
 
     def __init__(self, bag: Bag) -> None:
-        (bins, targets), bagging = bag.block, bag.bagging
-        self._bag, self._rows, self._bagging = bag, bag.chances.rows, bagging
+        bins, targets = bag.block
+        bagging = bag.bagging
+        self._bag = bag
+        self._rows = bag.chances.rows
+        self._bagging = bagging
         self._whole = with_ones(Sample.of(bins, bagging.columns, targets, bagging.statistic))
         self._large = least_large(self._whole, bagging.rules)
 
@@ -70,11 +74,14 @@ class _GeneralGrower:
 
     def _sample(self, tree: int, room: Array) -> tuple[Sample, Array]:
         """What a tree learns from, and its rows, which are put in `room`."""
-        whole, n_draws = self._whole, self._bagging.n_draws
+        whole = self._whole
+        n_draws = self._bagging.n_draws
         if not n_draws:
             room[: len(self._rows)] = self._rows
             return whole, room[: len(self._rows)]
-        counts, targets, statistic = self._bag.counts(tree), whole.targets, whole.statistic
+        counts = self._bag.counts(tree)
+        targets = whole.targets
+        statistic = whole.statistic
         n_rows, distance = _list_drawn(counts, targets.values, statistic.centre, room)
         if not statistic.n_classes:
             statistic = Statistic.of_targets(
@@ -90,7 +97,8 @@ class _GeneralGrower:
     def grow(
         self, space: tuple[HistogramBuilder, RowNumbers], numbers: Sequence[int]
     ) -> list[Tree]:
-        (builder, room), (number,) = space, numbers
+        builder, room = space
+        (number,) = numbers
         sample, rows = self._sample(number, room.numbers)
         entry = 0, 0, 0, len(rows), self._bagging.seed_of(number)
         root = Root(entry, *count_node(sample, rows, len(rows) >= self._large))
@@ -102,8 +110,11 @@ class _BitGrower:
     """The same, for classes on bits."""
 
     def __init__(self, bag: Bag) -> None:
-        block, bagging, self._bag = bag.block, bag.bagging, bag
-        n_classes, weights = bagging.statistic.n_classes, block.targets.weights
+        block = bag.block
+        bagging = bag.bagging
+        self._bag = bag
+        n_classes = bagging.statistic.n_classes
+        weights = block.targets.weights
         self._table = SortedBits.of(block, bag.chances.rows, bagging.columns, n_classes)
         self._n_small = 0
         if bag.chances.are_equal:  # Otherwise each tree has a sampler of its own.
@@ -114,13 +125,15 @@ class _BitGrower:
 
     def blank(self) -> BaggedBuilder:
         """Users' weights always get wide sums, so that the kernels are compiled for two kinds."""
-        block, bagging = self._bag.block, self._bag.bagging
+        block = self._bag.block
+        bagging = self._bag.bagging
         is_plain = bagging.n_draws or not len(block.targets.weights)
         is_narrow = is_plain and (bagging.n_draws or block.n_rows) < 2**31
         return BaggedBuilder(self._table, bagging.rules, np.int32 if is_narrow else np.int64)
 
     def grow(self, builder: BaggedBuilder, numbers: Sequence[int]) -> list[Tree]:
-        bag, bagging = self._bag, self._bag.bagging
+        bag = self._bag
+        bagging = self._bag.bagging
         seeds = [*map(bagging.seed_of, numbers)]
         if self._n_small:
             sampler = bag.chances.sampler(seeds[0])

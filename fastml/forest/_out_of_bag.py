@@ -36,7 +36,9 @@ def _add_votes(
     rows: Array, leaves: Codes, values: Floats, targets: Targets, votes: OutOfBagSums
 ) -> None:
     for at in range(len(rows)):
-        row, own, best = rows[at], values[np.uint32(leaves[at])], 0
+        row = rows[at]
+        own = values[np.uint32(leaves[at])]
+        best = 0
         sums = votes.sums[row]
         votes.counts[row] += 1
         for output in range(len(own)):
@@ -71,12 +73,17 @@ def _add_rises(
 
     Only the columns on a row's path matter, each from the first node at which the donor differs.
     """
-    (bins, targets), (own, donors, weights), root = block, rows, np.uint32(routes.roots[0])
+    bins, targets = block
+    own, donors, weights = rows
+    root = np.uint32(routes.roots[0])
     for at in range(len(own)):
-        row, donor, leaf = own[at], donors[at], root
+        row = own[at]
+        donor = donors[at]
+        leaf = root
         while routes.steps[leaf, ONWARD] != leaf:
             leaf = next_node(bins, routes, leaf, row, routes.levels)
-        before, node = _tree_loss(values[leaf], targets, row), root
+        before = _tree_loss(values[leaf], targets, row)
+        node = root
         while node != leaf:
             column = routes.steps[node, COLUMN]
             onward = next_node(bins, routes, node, row, routes.levels)
@@ -84,7 +91,8 @@ def _add_rises(
                 last_seen[column] != row
                 and next_node(bins, routes, node, donor, routes.levels) != onward
             ):
-                last_seen[column], other = row, node
+                last_seen[column] = row
+                other = node
                 while routes.steps[other, ONWARD] != other:
                     tested = routes.steps[other, COLUMN]
                     held = bin_of(bins, donor if tested == column else row, tested)
@@ -156,13 +164,16 @@ class OutOfBag:
             yield from parallel_map(run, range(trees.start, trees.stop))
 
     def scores(self, model: TreeModel, costs: Floats | None) -> Scores:
-        (bins, targets), n_rows, errors = self.bag.block, self.bag.block.n_rows, []
+        bins, targets = self.bag.block
+        n_rows = self.bag.block.n_rows
+        errors = []
         check_memory(
             32 * n_rows * model.values.shape[1],
             f"the out-of-bag predictions of {n_rows:,} rows",
             "fit on fewer rows, or merge classes",
         )
-        sums, counts = np.zeros((n_rows, model.values.shape[1])), np.zeros(n_rows, np.int64)
+        sums = np.zeros((n_rows, model.values.shape[1]))
+        counts = np.zeros(n_rows, np.int64)
         votes = OutOfBagSums(sums, counts, np.zeros(n_rows), self._weights(model))
 
         def walk(tree: int, rows: Array) -> tuple[Array, Codes]:
@@ -182,11 +193,14 @@ class OutOfBag:
         return Scores(frozen(means), frozen(errors), votes.weights * (counts > 0))  # type: ignore[arg-type]
 
     def importances(self, model: TreeModel) -> Floats:
-        weights, width = self._weights_a_tree(model), len(model.layout.binary)
+        weights = self._weights_a_tree(model)
+        width = len(model.layout.binary)
 
         def rise(tree: int, rows: Array) -> tuple[Floats, float]:
             rows = rows[weights[rows] > 0]
-            rises, last_seen, donors = np.zeros(width), np.full(width, -1), rows.copy()
+            rises = np.zeros(width)
+            last_seen = np.full(width, -1)
+            donors = rows.copy()
             _shuffle(self.bag.bagging.seed_of(tree), donors)
             routes = model.routes.some(slice(tree, tree + 1))
             for run in slices(len(rows), 2**16):
@@ -194,7 +208,9 @@ class OutOfBag:
                 _add_rises(routes, model.values, self.bag.block, own, last_seen, rises)
             return rises, weights[rows].sum()
 
-        rises, total = np.zeros(width), 0.0
+        rises = np.zeros(width)
+        total = 0.0
         for own, weight in self._each_tree(model, rise):
-            rises, total = rises + own, total + weight
+            rises = rises + own
+            total = total + weight
         return frozen(rises / total if total else np.full(width, np.nan))

@@ -62,7 +62,8 @@ def falls_past_the_end(alphas: Floats, losses: Floats, of_constant: float) -> bo
     every λ holds some column down, however small they are yet.
     """
     ascending, places = np.unique(alphas, return_index=True)
-    errors, best = losses[places], alphas[np.nanargmin(losses)]
+    errors = losses[places]
+    best = alphas[np.nanargmin(losses)]
     if len(ascending) < 2 or not best or best not in (ascending[0], ascending[-1]):
         return False
     lowest = best == ascending[0]

@@ -49,9 +49,11 @@ class LinearModel(TableEstimator):
         return self._equation.formula
 
     def _scoring(self) -> Scoring:
-        weights, spread = self._equation.weights, self._equation.features.known_spread
+        weights = self._equation.weights
+        spread = self._equation.features.known_spread
         effects = weights * np.sqrt(spread.variances) if spread else weights
-        size, readout = float(np.abs(effects).max(initial=0)), self._readout(len(weights))
+        size = float(np.abs(effects).max(initial=0))
+        readout = self._readout(len(weights))
         return Scoring(self._formula, readout, size, self._equation.column_means())
 
     def _size_facts(self) -> list[str]:
@@ -166,5 +168,6 @@ class LinearModel(TableEstimator):
         (['(intercept)', 'age'], [1.16, 0.42])
         """
         is_robust = check_choice("errors", errors, ERRORS) == "robust"
-        uncertainty, shown = self._settled_uncertainty(), self._shown_features()
+        uncertainty = self._settled_uncertainty()
+        shown = self._shown_features()
         return summarise(self._equation, uncertainty, level, is_robust, self._scale(), shown)

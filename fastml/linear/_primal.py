@@ -31,27 +31,34 @@ class Primal:
     """
 
     def __init__(self, gram: Gram, settings: Settings, frozen: Features | None = None) -> None:
-        total, n_values = gram.total, gram.terms.n_values
+        total = gram.total
+        n_values = gram.terms.n_values
         refuse_weightless(total)
         if frozen is None:
             settings = settings.for_rows(gram.weights_count, total, gram.n_rows)
         self.settings = settings
         centre = gram.shift[:n_values]
         if frozen is not None:
-            features, steps = replace(frozen, centre=centre), frozen.fills - centre
+            features = replace(frozen, centre=centre)
+            steps = frozen.fills - centre
         else:
-            observed, missing = gram.observed()[0, :n_values], gram.missing()[0]
+            observed = gram.observed()[0, :n_values]
+            missing = gram.missing()[0]
             if settings.fill is None:
-                seen, steps = observed > 0, gram.offsets()[0, :n_values]
+                seen = observed > 0
+                steps = gram.offsets()[0, :n_values]
                 fills = centre + (steps := np.where(seen, steps, -centre))
             else:
-                steps, fills = settings.fill - centre, np.full(n_values, settings.fill)
+                steps = settings.fill - centre
+                fills = np.full(n_values, settings.fill)
             schema = gram.terms.schema.with_levels(gram.level_weights(), settings.cap)
             flagged = columns_to_flag(observed, missing * settings.flags_missing)
             features = Features(schema, centre, fills, flagged)
-        size, self.places = len(features), places_of_features(gram.terms, features)
+        size = len(features)
+        self.places = places_of_features(gram.terms, features)
         moments = feature_moments(gram.terms, gram.moments[0], self.places, steps)
-        self.offsets, scale = moments[-1, :-1] / total, moments.diagonal()[:size].copy()
+        self.offsets = moments[-1, :-1] / total
+        scale = moments.diagonal()[:size].copy()
         means = self.offsets.copy()
         means[features.of_numbers] += centre
         means[size:] += gram.shift[n_values:]
@@ -62,7 +69,8 @@ class Primal:
             squares = products.diagonal()
             variances = np.where(squares > VANISHING * scale, squares, 0) / total
             features = features.with_spread(means[:size], variances, missing / total)
-        self.features, self.metric = features, settings.metric(features)
+        self.features = features
+        self.metric = settings.metric(features)
 
     def penalty(self, alpha: float) -> Penalty:
         if self.settings.standardize:
@@ -71,17 +79,21 @@ class Primal:
 
     def solve(self, alpha: float, prior: Equation | None = None) -> Solution:
         """If the targets were the residuals of a `prior` solution, this improves on it."""
-        system, size = self.system, len(self.features)
+        system = self.system
+        size = len(self.features)
         if prior is None:
             return self.solve_for(system, alpha)
-        products, means = system.products.copy(), system.means.copy()
+        products = system.products.copy()
+        means = system.means.copy()
         products[:, size:] -= (alpha * self.metric * prior.weights).T
         means[size:] += prior.intercept
         return self.solve_for(system._replace(products=products, means=means), alpha, prior)
 
     def solve_for(self, system: Centred, alpha: float, prior: Equation | None = None) -> Solution:
         """`system` is this one's, with any targets."""
-        features, size, settings = self.features, len(self.features), self.settings
+        features = self.features
+        size = len(self.features)
+        settings = self.settings
         origin = settings.origin_weight(alpha)
         with_intercept = settings.fit_intercept and settings.penalize_intercept
         sharing = Sharing(features.is_level, self.metric / settings.unit, with_intercept)
@@ -97,7 +109,8 @@ class Primal:
         )
         if prior is not None:
             moved = (features.centre - prior.features.centre) @ prior.weights.T[features.of_numbers]
-            weights, height = weights + prior.weights, height + moved + prior.height
+            weights = weights + prior.weights
+            height = height + moved + prior.height
         if origin_penalty:
             intercept = origin_residual * (origin_penalty / origin) + 0.0
         else:
@@ -107,8 +120,12 @@ class Primal:
 
 def squared_residuals(gram: Gram, equation: Equation) -> tuple[Floats, Floats]:
     """Each output's weighted sum over one fold's rows, and the size of what cancelled in it."""
-    terms, features, n_outputs = gram.terms, equation.features, len(equation.height)
-    shift, missing, moments = gram.shift[: terms.n_values], terms.missing, gram.moments[0]
+    terms = gram.terms
+    features = equation.features
+    n_outputs = len(equation.height)
+    shift = gram.shift[: terms.n_values]
+    missing = terms.missing
+    moments = gram.moments[0]
     targets = terms.n_values + np.arange(n_outputs) % terms.n_targets
     factors = np.zeros((n_outputs, len(terms)))
     places = places_of_features(terms, features)[: len(features)]

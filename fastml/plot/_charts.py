@@ -14,7 +14,8 @@ from fastml.runtime._jit import Floats
 
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 CHOSEN = {"color": "C3", "marker": "o", "markersize": 9, "fillstyle": "none", "linestyle": ""}
-_MOST_LABELS, _MOST_PATHS = 25, 200
+_MOST_LABELS = 25
+_MOST_PATHS = 200
 _BAND = 1.96
 
 
@@ -61,8 +62,11 @@ class FactorLocator(ticker.Locator):
 
 def error_curve(curve: Any, *, rule: str = "1se", ax: Any = None) -> Any:
     """Training and cross-validated error against leaves, with the tree that `rule` chooses."""
-    best, leaves, error = curve.best_index(rule), curve.n_leaves, curve.cv_error
-    ax, margin = axes(ax), curve.cv_standard_error
+    best = curve.best_index(rule)
+    leaves = curve.n_leaves
+    error = curve.cv_error
+    ax = axes(ax)
+    margin = curve.cv_standard_error
     ax.plot(leaves, error, color="C0", label="cross-validated")
     ax.fill_between(leaves, error - margin, error + margin, alpha=0.2, label="± 1 standard error")
     ax.plot(leaves, curve.train_error, color="C1", label="training")
@@ -80,7 +84,8 @@ def error_curve(curve: Any, *, rule: str = "1se", ax: Any = None) -> Any:
 
 def beta_curve(search: Any, *, ax: Any = None) -> Any:
     """The cross-validated score against β."""
-    ax, order = axes(ax), np.argsort(search.betas)
+    ax = axes(ax)
+    order = np.argsort(search.betas)
     ax.plot(search.betas[order], search.scores[order], marker=".", label="shared β")
     if np.ndim(search.best_beta):
         scores = np.full(len(search.best_beta), search.best_score)
@@ -109,12 +114,18 @@ def _penalty_axes(alphas: Floats, ax: Any) -> Any:
 def alpha_curve(model: Any, *, ax: Any = None) -> Any:
     """The cross-validated score against λ, of a fitted `RidgeCV` or the result of `tune_alpha`."""
     if hasattr(model, "best_alpha"):
-        alphas, scores, best, measure = model.alphas, model.scores, model.best_alpha, model.scoring
+        alphas = model.alphas
+        scores = model.scores
+        best = model.best_alpha
+        measure = model.scoring
     else:
         model._check_fitted()
-        alphas, scores, best = model.alphas_, model.cv_rmse_, model.alpha_
+        alphas = model.alphas_
+        scores = model.cv_rmse_
+        best = model.alpha_
         measure = "RMSE" + scale_note(model._transform)
-    ax, order = _penalty_axes(alphas, ax), np.argsort(alphas)
+    ax = _penalty_axes(alphas, ax)
+    order = np.argsort(alphas)
     ax.plot(alphas[order], scores[order], marker=".")
     ax.plot(best, scores[alphas == best][0], **CHOSEN, label=f"chosen: {best:.3g}")
     if (errors := getattr(model, "standard_errors", None)) is not None:
@@ -127,13 +138,17 @@ def alpha_curve(model: Any, *, ax: Any = None) -> Any:
 
 def weight_paths(search: Any, *, top: int = 10, ax: Any = None) -> Any:
     """Each weight of the result of `tune_alpha` against λ. The `top` at the chosen λ are named."""
-    model, order = search.best_estimator, np.argsort(search.alphas)
-    ax, scale = _penalty_axes(search.alphas, axes(ax, (7.5, 4.4))), model._scale()
+    model = search.best_estimator
+    order = np.argsort(search.alphas)
+    ax = _penalty_axes(search.alphas, axes(ax, (7.5, 4.4)))
+    scale = model._scale()
     paths = (search.coefs * search._deviations).reshape(len(order), -1)
     ranked = np.lexsort((-np.abs(paths).max(axis=0), -np.abs(paths[search._best])))
     named, others = np.split(ranked[paths[:, ranked].any(axis=0)], [check_integer("top", top, 0)])
     ax.plot(search.alphas[order], paths[order][:, others[:_MOST_PATHS]], color="0.8", linewidth=0.7)
-    names, lines, labels = model.coef_names_, [], []
+    names = model.coef_names_
+    lines = []
+    labels = []
     for output, at in zip(*np.divmod(named, len(names))):
         lines += ax.plot(search.alphas[order], paths[order, output * len(names) + at])
         labels.append(
@@ -180,8 +195,10 @@ def effects(summary: Any, *, top: int | None = 20, ax: Any = None) -> Any:
 
 def confusion_matrix(report: Any, *, ax: Any = None) -> Any:
     """The counts of a report, shaded by their share of each actual class."""
-    matrix, count = report.confusion_matrix, len(report.classes)
-    side, shares = min(3.5 + 0.35 * count, 13), ratio(matrix, matrix.sum(axis=1, keepdims=True))
+    matrix = report.confusion_matrix
+    count = len(report.classes)
+    side = min(3.5 + 0.35 * count, 13)
+    shares = ratio(matrix, matrix.sum(axis=1, keepdims=True))
     ax = axes(ax, (side, side))
     ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     if count <= _MOST_LABELS:
@@ -223,14 +240,16 @@ def _name_axes(ax: Any, y: Any) -> Any:
 
 def histogram(y: Any, *, bins: int = 50, ax: Any = None) -> Any:
     """The distribution of a numeric target. A long tail suggests `target_transform="log1p"`."""
-    values, ax = _values("y", y), axes(ax)
+    values = _values("y", y)
+    ax = axes(ax)
     ax.hist(values, bins)
     return _name_axes(ax, y)
 
 
 def predictions(y: Any, predicted: Any, *, bins: int = 50, ax: Any = None) -> Any:
     """The histogram of predicted values over that of the actual ones."""
-    both, ax = {"actual": _values("y", y), "predicted": _values("predicted", predicted)}, axes(ax)
+    both = {"actual": _values("y", y), "predicted": _values("predicted", predicted)}
+    ax = axes(ax)
     edges = np.histogram_bin_edges(np.concatenate(list(both.values())), bins)
     for label, values in both.items():
         ax.hist(values, edges, alpha=0.55, label=label)
@@ -240,7 +259,8 @@ def predictions(y: Any, predicted: Any, *, bins: int = 50, ax: Any = None) -> An
 
 def actual_against_expected(breakdown: Any, *, ax: Any = None) -> Any:
     """The result of a report's `by` or `lift`, with 95% intervals, over each group's weight."""
-    ax, places = axes(ax), np.arange(len(breakdown.groups))
+    ax = axes(ax)
+    places = np.arange(len(breakdown.groups))
     heights = 0.15 * breakdown.weight / breakdown.weight.max()
     ax.bar(places, heights, color="0.85", zorder=0, transform=ax.get_xaxis_transform())
     margins = _BAND * breakdown.standard_error
@@ -278,7 +298,8 @@ def importances(model: Any, *, top: int | None = 20, ax: Any = None) -> Any:
     """The `top` columns: by `oob_importances_` where a forest has them, else by
     `feature_importances_`.
     """
-    values, measure = getattr(model, "oob_importances_", None), "share of the model's importance"
+    values = getattr(model, "oob_importances_", None)
+    measure = "share of the model's importance"
     if values is None:
         values = model.feature_importances_
     else:
@@ -299,7 +320,8 @@ def oob_curve(forest: Any, *, ax: Any = None) -> Any:
     """
     if not hasattr(type(forest), "oob_errors_") or not forest.bootstrap:
         raise ValueError(f"this needs a forest with bootstrap=True, got {forest!r}")
-    errors, ax = forest.oob_errors_, axes(ax)
+    errors = forest.oob_errors_
+    ax = axes(ax)
     ax.plot(np.arange(1, len(errors) + 1), errors)
     measure = (
         "error" if hasattr(forest, "classes_") else "RMSE" + scale_note(forest.target_transform)

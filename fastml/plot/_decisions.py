@@ -21,7 +21,8 @@ def _scored(report: Any, label: Any) -> tuple[Scored, dict[int, str]]:
     """The rows, and the classes to draw: the one asked for, the rarer of two, or the largest."""
     if (scored := getattr(report, "_scored", None)) is None:
         raise ValueError("this needs the report of a classifier that has predict_proba")
-    classes, totals = as_list(report.classes), report.confusion_matrix.sum(axis=1)
+    classes = as_list(report.classes)
+    totals = report.confusion_matrix.sum(axis=1)
     if label is not None and label not in classes:
         raise ValueError(f"label must be one of the classes, such as {classes[0]!r}, got {label!r}")
     codes = np.sort(
@@ -40,7 +41,8 @@ def _square(ax: Any, across: str, up: str, place: str = "best") -> Any:
 
 def roc_curve(report: Any, *, label: Any = None, ax: Any = None) -> Any:
     """The share of a class that is found, against the share of the other rows that are flagged."""
-    (scored, names), ax = _scored(report, label), axes(ax, (5.2, 5))
+    scored, names = _scored(report, label)
+    ax = axes(ax, (5.2, 5))
     ax.plot([0, 1], [0, 1], **_REFERENCE, label="baseline: AUC 0.5")
     for code, name in names.items():
         _, hits, alarms = counts = scored.counts(code)
@@ -56,10 +58,12 @@ def precision_recall_curve(report: Any, *, label: Any = None, ax: Any = None) ->
     """The share of the flagged rows that are right, against the share of the class that
     is found.
     """
-    (scored, names), ax = _scored(report, label), axes(ax, (5.2, 5))
+    scored, names = _scored(report, label)
+    ax = axes(ax, (5.2, 5))
     for code, name in names.items():
         _, hits, alarms = scored.counts(code)
-        recall, precision = hits / (hits[-1] or 1), hits[1:] / (hits + alarms)[1:]
+        recall = hits / (hits[-1] or 1)
+        precision = hits[1:] / (hits + alarms)[1:]
         title = f"class {name}: average precision {np.diff(recall) @ precision:.3f}"
         (line,) = ax.step(recall, np.append(precision[0], precision), where="pre", label=title)
         base = f"baseline: {precision[-1]:.3f}" if len(names) == 1 else None
@@ -69,7 +73,8 @@ def precision_recall_curve(report: Any, *, label: Any = None, ax: Any = None) ->
 
 def calibration_curve(report: Any, *, label: Any = None, bins: int = 10, ax: Any = None) -> Any:
     """How often a class occurs against its predicted probability, in bins of equal weight."""
-    (scored, names), ax = _scored(report, label), axes(ax, (5.2, 5))
+    scored, names = _scored(report, label)
+    ax = axes(ax, (5.2, 5))
     ax.plot([0, 1], [0, 1], **_REFERENCE, label="perfect")
     for code, name in names.items():
         ax.plot(
@@ -91,7 +96,8 @@ def cost_curve(report: Any, *, costs: Any = None, label: Any = None, ax: Any = N
             f"a threshold decides between two classes, and the report has {len(report.classes)}"
         )
     matrix = report._costs if costs is None else cost_matrix(costs, report.classes)
-    ((code, name),), ax = names.items(), axes(ax)
+    ((code, name),) = names.items()
+    ax = axes(ax)
     (hit, miss), (alarm, rest) = (1 - np.eye(2) if matrix is None else matrix)[
         np.ix_([code, 1 - code], [code, 1 - code])
     ]
@@ -123,7 +129,9 @@ def cost_curve(report: Any, *, costs: Any = None, label: Any = None, ax: Any = N
 def _dots(report: Any, ax: Any, as_residuals: bool) -> Any:
     if not hasattr(report, "_predicted"):
         raise ValueError(f"this needs the report of a regressor, got {type(report).__name__}")
-    actual, predicted, ax = report._actual.ravel(), report._predicted.ravel(), axes(ax, (5.6, 5))
+    actual = report._actual.ravel()
+    predicted = report._predicted.ravel()
+    ax = axes(ax, (5.6, 5))
     across, up = (predicted, actual - predicted) if as_residuals else (actual, predicted)
     if len(across) > _MOST_DOTS:
         cells = ax.hexbin(
@@ -140,7 +148,8 @@ def _dots(report: Any, ax: Any, as_residuals: bool) -> Any:
 
 def predicted_against_actual(report: Any, *, ax: Any = None) -> Any:
     """A regressor's predictions against the targets."""
-    ax, note = _dots(report, ax, False), scale_note(report.target_transform)
+    ax = _dots(report, ax, False)
+    note = scale_note(report.target_transform)
     ax.axline((report._actual.mean(),) * 2, slope=1, **_REFERENCE | {"color": "C3"})
     ax.set(xlabel="actual" + note, ylabel="predicted" + note)
     return ax
@@ -148,7 +157,8 @@ def predicted_against_actual(report: Any, *, ax: Any = None) -> Any:
 
 def residuals(report: Any, *, ax: Any = None) -> Any:
     """A regressor's errors against its predictions."""
-    ax, note = _dots(report, ax, True), scale_note(report.target_transform)
+    ax = _dots(report, ax, True)
+    note = scale_note(report.target_transform)
     ax.axhline(0, **_REFERENCE | {"color": "C3"})
     ax.set(xlabel="predicted" + note, ylabel="actual − predicted")
     return ax

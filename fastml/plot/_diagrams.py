@@ -69,7 +69,8 @@ def _lay_out(named: NamedTree, nodes: list[int]) -> _Drawing:
     for node in reversed(nodes):
         outline = np.array([[-0.5, 0.5]]) * (_width(texts[node]) + _MISSING)
         if children := named.children(node):
-            left, right = outlines.pop(children[0]), outlines.pop(children[1])
+            left = outlines.pop(children[0])
+            right = outlines.pop(children[1])
             shared = min(len(left), len(right))
             half = (left[:shared, 1] - right[:shared, 0]).max() / 2
             shifts[children[0]] = -half
@@ -101,7 +102,8 @@ def _lay_out(named: NamedTree, nodes: list[int]) -> _Drawing:
 class _FontScaler(artist.Artist):
     def __init__(self, ax: Any) -> None:
         super().__init__()
-        self.ax, self.sizes = ax, {text: text.get_fontsize() for text in ax.texts}
+        self.ax = ax
+        self.sizes = {text: text.get_fontsize() for text in ax.texts}
         self.set(zorder=-1, in_layout=False)
 
     def draw(self, renderer: Any) -> None:
@@ -114,7 +116,8 @@ class _FontScaler(artist.Artist):
 
 
 def _draw(ax: Any, drawing: _Drawing, corner: tuple[float, float]) -> None:
-    named, at = drawing.named, {node: np.add(corner, xy) for node, xy in drawing.centres.items()}
+    named = drawing.named
+    at = {node: np.add(corner, xy) for node, xy in drawing.centres.items()}
     style = {"ha": "center", "va": "center", "size": _FONT, "in_layout": False, **LITERAL}
     if named.title is not None:
         ax.text(
@@ -170,14 +173,13 @@ def _draw_all(ax: Any, forest: list[NamedTree]) -> Any:
     nodes = [list(named.visible()) for named in forest]
     check_count(sum(map(len, nodes)), _MOST_BOXES, "boxes in one diagram", "lower max_depth")
     drawings = list(map(_lay_out, forest, nodes))
-    cell_width, cell_height = (
-        max(d.width for d in drawings) + _MISSING,
-        max(d.height for d in drawings),
-    )
+    cell_width = max(d.width for d in drawings) + _MISSING
+    cell_height = max(d.height for d in drawings)
     across = min(
         len(forest), max(1, round(math.sqrt(1.4 * len(forest) * cell_height / cell_width)))
     )
-    width, height = across * cell_width, -(-len(forest) // across) * cell_height
+    width = across * cell_width
+    height = -(-len(forest) // across) * cell_height
     inches = min(1 / 72, _LONGEST_SIDE / max(width, height))
     ax = axes(ax, (width * inches + 0.2, height * inches + 0.2))
     for place, drawing in enumerate(drawings):

@@ -52,8 +52,10 @@ def _share_ticks(ax: Any) -> None:
 
 def _waterfall(ax: Any, reasons: Any, row: int, output: int, steps: Floats) -> None:
     """Under a link the bars are factors, and the two ends are said as predictions."""
-    bases, link = np.atleast_1d(reasons.base), reasons._link.name
-    base, ends = bases[output], bases[output] + np.cumsum(steps[::-1])[::-1]
+    bases = np.atleast_1d(reasons.base)
+    link = reasons._link.name
+    base = bases[output]
+    ends = bases[output] + np.cumsum(steps[::-1])[::-1]
     colours = np.where(steps > 0, "C3", "C0")
     bars = ax.barh(range(len(steps)), steps, left=ends - steps, color=colours)
     are_factors = link in ("LOGISTIC", "EXP")
@@ -80,9 +82,12 @@ def _waterfall(ax: Any, reasons: Any, row: int, output: int, steps: Floats) -> N
 def _swarm(ax: Any, values: Floats, table: Table, shown: Any) -> None:
     random = np.random.default_rng(0)
     rows = np.sort(random.permutation(len(values))[:_MOST_DOTS])
-    table, style, coloured = table.take(rows), {"s": 8, "linewidths": 0}, None
+    table = table.take(rows)
+    style = {"s": 8, "linewidths": 0}
+    coloured = None
     for place, column in enumerate(shown):
-        heights, numbers = place + random.uniform(-0.3, 0.3, len(rows)), _numbers(table, column)
+        heights = place + random.uniform(-0.3, 0.3, len(rows))
+        numbers = _numbers(table, column)
         ax.scatter(values[rows, column], heights, color="0.55", **style)
         if numbers is not None:
             ranks = (stats.rankdata(numbers, nan_policy="omit") - 0.5) / max(
@@ -111,7 +116,9 @@ def explanation(
     label : one of the explanation's `outputs`, optional
         By default the second of two classes, and of more the one that is predicted most.
     """
-    values, base, scale = reasons.values, reasons.base, reasons.scale
+    values = reasons.values
+    base = reasons.base
+    scale = reasons.scale
     if row is None and len(values) == 1:
         row = 0
     if not len(values) or (row is not None and check_integer("row", row, 0) >= len(values)):
@@ -119,7 +126,8 @@ def explanation(
     outputs = [] if reasons.outputs is None else as_list(reasons.outputs)
     if label is not None and label not in outputs:
         raise ValueError(f"label must be one of the outputs {outputs[:10]}, got {label!r}")
-    at, whose = 0, ""
+    at = 0
+    whose = ""
     if outputs:
         totals = base + (values.mean(axis=0) if row is None else values[row]).sum(axis=0)
         usual = 1 if len(outputs) == 2 else int(totals.argmax())
@@ -131,13 +139,15 @@ def explanation(
         -np.abs(values if row is None else values[[row]]).mean(axis=0), kind="stable"
     )
     shown, rest = np.split(ranked, [check_integer("top", top, 1)])
-    names, ax = [*reasons.names[shown]], axes(ax, (7.5, 1.6 + 0.33 * len(shown)))
+    names = [*reasons.names[shown]]
+    ax = axes(ax, (7.5, 1.6 + 0.33 * len(shown)))
     if row is None:
         _swarm(ax, values, reasons._table, shown)
     else:
         cells = reasons._table.take(np.array([row]))
         names = [_with_cell(name, cells, column) for name, column in zip(names, shown)]
-        names += [f"{len(rest)} other terms" if len(rest) > 1 else "1 other term"] * bool(len(rest))
+        if len(rest):
+            names.append(f"{len(rest)} other terms" if len(rest) > 1 else "1 other term")
         steps = np.append(values[row, shown], values[row, rest].sum())[: len(names)]
         _waterfall(ax, reasons, row, at, steps)
         in_words = {

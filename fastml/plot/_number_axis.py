@@ -67,7 +67,8 @@ class NumberAxis(NamedTuple):
         return dates.date2num(date_of(self.knots)) if self.is_calendar else self.knots
 
     def _set_scale(self, ax: Any) -> None:
-        knots, running = self.knots, np.cumsum(self.shares)
+        knots = self.knots
+        running = np.cumsum(self.shares)
         upper = knots[min(np.searchsorted(running, running[-1] / 2), len(knots) - 1)]
         is_crowded = upper - knots[0] < _CROWDED * (knots[-1] - knots[0])
         is_short = len(knots) <= _FEW_KNOTS or (not (knots % 1).any() and knots[-1] <= _FEW_COUNTS)
@@ -122,12 +123,15 @@ class NumberAxis(NamedTuple):
         )
         if is_counted or len(places) == 1:
             width = min(steps.min() * 0.9, (np.ptp(places) or 1) / 20)
-            lefts, rights, masses = places - width / 2, places + width / 2, self.shares
+            lefts = places - width / 2
+            rights = places + width / 2
+            masses = self.shares
         else:
             cells = np.concatenate([places[:1], places[:-1] + steps / 2, places[-1:]])
             edges = np.linspace(places[0], places[-1], _N_BARS + 1)
             masses = np.diff(np.interp(edges, cells, np.append(0, np.cumsum(self.shares))))
-            lefts, rights = edges[:-1], edges[1:]
+            lefts = edges[:-1]
+            rights = edges[1:]
         lefts, rights = (scale.inverted().transform(own) for own in (lefts, rights))
         heights = 0.15 * masses / (masses.max() or 1)
         ax.bar(

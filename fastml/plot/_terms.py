@@ -17,7 +17,9 @@ from fastml.runtime._jit import Array, Floats
 
 Term = Any  # One of an additive model's `terms_`.
 _BAND = 1.96
-_MOST_BARS, _MOST_ORDERED_BARS, _MOST_CELLS = 24, 40, 34
+_MOST_BARS = 24
+_MOST_ORDERED_BARS = 40
+_MOST_CELLS = 34
 _MOST_TICKS = 13
 _MISSING_ROOM = 0.12
 _NOTE = {"size": "x-small", "color": "0.3", **LITERAL}
@@ -58,7 +60,8 @@ class View(NamedTuple):
             if label is not None:
                 raise ValueError(f"label is one of a classifier's classes, got {label!r}")
             return cls(scale, [0])
-        classes, target = as_list(model.classes_), shortened(model._target, 20)
+        classes = as_list(model.classes_)
+        target = shortened(model._target, 20)
         if label is None and len(classes) > 2:
             return cls(
                 scale._replace(name="the class's odds", multiplies=True), range(len(classes))
@@ -109,7 +112,7 @@ def draw_importances(ax: Any, terms: Sequence[Term], view: View) -> None:
     ax.set_ylim(len(shown) - 0.5, -0.5)
     label_effects(ax.xaxis, view.scale)
     ax.set_xlabel(f"typical {ax.get_xlabel()}", **LITERAL)
-    some = f" ({len(shown)} of {len(terms)} terms)" * (len(shown) < len(terms))
+    some = f" ({len(shown)} of {len(terms)} terms)" if len(shown) < len(terms) else ""
     ax.set_title("importance" + some, size="medium")
 
 
@@ -121,7 +124,7 @@ def _mark_tails(ax: Any, term: Term, view: View, shown: Array, n_knots: int) -> 
         (np.s_[shown[-1] + 1 : n_knots], n_knots - 1, "right"),
     ):
         if len(shares := term.share[beyond]):
-            value = f": {view.in_words(values[0, end])}" * (len(values) == 1)
+            value = f": {view.in_words(values[0, end])}" if len(values) == 1 else ""
             far = label_of(term.points[0][end], term.parts[0])
             text = f"{_percent(shares.sum())} of rows beyond, to {far}{value}"
             text, place = (
@@ -134,22 +137,30 @@ def _band(values: Floats, margins: Floats, direction: int) -> tuple[Floats, Floa
     """A curve that never falls is above every earlier lower bound, and below every later upper."""
     if not direction:
         return values - margins, values + margins
-    lower, upper = (values - margins)[::direction], (values + margins)[::direction]
+    lower = (values - margins)[::direction]
+    upper = (values + margins)[::direction]
     return np.maximum.accumulate(lower)[::direction], np.minimum.accumulate(upper[::-1])[
         ::-direction
     ]
 
 
 def _curve(ax: Any, term: Term, view: View) -> None:
-    (points,), values, margins = term.points, view.values(term), view.margins(term)
-    n_knots, shown = np.count_nonzero(~np.isnan(points)), _shown_points(term)
-    has_missing, shown = n_knots < len(points), shown[shown < n_knots]
+    (points,) = term.points
+    values = view.values(term)
+    margins = view.margins(term)
+    n_knots = np.count_nonzero(~np.isnan(points))
+    shown = _shown_points(term)
+    has_missing = n_knots < len(points)
+    shown = shown[shown < n_knots]
     axis = NumberAxis(
         as_numbers(points[shown]), term.share[shown], points.dtype.kind == "M", term.parts[0]
     )
-    places, beside = axis.places(), transforms.blended_transform_factory(ax.transAxes, ax.transData)
+    places = axis.places()
+    beside = transforms.blended_transform_factory(ax.transAxes, ax.transData)
     for at, (line, margin) in enumerate(zip(values, margins)):
-        ax.plot(places, line[shown], color=f"C{at}", marker="o" * (len(shown) < 13), markersize=3)
+        ax.plot(
+            places, line[shown], color=f"C{at}", marker="o" if len(shown) < 13 else "", markersize=3
+        )
         band = _band(line[shown], margin[shown], view.sign * term.direction)
         ax.fill_between(places, *band, color=f"C{at}", alpha=0.2, linewidth=0)
         if has_missing:
@@ -171,7 +182,9 @@ def _curve(ax: Any, term: Term, view: View) -> None:
 
 def _levels(ax: Any, term: Term, view: View) -> None:
     """In their own order from the top, or else sorted by value, each with its share of the rows."""
-    values, margins, shown = view.values(term), view.margins(term), _shown_levels(term)
+    values = view.values(term)
+    margins = view.margins(term)
+    shown = _shown_levels(term)
     if not term.ordered[0]:
         shown = shown[np.argsort(values[0, shown], kind="stable")]
     height = 0.8 / len(values)
@@ -186,7 +199,7 @@ def _levels(ax: Any, term: Term, view: View) -> None:
     ax.axvline(0, color="0.6", linewidth=0.6)
     ax.set_xlim(view.limits or ax.get_xlim())
     label_effects(ax.xaxis, view.scale)
-    some = f" ({len(shown)} of {len(term.share):,} levels)" * (len(shown) < len(term.share))
+    some = f" ({len(shown)} of {len(term.share):,} levels)" if len(shown) < len(term.share) else ""
     _set_title(ax, term, view, shortened(term.name) + some)
 
 
@@ -206,13 +219,18 @@ def _label_cells(axis: Any, term: Term, side: int, shown: Array, **style: Any) -
     labels = [shortened(label_of(point, term.parts[side]), 18) for point in points[shown[ticks]]]
     size = "x-small" if len(ticks) <= _MOST_BARS else "xx-small"
     axis.set_ticks(ticks, labels, size=size, **style, **LITERAL)
-    some = f" ({len(shown)} of {len(points)} levels)" * (len(shown) == _MOST_CELLS < len(points))
+    some = (
+        f" ({len(shown)} of {len(points)} levels)"
+        if len(shown) == _MOST_CELLS < len(points)
+        else ""
+    )
     axis.set_label_text(shortened(term._axis_names[side]) + some, **LITERAL)
 
 
 def _pair(ax: Any, term: Term, view: View) -> None:
     """A cell for each knot or level, grey without rows; of the class that varies most."""
-    values, shown = view.values(term), [_shown_cells(term, side) for side in (0, 1)]
+    values = view.values(term)
+    shown = [_shown_cells(term, side) for side in (0, 1)]
     at = int((values**2 * term.share).sum(axis=(1, 2)).argmax())
     cells = np.ma.masked_where(term.share == 0, values[at])[np.ix_(*shown)]
     limit = max(np.abs(cells).max(), np.ptp(view.limits or (0,)) / 4) or 1.0
@@ -286,7 +304,8 @@ def terms(model: Any, term: Any = None, *, top: int = 11, label: Any = None, ax:
     shown = [each for each in every if each.importance > 0][: check_integer("top", top, 0)]
     if ax is None:
         across = min(3, 1 + len(shown))
-        down, shared = len(shown) // across + 1, view.shared_by(shown)
+        down = len(shown) // across + 1
+        shared = view.shared_by(shown)
         size = 5.6 * across, 3.9 * down
         ax, *panels = np.ravel(pyplot.subplots(down, across, figsize=size, layout="constrained")[1])
         for panel, each in zip(panels, shown):

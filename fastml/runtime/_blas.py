@@ -54,7 +54,8 @@ def _routine(name: str, library: str = "blas") -> Any:
 
 _refuse_wide_integers()
 dsyrk, dtrmm = _routine("dsyrk"), _routine("dtrmm")
-dpotrf, dtrtri = _routine("dpotrf", "lapack"), _routine("dtrtri", "lapack")
+dpotrf = _routine("dpotrf", "lapack")
+dtrtri = _routine("dtrtri", "lapack")
 LOWER, UPPER, PLAIN, LEFT, RIGHT = map(ord, "LUNLR")
 
 

@@ -129,7 +129,8 @@ class _KernelCache:
     """The disk cache of one function. Numba's own empty cache answers for all other hooks."""
 
     def __init__(self, function: Callable[..., Any], empty: Any) -> None:
-        self._name, self._empty = f"{function.__module__}.{function.__name__}", empty
+        self._name = f"{function.__module__}.{function.__name__}"
+        self._empty = empty
         self._module = function.__module__
 
     def __getattr__(self, name: str) -> Any:
@@ -145,7 +146,8 @@ class _KernelCache:
 
             signature, context = arguments
             entry = self._path(signature, context.codegen()).read_bytes()
-            checksum, payload = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]
+            checksum = entry[:_CHECKSUM_BYTES]
+            payload = entry[_CHECKSUM_BYTES:]
             if hashlib.sha256(payload).digest() == checksum:
                 return CompileResult._rebuild(context, *pickle.loads(payload))
         return None
@@ -155,7 +157,8 @@ class _KernelCache:
             from numba.core.serialize import dumps
 
             signature, compiled = arguments
-            path, payload = self._path(signature, compiled.codegen), dumps(compiled._reduce())
+            path = self._path(signature, compiled.codegen)
+            payload = dumps(compiled._reduce())
             path.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
                 draft = Path(scratch, path.name)

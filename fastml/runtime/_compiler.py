@@ -83,11 +83,14 @@ def _libraries() -> tuple[type, type, type]:
     from numba.core import codegen
 
     class KernelLibrary(codegen.JITCodeLibrary):
-        is_kernel, unrolls_loops, highest_level = True, True, 3
+        is_kernel = True
+        unrolls_loops = True
+        highest_level = 3
 
         def _optimize_functions(self, module: Any) -> None:
             """Just enough to make a function small before it is copied into its callers."""
-            module.data_layout, builder = self._codegen._data_layout, self._codegen._pass_builder()
+            module.data_layout = self._codegen._data_layout
+            builder = self._codegen._pass_builder()
             for function in module.functions:
                 if function.is_declaration:
                     continue
@@ -107,7 +110,8 @@ def _libraries() -> tuple[type, type, type]:
             builder.getModulePassManager().run(self._final_module, builder)
 
     class LongKernelLibrary(KernelLibrary):
-        unrolls_loops, highest_level = False, 2
+        unrolls_loops = False
+        highest_level = 2
 
     class StepLibrary(KernelLibrary):
         is_kernel = False

@@ -54,7 +54,8 @@ def free_memory() -> int:
         return sys.maxsize
     import resource
 
-    (mapped, resident), cap = _held(), resource.getrlimit(resource.RLIMIT_AS)[0]
+    mapped, resident = _held()
+    cap = resource.getrlimit(resource.RLIMIT_AS)[0]
     room = _physical_limit() - resident
     return max(0, room if cap == resource.RLIM_INFINITY else min(room, cap - mapped))
 
@@ -73,9 +74,11 @@ class SetupError(RuntimeError):
 
 def warn(message: str, category: type[Warning] = FastmlWarning) -> None:
     """Warn at the user's line, however deep in the package the cause was found."""
-    level, frame = 1, sys._getframe()
+    level = 1
+    frame = sys._getframe()
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("fastml."):
-        level, frame = level + 1, frame.f_back
+        level = level + 1
+        frame = frame.f_back
     warnings.warn(message, category, stacklevel=level)
 
 

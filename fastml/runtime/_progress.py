@@ -14,8 +14,12 @@ class Progress:
     """
 
     def __init__(self, total: int, unit: str, shown: bool | None) -> None:
-        self._total, self._unit, self._shown = total, unit, shown
-        self._start, self._done, self._lock = time.monotonic(), 0, threading.Lock()
+        self._total = total
+        self._unit = unit
+        self._shown = shown
+        self._start = time.monotonic()
+        self._done = 0
+        self._lock = threading.Lock()
         self._bar: Any = None
 
     def __enter__(self) -> Self:

@@ -125,7 +125,8 @@ class Job(Generic[_Item]):
                 checkpoint()
                 task(self._queue.get())
             return
-        self._threads, self._task = threads, task
+        self._threads = threads
+        self._task = task
         tickets = [threading.Lock() for _ in range(threads - 1)]
         try:
             for ticket in tickets:
@@ -195,7 +196,8 @@ def parallel_reduce(
     """
     threads = min(thread_count(), len(items))
     n_open = min(_RESULTS_A_THREAD * threads, len(items))
-    job, lock = Job(range(n_open)), threading.Lock()
+    job = Job(range(n_open))
+    lock = threading.Lock()
     waiting: dict[int, _Result] = {}
     merged: Any = None
     n_merged = 0

@@ -30,7 +30,8 @@ def _addresses(
     context: Any, builder: Any, array_type: Any, place: Any, vector: _VectorType, count: int
 ) -> list[Any]:
     """The addresses of `count` adjacent vectors. `place` is an array and a position in it."""
-    signature, (array, first) = types.void(array_type, types.intp), place
+    signature = types.void(array_type, types.intp)
+    array, first = place
     positions = [builder.add(first, first.type(at * vector.lanes)) for at in range(count)]
     return [_address(context, builder, signature, (array, at), vector) for at in positions]
 
@@ -48,7 +49,8 @@ def blank_tile(_: Any, height: Any, width: Any) -> Any:
 @intrinsic
 def add_outer_product(_: Any, tile: Any, downs: Any, top: Any, acrosses: Any, left: Any) -> Any:
     """The tile, whose cell (i, j) has gained `downs[top + i] * acrosses[left + j]`."""
-    height, width = len(tile), len(tile.dtype)
+    height = len(tile)
+    width = len(tile.dtype)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         down = _addresses(context, builder, downs, args[1:3], _ONE_LANE, height)
@@ -91,10 +93,8 @@ def rows_of_columns(_: Any, addresses: Any, column: Any, row: Any) -> Any:
         starts = builder.gep(
             context.make_array(addresses)(context, builder, args[0]).data, args[1:2]
         )
-        pointer, offset = (
-            context.get_value_type(_ONE_REGISTER).as_pointer(),
-            builder.mul(args[2], _WORD(8)),
-        )
+        pointer = context.get_value_type(_ONE_REGISTER).as_pointer()
+        offset = builder.mul(args[2], _WORD(8))
         lines = []
         for at in range(REGISTER):
             address = builder.add(builder.load(builder.gep(starts, [_WORD(at)])), offset)

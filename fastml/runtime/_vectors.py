@@ -32,7 +32,8 @@ def aligned_zeros(*shape: int) -> Any:
 
 class _VectorType(types.Type):
     def __init__(self, dtype: Any, lanes: int) -> None:
-        self.dtype, self.lanes = types.unliteral(dtype), lanes
+        self.dtype = types.unliteral(dtype)
+        self.lanes = lanes
         super().__init__(f"Vector({self.dtype}, {lanes})")
 
 
@@ -177,7 +178,8 @@ def exponents_and_mantissas(_: Any, vector: Any) -> Any:
     """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        floats, integers = args[0].type, ir.VectorType(_INDEX, vector.lanes)
+        floats = args[0].type
+        integers = ir.VectorType(_INDEX, vector.lanes)
         width, bias, fraction, one = (
             integers([value] * vector.lanes) for value in (23, 127, 2**23 - 1, 127 << 23)
         )
@@ -205,7 +207,8 @@ def sums_before(_: Any, vector: Any) -> Any:
     """In each integer lane, the sum of the lanes before it."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        total, lanes = args[0], vector.lanes
+        total = args[0]
+        lanes = vector.lanes
         for distance in (2**power for power in range(lanes.bit_length() - 1)):
             order = ir.VectorType(_INDEX, lanes)([*range(lanes - distance, 2 * lanes - distance)])
             total = builder.add(total, builder.shuffle_vector(total.type(None), total, order))
@@ -353,7 +356,8 @@ def unless_set(_: Any, values: Any, words: Any, bit: Any) -> Any:
     """The lanes of `values` whose lane of `words` lacks `bit`, and zero elsewhere."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        zero, held = ir.Constant(args[0].type, None), _repeat(builder, args[2], words.lanes)
+        zero = ir.Constant(args[0].type, None)
+        held = _repeat(builder, args[2], words.lanes)
         lacks = builder.icmp_unsigned("==", builder.and_(args[1], held), zero)
         return builder.select(lacks, args[0], zero)
 
@@ -412,7 +416,8 @@ def floats_at(_: Any, address: Any, length: Any) -> Any:
     line = types.Array(types.float64, 1, "C", readonly=True)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        view, size = context.make_array(line)(context, builder), _WORD(8)
+        view = context.make_array(line)(context, builder)
+        size = _WORD(8)
         data = builder.inttoptr(args[0], view.data.type)
         context.populate_array(
             view, data=data, shape=[args[1]], strides=[size], itemsize=size, meminfo=None
@@ -437,7 +442,9 @@ def prefetch(_: Any, array: Any, position: Any) -> Any:
         address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
         function_type = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[_INDEX] * 3])
         function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
-        for_reading, keep_close, is_data = _INDEX(0), _INDEX(3), _INDEX(1)
+        for_reading = _INDEX(0)
+        keep_close = _INDEX(3)
+        is_data = _INDEX(1)
         builder.call(function, [address, for_reading, keep_close, is_data])
 
     return types.void(array, types.intp), generate

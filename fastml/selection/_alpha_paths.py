@@ -68,7 +68,8 @@ def paths_in_one_pass(
         return np.array(losses)[:, np.argsort(order)].clip(0)
 
     if given is not None:
-        alphas, losses = given, score(given)
+        alphas = given
+        losses = score(given)
     else:
         if model.l1_ratio:
             alphas = _lasso_alphas(whole.least_zeroing_alpha(), len(whole.features) > gram.n_rows)
@@ -81,7 +82,8 @@ def paths_in_one_pass(
 
     def model_at(place: int) -> Any:
         """Standard errors take more passes, and the lasso has none."""
-        fitted, own = _at(model, alphas[place]), [places[place]]
+        fitted = _at(model, alphas[place])
+        own = [places[place]]
         is_selection = bool(alphas[place] * model.l1_ratio)
         if parts.restartable and not is_selection:
             return fitted._fit_parts(parts, quiet=True)
@@ -114,7 +116,8 @@ def _test(model: Any, classes: Array | None, equations: Sequence[Equation], part
 
 def _fits(problem: Problem, alphas: Floats, max_iter: int) -> list[GlmFit]:
     """From the largest λ down, each starting where the last one ended. They keep no Hessian."""
-    fits, last = {}, None
+    fits = {}
+    last = None
     for place in np.argsort(-alphas, kind="stable").tolist():
         last = solve(problem, float(alphas[place]), max_iter, last)
         fits[place] = last._replace(optimum=last.optimum._replace(hessian=None))
@@ -148,7 +151,8 @@ def paths_by_newton(
         return np.array([score_fold(alphas, fold) for fold in range(len(folds))])
 
     if given is not None:
-        alphas, sums = given, score(given)
+        alphas = given
+        sums = score(given)
     else:
         n_rows = whole.survey.n_rows
         if model.l1_ratio:

@@ -83,7 +83,7 @@ class AlphaSearch(Result):
             for alpha, score, error, count in zip(*(own[shown] for own in self.to_dict().values()))
         )
         heading = f"best alpha {self.best_alpha:.3g}: {self.scoring} {self.scores[self._best]:.6g}"
-        rule = ", within one standard error of the least" * (self.rule == "1se")
+        rule = ", within one standard error of the least" if self.rule == "1se" else ""
         return [heading + rule, [["alpha", self.scoring, "standard error", "weights"], *rows]]
 
 
@@ -199,7 +199,8 @@ def tune_alpha(
             if groups is not None or sample_weight is not None or hasattr(X, "shape"):
                 raise ValueError("tune_alpha needs y, unless X is batches that bring their weights")
             return search_parts(model, Stream(X, model._reader()), given, cv, rule, random_state)
-        part, settings = model._reader().read_all(X, y, sample_weight), model._settings()
+        part = model._reader().read_all(X, y, sample_weight)
+        settings = model._settings()
         is_plain = isinstance(cv, numbers.Integral) and groups is None
         if is_plain and suits_one_pass(model) and suits_fold_grams(part, cv, settings):
             check_fold_count(cv, len(part.table))

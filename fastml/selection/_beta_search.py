@@ -81,7 +81,8 @@ def _class_weights(part: Part, folds: Folds) -> Floats:
 
 
 def _score(scoring: str, tally: Floats, actual: Floats) -> Floats:
-    hits, predicted = tally[..., HITS, :], tally[..., PREDICTED, :]
+    hits = tally[..., HITS, :]
+    predicted = tally[..., PREDICTED, :]
     if scoring == "accuracy":
         return hits.sum(axis=-1) / actual.sum()
     return f_score(hits, predicted, actual).sum(axis=-1) / (predicted + actual > 0).sum(axis=-1)
@@ -124,7 +125,9 @@ class _Search:
         self, grown: Sequence[_GrownFold], actual: Floats, start: int, best: float
     ) -> tuple[Floats, float]:
         """Improve one class's β at a time, until a whole round changes nothing."""
-        steps, moving, settled = np.full(len(actual), start), 0, 0
+        steps = np.full(len(actual), start)
+        moving = 0
+        settled = 0
         shared = not callable(self.model.resolver) and len(grown[0].trial.sweep.leaves) > 2000
 
         def tally(fold: _GrownFold) -> Floats:
@@ -135,9 +138,11 @@ class _Search:
                 self.scoring, np.sum(parallel_map(tally, grown, shared), axis=0), actual
             )
             if scores.max() > best + _TIE:
-                steps[moving], settled = _last_best(scores), 0
+                steps[moving] = _last_best(scores)
+                settled = 0
                 best = float(scores[steps[moving]])
-            moving, settled = (moving + 1) % len(steps), settled + 1
+            moving = (moving + 1) % len(steps)
+            settled = settled + 1
         return self.descending[steps], best
 
     def run(self, part: Part, folds: Folds) -> tuple[Floats, Any, float]:
@@ -216,7 +221,8 @@ def tune_beta(
     search = _Search(model, ascending[::-1], per_class, check_choice("scoring", scoring, SCORINGS))
     check_indexes({"X": X, "y": y, "sample_weight": sample_weight, "groups": groups})
     with use_threads(model.n_jobs):
-        part, held_out = model._read_for_folds(X, y, sample_weight), None
+        part = model._read_for_folds(X, y, sample_weight)
+        held_out = None
         folds = make_folds(cv, part.y, groups, random_state)
         if outer_cv is not None:
             outer = make_folds(outer_cv, part.y, groups, random_state, "outer_cv")

@@ -104,7 +104,8 @@ class ScoredRows(NamedTuple):
                     "column must be the name or the position of one of X, or have a value for each "
                     f"of its {count_rows(X):,} rows"
                 )
-            X, wanted = {str(getattr(wanted, "name", None) or "group"): wanted}, 0
+            X = {str(getattr(wanted, "name", None) or "group"): wanted}
+            wanted = 0
         name, kind, cells = read_one_column(X, wanted, self.categorical, self.tidy)
         if isinstance(cells, Category):
             return Column(name, kind, cells._replace(codes=cells.codes[self.rows]))
@@ -129,7 +130,8 @@ class Outcomes(NamedTuple):
         def sums(values: Any) -> Floats:
             return np.bincount(codes, values, len(labels))
 
-        totals, n_rows = sums(self.weights), sums(self.weights > 0).astype(np.int64)
+        totals = sums(self.weights)
+        n_rows = sums(self.weights > 0).astype(np.int64)
         actual, expected = (ratio(sums(self.weights * own), totals) for own in self[1:3])
         residuals = self.actual - self.expected - (actual - expected)[codes]
         errors = ratio(np.sqrt(sums((self.weights * residuals) ** 2)), totals)

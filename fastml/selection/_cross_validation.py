@@ -46,7 +46,8 @@ def _own_outputs(model: Any, part: Part, folds: Folds) -> list[Any]:
             return fitted._scores(test.table)
         if not wants_probabilities(model, part.y):
             return Answers(predict_codes(fitted, test))
-        shares, codes = fitted._probabilities(test.table), class_codes(fitted, test)
+        shares = fitted._probabilities(test.table)
+        codes = class_codes(fitted, test)
         decided = codes.take(cheapest(shares, fitted._costs()))
         return Answers(decided, spread_over(shares, codes, len(part.y.classes)))
 

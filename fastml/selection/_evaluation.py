@@ -27,7 +27,8 @@ from fastml.selection._pool import Answers, Pool, spread_over
 
 def _as_the_models(model: Any, given: Labels) -> Labels:
     """With the model's classes, spelt as it spells them, and then any that it never saw."""
-    known, labels = np.asarray(model.classes_), as_list(given.classes)
+    known = np.asarray(model.classes_)
+    labels = as_list(given.classes)
     tidy = isinstance(model, TableClassifier) and model._schema.tidy
     codes = match_labels(labels, as_list(known), tidy)
     refuse_foreign_labels(codes, labels, as_list(known))
@@ -44,7 +45,8 @@ def _as_the_models(model: Any, given: Labels) -> Labels:
 
 
 def _classification(model: Any, X: Any, y: Any, pool: Pool) -> Any:
-    truth, n_known = _as_the_models(model, read_labels(y, len(pool.rows))), len(model.classes_)
+    truth = _as_the_models(model, read_labels(y, len(pool.rows)))
+    n_known = len(model.classes_)
     predicted = read_labels(model.predict(X))
     codes = class_positions(as_list(predicted.classes), as_list(truth.classes))[predicted.codes]
     shares = None
@@ -56,7 +58,8 @@ def _classification(model: Any, X: Any, y: Any, pool: Pool) -> Any:
 
 
 def _regression(model: Any, X: Any, y: Any, pool: Pool) -> Any:
-    truth, predicted = read_targets(y, len(pool.rows)), np.asarray(model.predict(X))
+    truth = read_targets(y, len(pool.rows))
+    predicted = np.asarray(model.predict(X))
     if truth.size != predicted.size:
         raise ValueError(f"y has the shape {truth.shape}, and the predictions {predicted.shape}")
     truth = truth.reshape(predicted.shape)

@@ -20,7 +20,8 @@ def fit_copy(model: Any, part: Part, quiet: bool = True, **arguments: Any) -> An
     copy = clone(model)
     vars(copy).update({name: value for name, value in arguments.items() if name in vars(copy)})
     if getattr(model, "costs", None) is not None:
-        matrix, present = cost_matrix(model.costs, part.y.classes), np.unique(part.y.codes)
+        matrix = cost_matrix(model.costs, part.y.classes)
+        present = np.unique(part.y.codes)
         if matrix is not None and len(present) < len(matrix):
             copy.costs = matrix[np.ix_(present, present)]
     return copy._fit_part(part, quiet)

@@ -71,7 +71,8 @@ class Grouping(NamedTuple):
 
     def codes(self, column: Column) -> Array:
         """Each row's group. A number below all groups joins the first."""
-        others, missing = len(self.labels) - 2, len(self.labels) - 1
+        others = len(self.labels) - 2
+        missing = len(self.labels) - 1
         if isinstance(column.cells, Category):
             places = column.cells.positions_in(self.levels or [])
             is_missing = [level is None for level in column.cells.levels]

@@ -50,7 +50,8 @@ class Measure(NamedTuple):
         if not isinstance(part.y, Labels):
             return cls(check_choice("scoring", RMSE if scoring is None else scoring, [RMSE]), None)
         classes, codes = part.y
-        costs, factors = cost_matrix(model.costs, classes), None
+        costs = cost_matrix(model.costs, classes)
+        factors = None
         balancing = balancing_factors(np.bincount(codes, part.weights, len(classes)))
         if scoring is None:
             if model.class_weight is not None:
@@ -84,7 +85,9 @@ class Measure(NamedTuple):
 
     def sums(self, model: Any, stops: list[Array], n_steps: int, test: Part) -> Floats:
         """The weighted sums of the losses and of their squares: 2 × steps."""
-        fitted, loss, weights = model_of(model), self.loss, self.weights(test)
+        fitted = model_of(model)
+        loss = self.loss
+        weights = self.weights(test)
         trees = fitted.trees
         if loss is None:
             return squared_errors(
@@ -93,7 +96,8 @@ class Measure(NamedTuple):
         if fitted.is_voting and loss.kind == DECISION and loss.costs is None:
             tally = Trial.of(model, test._replace(weights=weights)).tally(stops, n_steps)
             return np.tile((tally[:, PREDICTED] - tally[:, HITS]).sum(axis=1), (2, 1))
-        leaves, codes = fitted.leaves(test.table), class_codes(model, test)
+        leaves = fitted.leaves(test.table)
+        codes = class_codes(model, test)
         if fitted.is_voting:
             scoring = loss, np.concatenate([*map(smoothed_share, trees)]), codes
             return vote_losses(trees, stops, n_steps, scoring, (leaves.T, test.y.codes, weights))

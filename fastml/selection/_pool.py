@@ -61,9 +61,12 @@ class Pool:
         is_cross_validated: bool = True,
     ) -> None:
         folds.test_weight(weights)
-        self.folds, self.rows, self._all_weights = folds, np.concatenate(folds.tests), weights
+        self.folds = folds
+        self.rows = np.concatenate(folds.tests)
+        self._all_weights = weights
         self.weights = None if weights is None else weights[self.rows]
-        self._sizes, self.is_cross_validated = [*map(len, folds.tests)], is_cross_validated
+        self._sizes = [*map(len, folds.tests)]
+        self.is_cross_validated = is_cross_validated
         source = ScoredRows(
             X, self.rows, _declared_names(model), getattr(model, "tidy_text", False) is True
         )
@@ -102,7 +105,8 @@ class Pool:
         trains, tests = self._fold_totals(
             lambda rows, w: np.bincount(labels.codes[rows], w, n_classes)
         )
-        shares, tests = ratio(trains, trains.sum(axis=1, keepdims=True)), tests / tests.sum()
+        shares = ratio(trains, trains.sum(axis=1, keepdims=True))
+        tests = tests / tests.sum()
         squares = (shares**2).sum(axis=1, keepdims=True) - 2 * shares + 1
         baselines = {
             "accuracy": tests[np.arange(len(tests)), shares.argmax(axis=1)].sum(),
@@ -118,9 +122,11 @@ class Pool:
     def classification(
         self, labels: Labels, answers: Sequence[Answers], costs: Floats | None
     ) -> ClassificationReport:
-        actual, predicted = labels.codes[self.rows], np.concatenate([a.codes for a in answers])
+        actual = labels.codes[self.rows]
+        predicted = np.concatenate([a.codes for a in answers])
         matrix = confusion_matrix(actual, predicted, len(labels.classes), self.weights)
-        scored, shares = None, [each.shares for each in answers if each.shares is not None]
+        scored = None
+        shares = [each.shares for each in answers if each.shares is not None]
         if shares:
             weights = np.ones(len(actual)) if self.weights is None else self.weights
             scored = Scored(actual, np.concatenate(shares), weights)
@@ -140,8 +146,10 @@ class Pool:
         """Of each fold's training rows, for one target. Test rows move it by few places."""
         order = np.argsort(y)
         weights = np.ones(len(y)) if self._all_weights is None else self._all_weights
-        place, running = np.empty_like(order), np.cumsum(weights[order])
-        place[order], medians = np.arange(len(y)), []
+        place = np.empty_like(order)
+        running = np.cumsum(weights[order])
+        place[order] = np.arange(len(y))
+        medians = []
         for fold, test in enumerate(self.folds.tests):
             if self.folds.trains is not None:
                 own = np.cumsum(

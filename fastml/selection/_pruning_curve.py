@@ -75,7 +75,8 @@ class PruningCurve(Result):
         return {"alpha": self.alphas} | {name: getattr(self, name) for name in names}
 
     def _sections(self) -> list[Any]:
-        chosen, count = {rule: self.best_index(rule) for rule in RULES}, len(self.alphas)
+        chosen = {rule: self.best_index(rule) for rule in RULES}
+        count = len(self.alphas)
         spread = np.linspace(0, count - 1, min(count, _PRINTED_ROWS)).round().astype(int)
         shown = np.union1d(spread, list(chosen.values()))
         errors = np.column_stack([self.train_error, self.cv_error, self.cv_standard_error])
@@ -90,7 +91,7 @@ class PruningCurve(Result):
         )
         titles = f"train {self._title}", f"CV {self._title}"
         table = [["alpha", "leaves", *titles, "standard error", "chosen by"], *rows]
-        return [table, *[f"({len(shown)} of {count:,} subtrees)"] * (len(shown) < count)]
+        return [table, *([f"({len(shown)} of {count:,} subtrees)"] if len(shown) < count else [])]
 
 
 def pruning_curve(
@@ -162,8 +163,10 @@ def pruning_curve(
         whole = grow(part, quiet=False)
         refuse_weightless((weights := held_out.weights(part)[tested]).sum())
         alphas, n_leaves = Path.of(whole[1])
-        alphas[0], between = _UNPRUNED, np.full(len(alphas), np.inf)
-        between[0], between[1:-1] = _UNPRUNED, np.sqrt(alphas[1:-1]) * np.sqrt(alphas[2:])
+        alphas[0] = _UNPRUNED
+        between = np.full(len(alphas), np.inf)
+        between[0] = _UNPRUNED
+        between[1:-1] = np.sqrt(alphas[1:-1]) * np.sqrt(alphas[2:])
         each = map_folds(
             model, part, folds, lambda train, test: sums(held_out, grow(train, True), test, between)
         )

@@ -148,7 +148,7 @@ class ClassificationReport(_Report):
 
     @property
     def ks(self) -> float | None:
-        """The largest distance between the distributions of probabilities in a class and outside it."""
+        """The largest distance between the distributions of scores in a class and outside it."""
         return self._mean_over_classes(1)
 
     @property
@@ -176,7 +176,8 @@ class ClassificationReport(_Report):
 
     def f_score(self, alpha: float = 1) -> Floats:
         """For each class, `(1 + alpha)·P·R / (alpha·P + R)`."""
-        matrix, alpha = self.confusion_matrix, check_number("alpha", alpha)
+        matrix = self.confusion_matrix
+        alpha = check_number("alpha", alpha)
         return f_score(matrix.diagonal(), matrix.sum(axis=0), matrix.sum(axis=1), alpha)
 
     def to_dict(self) -> dict[str, Any]:
@@ -307,7 +308,8 @@ class RegressionReport(_Report):
         if self._actual.size != len(self._actual):
             raise ValueError("this needs a single target; evaluate a model of each")
         to_means = TRANSFORMS[self.target_transform].to_means
-        actual, expected = to_means(self._actual.ravel()), to_means(self._predicted.ravel())
+        actual = to_means(self._actual.ravel())
+        expected = to_means(self._predicted.ravel())
         weights = np.ones(len(actual)) if self._weights is None else self._weights
         if (exposures := self._exposures) is None:
             return Outcomes("mean of the target", actual, expected, weights)

@@ -53,7 +53,9 @@ class Trial:
 
     @classmethod
     def of(cls, model: BaseTreeClassifier, test: Part) -> "Trial":
-        fitted, codes, n_rows = model_of(model), class_codes(model, test), len(test.table)
+        fitted = model_of(model)
+        codes = class_codes(model, test)
+        n_rows = len(test.table)
         own_code = np.full(len(test.y.classes), -1, np.int32)
         own_code[codes] = np.arange(len(codes))
         words = (

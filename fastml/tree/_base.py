@@ -50,7 +50,8 @@ class BaseTrees(TableEstimator):
             return self._model.by_chunk(table, predict, shared)
 
     def _views(self) -> tuple[TreeView, ...]:
-        model, costs = model_of(self), self._costs()
+        model = model_of(self)
+        costs = self._costs()
         return tuple(TreeView(model, at, costs, self._transform) for at in range(len(model.trees)))
 
     def _shown_views(self) -> tuple[TreeView, ...]:
@@ -186,7 +187,8 @@ class PrunableTrees(BaseTrees):
         >>> model.get_n_leaves(), model.prune(alpha=0.2).get_n_leaves()
         (3, 1)
         """
-        model, risk = model_of(self), risk_of(self, risk)
+        model = model_of(self)
+        risk = risk_of(self, risk)
         if (alpha is None) == (max_leaves is None):
             raise ValueError("prune takes either alpha or max_leaves")
         if self.prune_alpha is not None and risk != risk_of(self):
@@ -194,7 +196,8 @@ class PrunableTrees(BaseTrees):
                 f"this model was pruned by risk={risk_of(self)!r}; pass the same risk, "
                 "or prune the unpruned model"
             )
-        pruner, trees = Pruner.of(model, risk, vars(self).get("costs")), model.trees
+        pruner = Pruner.of(model, risk, vars(self).get("costs"))
+        trees = model.trees
         if max_leaves is not None:
             path = Path.of(pruner.collapse_alphas(trees))
             fitting = path.n_leaves <= check_integer("max_leaves", max_leaves, len(trees))

@@ -125,7 +125,8 @@ class TreeClassifier(BaseTreeClassifier, SingleTree):
 
     def predict(self, X: Any) -> Array:
         """The majority class of each row's leaf, or its cheapest; the first on a tie."""
-        model, costs = model_of(self), self._costs()
+        model = model_of(self)
+        costs = self._costs()
         key = None if costs is None else costs.tobytes()
         labels = model.remember(("labels", key), lambda: self.classes_.take(self._verdicts()))
         return self._by_chunk(X, lambda table: labels.take(model.leaves(table)[0]))

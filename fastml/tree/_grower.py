@@ -46,12 +46,14 @@ class Grower(Protocol):
 
 class LocalGrower:
     def __init__(self, blocks: Iterable[Block | None], plan: Plan) -> None:
-        self.blocks, self.plan = take_blocks(blocks), plan
+        self.blocks = take_blocks(blocks)
+        self.plan = plan
         if plan.storage is not Bits or not len(plan.census.classes):
             self.blocks = [join_blocks(self.blocks)]
 
     def _grow(self, spec: TreeSpec) -> Finished:
-        columns, weighted = self.plan.binner.columns(self.plan.storage), not self.plan.weights.plain
+        columns = self.plan.binner.columns(self.plan.storage)
+        weighted = not self.plan.weights.plain
         grown = grow_tree(self.blocks, columns, spec)
         tree, bit_counts = Finished.of(grown, spec, self.plan)
         if needs_inspection(spec, weighted):

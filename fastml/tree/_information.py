@@ -41,7 +41,8 @@ def information_gain(X: Any, y: Any, *, sample_weight: Any = None) -> Floats:
     """
     check_indexes({"X": X, "y": y, "sample_weight": sample_weight})
     bits = pack_bits(X)
-    labels, weights = read_labels(y, len(bits)), read_weights(sample_weight, len(bits))
+    labels = read_labels(y, len(bits))
+    weights = read_weights(sample_weight, len(bits))
     weight_range = WeightRange.of(weights, len(bits))
     refuse_weightless(weight_range.total)
     block = Packed(bits._words, labels.codes, weight_range.in_units(weights, len(bits)))

@@ -67,7 +67,8 @@ class NodeSums(NamedTuple):
 
 
 def _count_bits(level: Level, sample: Sample, places: Codes) -> tuple[Counts, Counts, Counts]:
-    n_nodes, n_lanes = len(level.nodes), sample.statistic.n_lanes
+    n_nodes = len(level.nodes)
+    n_lanes = sample.statistic.n_lanes
     groups = np.arange((n_nodes + 1) * n_lanes, dtype=np.int32)
     groups[-n_lanes:] = SKIPPED
     packed = Packed(sample.bins[0], places * n_lanes + sample.targets.codes, sample.targets.weights)
@@ -78,7 +79,8 @@ def _count_bits(level: Level, sample: Sample, places: Codes) -> tuple[Counts, Co
 
 
 def tally_level(level: Level, block: Block) -> NodeSums:
-    sample, example = level.spec.sample(block, level.columns), block.take(np.empty(0, np.int64))
+    sample = level.spec.sample(block, level.columns)
+    example = block.take(np.empty(0, np.int64))
     lowest, highest = np.zeros((2, len(level.nodes)))
     if level.spec.suits_bit_builder(block):
         return NodeSums(*_count_bits(level, sample, level.places(block)), lowest, highest, example)
@@ -88,7 +90,8 @@ def tally_level(level: Level, block: Block) -> NodeSums:
     )
     for at, rows in enumerate(by_node if len(sample.targets.values) else ()):
         values = sample.targets.values[rows]
-        lowest[at], highest[at] = values.min(initial=np.inf), values.max(initial=-np.inf)
+        lowest[at] = values.min(initial=np.inf)
+        highest[at] = values.max(initial=-np.inf)
     sizes = np.array([*map(len, by_node)])
     return NodeSums(sizes, np.array(totals), np.array(histograms), lowest, highest, example)
 
@@ -101,7 +104,8 @@ def choose_splits(
     The builder is given the histogram, and just the two extreme targets to judge purity by.
     """
     rules = spec.rules._replace(max_depth=min(spec.rules.max_depth, depth + 1))
-    sample, chosen = spec.sample(tally.example, columns), []
+    sample = spec.sample(tally.example, columns)
+    chosen = []
     for n_rows, totals, histogram, *extremes in zip(*tally[:5]):
         values: Any = np.array(extremes if not spec.statistic.n_classes else [])
         values.setflags(write=False)

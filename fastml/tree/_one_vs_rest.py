@@ -115,8 +115,10 @@ class OneVsRestTreeClassifier(BaseTreeClassifier):
             )
 
     def _specs(self, recipe: Recipe, plan: Plan, all_classes: Array) -> list[TreeSpec]:
-        census, rules = plan.census, recipe.rules(plan.weights, plan)
-        betas, classes = check_betas("beta", self.beta), census.classes
+        census = plan.census
+        rules = recipe.rules(plan.weights, plan)
+        betas = check_betas("beta", self.beta)
+        classes = census.classes
         if np.ndim(self.beta) == 0:
             betas = betas.repeat(len(classes))
         elif len(betas) == len(all_classes):
@@ -125,7 +127,8 @@ class OneVsRestTreeClassifier(BaseTreeClassifier):
             betas = betas[(np.cumsum(census.class_totals > 0) - 1).clip(0)]
         elif len(betas) != len(classes):
             raise ValueError(f"beta has {len(betas)} values for {len(all_classes)} classes")
-        codes, statistic = np.arange(len(classes)), Statistic(2, plan.rows_a_count)
+        codes = np.arange(len(classes))
+        statistic = Statistic(2, plan.rows_a_count)
         return [
             TreeSpec(statistic, rules._replace(beta=beta), (codes == code).astype(np.int32))
             for code, beta in enumerate(betas.tolist())

@@ -20,7 +20,8 @@ from fastml.tree.table._block import WeightRange
 from fastml.tree.table._preparation import Options, Plan, make_plan
 from fastml.tree.table._survey import Census
 
-CATEGORY_SPLITS, GAP_SIDES = ("one", "subset"), ("no", "best")
+CATEGORY_SPLITS = ("one", "subset")
+GAP_SIDES = ("no", "best")
 MOST_THRESHOLDS = 65_534
 _FEW_ROWS = 5
 
@@ -100,7 +101,8 @@ class Recipe(NamedTuple):
         """Refuse what has two readings, and warn of what is surprising."""
         self.options.review(schema, levels)
         warn_about_classes(census.classes, census.n_rows)
-        least, weights = self.min_samples_leaf, census.weights
+        least = self.min_samples_leaf
+        weights = census.weights
         if 0 < least < 1 and weights.whole and weights.lowest >= 1:
             raise ValueError(
                 f"min_samples_leaf={least:g} is a number of rows, and every row counts at least 1; "
@@ -109,7 +111,8 @@ class Recipe(NamedTuple):
 
 
 def statistic_of(plan: Plan) -> Statistic:
-    census, unit = plan.census, plan.weights.unit
+    census = plan.census
+    unit = plan.weights.unit
     if len(census.classes):
         return Statistic(len(census.classes), plan.rows_a_count)
     n_counts = float(np.float64(plan.weights.total) / unit)

@@ -51,7 +51,8 @@ class Curve(Axis):
 
     def coarser(self, masses: Floats, size: int) -> Self:
         """The ends, and the knots at even steps of their ranks."""
-        count, ranks = len(self.knots), self.ranks(masses)
+        count = len(self.knots)
+        ranks = self.ranks(masses)
         places = np.interp(np.linspace(ranks[0], ranks[-1], size), ranks, np.arange(count))
         # Where a heavy knot would be chosen twice, the next is taken.
         steps = np.arange(size)

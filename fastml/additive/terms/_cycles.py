@@ -48,7 +48,8 @@ def clock_of(zone: str | None) -> Clock:
         ahead = datetime.datetime.fromtimestamp(second, rules).utcoffset()
         return ahead.total_seconds() if ahead else 0.0
 
-    changes, offsets = [], [offset(0)]
+    changes = []
+    offsets = [offset(0)]
     for before, after in itertools.pairwise(_PROBES):
         if offset(after) == offsets[-1]:
             continue
@@ -96,7 +97,8 @@ class Cycle(Curve):
         return _remainder(values, float(self.knots[-1]), arithmetic)
 
     def ties(self) -> Floats:
-        last, ties = len(self.knots) - 1, np.eye(self.size)
+        last = len(self.knots) - 1
+        ties = np.eye(self.size)
         ties[last, 0] = 1
         return np.delete(ties, last, axis=1)
 
@@ -130,7 +132,9 @@ class CalendarCycle(Cycle):
 class TimeOfDay(CalendarCycle):
     """Hours since midnight."""
 
-    part, period, days = "time_of_day", 24, 1.0
+    part = "time_of_day"
+    period = 24
+    days = 1.0
 
     def position(self, values: Any, arithmetic: Arithmetic) -> Any:
         seconds = self._on_clock(arithmetic.floor(values * DAY + 0.5), arithmetic)
@@ -140,7 +144,9 @@ class TimeOfDay(CalendarCycle):
 class DayOfWeek(CalendarCycle):
     """Monday is 0. Every day has a knot, so no row lies between two."""
 
-    part, period, days = "day_of_week", 7, 7.0
+    part = "day_of_week"
+    period = 7
+    days = 7.0
 
     def position(self, values: Any, arithmetic: Arithmetic) -> Any:
         return _remainder(self._day(values, arithmetic) + _THURSDAY, 7, arithmetic)
@@ -157,11 +163,14 @@ class DayOfWeek(CalendarCycle):
 class DayOfYear(CalendarCycle):
     """Days since 1 January of a leap year, so that a date has one position in every year."""
 
-    part, period, days = "day_of_year", 366, 365.25
+    part = "day_of_year"
+    period = 366
+    days = 365.25
 
     def position(self, values: Any, arithmetic: Arithmetic) -> Any:
         """Years are counted from March, which puts the leap day at their end."""
-        floor, kept = arithmetic.floor, arithmetic.kept
+        floor = arithmetic.floor
+        kept = arithmetic.kept
         since = self._day(values, arithmetic) + _DAYS_TO_1970
         day = kept(_remainder(since, _DAYS_IN_400_YEARS, arithmetic))
         leap_days = floor(day / 1460) - floor(day / 36_524) + floor(day / (_DAYS_IN_400_YEARS - 1))

@@ -68,13 +68,12 @@ def _locate(values: Floats, curves: _Curves, cells: Codes, fractions: Floats) ->
     finite = True
     for first in range(0, len(values), 256):
         for curve, axis in enumerate(curves.axis):
-            start, place, missing = (
-                curves.starts[curve],
-                curves.place[curve],
-                curves.missing_cell[curve],
-            )
+            start = curves.starts[curve]
+            place = curves.place[curve]
+            missing = curves.missing_cell[curve]
             for row in range(np.uint64(first), np.uint64(min(first + 256, len(values)))):
-                value, at = values[row, place], start >> 3
+                value = values[row, place]
+                at = start >> 3
                 while curves.eighths[np.uint64(at + 7)] < value:
                     at += 8
                 at = 8 * (at + _count_below(curves.eighths, at, value))
@@ -88,8 +87,10 @@ def _locate(values: Floats, curves: _Curves, cells: Codes, fractions: Floats) ->
 
 def _run(knots: Floats) -> Floats:
     """(3, a multiple of 64): bounds, halves and slopes."""
-    run, count = np.zeros((3, -(-len(knots) // 64) * 64)), len(knots) - 1
-    run[0], run[1, : count + 1] = np.inf, knots / 2
+    run = np.zeros((3, -(-len(knots) // 64) * 64))
+    count = len(knots) - 1
+    run[0] = np.inf
+    run[1, : count + 1] = knots / 2
     run[0, :count] = np.nextafter(knots[1:], -np.inf)
     run[2, :count] = 1 / np.maximum(run[1, 1 : count + 1] - run[1, :count], _LEAST_WIDTH)
     return run
@@ -97,7 +98,8 @@ def _run(knots: Floats) -> Floats:
 
 class Locator:
     def __init__(self, axes: Sequence[Axis], schema: Schema) -> None:
-        self._schema, self._n_axes = schema, len(axes)
+        self._schema = schema
+        self._n_axes = len(axes)
         self._levels = {at: axis for at, axis in enumerate(axes) if isinstance(axis, Levels)}
         curves = {at: axis for at, axis in enumerate(axes) if isinstance(axis, Curve)}
         runs = [_run(axis.knots) for axis in curves.values()]
@@ -119,7 +121,8 @@ class Locator:
 
     def __call__(self, table: Table) -> Positions:
         """An infinite value is refused."""
-        shape, block = (self._n_axes, len(table)), table.numbers
+        shape = (self._n_axes, len(table))
+        block = table.numbers
         positions = Positions(np.empty(shape, np.int32), np.zeros(shape))
         values = as_floats(block.toarray() if sparse.issparse(block) else block)
         if self._cycles:
@@ -232,7 +235,8 @@ class Grids:
     """Curves, levels and pairs. `coefficients` is outputs × the layout's, less its intercept."""
 
     def __init__(self, layout: TermLayout, coefficients: Floats) -> None:
-        self._layout, self._coefficients = layout, coefficients
+        self._layout = layout
+        self._coefficients = coefficients
 
     def cells_a_row(self, table: Table) -> int:
         return len(self._layout.plan.start)
@@ -241,7 +245,8 @@ class Grids:
         return scores_of(self._layout.slots(table).some(np.s_[1:]), self._coefficients).T
 
     def contribute(self, table: Table, values: Floats) -> None:
-        layout, slots = self._layout, self._layout.slots(table)
+        layout = self._layout
+        slots = self._layout.slots(table)
         places = [axis.column for axis in layout.columns]
         places += range(values.shape[1] - len(layout.pairs), values.shape[1])
         for place, own in zip(places, layout.slot_spans):

@@ -44,12 +44,17 @@ def fill_slots(plan: SlotPlan, cells: Codes, fractions: Floats, slots: Slots, fi
         places = slots.places[slot, first:]
         values = slots.values[slot, first:]
         for row in range(cells.shape[1]):
-            place, share, fraction = start, 1.0, 0.0
+            place = start
+            share = 1.0
+            fraction = 0.0
             if inner != NONE:
-                cell, fraction = cells[inner, row], fractions[inner, row]
-                place, share = place + max(cell, 0), 1.0 * (cell >= 0)
+                cell = cells[inner, row]
+                fraction = fractions[inner, row]
+                place = place + max(cell, 0)
+                share = 1.0 * (cell >= 0)
             if outer != NONE:
-                cell, across = cells[outer, row], fractions[outer, row]
+                cell = cells[outer, row]
+                across = fractions[outer, row]
                 onward = plan.onward[slot] * (across > 0)
                 place += (max(cell, 0) + onward) * plan.outer_stride[slot]
                 share *= (across if plan.onward[slot] else 1 - across) * (cell >= 0)
@@ -65,10 +70,8 @@ def add_scores(slots: Slots, coefficients: Floats, scores: Floats) -> None:
         places, values = slots.places[slot], slots.values[slot]
         for row in range(len(scores)):
             place = np.uint32(places[row])
-            near, rise = (
-                coefficients[place],
-                coefficients[place + np.uint32(1)] - coefficients[place],
-            )
+            near = coefficients[place]
+            rise = coefficients[place + np.uint32(1)] - coefficients[place]
             scores[row] += (values[row, 0] + values[row, 1]) * near + values[row, 1] * rise
 
 
@@ -78,7 +81,8 @@ def add_sides(slots: Slots, factors: Floats, sides: Floats) -> None:
     for slot in range(len(slots.places)):
         places, values = slots.places[slot], slots.values[slot]
         for row in range(len(factors)):
-            cell, factor = np.int64(places[row]), splat(factors[row], 2)
+            cell = np.int64(places[row])
+            factor = splat(factors[row], 2)
             store(sides, cell, multiply_add(factor, load(values, 2 * row, 2), load(sides, cell, 2)))
 
 
@@ -88,9 +92,12 @@ def add_residual_sides(slots: Slots, model: tuple[Floats, Floats, Floats], sides
 
     The model is the rows' gradient and curvature, and how far their scores have moved since.
     """
-    (gradient, curvature, moves), total = model, 0.0
+    gradient, curvature, moves = model
+    total = 0.0
     for slot in range(len(slots.places)):
-        places, values, total = slots.places[slot], slots.values[slot], 0.0
+        places = slots.places[slot]
+        values = slots.values[slot]
+        total = 0.0
         for row in range(len(moves)):
             residual = -gradient[row] - curvature[row] * moves[row]
             cell = np.int64(places[row])
@@ -129,12 +136,15 @@ class SlotScratch(NamedTuple):
 def _add_band(
     others: Slots, scratch: SlotScratch, count: int, between: bool, lines: Floats
 ) -> None:
-    (rows, offsets, factors), stride = scratch, lines.shape[1]
+    rows, offsets, factors = scratch
+    stride = lines.shape[1]
     for other in range(len(others.places)):
-        places, values = others.places[other], others.values[other]
+        places = others.places[other]
+        values = others.values[other]
         for at in range(np.uint64(count)):
             row = np.uint32(rows[at])
-            cell, pair = offsets[at] + places[row], load(values, 2 * row, 2)
+            cell = offsets[at] + places[row]
+            pair = load(values, 2 * row, 2)
             store(lines, cell, multiply_add(splat(factors[at, 0], 2), pair, load(lines, cell, 2)))
             if between:
                 cell += stride
@@ -153,18 +163,20 @@ def add_products(
     strip: Strip,
 ) -> None:
     """Add the weighted products of a term's slots with `others`, over a `run` of rows."""
-    (rows, offsets, factors), stride = scratch, strip.lines.shape[1]
+    rows, offsets, factors = scratch
+    stride = strip.lines.shape[1]
     for first in range(run[0], run[1], _BAND):
         for slot in range(len(own.places)):
-            count, between = np.uint64(0), False
+            count = np.uint64(0)
+            between = False
             for row in range(first, min(first + _BAND, run[1])):
-                place, near, far = (
-                    own.places[slot, row],
-                    own.values[slot, row, 0],
-                    own.values[slot, row, 1],
-                )
-                rows[count], offsets[count] = row, (place - strip.start) * stride - strip.start
-                factors[count, 0], factors[count, 1] = weights[row] * near, weights[row] * far
+                place = own.places[slot, row]
+                near = own.values[slot, row, 0]
+                far = own.values[slot, row, 1]
+                rows[count] = row
+                offsets[count] = (place - strip.start) * stride - strip.start
+                factors[count, 0] = weights[row] * near
+                factors[count, 1] = weights[row] * far
                 between |= far != 0
                 count += np.uint64((far != 0) | ((near != 0) & (place != strip.skipped)))
             _add_band(others, scratch, count, between, strip.lines)

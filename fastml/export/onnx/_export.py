@@ -59,7 +59,8 @@ def _labels(classes: Array) -> tuple[Array, Any]:
 
 
 def as_onnx(description: Description) -> bytes:
-    names, prefix = description.schema.names or (), "fastml_"
+    names = description.schema.names or ()
+    prefix = "fastml_"
     for name in {"", *_OUTPUTS}.intersection(names):
         raise ValueError(f"an ONNX input cannot be named {name!r}; rename the column and fit again")
     while any(name.startswith(prefix) for name in names):

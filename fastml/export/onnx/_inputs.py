@@ -51,8 +51,10 @@ def _untidy_pattern(text: str, sources: dict[str, list[str]]) -> str:
     """A regular expression for all that `tidy` makes this text."""
 
     def either(character: str) -> str:
-        others = [character.upper()] * character.isascii() + sources.get(character, [])
-        options = [*map(_escaped, dict.fromkeys([character, *others, *"Σ" * (character == "ς")]))]
+        others = ([character.upper()] if character.isascii() else []) + sources.get(character, [])
+        options = [
+            *map(_escaped, dict.fromkeys([character, *others, *("Σ" if character == "ς" else "")]))
+        ]
         if len(parts := unicodedata.normalize("NFD", character)) > 1:
             options.append("".join(map(either, parts)))
         return f"(?:{'|'.join(options)})"
@@ -95,7 +97,7 @@ def _texts(name: str, levels: Sequence[Level], tidy: bool) -> list[list[str]]:
         if "" in known:
             raise ValueError(
                 f'an ONNX input cannot tell a missing value from the level "" of column '
-                f"{name!r}; fill those in, or fit with tidy_text=True, which reads blanks as missing"
+                f"{name!r}; fill them, or fit with tidy_text=True, which reads blanks as missing"
             )
         texts[-1] = ["", "nan"] if numeric and known else [""]
     return texts
@@ -124,7 +126,8 @@ def _exact_codes(graph: Graph, cells: str, levels: Sequence[Level], tidy: bool) 
     longest = max(len(text) for own in texts for text in own)
     what = f"characters in a level of column {cells!r}, for ONNX with tidy_text,"
     check_count(longest, _LONGEST_TIDY_LEVEL, what, "drop the column, or fit without tidy_text")
-    sources, matches = _sources(text for own in texts for text in own), []
+    sources = _sources(text for own in texts for text in own)
+    matches = []
     for level, own in zip(levels, texts):
         options = (
             _escaped(text) if level is None else _untidy_pattern(text, sources) for text in own
@@ -197,7 +200,8 @@ def read_inputs(
     """The inputs; each used column's value, of shape (rows,); and the number of rows, of
     shape (1,).
     """
-    schema, values = description.schema, {}
+    schema = description.schema
+    values = {}
     inputs: list[tuple[Any, ...]] = [("X", DOUBLE, [ROWS, len(schema.kinds)])]
     if schema.names is not None:
         inputs = [

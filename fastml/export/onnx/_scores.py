@@ -62,9 +62,11 @@ def _node_tables(ensemble: Ensemble, places: dict[int, int]) -> tuple[dict[str, 
     members = [np.zeros(1, bool)]
     starts = {}
     place_of = np.zeros(len(layout.binary) + 1, np.int64)
-    place_of[[*places]], n_members = [*places.values()], 1
+    place_of[[*places]] = [*places.values()]
+    n_members = 1
     for tree, root in zip(ensemble.model.trees, routes.roots):
-        (column, form, cut, _), sets = tree.splits, np.zeros(len(tree), np.int64)
+        column, form, cut, _ = tree.splits
+        sets = np.zeros(len(tree), np.int64)
         is_number = ~tree.is_leaf & np.isin(column, layout.schema.number_columns)
         has_cut = is_number & (cut <= layout.n_thresholds[column])
         thresholds = np.append(layout.thresholds, np.inf)[
@@ -73,7 +75,8 @@ def _node_tables(ensemble: Ensemble, places: dict[int, int]) -> tuple[dict[str, 
         for node in np.flatnonzero(~tree.is_leaf & ~is_number).tolist():
             codes: Any = ensemble.test(tree, node).codes
             if (key := codes.tobytes()) not in starts:
-                starts[key], n_members = n_members, n_members + len(codes)
+                starts[key] = n_members
+                n_members = n_members + len(codes)
                 members.append(codes)
             sets[node] = starts[key]
         onward = root + np.where(tree.is_leaf, np.arange(len(tree)), tree.first_child)
@@ -87,7 +90,9 @@ def _node_tables(ensemble: Ensemble, places: dict[int, int]) -> tuple[dict[str, 
 def _step(graph: Graph, features: str, tables: dict[str, Array], members: Array) -> Any:
     """The body of the loop, which takes rows × trees of nodes one level down."""
     body = graph.inner()
-    count, going, nodes = body.fresh(), body.fresh(), body.fresh()
+    count = body.fresh()
+    going = body.fresh()
+    nodes = body.fresh()
 
     def of_nodes(name: str) -> str:
         return body("Gather", tables[name], nodes)
@@ -110,7 +115,8 @@ def _step(graph: Graph, features: str, tables: dict[str, Array], members: Array)
 
 
 def tree_scores(graph: Graph, ensemble: Ensemble, values: dict[int, str], n_rows: str) -> str:
-    trees, roots = ensemble.model.trees, ensemble.model.routes.roots.astype(np.int64)
+    trees = ensemble.model.trees
+    roots = ensemble.model.routes.roots.astype(np.int64)
     n_bytes = sum(map(len, trees)) * (33 + 8 * max(1, trees[0].statistic.n_classes))
     check_count(n_bytes, _MOST_BYTES, "bytes in an ONNX file", "grow fewer or smaller trees")
     nodes = graph("Expand", roots[None], graph("Concat", n_rows, [len(trees)], axis=0))
@@ -142,7 +148,8 @@ def _ramps(graph: Graph, axis: Curve, cells: str) -> str:
         arithmetic = InGraph(graph)
         cells = axis.position(arithmetic.symbol(cells), arithmetic).text
     missing = graph.is_missing(cells := graph.column(cells))
-    starts, widths = np.append(-np.inf, axis.knots[:-1]), np.append(1, np.diff(axis.knots))
+    starts = np.append(-np.inf, axis.knots[:-1])
+    widths = np.append(1, np.diff(axis.knots))
     passed = graph("Div", graph.plus(graph("Where", missing, 0.0, cells), -starts), widths)
     passed = graph("Where", missing, 0.0, graph("Min", graph("Max", passed, 0.0), 1.0))
     if axis.missing_cell < 0:
@@ -160,13 +167,15 @@ def _read_off(graph: Graph, axis: Axis, cells: str, table: Array) -> str:
             "Gather", np.vstack([table, np.zeros(table.shape[1])])[axis.cell_of_code], cells
         )
     assert isinstance(axis, Curve)
-    steps, count = table.copy(), len(axis.knots)
+    steps = table.copy()
+    count = len(axis.knots)
     steps[1:count] = np.diff(table[:count], axis=0)
     return graph("MatMul", _ramps(graph, axis, cells), steps)
 
 
 def _grid_scores(graph: Graph, grid: Grid, values: dict[int, str]) -> str:
-    first, table = grid.axes[0], grid.values.reshape(len(grid.values), -1)
+    first = grid.axes[0]
+    table = grid.values.reshape(len(grid.values), -1)
     scores = _read_off(graph, first, values[first.column], table)
     for second in grid.axes[1:]:
         shares = _read_off(graph, second, values[second.column], np.eye(second.size))

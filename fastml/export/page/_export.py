@@ -51,11 +51,9 @@ def export_report(
 
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", FastmlWarning)
-        table, report, earlier = (
-            model._read(X),
-            evaluate(model, X, y, sample_weight=sample_weight),
-            None,
-        )
+        table = model._read(X)
+        report = evaluate(model, X, y, sample_weight=sample_weight)
+        earlier = None
         if training is not None:
             rows, targets, *weights = training
             try:

@@ -130,10 +130,10 @@ def _additive_cards(model: Any, report: Any, table: Table) -> Iterator[Card]:
     view = View.of(model, label).shared_by(single)
     unused = [printable(term.name) for term in model.terms_ if not term.importance]
     notes = ["Each picture shows what one term does to the prediction, all on one scale."]
-    notes += [f"These have no effect: {', '.join(unused)}."] * bool(unused)
-    notes += [f"The {_MOST_COLUMNS} strongest of {len(single)} are drawn."] * (
-        len(single) > _MOST_COLUMNS
-    )
+    if unused:
+        notes.append(f"These have no effect: {', '.join(unused)}.")
+    if len(single) > _MOST_COLUMNS:
+        notes.append(f"The {_MOST_COLUMNS} strongest of {len(single)} are drawn.")
     draw = functools.partial(draw_importances, terms=model.terms_, view=view)
     yield Card(
         "Importance",

@@ -26,7 +26,8 @@ class SqlDialect:
     double = "DOUBLE PRECISION"
     infinity: str
     collation: str  # Under which only equal bytes are equal.
-    greatest, least = "GREATEST", "LEAST"
+    greatest = "GREATEST"
+    least = "LEAST"
     materialized = "MATERIALIZED "  # Or a column's expression is worked out for every use.
     folds_case = True
     most_columns: int

@@ -17,9 +17,13 @@ def _has_type(column: str, *types: str) -> str:
 
 
 class DuckDB(SqlDialect):
-    name, double, materialized = "DuckDB", "DOUBLE", ""
-    infinity, collation = "CAST('Infinity' AS DOUBLE)", '"binary"'
-    most_columns, most_cases = 10_000, 100_000
+    name = "DuckDB"
+    double = "DOUBLE"
+    materialized = ""
+    infinity = "CAST('Infinity' AS DOUBLE)"
+    collation = '"binary"'
+    most_columns = 10_000
+    most_cases = 100_000
 
     def number(self, value: float) -> str:
         """Without an exponent it would be a DECIMAL."""

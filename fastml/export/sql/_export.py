@@ -78,7 +78,7 @@ def _add_scores(query: Query, inputs: Inputs, body: Ensemble | Formula) -> list[
     names = [query.own(f"score_{at}") for at in range(len(addends))]
     for run in (runs := slices(max(map(len, addends)), _ADDENDS_A_STAGE)):
         sums = {
-            n: lines("", "+ ").join([n] * bool(run.start) + own[run])
+            n: lines("", "+ ").join(([n] if run.start else []) + own[run])
             for n, own in zip(names, addends)
         }
         query.stage(sums, inputs.only_for_scores() if run == runs[-1] else ())
@@ -136,7 +136,8 @@ def _decision(
     query: Query, description: Description, labels: list[str], scores: list[str], shares: list[str]
 ) -> str:
     """The first of the best classes."""
-    dialect, bar = query.dialect, query.own("bar")
+    dialect = query.dialect
+    bar = query.own("bar")
     if (costs := description.costs) is not None:
         check_count(
             costs.size, dialect.most_cases, f"costs in a query for {dialect.name}", "use ONNX"
@@ -158,10 +159,13 @@ def _decision(
 
 def _small_tree(query: Query, inputs: Inputs, ensemble: Ensemble, labels: list[str]) -> list[str]:
     """The tree is written once, and each leaf's class and shares are looked up by its number."""
-    (tree,), dialect, leaf = ensemble.model.trees, query.dialect, query.own("leaf")
+    (tree,) = ensemble.model.trees
+    dialect = query.dialect
+    leaf = query.own("leaf")
     (numbered,) = tree_expressions(inputs, ensemble, tree, [[*map(str, range(len(tree)))]])
     query.stage({leaf: numbered}, inputs.names.values())
-    leaves, shares = np.flatnonzero(tree.is_leaf), tree.values()[tree.is_leaf]
+    leaves = np.flatnonzero(tree.is_leaf)
+    shares = tree.values()[tree.is_leaf]
 
     def lookup(results: list[str]) -> str:
         usual = Counter(results).most_common(1)[0][0]
@@ -177,7 +181,8 @@ def _small_tree(query: Query, inputs: Inputs, ensemble: Ensemble, labels: list[s
 
 
 def _outputs(query: Query, inputs: Inputs, description: Description) -> list[str]:
-    body, dialect = description.body, query.dialect
+    body = description.body
+    dialect = query.dialect
     if description.classes is None:
         scores = _add_scores(query, inputs, body)
         if description.link != Readout.IDENTITY:
@@ -185,7 +190,8 @@ def _outputs(query: Query, inputs: Inputs, description: Description) -> list[str
             scores = [_exp(dialect, score) + less for score in scores]
         if description.exposure is None:
             return scores
-        exposure, (rate,) = inputs.names[description.exposure], scores
+        exposure = inputs.names[description.exposure]
+        (rate,) = scores
         totals = [(f"{exposure} > 0", f"{exposure} * {rate}"), (f"{exposure} = 0", "0")]
         return [dialect.as_double(case(totals, "NULL"))]
     check_count(

@@ -21,7 +21,8 @@ def tree_expressions(
 
     A CASE runs on down the larger child, so the nesting is at most log₂ of the leaves.
     """
-    sizes, chosen = tree.below(np.ones(len(tree))), {}
+    sizes = tree.below(np.ones(len(tree)))
+    chosen = {}
     for node in np.flatnonzero(~tree.is_leaf).tolist():
         no = int(tree.first_child[node])
         answer = bool(sizes[no + 1] <= sizes[no])
@@ -40,7 +41,8 @@ def tree_expressions(
 
 
 def line_expression(inputs: Inputs, line: Line, score: int) -> str:
-    number, name = inputs.dialect.number, inputs.names[line.column]
+    number = inputs.dialect.number
+    name = inputs.names[line.column]
     value = f"COALESCE({name}, {inputs.dialect.exact(line.fill)})"
     slope = f"{number(line.weights[score])} * ({value} - {inputs.dialect.exact(line.centre)})"
     if not line.for_missing[score]:
@@ -51,7 +53,9 @@ def line_expression(inputs: Inputs, line: Line, score: int) -> str:
 
 def _along(inputs: Inputs, axis: Axis, values: Floats, inner: Callable[[Floats], str]) -> str:
     """`inner` makes an expression of the `values` at one cell."""
-    name, dialect, nothing = inputs.along(axis), inputs.dialect, inputs.dialect.number(0)
+    name = inputs.along(axis)
+    dialect = inputs.dialect
+    nothing = inputs.dialect.number(0)
     at = [*map(inner, values), nothing]
     if isinstance(axis, Levels):
         cells = axis.cell_of_code

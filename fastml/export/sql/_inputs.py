@@ -25,7 +25,8 @@ _FEW_BOUNDS = 16
 
 class InQuery:
     def __init__(self, query: Query) -> None:
-        self._query, self._dialect = query, query.dialect
+        self._query = query
+        self._dialect = query.dialect
         self.names: dict[str, str] = {}  # Of what was kept, by its expression.
 
     def _combine(self, first: str, operator: str, second: str | float) -> str:
@@ -63,10 +64,13 @@ class Inputs:
     """
 
     def __init__(self, description: Description, query: Query) -> None:
-        self.description, self._query = description, query
-        self.dialect, schema = query.dialect, description.schema
+        self.description = description
+        self._query = query
+        self.dialect = query.dialect
+        schema = description.schema
         self.names = {at: self._name(at) for at in description.used_columns()}
-        self._unreadable, self._arithmetic = query.own("unreadable"), InQuery(query)
+        self._unreadable = query.own("unreadable")
+        self._arithmetic = InQuery(query)
         self._texts = {
             at: spellings(
                 schema.levels[at], TRUTH_LEVELS - ({"True", "False"} if schema.tidy else set())
@@ -100,12 +104,15 @@ class Inputs:
 
     def _match_near_levels(self, unreadable: Mapping[int, str]) -> None:
         """Replace text that is no level by the one level that it fits, or by the column's mark."""
-        dialect, schema = self.dialect, self.description.schema
-        steps, matched = {}, {}
+        dialect = self.dialect
+        schema = self.description.schema
+        steps = {}
+        matched = {}
         for column, mark in unreadable.items():
             if not (near := near_levels(schema.levels[column])):
                 continue
-            name, loose = self.names[column], self._query.own(f"unknown_{column}")
+            name = self.names[column]
+            loose = self._query.own(f"unknown_{column}")
             texts = dict(zip(schema.levels[column], self._texts[column]))
             known = ", ".join(map(dialect.text, itertools.chain(*texts.values())))
             tidying = [] if schema.tidy else self._tidying([*near])
@@ -124,7 +131,8 @@ class Inputs:
 
     def read(self, kept: dict[str, str]) -> None:
         """Add the stages that read them, and that pass on the `kept` columns."""
-        schema, dialect = self.description.schema, self.dialect
+        schema = self.description.schema
+        dialect = self.dialect
         steps: dict[str, list[str]] = {}
         cells_by_mark = defaultdict(list)
         marks: dict[int, str] = {}
@@ -152,7 +160,8 @@ class Inputs:
 
     def along(self, axis: Axis) -> str:
         """The name of a row's value on an axis. That on a cycle may take more stages."""
-        name, arithmetic = self.names[axis.column], self._arithmetic
+        name = self.names[axis.column]
+        arithmetic = self._arithmetic
         if not isinstance(axis, Cycle):
             return name
         return arithmetic.kept(axis.position(arithmetic.symbol(name), arithmetic)).text
@@ -167,21 +176,20 @@ class Inputs:
 
     def among(self, column: int, codes: Array) -> str:
         """True if a category's code is marked, and else false or NULL."""
-        name, levels = self.names[column], self.description.schema.levels[column]
+        name = self.names[column]
+        levels = self.description.schema.levels[column]
         missing = codes[len(levels) if None in levels[-1:] else 0]
         listed = [
             text
             for code in np.flatnonzero(codes != codes[0])
             for text in self._texts[column][code - 1]
         ]
+        if not listed and missing == codes[0]:
+            return str(missing).upper()
         if not listed:
-            return (
-                f"{name} IS {'NOT ' * (not missing)}NULL"
-                if missing != codes[0]
-                else str(missing).upper()
-            )
+            return f"{name} IS NULL" if missing else f"{name} IS NOT NULL"
         literals = ", ".join(map(self.dialect.text, listed))
-        test = f"{name} {'NOT ' * bool(codes[0])}IN ({literals})"
+        test = f"{name} {'NOT IN' if codes[0] else 'IN'} ({literals})"
         if len(listed) == 1:
             test = f"{name} {'<>' if codes[0] else '='} {literals}"
         return f"{test} OR {name} IS NULL" if missing else test
@@ -191,6 +199,6 @@ class Inputs:
             return self.among(test.column, test.codes == answer)
         name = self.names[test.column]
         if test.threshold == np.inf:
-            return f"{name} IS {'NOT ' * (not answer)}NULL"
+            return f"{name} IS NULL" if answer else f"{name} IS NOT NULL"
         side = f"{name} {'>' if answer else '<='} {self.dialect.exact(test.threshold)}"
         return f"{side} OR {name} IS NULL" if test.missing == answer else side

@@ -37,14 +37,18 @@ class LevelReader:
     """Of one column. `texts` are all that stand for a level."""
 
     def __init__(self, dialect: SqlDialect, column: str, texts: Sequence[str], tidy: bool) -> None:
-        self._dialect, self._column, self._texts, self._tidy = dialect, column, texts, tidy
+        self._dialect = dialect
+        self._column = column
+        self._texts = texts
+        self._tidy = tidy
         self._text = dialect.read_text(column, padded=any(text.endswith(" ") for text in texts))
         self._unseen = dialect.text(_no_level("unseen", texts))
         self.unreadable = dialect.text(_no_level("unreadable", texts))
 
     def expression(self) -> str:
         """The value as text: its level's if it has one, NULL if missing, or `unreadable`."""
-        dialect, column = self._dialect, self._column
+        dialect = self._dialect
+        column = self._column
         branches = [
             *self._numbers(),
             *self._times(instant_of, dialect.is_instant(column), dialect.instant(column)),
@@ -60,7 +64,8 @@ class LevelReader:
 
     def _numbers(self) -> list[Branch]:
         """Integer types need no branch, since their text is their level."""
-        dialect, column = self._dialect, self._column
+        dialect = self._dialect
+        column = self._column
         found = ((number_of(text, self._tidy), text) for text in self._texts)
         levels = {number: text for number, text in found if number is not None}
         if self._texts and not levels:

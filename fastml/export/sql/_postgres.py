@@ -26,9 +26,12 @@ def _microseconds(value: str) -> str:
 
 
 class PostgreSQL(SqlDialect):
-    name, folds_case = "PostgreSQL", False
-    infinity, collation = "CAST('Infinity' AS DOUBLE PRECISION)", '"C"'
-    most_columns, most_cases = 1600, 500_000
+    name = "PostgreSQL"
+    folds_case = False
+    infinity = "CAST('Infinity' AS DOUBLE PRECISION)"
+    collation = '"C"'
+    most_columns = 1600
+    most_cases = 500_000
 
     def identifier(self, name: str) -> str:
         if len(name.encode()) > 63:

@@ -11,7 +11,9 @@ class Query:
     """`live` has the columns of the last stage, by their quoted names."""
 
     def __init__(self, dialect: SqlDialect, source: str, user_names: Sequence[str]) -> None:
-        self.dialect, self._source, self._prefix = dialect, f"{source} AS t", "_"
+        self.dialect = dialect
+        self._source = f"{source} AS t"
+        self._prefix = "_"
         self._stages: list[str] = []
         self.live: list[str] = []
         while any(name.startswith(self._prefix) for name in user_names):
@@ -39,7 +41,8 @@ class Query:
         name = f"{self._stage_prefix}{len(self._stages) + 1}"
         opening = f"{name} AS {self.dialect.materialized}("
         self._stages.append(lines(indented(lines(opening, self._select(every))), ")"))
-        self._source, self.live = name, list(every)
+        self._source = name
+        self.live = list(every)
 
     def finish(self, columns: Mapping[str, str]) -> str:
         return lines("WITH " + ", ".join(self._stages), self._select(columns), "").replace(

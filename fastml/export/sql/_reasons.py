@@ -26,11 +26,13 @@ def _greatest(query: Query, items: list[str]) -> str:
 
 def _add_keys(query: Query, inputs: Inputs, formula: Formula, toward: Any) -> dict[int, str]:
     """For each column that has terms, the name of its value in whole units."""
-    description, dialect = inputs.description, query.dialect
+    description = inputs.description
+    dialect = query.dialect
     score, sign, _ = aim(toward, description.classes, max(description.target_shape, default=1))
     if description.link == Readout.LOGISTIC:
         score, sign = 0, 2 * score - 1
-    addends, pairs = defaultdict(list), dict[str, str]()
+    addends = defaultdict(list)
+    pairs = dict[str, str]()
     for line in formula.lines:
         addends[line.column].append(line_expression(inputs, line, score))
     for grid in formula.grids:
@@ -42,7 +44,9 @@ def _add_keys(query: Query, inputs: Inputs, formula: Formula, toward: Any) -> di
             addends[axis.column].append(expression)
     if pairs:
         query.stage(pairs)
-    unit, names, keys = dialect.exact(sign * description.ranking().unit), {}, {}
+    unit = dialect.exact(sign * description.ranking().unit)
+    names = {}
+    keys = {}
     for column in sorted(addends):
         mean = 0.0 if description.means is None else description.means[column, score]
         value = lines("", "+ ").join([*addends[column], dialect.number(-mean)])
@@ -61,11 +65,10 @@ def add_reasons(query: Query, inputs: Inputs, count: int, toward: Any) -> list[s
             "export_sql gives reasons for linear and additive models; for trees, use "
             "explain(model, X).reasons()"
         )
-    keys, names = _add_keys(query, inputs, description.body, toward), description.ranking().names
-    best, picks = (
-        query.own("best"),
-        [query.own(f"reason_{at}") for at in range(min(count, len(keys)))],
-    )
+    keys = _add_keys(query, inputs, description.body, toward)
+    names = description.ranking().names
+    best = query.own("best")
+    picks = [query.own(f"reason_{at}") for at in range(min(count, len(keys)))]
     for pick in picks:
         query.stage({best: _greatest(query, list(keys.values()))})
         firsts = ((f"{key} = {best}", str(column)) for column, key in keys.items())

@@ -18,10 +18,16 @@ _MICROSECONDS = f"STRFTIME('%s', {_WHOLE}) * 1000000 + CAST(ROUND({_PART} * 1e6)
 
 
 class SQLite(SqlDialect):
-    name, double, greatest, least = "SQLite", "REAL", "MAX", "MIN"
-    infinity, collation = "9e999", "BINARY"
+    name = "SQLite"
+    double = "REAL"
+    greatest = "MAX"
+    least = "MIN"
+    infinity = "9e999"
+    collation = "BINARY"
     reserved = frozenset(["true", "false"])
-    most_columns, most_cases, most_classes = 2000, 100_000, 127
+    most_columns = 2000
+    most_cases = 100_000
+    most_classes = 127
 
     def exact(self, value: float) -> str:
         """SQLite may read a long decimal one bit off, but it divides exactly."""

@@ -57,21 +57,33 @@ def make_root(
 
     `drawn` is the weights of the rows before they were sorted, their order, and the tree's seed.
     """
-    (weights, order, seed), totals = drawn, nodes.sums[0]
+    weights, order, seed = drawn
+    totals = nodes.sums[0]
     n_spans = stop = size = majority = 0
     for label in range(len(totals)):
-        start, total = stop, 0
+        start = stop
+        total = 0
         for row in range(np.uint64(order.starts[label]), np.uint64(order.starts[label + 1])):
             rows.weights[row] = weight = weights[order.rows[row]]
             rows.numbers[np.uint64(stop)] = row
-            total, stop = total + weight, stop + (weight != 0)
-        span, line = stack.spans[0, n_spans], stack.tables[0, label]
-        span[LABEL], span[START], span[STOP] = label, start, stop
+            total = total + weight
+            stop = stop + (weight != 0)
+        span = stack.spans[0, n_spans]
+        line = stack.tables[0, label]
+        span[LABEL] = label
+        span[START] = start
+        span[STOP] = stop
         count_span(rows, rows.numbers[start:stop], total, (line, line), (True, False))
-        totals[label], n_spans = total, n_spans + (total != 0)
-        size, majority = size + total, max(majority, total)
-    entry, nodes.splits.column[0] = stack.entries[0], LEAF
-    entry[NODE], entry[DEPTH], entry[SEED], entry[N_SPANS] = 0, 0, seed, n_spans
+        totals[label] = total
+        n_spans = n_spans + (total != 0)
+        size = size + total
+        majority = max(majority, total)
+    entry = stack.entries[0]
+    nodes.splits.column[0] = LEAF
+    entry[NODE] = 0
+    entry[DEPTH] = 0
+    entry[SEED] = seed
+    entry[N_SPANS] = n_spans
     return 0 if is_open(rules, size, majority, np.int64(0)) else -1
 
 
@@ -88,7 +100,9 @@ def _can_split(node: BitNode, column: int, min_leaf: int) -> bool:
 @step
 def _choose(node: BitNode, rules: Rules, seed: np.uint64, scratch: BaggedScratch) -> int:
     """The best of the drawn columns. If none of them can split the node, the next that can."""
-    (shuffle, scan, _), state, best = scratch, first_state(seed), LEAF
+    shuffle, scan, _ = scratch
+    state = first_state(seed)
+    best = LEAF
     count = tried = rules.n_drawn or len(shuffle.columns)
     for at in range(count):
         if rules.n_drawn:
@@ -99,7 +113,8 @@ def _choose(node: BitNode, rules: Rules, seed: np.uint64, scratch: BaggedScratch
         count = 0
         while not (any_can or count) and tried < len(shuffle.columns):
             state = draw(shuffle, state, tried)
-            scan.attributes[0], tried = shuffle.columns[np.uint64(tried)], tried + 1
+            scan.attributes[0] = shuffle.columns[np.uint64(tried)]
+            tried = tried + 1
             count = int(_can_split(node, scan.attributes[0], rules.min_leaf))
     put_back(shuffle, tried if rules.n_drawn else 0)
     return best
@@ -112,16 +127,25 @@ def _partition(
     """Fill in both `sides`, and return their numbers of rows."""
     n_rows = n_yes = 0
     for at in range(len(spans)):
-        label, start, stop = np.uint64(spans[at, LABEL]), spans[at, START], spans[at, STOP]
+        label = np.uint64(spans[at, LABEL])
+        start = spans[at, START]
+        stop = spans[at, STOP]
         ones = node.table[label, np.uint64(column)]
-        zeros, middle = node.totals[label] - ones, start
+        zeros = node.totals[label] - ones
+        middle = start
         rarer = np.uint64(ones < zeros)
         if min(ones, zeros):
             middle = bring_forward(rows, start, stop, column, rarer)
-        front, back = sides[rarer, at], sides[rarer ^ np.uint64(1), at]
-        front[LABEL], front[START], front[STOP] = label, start, middle
-        back[LABEL], back[START], back[STOP] = label, middle, stop
-        n_rows, n_yes = n_rows + stop - start, n_yes + sides[1, at, STOP] - sides[1, at, START]
+        front = sides[rarer, at]
+        back = sides[rarer ^ np.uint64(1), at]
+        front[LABEL] = label
+        front[START] = start
+        front[STOP] = middle
+        back[LABEL] = label
+        back[START] = middle
+        back[STOP] = stop
+        n_rows = n_rows + stop - start
+        n_yes = n_yes + sides[1, at, STOP] - sides[1, at, START]
     return n_rows - n_yes, n_yes
 
 
@@ -130,12 +154,19 @@ def _place(
     stack: BaggedStack, height: int, side: Counts, child: tuple[int, int, np.uint64]
 ) -> None:
     """Put a `child`, which is a node, its depth and its seed, on the stack."""
-    count, entry, spans = 0, stack.entries[np.uint64(height)], stack.spans[np.uint64(height)]
+    count = 0
+    entry = stack.entries[np.uint64(height)]
+    spans = stack.spans[np.uint64(height)]
     for at in range(len(side)):
-        span, start, stop = spans[np.uint64(count)], side[at, START], side[at, STOP]
-        span[LABEL], span[START], span[STOP] = side[at, LABEL], start, stop
+        span = spans[np.uint64(count)]
+        start = side[at, START]
+        stop = side[at, STOP]
+        span[LABEL] = side[at, LABEL]
+        span[START] = start
+        span[STOP] = stop
         count += start < stop
-    (entry[NODE], entry[DEPTH], entry[SEED]), entry[N_SPANS] = child, count
+    entry[NODE], entry[DEPTH], entry[SEED] = child
+    entry[N_SPANS] = count
 
 
 @kernel
@@ -151,32 +182,42 @@ def grow_nodes(
 
     `progress` is the stack's top, the number of nodes and the budget. Returns the new first two.
     """
-    (top, n_nodes, budget), sides = progress, scratch.sides
+    top, n_nodes, budget = progress
+    sides = scratch.sides
     while top >= 0 and n_nodes + 2 <= len(nodes.sums) and budget > 0:
         entry, table = stack.entries[top], stack.tables[top]
-        parent, depth, seed = entry[NODE], entry[DEPTH] + 1, np.uint64(entry[SEED])
-        n_spans, top, budget = entry[N_SPANS], top - 1, budget - _NODE_WORK
+        parent = entry[NODE]
+        depth = entry[DEPTH] + 1
+        seed = np.uint64(entry[SEED])
+        n_spans = entry[N_SPANS]
+        top = top - 1
+        budget = budget - _NODE_WORK
         spans = stack.spans[top + 1][:n_spans]
         node = BitNode(table, nodes.sums[np.uint64(parent)], spans[:, LABEL])
         column = _choose(node, rules, seed, scratch)
         if column == LEAF:
             continue
-        no, n_nodes = n_nodes, n_nodes + 2
+        no = n_nodes
+        n_nodes = n_nodes + 2
         may_split = record_split(nodes, rules, node, (parent, no, depth), column)
         if not (may_split[0] or may_split[1]):
             continue
         n_no, n_yes = _partition(rows, node, spans, column, sides)
-        small, large = np.int64(n_yes < n_no), np.int64(n_yes >= n_no)
+        small = np.int64(n_yes < n_no)
+        large = np.int64(n_yes >= n_no)
         if may_split[large]:
             top += 1
             _place(stack, top, sides[large][:n_spans], (no + large, depth, mix(seed, large)))
         _place(stack, top + 1, sides[small][:n_spans], (no + small, depth, mix(seed, small)))
-        own, totals = stack.tables[np.uint64(top + 1)], nodes.sums[np.uint64(no + small)]
+        own = stack.tables[np.uint64(top + 1)]
+        totals = nodes.sums[np.uint64(no + small)]
         for span in stack.spans[top + 1][: stack.entries[top + 1, N_SPANS]]:
-            label, numbers = np.uint64(span[LABEL]), rows.numbers[span[START] : span[STOP]]
+            label = np.uint64(span[LABEL])
+            numbers = rows.numbers[span[START] : span[STOP]]
             wanted = may_split[small], may_split[large]
             count_span(rows, numbers, np.int64(totals[label]), (own[label], table[label]), wanted)
-        top, budget = top + may_split[small], budget - n_no - n_yes
+        top = top + may_split[small]
+        budget = budget - n_no - n_yes
     return top, n_nodes
 
 
@@ -199,10 +240,13 @@ class BaggedBuilder:
     """One thread's. It grows one tree after another, with sums of a `kind`."""
 
     def __init__(self, table: SortedBits, rules: Rules, kind: type) -> None:
-        self.table, self.rules = table, rules
-        (n_rows, n_words), n_classes = table.words.shape, len(table.order.starts) - 1
+        self.table = table
+        self.rules = rules
+        n_rows, n_words = table.words.shape
+        n_classes = len(table.order.starts) - 1
         height = n_rows.bit_length() + 1  # The smaller child goes on top.
-        entries, spans = np.empty((height, 4), np.int64), np.empty((height, n_classes, 3), np.int64)
+        entries = np.empty((height, 4), np.int64)
+        spans = np.empty((height, n_classes, 3), np.int64)
         self.stack = BaggedStack(entries, spans, blank_tables(height, n_classes, n_words, kind))
         sides = np.empty((2, n_classes, 3), np.int64)
         self.scratch = BaggedScratch(
@@ -221,7 +265,8 @@ class BaggedBuilder:
 
     def grow(self, weights: Array, seed: int) -> Nodes:
         """`weights` is in the order of the rows before they were sorted."""
-        rows, n_nodes = self.blank_rows(weights), 1
+        rows = self.blank_rows(weights)
+        n_nodes = 1
         top = make_root(rows, self.rules, self.nodes, self.stack, (weights, self.table.order, seed))
         while top >= 0:
             checkpoint()

@@ -31,15 +31,22 @@ def bring_forward(rows: DrawnRows, start: int, stop: int, column: int, side: np.
 
     The others are only read, so `side` should be the rarer one.
     """
-    own, places, width = rows.numbers[start:stop], rows.places, np.uint64(rows.words.shape[1])
-    words, bit = flat(rows.words)[np.uint64(column >> 6) :], np.uint64(column & 63)
-    count, flip, later = np.uint64(0), side ^ _ONE, own[_FAR if len(own) > NEAR else len(own) :]
+    own = rows.numbers[start:stop]
+    places = rows.places
+    width = np.uint64(rows.words.shape[1])
+    words = flat(rows.words)[np.uint64(column >> 6) :]
+    bit = np.uint64(column & 63)
+    count = np.uint64(0)
+    flip = side ^ _ONE
+    later = own[_FAR if len(own) > NEAR else len(own) :]
     for at in range(len(later)):
         prefetch(words, np.int64(later[at] * width))
-        row, places[count] = own[at], at
+        row = own[at]
+        places[count] = at
         count += (words[row * width] >> bit ^ flip) & _ONE
     for at in range(np.uint64(len(later)), np.uint64(len(own))):
-        row, places[count] = own[at], at
+        row = own[at]
+        places[count] = at
         count += (words[row * width] >> bit ^ flip) & _ONE
     for at in range(count):
         place = places[at]
@@ -71,7 +78,9 @@ def count_span(
 
     `total` is the weight of the `span`.
     """
-    (words, weights, _, _), (own, rest), (keep, deduct) = rows, lines, wanted
+    words, weights, _, _ = rows
+    own, rest = lines
+    keep, deduct = wanted
     done = 0
     while done < len(span):
         run = span if total <= BYTE_LIMIT else span[done : done + _run_length(rows, span[done:])]

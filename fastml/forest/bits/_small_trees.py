@@ -54,7 +54,9 @@ def _grow(
     starts: Counts,
 ) -> None:
     """`grown` gets the trees end to end, from their `starts` on, without links."""
-    (nodes, stack, space, queue), splits, counts = scratch, grown.splits, draws.counts
+    nodes, stack, space, queue = scratch
+    splits = grown.splits
+    counts = draws.counts
     for tree, seed in enumerate(draws.seeds):
         for row in range(len(counts)):
             counts[row] = 0
@@ -71,14 +73,16 @@ def grow_small_trees(
     builder: BaggedBuilder, sampler: RowSampler, n_rows: int, n_draws: int, seeds: list[int]
 ) -> list[tuple[Splits, Counts]]:
     """The splits and the sums of each seed's tree."""
-    counts, starts = np.empty(n_rows, COUNT), np.zeros(len(seeds) + 1, np.int64)
+    counts = np.empty(n_rows, COUNT)
+    starts = np.zeros(len(seeds) + 1, np.int64)
     draws = _Draws(sampler, n_draws, builder.table.order, np.array(seeds, np.int64), counts)
     most = 2 * len(sampler.rows)
     builder.nodes = nodes = with_room(builder.nodes, 1, most)
     grown = blank_nodes(most * len(seeds), nodes.sums[0], 0)
     scratch = nodes, builder.stack, builder.scratch, np.empty(most + 2, np.int32)
     _grow(builder.blank_rows(counts), builder.rules, draws, scratch, grown, starts)
-    trees, (column, form, cut, _) = [], grown.splits
+    trees = []
+    column, form, cut, _ = grown.splits
     for own in map(slice, starts.tolist(), starts[1:].tolist()):
         splits = Splits(column[own].copy(), form[own].copy(), cut[own].copy(), _NO_LEVELS)
         trees.append((splits, grown.sums[own].copy()))

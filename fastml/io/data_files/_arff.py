@@ -92,7 +92,8 @@ def _left_out(attribute: _Attribute) -> str:
 
 def read_arff(lines: Iterable[str]) -> Any:
     """An Arrow table."""
-    rows, attributes = _rows_of_tokens(lines), []
+    rows = _rows_of_tokens(lines)
+    attributes = []
     for _, tokens in rows:
         if tokens[0].lower() == "@data":
             break
@@ -100,7 +101,8 @@ def read_arff(lines: Iterable[str]) -> Any:
             attributes.append(_attribute(tokens))
     else:
         raise ValueError("it has no line @data")
-    zeros, table = [*map(_left_out, attributes)], []
+    zeros = [*map(_left_out, attributes)]
+    table = []
     for number, tokens in rows:
         if "{" in tokens[1:]:
             if float(tokens[-2]) != 1:

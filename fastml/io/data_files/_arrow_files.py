@@ -58,7 +58,8 @@ class ArrowFile:
 
     def _batches(self, places: Sequence[int], piece: int | None) -> Iterator[list[Any]]:
         held: list[Any] = []
-        size, n_held = max(_LEAST_ROWS, _BATCH_CELLS // len(places)), 0
+        size = max(_LEAST_ROWS, _BATCH_CELLS // len(places))
+        n_held = 0
         if isinstance(self.source, DelimitedFile):
             raw: Iterator[Any] = (batch.select(places) for batch in self.source.batches())
         else:
@@ -68,12 +69,16 @@ class ArrowFile:
         for batch in raw:
             if held and batch.schema != held[0].schema:  # Files of one folder may differ in types.
                 yield _joined(held)
-                held, n_held = [], 0
+                held = []
+                n_held = 0
             while n_held + len(batch) >= size:
                 yield _joined([*held, batch[: size - n_held]])
-                batch, held, n_held = batch[size - n_held :], [], 0
+                batch = batch[size - n_held :]
+                held = []
+                n_held = 0
             if len(batch):
-                held, n_held = [*held, batch], n_held + len(batch)
+                held = [*held, batch]
+                n_held = n_held + len(batch)
         if held:
             yield _joined(held)
 

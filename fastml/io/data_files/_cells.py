@@ -58,14 +58,16 @@ class FileColumn:
         if self.fitted or self.role == AMOUNT or self.kind not in (EMPTY, CATEGORY):
             return None
         coded = pc.dictionary_encode(raw)
-        texts, values = self._cleaned(coded.dictionary).drop_null(), coded.dictionary.to_pylist()
+        texts = self._cleaned(coded.dictionary).drop_null()
+        values = coded.dictionary.to_pylist()
         grouped = self.dialect.decimal and not len(matching(texts, numbers.GROUPED, False))
         if self.kind == EMPTY and (not values or grouped or self._has_given_form(texts)):
             return None
         is_open = self.kind == EMPTY and self.role == FEATURE
         if is_open and kind_of_text(Coded(np.empty(0), values)) != CATEGORY:
             return None
-        self.kind, codes = CATEGORY, coded.indices.fill_null(-1).to_numpy()
+        self.kind = CATEGORY
+        codes = coded.indices.fill_null(-1).to_numpy()
         self._watch(codes, values, values)
         return CATEGORY, as_category(Coded(codes, values), self.tidy)
 
@@ -84,7 +86,8 @@ class FileColumn:
             except pa.ArrowInvalid:
                 pass  # Missing values, spaces or strays: look at the distinct cells.
         coded = pc.dictionary_encode(raw.fill_null(""))
-        texts, codes = self._cleaned(coded.dictionary), coded.indices.to_numpy()
+        texts = self._cleaned(coded.dictionary)
+        codes = coded.indices.to_numpy()
         if self.kind == EMPTY and texts.null_count < len(texts) and not self.fitted:
             self.kind = self._find_kind(texts.drop_null(), mark)
         if self.kind == CATEGORY:
@@ -141,7 +144,7 @@ class FileColumn:
 
     def _refuse(self, value: Any, problem: str) -> ValueError:
         free = not self.fitted and self.role != AMOUNT
-        other_way = ", or list the column in --categorical-features" * free
+        other_way = ", or list the column in --categorical-features" if free else ""
         return ValueError(f"column {self.name!r} holds {str(value)[:60]!r}, {problem}{other_way}")
 
     def _as_missing(self, word: str) -> str:
@@ -160,7 +163,7 @@ class FileColumn:
             )
         others = matching(strays, numbers.GROUPED, False) if len(grouped) else strays
         word = texts[pc.index(numerals, others[0]).as_py()].as_py()
-        flags = self._as_missing(word[:60]) + f", with {decimal}" * bool(len(grouped))
+        flags = self._as_missing(word[:60]) + (f", with {decimal}" if len(grouped) else "")
         return self._refuse(
             word, f"which is not a number; correct it, or for a missing value pass {flags}"
         )
@@ -198,7 +201,9 @@ class FileColumn:
         if self.role == LABEL and len(changed := matching(texts, _CHANGED_AS_NUMBER)):
             raise self._refuse(changed[0], "unlike the plain numbers before it; correct it")
         numerals = self._numerals(texts)
-        mark.learn(numerals, "." * (self.role != LABEL))  # It agrees with all that was read before.
+        mark.learn(
+            numerals, "." if self.role != LABEL else ""
+        )  # It agrees with all that was read before.
         try:
             chosen = mark.settle(numerals, last_chance)
         except UnsettledError as error:

@@ -60,7 +60,9 @@ class DateReader:
     """Tries the user's form, ISO, and then the forms with the year first or a month's name."""
 
     def __init__(self, given: str | None, order: DateOrder) -> None:
-        self._given, self._order, self._last = given, order, _FORMS[0]
+        self._given = given
+        self._order = order
+        self._last = _FORMS[0]
 
     def __call__(self, text: str) -> datetime.datetime | None:
         with contextlib.suppress(ValueError):

@@ -56,14 +56,18 @@ class DelimitedFile:
     `spacers` are the columns with no name and, as far as the file has been read, no value.
     """
 
-    n_pieces, n_unlisted = 1, 0
+    n_pieces = 1
+    n_unlisted = 0
 
     def __init__(self, path: Path, dialect: Dialect, sought: Sought) -> None:
-        self._path, self._dialect = path, dialect
+        self._path = path
+        self._dialect = dialect
         self.keeps_blank_rows = False  # Those at the end of the file always go.
         lines = read_lines(path, dialect)
-        self._head, self._line_length = find_head(lines, dialect, sought), max(map(len, lines))
-        self.names, self.separator = self._head.names, self._head.syntax.separator
+        self._head = find_head(lines, dialect, sought)
+        self._line_length = max(map(len, lines))
+        self.names = self._head.names
+        self.separator = self._head.syntax.separator
         self.spacers = {at for at, name in enumerate(self.names) if not name}
         self._keys = [str(at) for at in range(len(self.names))]
 
@@ -87,7 +91,8 @@ class DelimitedFile:
             yield from reader
 
     def _whole_rows(self, text: Iterable[str], done: int) -> Iterator[list[str]]:
-        width, skipped = len(self.names), self._head.skipped
+        width = len(self.names)
+        skipped = self._head.skipped
         reader = self._head.syntax.reader(itertools.islice(text, skipped, None))
         rows = (row or [""] for row in reader) if width == 1 else filter(None, reader)
         for row in itertools.islice(rows, done, None):

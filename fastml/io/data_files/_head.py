@@ -146,13 +146,16 @@ def find_head(lines: list[str], dialect: Dialect, sought: Sought) -> Head:
     ranked = _rank_syntaxes(lines, dialect, sought)
     if dialect.header is False:
         return Head(ranked[0][0], [f"x{at}" for at in range(ranked[0][1])], 0)
-    keys, best, head = set(map(tidy_text, sought.names)), (-1, False), None
+    keys = set(map(tidy_text, sought.names))
+    best = (-1, False)
+    head = None
     for syntax, _ in ranked:
         for line, row in syntax.rows(lines):
             names = [name.strip() for name in row]
             fit = len(keys & set(map(tidy_text, names))), sum(map(bool, names)) > 1
             if fit > best:
-                best, head = fit, Head(syntax, names, line)
+                best = fit
+                head = Head(syntax, names, line)
     if head is None:
         raise ValueError("the file has no header; check its quotes, or pass --no-header")
     if "\ufffd" in (text := "".join(head.names)):

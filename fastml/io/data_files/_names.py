@@ -34,7 +34,8 @@ class Names:
     """A file's column names. The last `n_unlisted` are found by name alone."""
 
     def __init__(self, names: Sequence[str], n_unlisted: int = 0) -> None:
-        self.all, self._names = names, names[: len(names) - n_unlisted]
+        self.all = names
+        self._names = names[: len(names) - n_unlisted]
         self._exact: dict[str, list[int]] = defaultdict(list)
         self._tidied: dict[str, list[int]] = defaultdict(list)
         for place, name in enumerate(names):
@@ -51,7 +52,9 @@ class Names:
         count = len(self._names)
         if by_position and is_position(wanted) and -count <= int(wanted) < count:
             return int(wanted) % count
-        shown = ", ".join(repr(name[:30]) for name in self._names[:20]) + ", ..." * (count > 20)
+        shown = ", ".join(repr(name[:30]) for name in self._names[:20]) + (
+            ", ..." if count > 20 else ""
+        )
         raise ValueError(
             f"there is no column {wanted!r} ({role}) among {shown}; "
             "if the file has no header, pass --no-header"

@@ -86,5 +86,6 @@ class DecimalMark:
             if not last_chance or self.usual is None:
                 raise UnsettledError(marked[0].as_py())
             marks = [self.usual]
-        self.mark, self.open = marks[0], False
+        self.mark = marks[0]
+        self.open = False
         return self.mark

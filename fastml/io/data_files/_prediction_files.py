@@ -63,7 +63,8 @@ class PredictionFiles:
             )
 
     def _read_libsvm(self, path: Path) -> Any:
-        X, width = arrays.read_libsvm(path)[0], len(self.schema.kinds) + len(self.dropped)
+        X = arrays.read_libsvm(path)[0]
+        width = len(self.schema.kinds) + len(self.dropped)
         seen = arrays.index_range(X).start
         first = seen if self.trained.first_index is None else self.trained.first_index
         if self.trained.first_index is None and first and X.shape[1] <= width:
@@ -89,7 +90,9 @@ class PredictionFiles:
 
     def _training_names(self, n_columns: int) -> list[str]:
         """The names, in the training file, of the columns of a file without a header."""
-        width, target, weight = self.trained.n_columns, self.trained.target, self.trained.weight
+        width = self.trained.n_columns
+        target = self.trained.target
+        weight = self.trained.weight
         if width is None or self.trained.dialect.header is not False or n_columns >= width:
             return [f"x{at}" for at in range(n_columns)]
         for absent in {target}, {target, weight}:
@@ -104,7 +107,8 @@ class PredictionFiles:
 
     def _places(self, names: Names, has_header: bool, passed: list[int]) -> list[int]:
         """By name; or in order, if names are lacking and the file has just as many columns."""
-        wanted, kept = self._wanted, names.kept(self.dropped)
+        wanted = self._wanted
+        kept = names.kept(self.dropped)
         if (
             len(others := [at for at in kept if at not in passed]) == len(wanted)
             and not self.schema.names
@@ -125,14 +129,16 @@ class PredictionFiles:
         from fastml.io.data_files._arrow_files import ArrowFile, FileColumn, Sought, as_table
         from fastml.io.data_files._cells import KEPT
 
-        schema, wanted = self.schema, self._wanted
+        schema = self.schema
+        wanted = self._wanted
         padded = self.trained.n_columns is None and EMPTY in schema.kinds
         file = ArrowFile(
             path, form, dialect, Sought(wanted, len(wanted), padded, self.trained.target == 0)
         )
         file.order.usual = self.trained.day_first
         if dialect.decimal is None and (usual := self.trained.dialect.decimal):
-            file.mark.open, file.mark.usual = True, usual
+            file.mark.open = True
+            file.mark.usual = usual
         columns = []
         for at, (name, kind) in enumerate(zip(wanted, schema.kinds)):
             known = [level for level in schema.levels.get(at, ()) if level is not None]

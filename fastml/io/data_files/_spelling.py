@@ -14,7 +14,8 @@ from fastml.data._schema import tidy_text
 from fastml.runtime._limits import warn
 
 _MOST_WATCHED = 10_000
-_COMMON_ROWS, _COMMON_SHARE = 10, 0.1
+_COMMON_ROWS = 10
+_COMMON_SHARE = 0.1
 
 
 def _is_common(text: str, rows: Counter[str]) -> bool:

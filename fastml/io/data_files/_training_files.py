@@ -107,12 +107,15 @@ class TrainingFiles:
 
     def read(self, path: Path, piece: int | None = None) -> Iterator[Batch]:
         with naming(path):
-            n_rows, n_missing, first = 0, 0, 0
+            n_rows = 0
+            n_missing = 0
+            first = 0
             for batch in self._read_file(path, piece):
                 missing = _missing(batch.y)
                 if missing.any():
                     first = first or n_rows + int(missing.argmax()) + 1
-                    n_missing, kept = n_missing + int(missing.sum()), np.flatnonzero(~missing)
+                    n_missing = n_missing + int(missing.sum())
+                    kept = np.flatnonzero(~missing)
                     batch = batch.take(kept)
                 n_rows += len(missing)
                 if len(batch.table) and (self.skip_missing_targets or not n_missing):
@@ -136,7 +139,8 @@ class TrainingFiles:
         sought = Sought([] if is_position(self.target) else [self.target], 2)
         sought = sought._replace(target_is_first=self.target in ("0", ""))
         file = ArrowFile(path, form, self.dialect, sought)
-        file.mark.usual, file.order.usual = self.reading.dialect.decimal, self.reading.day_first
+        file.mark.usual = self.reading.dialect.decimal
+        file.order.usual = self.reading.day_first
         return file
 
     def _plan(self, file: Any) -> None:
@@ -144,7 +148,8 @@ class TrainingFiles:
 
         names = file.names
         special = [names.find(self.target or "", "--target")]
-        special += [names.find(self.weight, "--weight")] if self.weight else []
+        if self.weight:
+            special.append(names.find(self.weight, "--weight"))
         declared = {names.find(name, "--categorical-features") for name in self.categorical}
         groups = [names.find(self.groups, "--groups")] if self.groups else []
         features = [at for at in names.kept(self.dropped) if at not in special + groups]
@@ -158,7 +163,8 @@ class TrainingFiles:
             )
         if not features:
             raise ValueError("there is no column to learn from beside the target")
-        features, declared = features + groups, declared | set(groups)
+        features = features + groups
+        declared = declared | set(groups)
         if self.time and (time := names.find(self.time, "--time-ordered")) in features:
             self.time_column = features.index(time)
         elif self.time:

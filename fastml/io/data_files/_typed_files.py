@@ -28,7 +28,8 @@ class TypedFile:
         index = (schema.pandas_metadata or {}).get("index_columns", [])
         unlisted = [n for n in schema.names if n in index or n.startswith("__index_level_")]
         self.names = [name for name in schema.names if name not in unlisted] + unlisted
-        self.n_unlisted, self.n_pieces = len(unlisted), n_pieces
+        self.n_unlisted = len(unlisted)
+        self.n_pieces = n_pieces
         self.guessed: set[str] = set()
 
     def batches(self, names: Sequence[str], piece: int | None, size: int) -> Iterator[Any]:

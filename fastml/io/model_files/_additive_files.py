@@ -111,7 +111,8 @@ def write_additive(model: AdditiveRegressor | AdditiveClassifier, contents: Cont
 
 
 def _read_axes(archive: Archive, schema: Schema) -> list[Axis]:
-    knots, cells = archive.floats("knots", None), archive.array("cells", np.int32, None)
+    knots = archive.floats("knots", None)
+    cells = archive.array("cells", np.int32, None)
     axes: list[Axis] = []
     for column, size, n_knots in archive.array("axes", np.int64, None, 3).tolist():
         require(
@@ -133,7 +134,8 @@ def _read_axes(archive: Archive, schema: Schema) -> list[Axis]:
 
 def _as_layout(schema: Schema, axes: list[Axis], n_terms: int) -> TermLayout:
     """The columns come first, in order, then the parts of dates, and then two axes a pair."""
-    n_single, width = 2 * n_terms - len(axes), len(schema.kinds)
+    n_single = 2 * n_terms - len(axes)
+    width = len(schema.kinds)
     keys = [axis.key for axis in axes[:n_single]]
     in_order = keys[:width] == [(column, None) for column in range(width)]
     is_whole = len(set(keys)) == n_single <= len(axes) and {axis.key for axis in axes} == {*keys}
@@ -156,7 +158,8 @@ def read_additive(archive: Archive, schema: Schema, model: Any) -> None:
     layout = _as_layout(schema, axes, archive.floats("deviations", None, None).shape[1])
     classes = read_classes(archive) if isinstance(model, AdditiveClassifier) else None
     require(classes is None or len(classes) > 1, "there is just one class")
-    n_outputs, size = len(classes) if classes is not None and len(classes) > 2 else 1, len(layout)
+    n_outputs = len(classes) if classes is not None and len(classes) > 2 else 1
+    size = len(layout)
     shapes = (n_outputs, size), (n_outputs, size), (size,), (n_outputs, len(layout.terms))
     values = [archive.floats(name, *shape) for name, shape in zip(_VALUES, shapes)]
     require(all(each.min() >= 0 for each in values[1:]), "an error or a share is negative")

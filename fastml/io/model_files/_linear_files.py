@@ -35,7 +35,8 @@ _ROBUST = ("robust_errors", "robust_unpenalised_errors", "robust_degrees")
 
 
 def write_linear(model: LinearModel, contents: Contents) -> None:
-    equation, features = model._equation, model._equation.features
+    equation = model._equation
+    features = model._equation.features
     outputs = {name: getattr(equation, name) for name in _OUTPUTS}
     contents.add("equation", {}, **outputs, centre=features.centre, fills=features.fills)
     if len(features.flagged):
@@ -47,7 +48,9 @@ def write_linear(model: LinearModel, contents: Contents) -> None:
 
 
 def _write_uncertainty(uncertainty: Uncertainty, contents: Contents) -> None:
-    classical, robust, freedom = uncertainty.classical, uncertainty.robust, uncertainty.freedom
+    classical = uncertainty.classical
+    robust = uncertainty.robust
+    freedom = uncertainty.freedom
     state = {
         "freedom": float(freedom) if math.isfinite(freedom) else None,
         "penalised": uncertainty.penalised,
@@ -76,8 +79,12 @@ def _read_uncertainty(archive: Archive, features: Features, n_outputs: int) -> U
         require(not (values < 0).any(), "a standard error is impossible")
         return values
 
-    state, root, bias = archive.manifest["state"], None, None
-    errors, noise, freedom = sizes("errors"), archive.floats("noise", n_outputs), state["freedom"]
+    state = archive.manifest["state"]
+    root = None
+    bias = None
+    errors = sizes("errors")
+    noise = archive.floats("noise", n_outputs)
+    freedom = state["freedom"]
     freedom = math.inf if freedom is None else check_number("freedom", freedom)
     sound = noise.min() >= 0 and freedom > 0
     require(sound and features.known_spread, "a standard error is impossible")
@@ -97,7 +104,8 @@ def _read_uncertainty(archive: Archive, features: Features, n_outputs: int) -> U
 def read_linear(archive: Archive, schema: Schema, n_outputs: int) -> tuple[Equation, Any]:
     """The equation, and its uncertainty or None."""
     n_numbers = len(schema.number_columns)
-    centre, fills = archive.floats("centre", n_numbers), archive.floats("fills", n_numbers)
+    centre = archive.floats("centre", n_numbers)
+    fills = archive.floats("fills", n_numbers)
     features = Features(schema, centre, fills)
     if archive.has("flags"):
         flagged = archive.array("flagged", np.int64, None)
@@ -126,7 +134,8 @@ def write_logistic(model: LogisticRegression, contents: Contents) -> None:
 
 
 def read_logistic(archive: Archive, schema: Schema, model: LogisticRegression) -> None:
-    classes, n_iter = read_classes(archive), archive.manifest["state"]["n_iter"]
+    classes = read_classes(archive)
+    n_iter = archive.manifest["state"]["n_iter"]
     require(len(classes) > 1, "there is just one class")
     equation, uncertainty = read_linear(archive, schema, 1 if len(classes) == 2 else len(classes))
     n_iter = check_integer("n_iter", n_iter, 1)
@@ -172,7 +181,8 @@ def _read_gram(archive: Archive, schema: Schema, target_shape: tuple[int, ...]) 
     size = len(shift) + 1 + len(indicators)
     moments = archive.floats("moments", size, size)
     require(moments.diagonal().min() >= 0 and moments[len(shift), len(shift)] > 0, "a sum is wrong")
-    n_rows, crowded = check_integer("n_rows", state["n_rows"], 1), frozenset(state["crowded"])
+    n_rows = check_integer("n_rows", state["n_rows"], 1)
+    crowded = frozenset(state["crowded"])
     terms = GramLayout(replace(schema, levels={}), max(target_shape, default=1), indicators)
     count = check_flag("weights_count", state.get("weights_count", True))
     gram = Gram(terms, target_shape, shift[None], moments[None], np.array([n_rows]), crowded, count)

@@ -15,7 +15,8 @@ from fastml.io.model_files._values import decode, encode
 from fastml.runtime._limits import MAX_COLUMNS, TooLargeError, warn
 from fastml.runtime._threads import use_threads
 
-FORMAT, VERSION = "fastml-model", 2
+FORMAT = "fastml-model"
+VERSION = 2
 
 
 class _NewerVersionError(ValueError):
@@ -86,7 +87,9 @@ def _distinct_texts(items: Any) -> bool:
 
 
 def _read_schema(fields: dict[str, Any]) -> Schema:
-    names, kinds, tidy = fields["names"], fields["kinds"], fields["tidy"]
+    names = fields["names"]
+    kinds = fields["kinds"]
+    tidy = fields["tidy"]
     known = type(kinds) is str and set(kinds) <= KIND_NAMES.keys()
     require(known and 0 < len(kinds) <= MAX_COLUMNS and type(tidy) is bool, "the schema is wrong")
     named = names is None or (_distinct_texts(names) and len(names) == len(kinds))
@@ -98,7 +101,8 @@ def _read_schema(fields: dict[str, Any]) -> Schema:
     columns = Schema(None, kinds).category_columns
     require(len(columns) == len(fields["levels"]), "levels and categories do not match")
     levels = dict(zip(columns, map(tuple, fields["levels"])))
-    ids, zones = frozenset(fields.get("ids", ())), dict(fields.get("zones", ()))
+    ids = frozenset(fields.get("ids", ()))
+    zones = dict(fields.get("zones", ()))
     require(ids <= levels.keys(), "an id is no category")
     require(all(type(zone) is str for zone in zones.values()), "a time zone is wrong")
     schema = Schema(names and tuple(names), kinds, tidy, levels, zones, ids=ids)

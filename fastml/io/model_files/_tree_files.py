@@ -34,7 +34,8 @@ def write_layout(layout: Layout, contents: Contents) -> None:
 
 
 def read_layout(archive: Archive, schema: Schema) -> Layout:
-    width, ordered = len(schema.kinds), tuple(archive.manifest["state"].get("ordered", ()))
+    width = len(schema.kinds)
+    ordered = tuple(archive.manifest["state"].get("ordered", ()))
     require(
         all(type(at) is int and at in schema.levels for at in ordered), "an order is of no category"
     )
@@ -48,7 +49,8 @@ def read_layout(archive: Archive, schema: Schema) -> Layout:
         require(len(own) == len(levels) and np.isnan(own).all(), "levels and bits do not match")
     columns = layout.column_of_bit
     inner = (columns[:-1] == columns[1:]) & np.isin(columns[1:], schema.number_columns)
-    low, high = thresholds[:-1][inner], thresholds[1:][inner]
+    low = thresholds[:-1][inner]
+    high = thresholds[1:][inner]
     sound = not np.isinf(thresholds).any() and not (np.isnan(low) | (low >= high)).any()
     require(sound, "a column's thresholds are not finite and ascending")
     return layout
@@ -97,7 +99,8 @@ def _narrow(values: Array) -> Array:
 
 def write_trees(estimator: BaseTrees, contents: Contents) -> None:
     model = model_of(estimator)
-    trees, first = model.trees, model.trees[0]
+    trees = model.trees
+    first = model.trees[0]
 
     def of_leaves(name: str) -> Array:
         return np.concatenate([getattr(tree, name)[tree.is_leaf] for tree in trees])
@@ -155,7 +158,8 @@ def _check_splits(splits: Splits, binner: Binner) -> None:
     require(linked, "the nodes do not form a tree")
     column, form, cut = (each[live] for each in splits[:3])
     require(np.diff(binner.layout.starts)[column].all(), "a test is of an unused column")
-    n_bins, has_levels = binner.n_bins[column], binner.columns(Dense).kinds[column] == LEVELS
+    n_bins = binner.n_bins[column]
+    has_levels = binner.columns(Dense).kinds[column] == LEVELS
     suits = np.where(
         has_levels, (form == EQUAL) | (form == AMONG), (form == ABOVE) | (form == ABOVE_OR_MISSING)
     )
@@ -196,11 +200,13 @@ def _read_splits(archive: Archive, binner: Binner, sizes: list[int]) -> list[Spl
 def _read_nodes(
     archive: Archive, binner: Binner, sizes: list[int], statistic: Statistic
 ) -> list[Tree]:
-    state, width = archive.manifest["state"], max(1, statistic.n_classes)
+    state = archive.manifest["state"]
+    width = max(1, statistic.n_classes)
     check_memory(32 * sum(sizes) * (width + 2), "opening these trees", "use a larger machine")
     every = _read_splits(archive, binner, sizes)
     ends = np.cumsum([(size + 1) // 2 for size in sizes])
-    sums, scales = _integers(archive, "leaf_counts", ends[-1], width), np.ones(len(sizes))
+    sums = _integers(archive, "leaf_counts", ends[-1], width)
+    scales = np.ones(len(sizes))
     require(sums.any(axis=1).all(), "a leaf is empty")
     if not statistic.n_classes:
         totals = archive.array("leaf_sums", np.int64, ends[-1])
@@ -212,7 +218,8 @@ def _read_nodes(
         sums = np.column_stack([sums, totals])
     rows = _integers(archive, "leaf_rows", ends[-1], width) if archive.has("rows") else None
     require(rows is None or rows.any(axis=1).all(), "a leaf has no rows")
-    shrinkage, trees = check_number("shrinkage", state["shrinkage"]), []
+    shrinkage = check_number("shrinkage", state["shrinkage"])
+    trees = []
     for splits, scale, start, stop in zip(every, scales.tolist(), [0, *ends], ends):
         _check_splits(splits, binner)
         tree = Tree(
@@ -243,8 +250,10 @@ def _read_nodes(
 
 
 def _read_model(archive: Archive, schema: Schema, classifying: bool, voting: bool) -> TreeModel:
-    state, classes = archive.manifest["state"], read_classes(archive) if classifying else None
-    binner, sizes = Binner(read_layout(archive, schema)), state["sizes"]
+    state = archive.manifest["state"]
+    classes = read_classes(archive) if classifying else None
+    binner = Binner(read_layout(archive, schema))
+    sizes = state["sizes"]
     positive = len(sizes) and all(type(size) is int and size > 0 for size in sizes)
     require(positive and sum(sizes) <= MAX_NODES, "a size is wrong")
     require(type(state["unit"]) is float, "the unit of weight is not a number")
@@ -275,7 +284,8 @@ def read_tree(archive: Archive, schema: Schema, estimator: Any) -> None:
 
 
 def read_voting_trees(archive: Archive, schema: Schema, estimator: Any) -> None:
-    model, seed = _read_model(archive, schema, True, True), archive.manifest["state"]["seed"]
+    model = _read_model(archive, schema, True, True)
+    seed = archive.manifest["state"]["seed"]
     require(model.classes is not None and len(model.trees) == len(model.classes), "a size is wrong")
     prototypes = archive.floats("prototypes", len(model.trees), len(model.layout.thresholds))
     require(((prototypes >= 0) & (prototypes <= 1)).all(), "a prototype is impossible")

@@ -37,7 +37,8 @@ from fastml.runtime._vectors import REGISTER, aligned_zeros
 
 _SAMPLED_ROWS = 31
 _CHUNK_CELLS = 2**18
-_BUFFER_CELLS, _LEAST_HEIGHT = 1536, 64
+_BUFFER_CELLS = 1536
+_LEAST_HEIGHT = 64
 _WIDEST_NARROW = 256
 _WIDE_ROWS = 6 * PANEL_ROWS
 _STRIPE_BYTES = 2**27
@@ -71,7 +72,8 @@ def sample_shift(block: Any) -> tuple[Floats, bool]:
         return np.zeros(block.shape[1]), False
     sample = block[:: 1 + block.shape[0] // _SAMPLED_ROWS]
     if sparse.issparse(block):
-        shift, dense = np.zeros(block.shape[1]), mostly_stored(block)
+        shift = np.zeros(block.shape[1])
+        dense = mostly_stored(block)
         shift[dense] = sample_shift(dense_columns(sample, dense))[0]
         return shift, not np.isfinite(sample.data).all()
     sample = np.sort(np.asarray(sample, np.float64), axis=0)
@@ -92,14 +94,18 @@ class _Pass:
     """One pass over a part, which fills the moments of a blank Gram."""
 
     def __init__(self, part: Part, folds: Codes | None, gram: Gram) -> None:
-        self.part, self.folds, self.gram = part, folds, gram
-        block, terms = part.table.numbers, gram.terms
+        self.part = part
+        self.folds = folds
+        self.gram = gram
+        block = part.table.numbers
+        terms = gram.terms
         self.dense = mostly_stored(block) | (gram.shift[: terms.n_values] != 0)
         is_dense = np.arange(len(terms)) <= terms.one
         is_dense[: terms.n_values] = self.dense
         self.places = np.argsort(~is_dense, kind="stable")
         self.n_dense = int(is_dense.sum())
-        self.is_wide, self.n_panels = self.n_dense > _WIDEST_NARROW, -(-self.n_dense // PANEL)
+        self.is_wide = self.n_dense > _WIDEST_NARROW
+        self.n_panels = -(-self.n_dense // PANEL)
         padded = PANEL * self.n_panels if self.is_wide else self.n_dense
         self.stride = 8 * ((padded + 7) // 8 | 1)  # An odd number of cache lines.
         self.n_stripes = self._count_stripes()
@@ -136,9 +142,12 @@ class _Pass:
         level_terms = np.empty((len(self.level_terms), rows.stop - rows.start), np.int32)
         for line, (codes, term_of_code) in zip(level_terms, self.level_terms):
             term_of_code.take(codes[rows], out=line, mode="clip")
-        starts, terms, values = np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0)
+        starts = np.empty(0, np.int64)
+        terms = np.empty(0, np.int32)
+        values = np.empty(0)
         if sparse.issparse(block):
-            starts, terms = block.indptr.astype(np.int64), self.entry.take(block.indices)
+            starts = block.indptr.astype(np.int64)
+            terms = self.entry.take(block.indices)
             values = block.data
             if self.missing_of_value.max(initial=-1) >= 0:
                 missing = np.isnan(values)
@@ -153,14 +162,16 @@ class _Pass:
 
     def _chunk_rows(self, height: int) -> int:
         """Whole buffers, so that the sums round alike whatever the dtype and layout."""
-        block, cells = self.part.table.numbers, _CHUNK_CELLS
+        block = self.part.table.numbers
+        cells = _CHUNK_CELLS
         in_place = isinstance(block, np.ndarray) and block.flags.c_contiguous
         if self.addresses is not None or (in_place and block.dtype == float and self.folds is None):
             cells *= 4  # Nothing is copied or read twice, so it need not fit in the cache.
         return height * max(1, cells // (self.stride + len(self.level_terms)) // height)
 
     def _sum_stripe(self, stripe: tuple[int, int]) -> _Sums:
-        n_folds, n_entries = len(self.gram.moments), len(self.places) - self.n_dense
+        n_folds = len(self.gram.moments)
+        n_entries = len(self.places) - self.n_dense
         sums = aligned_zeros(n_folds, self.stride, self.stride)
         cross = aligned_zeros(n_folds, n_entries, self.stride)
         pairs = np.zeros((n_folds, n_entries, n_entries))
@@ -195,7 +206,8 @@ class _Pass:
 
     def _count_stripes(self) -> int:
         """A power of two, up to where a stripe's own sums would cost a fifth of its rows."""
-        table, cells = self.part.table, self.gram.moments.size
+        table = self.part.table
+        cells = self.gram.moments.size
         stored = table.numbers.nnz / max(1, len(table)) if sparse.issparse(table.numbers) else 0
         entries = len(table.categories) + stored
         nanoseconds = len(table) * (
@@ -218,8 +230,10 @@ def _squares(gram: Gram) -> Floats:
 
 def measure(part: Part, levels: Sequence[Indicator], folds: Codes | None, n_folds: int) -> Gram:
     """The Gram statistics of rows of positive weight, with terms for these `levels`."""
-    table, y = part.table, part.y
-    schema, targets = table.schema, y.reshape(len(y), y.shape[1] if y.ndim == 2 else 1)
+    table = part.table
+    y = part.y
+    schema = table.schema
+    targets = y.reshape(len(y), y.shape[1] if y.ndim == 2 else 1)
     check_gram_size(n_folds, table.numbers.shape[1] + targets.shape[1] + len(levels))
     whole = are_whole(part.weights)
     sizes = np.array([len(table)]) if folds is None else np.bincount(folds, minlength=n_folds)

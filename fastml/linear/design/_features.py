@@ -99,7 +99,8 @@ class Features:
     def names(self) -> list[str]:
         names = []
         for column in range(len(self.schema.kinds)):
-            name, levels = self.schema.name(column), self.schema.levels.get(column)
+            name = self.schema.name(column)
+            levels = self.schema.levels.get(column)
             if levels is None:
                 n_features = self.starts[column + 1] - self.starts[column]
                 names += [name, f"{name} is missing"][:n_features]
@@ -142,7 +143,8 @@ class Features:
 
     def design(self, table: Table) -> Floats:
         """A few rows written out: (rows, features)."""
-        design, numbers = np.zeros((len(table), len(self) + 1)), self.filled(table)
+        design = np.zeros((len(table), len(self) + 1))
+        numbers = self.filled(table)
         design[:, self.of_numbers] = numbers.toarray() if sparse.issparse(numbers) else numbers
         for features in self.of_levels(table):
             design[np.arange(len(table)), features] = 1
@@ -154,7 +156,7 @@ def warn_about_dependent(features: Features, dependent: Counts) -> None:
     if len(dependent):
         names = features.names()
         listed = ", ".join(repr(names[at]) for at in dependent[:10])
-        more = f" and {len(dependent) - 10} more" * (len(dependent) > 10)
+        more = f" and {len(dependent) - 10} more" if len(dependent) > 10 else ""
         warn(
             f"the column {listed}{more} depends on earlier columns or the intercept, to within "
             "rounding, and gets weight 0; drop it, or raise alpha"

@@ -45,11 +45,14 @@ class FeatureRows:
     """
 
     def __init__(self, features: Features, table: Table, incomplete: bool) -> None:
-        self._features, self._centre, n_rows = features, padded(features.centre), len(table)
+        self._features = features
+        self._centre = padded(features.centre)
+        n_rows = len(table)
         block = features.filled(table) if incomplete else table.numbers
         self._sparse = block if sparse.issparse(block) else None
         levels = np.empty((len(table.categories), n_rows), np.int32)
-        places, n_levels = [np.empty(0, np.int32)], 0
+        places = [np.empty(0, np.int32)]
+        n_levels = 0
         for line, (column, category) in zip(levels, table.categories.items()):
             np.add(category.codes, n_levels, out=line)
             own = category.positions_in(features.schema.levels[column], 1 + features.starts[column])
@@ -76,7 +79,8 @@ class FeatureRows:
 
     def summed(self, factors: Floats) -> Floats:
         """From (scores, rows) to (scores, 1 + features)."""
-        n_scores, numbers = len(factors), 1 + self._features.of_numbers
+        n_scores = len(factors)
+        numbers = 1 + self._features.of_numbers
         sums = Coefficients(
             np.zeros((n_scores, len(self._centre))), np.zeros((n_scores, len(self._places)))
         )
@@ -126,9 +130,11 @@ class Design(NamedTuple):
         """They depend on the data alone, so their sums do not depend on the threads."""
         block = table.numbers
         if sparse.issparse(block):  # Each chunk also costs as much as a gradient is long.
-            cells, width = _CHUNK_CELLS + 16 * block.shape[1], block.nnz // max(1, len(table))
+            cells = _CHUNK_CELLS + 16 * block.shape[1]
+            width = block.nnz // max(1, len(table))
         else:
-            cells, width = _CHUNK_CELLS, block.shape[1]
+            cells = _CHUNK_CELLS
+            width = block.shape[1]
         return slices(len(table), cells // (width + 8 * self.family.n_scores))
 
     def matrix(self, table: Table) -> FeatureRows:
@@ -150,7 +156,8 @@ class Design(NamedTuple):
         self, table: Table, by_pair: Iterable[Floats | None], weights: Floats | None
     ) -> Floats:
         """Σ over pairs of scores (j, k) of (e_j − e_k)(e_j − e_k)ᵀ ⊗ their Gram matrix."""
-        n_scores, size = self.family.n_scores, 1 + len(self.features)
+        n_scores = self.family.n_scores
+        size = 1 + len(self.features)
         blocks = np.zeros((n_scores, size, n_scores, size))
         for (first, second), own in zip(itertools.combinations(range(-1, n_scores), 2), by_pair):
             checkpoint()
@@ -172,7 +179,8 @@ class Design(NamedTuple):
             matrix = self.matrix(table)
             losses, gradient, curvature = self.family.derivatives(y, matrix.times(point))
             if weights is not None:
-                losses, gradient = losses * weights, gradient * weights
+                losses = losses * weights
+                gradient = gradient * weights
             return losses.sum(), matrix.summed(gradient), curvature
 
         losses, gradients, curvatures = zip(*parallel_map(of_chunk, self.chunks(rows.table)))
@@ -197,12 +205,14 @@ class Design(NamedTuple):
         table, y, weights, _ = rows
         if not len(table):
             return Scatter(np.zeros((point.size,) * 2), 0.0)
-        family, point = self.family, point.reshape(self.family.n_scores, -1)
+        family = self.family
+        point = point.reshape(self.family.n_scores, -1)
 
         def of_chunk(some: slice) -> tuple[Floats, float]:
             scores = self.matrix(table.take(some)).times(point)
             _, gradient, curvature = family.derivatives(y[some], scores)
-            information, pearson = family.information(y[some], scores), 0.0
+            information = family.information(y[some], scores)
+            pearson = 0.0
             if family.has_dispersion:
                 squares = gradient**2 / information
                 pearson = float((squares if weights is None else squares * weights[some]).sum())

@@ -83,7 +83,8 @@ def list_indicators(levels: LevelWeights, cap: int) -> tuple[Indicator, ...]:
     """The missing value and the `cap` heaviest levels of each column, in one fixed order."""
     indicators: list[Indicator] = []
     for column, weights in sorted(levels.items()):
-        indicators += [(column, None)] * (None in weights)
+        if None in weights:
+            indicators.append((column, None))
         indicators += [(column, level) for level in sorted(heaviest(weights, cap))]
     return tuple(indicators)
 
@@ -94,7 +95,9 @@ def crowded_columns(levels: LevelWeights, tracked: int) -> frozenset[int]:
 
 def check_gram_size(n_folds: int, n_terms: int) -> None:
     """At the peak, each fold's matrix is held twice, beside those of the system being solved."""
-    what = f"the Gram matrix of {n_terms:,} columns" + f" in {n_folds:,} folds" * (n_folds > 1)
+    what = f"the Gram matrix of {n_terms:,} columns" + (
+        f" in {n_folds:,} folds" if n_folds > 1 else ""
+    )
     remedy = "use fewer columns or folds, or lower max_categories"
     check_memory(8 * n_terms**2 * (2 * n_folds + (2 if n_folds == 1 else 5)), what, remedy)
 
@@ -147,7 +150,8 @@ class Gram:
 
     def observed(self) -> Floats:
         """The weight of the rows that have each value and target: (folds, values + targets)."""
-        one, missing = self.terms.one, self.terms.missing
+        one = self.terms.one
+        missing = self.terms.missing
         totals = self.moments[:, one, one : one + 1]
         weights = totals.repeat(one, axis=1)
         weights[:, missing.values] -= self.moments[:, one, missing.indicators]
@@ -155,13 +159,15 @@ class Gram:
 
     def missing(self) -> Floats:
         """The weight of the rows that lack each value: (folds, values)."""
-        missing, weights = self.terms.missing, np.zeros((len(self.moments), self.terms.n_values))
+        missing = self.terms.missing
+        weights = np.zeros((len(self.moments), self.terms.n_values))
         weights[:, missing.values] = self.moments[:, self.terms.one, missing.indicators]
         return weights
 
     def offsets(self) -> Floats:
         """Each value's and target's mean, less its shift: (folds, values + targets)."""
-        observed, one = self.observed(), self.terms.one
+        observed = self.observed()
+        one = self.terms.one
         return self.moments[:, one, :one] / np.where(observed > 0, observed, np.inf)
 
     def target_variances(self) -> Floats:
@@ -179,8 +185,10 @@ class Gram:
 
     def population(self) -> Population:
         """What a sample of these rows must stand for."""
-        whole, n_values = self.pooled(), self.terms.n_values
-        centre, sums = whole.shift, whole.moments[0].diagonal()[: self.terms.one]
+        whole = self.pooled()
+        n_values = self.terms.n_values
+        centre = whole.shift
+        sums = whole.moments[0].diagonal()[: self.terms.one]
         numbers = Squares(centre[:n_values], sums[:n_values])
         targets = Squares(centre[n_values:], sums[n_values:])
         return Population(self.n_rows, self.total, numbers, targets, self.level_weights())
@@ -225,7 +233,8 @@ class Gram:
         """With the ids marked in its schema, and with no trace of their levels."""
         if self.counts is None:
             return self
-        counts, schema = self.counts, self.counts.marking_ids(self.terms.schema, declared)
+        counts = self.counts
+        schema = self.counts.marking_ids(self.terms.schema, declared)
         if not schema.ids:
             return self
         kept = tuple(key for key in self.terms.indicators if counts.is_kept(schema, *key))
@@ -241,7 +250,8 @@ class Gram:
         if np.array_equal(self.shifts, other.shifts):
             return replace(self, moments=self.moments + other.moments, sizes=sizes)
         weights, more = self.observed(), other.observed()
-        mean, new_mean = self.shifts + self.offsets(), other.shifts + other.offsets()
+        mean = self.shifts + self.offsets()
+        new_mean = other.shifts + other.offsets()
         share = more / np.where(more > 0, weights + more, 1)
         shifts = np.where(weights > 0, mean + share * (new_mean - mean), new_mean)
         moments = self.moments_about(shifts)
@@ -260,7 +270,9 @@ class Gram:
 
     def moments_about(self, shifts: Floats) -> Floats:
         """A copy of the moments, as they would be around other shifts."""
-        one, missing, moments = self.terms.one, self.terms.missing, self.moments.copy()
+        one = self.terms.one
+        missing = self.terms.missing
+        moments = self.moments.copy()
         steps = (self.shifts - shifts) * (self.observed() > 0)
         add_to_terms(moments, np.arange(one), np.array([one]), steps)
         add_to_terms(moments, missing.values, missing.indicators, -steps[:, missing.values])

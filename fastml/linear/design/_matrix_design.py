@@ -27,18 +27,21 @@ _STRIPE_WORK = 2**18  # Entries times scores. Stripes depend on the data alone, 
 
 
 def _sparse_matrix(features: Features, table: Table) -> Any:
-    numbers, n_rows = sparse.csr_array(features.filled(table)), len(table)
+    numbers = sparse.csr_array(features.filled(table))
+    n_rows = len(table)
     shape = n_rows, 1 + len(features)
     places = (1 + features.of_numbers).astype(numbers.indices.dtype)
     matrix = sparse.csr_array((numbers.data, places.take(numbers.indices), numbers.indptr), shape)
     # Every row has the intercept's 1, each centre that is not 0, and a level of each category.
-    centred, levels = np.flatnonzero(features.centre), features.of_levels(table)
+    centred = np.flatnonzero(features.centre)
+    levels = features.of_levels(table)
     columns = np.empty((n_rows, 1 + len(centred) + len(levels)), places.dtype)
     values = np.empty(columns.shape)
     columns[:, : 1 + len(centred)] = np.append(0, places[centred])
     values[:, : 1 + len(centred)] = np.append(1, -features.centre[centred])
     for at, own in enumerate(levels, 1 + len(centred)):
-        columns[:, at], values[:, at] = 1 + own, own >= 0
+        columns[:, at] = 1 + own
+        values[:, at] = own >= 0
     starts = np.arange(0, columns.size + 1, columns.shape[1])
     starts = starts.astype(np.result_type(places.dtype, np.min_scalar_type(-columns.size - 1)))
     matrix = matrix + sparse.csr_array((values.ravel(), columns.ravel(), starts), shape)
@@ -73,7 +76,9 @@ class MatrixRows:
     """Some rows, which remember their curvature at the last point."""
 
     def __init__(self, features: Features, family: Family, rows: Observations) -> None:
-        table, self._family, self._size = rows.table, family, 1 + len(features)
+        table = rows.table
+        self._family = family
+        self._size = 1 + len(features)
         is_sparse = sparse.issparse(table.numbers)
         n_entries = table.numbers.nnz if is_sparse else len(table) * table.numbers.shape[1]
         n_entries += len(table) * (1 + len(table.categories))
@@ -112,7 +117,8 @@ class MatrixRows:
             return Slope((losses * stripe.weights).sum(), summed.ravel(), None)
 
         slope = parallel_reduce(of_stripe, range(len(self._stripes)), Slope.merge)
-        self._point, self._curvatures = point, curvatures
+        self._point = point
+        self._curvatures = curvatures
         return slope
 
     def _sum(self, point: Floats, task: Callable[[_Stripe, Floats], Any]) -> Any:
@@ -140,7 +146,8 @@ class MatrixRows:
                 moments = np.zeros((2, 1, self._size))
                 add_moments(stripe.weighted_by(curvature), *moments[:, 0])
                 return moments
-            own, matrix = self._family.own_curvature(curvature) * stripe.weights, stripe.matrix
+            own = self._family.own_curvature(curvature) * stripe.weights
+            matrix = stripe.matrix
             return np.array([own @ matrix, own @ matrix**2])
 
         return self._sum(point, of_stripe)

@@ -73,9 +73,13 @@ def count_terms(dense: DenseRows) -> int:
 @step
 def _copy_values(dense: DenseRows, rows: Counts, buffer: Floats) -> None:
     """Whole vectors may read on into the next row, so the last rows go a value at a time."""
-    cells, shift, width, stride = dense.cells, dense.shift, dense.cells.shape[1], buffer.shape[1]
+    cells = dense.cells
+    shift = dense.shift
+    width = dense.cells.shape[1]
+    stride = buffer.shape[1]
     for at in range(len(rows)):
-        source, target = rows[at] * width, at * stride
+        source = rows[at] * width
+        target = at * stride
         if source + width + 8 <= cells.size:
             for column in range(0, width, 8):
                 store(
@@ -91,10 +95,12 @@ def _copy_values(dense: DenseRows, rows: Counts, buffer: Floats) -> None:
 @step
 def _copy_columns(dense: DenseRows, first: int, buffer: Floats) -> None:
     """The rows from `first` on, a square of them at a time, and the last few one by one."""
-    (n_rows, stride), addresses = buffer.shape, dense.addresses
+    n_rows, stride = buffer.shape
+    addresses = dense.addresses
     n_in_squares = n_rows & -REGISTER
     for column in range(0, len(addresses), REGISTER):
-        shift, at = load(dense.shift, column, REGISTER), column
+        shift = load(dense.shift, column, REGISTER)
+        at = column
         for row in range(first, first + n_in_squares, REGISTER):
             for line in rows_of_columns(addresses, column, row):
                 store(buffer, at, subtract(line, shift))
@@ -107,7 +113,8 @@ def _copy_columns(dense: DenseRows, first: int, buffer: Floats) -> None:
 
 @step
 def copy_rows(dense: DenseRows, rows: Counts, buffer: Floats) -> None:
-    width, one = dense.cells.shape[1], np.uint64(count_terms(dense) - 1)
+    width = dense.cells.shape[1]
+    one = np.uint64(count_terms(dense) - 1)
     if len(dense.addresses):
         _copy_columns(dense, rows[0], buffer[: len(rows)])
     else:
@@ -117,12 +124,14 @@ def copy_rows(dense: DenseRows, rows: Counts, buffer: Floats) -> None:
             value = buffer[at, np.uint64(column)]
             buffer[at, np.uint64(column)] = value if value == value else 0.0
     for target in range(dense.targets.shape[1]):
-        term, shift = np.uint64(width + target), dense.shift[width + target]
+        term = np.uint64(width + target)
+        shift = dense.shift[width + target]
         for at in range(len(rows)):
             buffer[at, term] = dense.targets[np.uint64(rows[at]), target] - shift
             buffer[at, one] = 1.0
     for at in range(len(rows) if len(dense.weights) else 0):
-        root, line = splat(math.sqrt(dense.weights[rows[at]]), REGISTER), buffer[at]
+        root = splat(math.sqrt(dense.weights[rows[at]]), REGISTER)
+        line = buffer[at]
         for column in range(0, np.int64(one) + 1, REGISTER):
             store(line, column, multiply(load(line, column, REGISTER), root))
 
@@ -131,7 +140,8 @@ def _tile_adder(height: int, width: int) -> Any:
     @step
     def add_products(buffer: Floats, top: int, left: int, sums: Floats, fetch: Any) -> int:
         """`height` terms against `width` registers of terms, summed over all rows."""
-        stride, (cells, position, pace) = buffer.shape[1], fetch
+        stride = buffer.shape[1]
+        cells, position, pace = fetch
         tile = blank_tile(height, width)
         for row in range(len(buffer)):
             prefetch(cells, position + row * pace)
@@ -160,7 +170,8 @@ def _to_fetch(dense: DenseRows, rows: tuple[int, int], tile: int, n_tiles: int) 
 
     Columns take turns, so each is fetched in a long run that lasts until its next turn.
     """
-    (first, n_rows), width = rows, dense.cells.shape[1]
+    first, n_rows = rows
+    width = dense.cells.shape[1]
     pace = -(-width // n_tiles)
     if len(dense.addresses):
         column = first // n_rows % pace * n_tiles + tile
@@ -173,11 +184,13 @@ def _to_fetch(dense: DenseRows, rows: tuple[int, int], tile: int, n_tiles: int) 
 @step
 def _add_tiles(buffer: Floats, n_terms: int, sums: Floats, dense: DenseRows, ahead: int) -> None:
     """As many rows as the buffer has, from `ahead` on, are fetched from memory at an even pace."""
-    tile, n_tiles = 0, 0
+    tile = 0
+    n_tiles = 0
     for top in range(0, n_terms, REGISTER):
         n_tiles += top // TILE_TERMS + 1
     for top in range(0, n_terms, REGISTER):
-        left, height = np.int64(0), min(n_terms - top, REGISTER)
+        left = np.int64(0)
+        height = min(n_terms - top, REGISTER)
         while left <= top:
             fetch = _to_fetch(dense, (ahead, len(buffer)), tile, n_tiles)
             tile += 1
@@ -219,14 +232,17 @@ def _list_entries(
     count = 0
     for at in range(len(dense.incomplete)):
         cell = dense.cells[row, dense.incomplete[at]]
-        terms[count], values[count] = entries.missing_terms[at], 1.0
+        terms[count] = entries.missing_terms[at]
+        values[count] = 1.0
         count += cell != cell
     for at in range(len(entries.level_terms)):
-        terms[count], values[count] = entries.level_terms[at, row], 1.0
+        terms[count] = entries.level_terms[at, row]
+        values[count] = 1.0
         count += terms[count] >= 0
     if len(entries.starts):
         for at in range(entries.starts[row], entries.starts[np.int64(row) + 1]):
-            terms[count], values[count] = entries.terms[at], entries.values[at]
+            terms[count] = entries.terms[at]
+            values[count] = entries.values[at]
             count += terms[count] >= 0
     return count
 
@@ -234,9 +250,11 @@ def _list_entries(
 @step
 def _add_line(buffer: Floats, place: int, factor: float, sums: Floats, term: int) -> None:
     """Add a multiple of a line of the buffer to a term's line of `sums`, which is as wide."""
-    stride, factors = buffer.shape[1], splat(factor, REGISTER)
+    stride = buffer.shape[1]
+    factors = splat(factor, REGISTER)
     for column in range(0, stride, REGISTER):
-        line, at = load(buffer, place * stride + column, REGISTER), term * stride + column
+        line = load(buffer, place * stride + column, REGISTER)
+        at = term * stride + column
         store(sums, at, multiply_add(factors, line, load(sums, at, REGISTER)))
 
 
@@ -260,7 +278,8 @@ def add_entry_products(
             root = math.sqrt(weight)
             for at in range(np.uint64(_list_entries(dense, entries, row, terms, values))):
                 _add_line(buffer, place, values[at] * root, cross, terms[at])
-                term, weighted = np.uint64(terms[at]), values[at] * weight
+                term = np.uint64(terms[at])
+                weighted = values[at] * weight
                 for other in range(at + np.uint64(1)):
                     pairs[term, np.uint64(terms[other])] += weighted * values[other]
 
@@ -272,7 +291,8 @@ def assemble(sums: Floats, cross: Floats, pairs: Floats, places: Counts, moments
     for first in range(0, len(places), 32):  # In bands, because half the cells go down columns.
         for column in range(len(places)):
             for row in range(max(first, column), min(first + 32, len(places))):
-                down, across = row - n_dense, column - n_dense
+                down = row - n_dense
+                across = column - n_dense
                 if down < 0:
                     total = sums[row, column]
                 elif across < 0:

@@ -57,10 +57,13 @@ def _score_band(
     scores: Floats,
     score: int,
 ) -> None:
-    cells, width, own = rows.cells, rows.cells.shape[1], weights.of_numbers[score]
+    cells = rows.cells
+    width = rows.cells.shape[1]
+    own = weights.of_numbers[score]
     in_vectors = _width_in_vectors(cells, band)
     for row in range(band[0], band[1] if in_vectors else band[0]):
-        lanes, start = splat(0.0, 8), np.int64(row) * width
+        lanes = splat(0.0, 8)
+        start = np.int64(row) * width
         for column in range(0, in_vectors, 8):
             prefetch(cells, start + _BAND * width + column)
             shifted = subtract(load(cells, start + column, 8), load(centre, column, 8))
@@ -84,16 +87,20 @@ def _sum_band(
     sums: Coefficients,
     score: int,
 ) -> None:
-    cells, width, own = rows.cells, rows.cells.shape[1], sums.of_numbers[score]
+    cells = rows.cells
+    width = rows.cells.shape[1]
+    own = sums.of_numbers[score]
     in_vectors = _width_in_vectors(cells, band)
     for column in range(0, in_vectors, 8):
-        lanes, middles = splat(0.0, 8), load(centre, column, 8)
+        lanes = splat(0.0, 8)
+        middles = load(centre, column, 8)
         for row in range(band[0], band[1]):
             shifted = subtract(load(cells, np.int64(row) * width + column, 8), middles)
             lanes = multiply_add(shifted, splat(factors[score, row], 8), lanes)
         store(own, column, add(lanes, load(own, column, 8)))
     for column in range(in_vectors, width):
-        middle, total = centre[column], 0.0
+        middle = centre[column]
+        total = 0.0
         for row in range(band[0], band[1]):
             total += (cells[row, column] - middle) * factors[score, row]
         own[column] += total

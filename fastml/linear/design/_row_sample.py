@@ -22,12 +22,15 @@ from fastml.runtime._threads import parallel_map, slices
 from fastml.runtime._vectors import add, load, multiply, splat, subtract, sum_lanes, where_less
 
 ROWS_A_FEATURE = 32  # What the sample is to hold of a rare level, or of a column's far values.
-_WHOLE_CELLS, _WHOLE_ROWS = 2**20, 2**16
-_SAMPLED_CELLS, _SAMPLED_ROWS = 2**18, (2048, 8192)
+_WHOLE_CELLS = 2**20
+_WHOLE_ROWS = 2**16
+_SAMPLED_CELLS = 2**18
+_SAMPLED_ROWS = (2048, 8192)
 _LEAST_ROWS = 256
 _RUN = 4  # Neighbouring rows are drawn together, since they share a column's cache line.
 _GOLDEN = (5**0.5 - 1) / 2
-_HEAVY_KURTOSIS, _HEAVY_WEIGHT = 12, 4
+_HEAVY_KURTOSIS = 12
+_HEAVY_WEIGHT = 4
 _CHUNK_CELLS = 2**18
 
 
@@ -83,7 +86,10 @@ class Population(NamedTuple):
 def _add_powers(cells: Floats, weights: Floats, centre: Floats, sums: Floats) -> None:
     """`sums` has a line for the weighted squares about the centre, and one for their squares."""
     for row in range(len(cells)):
-        weight, values, squares, fourths = weights[row], cells[row], sums[0], sums[1]
+        weight = weights[row]
+        values = cells[row]
+        squares = sums[0]
+        fourths = sums[1]
         for at in range(len(values)):
             distance = values[at] - centre[at] if values[at] == values[at] else 0.0
             squares[at] += weight * distance * distance
@@ -93,7 +99,8 @@ def _add_powers(cells: Floats, weights: Floats, centre: Floats, sums: Floats) ->
 @kernel
 def _weigh_squares(cells: Floats, centre: Floats, factors: Floats, totals: Floats) -> None:
     """Each row's squares about the centre, times their factors. A missing value adds nothing."""
-    width, zeros = cells.shape[1], splat(0.0, 8)
+    width = cells.shape[1]
+    zeros = splat(0.0, 8)
     for row in range(len(cells)):
         lanes = zeros
         for at in range(0, width - 7, 8):
@@ -119,7 +126,8 @@ def _uneven_columns(cells: Any, weights: Floats, known: Squares, total: float) -
 
 def _shares_of_squares(block: Any, known: Squares, counted: Array) -> Floats:
     """For each row at a weight of 1, the sum of its shares of the `counted` columns' squares."""
-    centre, factors = frozen(known.centre), frozen(ratio(counted, known.sums))
+    centre = frozen(known.centre)
+    factors = frozen(ratio(counted, known.sums))
     shares = np.empty(block.shape[0])
 
     def fill(rows: slice) -> None:
@@ -155,7 +163,9 @@ def _needs(
 
     `drawn` is such a sample, with its targets as y.
     """
-    block, total, n_drawn = rows.table.numbers, population.total, len(drawn.y)
+    block = rows.table.numbers
+    total = population.total
+    n_drawn = len(drawn.y)
     if drawn.weights is None:
         weights = frozen(np.full(n_drawn, 1 / n_drawn))
     else:
@@ -212,7 +222,8 @@ def draw_rows(
 
     `targets` is (rows, targets), and is far from its centre where a row's y is surprising.
     """
-    n_rows, share = len(rows.table), min(1.0, even / population.n_rows)
+    n_rows = len(rows.table)
+    share = min(1.0, even / population.n_rows)
     chosen = _evenly(n_rows, share * n_rows if stands_for is None else even)
     drawn = rows.take(chosen)
     needs = list(_needs(rows, targets, drawn._replace(y=targets[chosen]), population, even))

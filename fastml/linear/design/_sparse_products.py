@@ -41,7 +41,9 @@ def add_moments(rows: WeightedRows, sums: Floats, squares: Floats) -> None:
 def add_product(rows: WeightedRows, vector: Floats, product: Floats) -> None:
     """Add XᵀDX·vector to `product`."""
     for row, weight in enumerate(rows.weights):
-        start, stop, dot = rows.starts[row], rows.starts[row + 1], 0.0
+        start = rows.starts[row]
+        stop = rows.starts[row + 1]
+        dot = 0.0
         for at in range(start, stop):
             dot += rows.values[at] * vector[rows.columns[at]]
         dot *= weight

@@ -22,14 +22,19 @@ from fastml.linear.solvers._cholesky import VANISHING
 from fastml.runtime._jit import Array, Floats, kernel
 from fastml.runtime._threads import parallel_map, slices
 
-_CHUNK_CELLS, _BAND = 2**19, 32
+_CHUNK_CELLS = 2**19
+_BAND = 32
 _LONG_ROW, _MANY_CELLS = 16, 2**16  # From these on, vectors along the rows pay.
 
 
 @kernel
 def _add_row_moments(cells: Floats, weights: Floats, shift: Floats, sums: Floats) -> None:
     """The lines of `sums`: the missing weight, the sum, the squares, the least and the most."""
-    missing, total, squares, lowest, highest = sums[0], sums[1], sums[2], sums[3], sums[4]
+    missing = sums[0]
+    total = sums[1]
+    squares = sums[2]
+    lowest = sums[3]
+    highest = sums[4]
     for row in range(len(cells)):
         weight, values = weights[row], cells[row]
         for at in range(len(values)):
@@ -51,10 +56,15 @@ def _add_column_moments(
     for first in range(0, len(weights), _BAND):
         band = weights[first : first + _BAND]
         for at in range(len(shift)):
-            missing, total, squares = sums[0, at], sums[1, at], sums[2, at]
-            lowest, highest, place = sums[3, at], sums[4, at], first * steps[0] + at * steps[1]
+            missing = sums[0, at]
+            total = sums[1, at]
+            squares = sums[2, at]
+            lowest = sums[3, at]
+            highest = sums[4, at]
+            place = first * steps[0] + at * steps[1]
             for row in range(len(band)):
-                value, weight = cells[np.uint64(place + row * steps[0])], band[row]
+                value = cells[np.uint64(place + row * steps[0])]
+                weight = band[row]
                 if value != value:
                     missing += weight
                     continue
@@ -63,8 +73,11 @@ def _add_column_moments(
                 squares += weight * shifted * shifted
                 lowest = value if value < lowest else lowest
                 highest = value if value > highest else highest
-            sums[0, at], sums[1, at], sums[2, at] = missing, total, squares
-            sums[3, at], sums[4, at] = lowest, highest
+            sums[0, at] = missing
+            sums[1, at] = total
+            sums[2, at] = squares
+            sums[3, at] = lowest
+            sums[4, at] = highest
 
 
 @kernel
@@ -76,7 +89,8 @@ def _add_entry_moments(
     for row in range(len(starts) - 1):
         weight = weights[row]
         for at in range(starts[row], starts[row + 1]):
-            value, own = values[at], sums[columns[at]]
+            value = values[at]
+            own = sums[columns[at]]
             shifted = value - shift[columns[at]] if value == value else 0.0
             own[0] += weight if value != value else 0.0
             own[1] += weight * shifted
@@ -113,9 +127,11 @@ class Moments(NamedTuple):
         total = block.shape[0] if weights is None else weights.sum()
         weights = as_floats(np.ones(block.shape[0]) if weights is None else weights)
         sums = np.zeros((len(shift), 8)).T if sparse.issparse(block) else np.zeros((5, len(shift)))
-        sums[3], sums[4] = np.inf, -np.inf
+        sums[3] = np.inf
+        sums[4] = -np.inf
         if not sparse.issparse(block):
-            block, shift = np.asarray(block, np.float64), as_floats(shift)
+            block = np.asarray(block, np.float64)
+            shift = as_floats(shift)
             if block.flags.c_contiguous and len(shift) >= _LONG_ROW and block.size >= _MANY_CELLS:
                 _add_row_moments(as_floats(block), weights, shift, sums)
             else:
@@ -129,10 +145,8 @@ class Moments(NamedTuple):
         _add_entry_moments(entries, weights, shift, sums.T)
         has_zeros = sums[6] < block.shape[0]
         sums[1:3] += has_zeros * (total - sums[5]) * np.array([-shift, shift**2])
-        sums[3, has_zeros], sums[4, has_zeros] = (
-            sums[3, has_zeros].clip(max=0),
-            sums[4, has_zeros].clip(0),
-        )
+        sums[3, has_zeros] = sums[3, has_zeros].clip(max=0)
+        sums[4, has_zeros] = sums[4, has_zeros].clip(0)
         return cls._of_sums(sums[:5], total, shift)
 
     @classmethod
@@ -153,7 +167,8 @@ class Moments(NamedTuple):
     def merge(self, other: "Moments") -> "Moments":
         observed = self.observed + other.observed
         with np.errstate(all="ignore"):
-            share, distance = ratio(other.observed, observed), other.means - self.means
+            share = ratio(other.observed, observed)
+            distance = other.means - self.means
             between = self.observed * share * distance * distance
             means = np.where(self.observed > 0, self.means + share * distance, other.means)
         return Moments(
@@ -169,7 +184,8 @@ class Moments(NamedTuple):
     def spread_over(self, columns: Array, width: int) -> "Moments":
         """For all of a table's columns, of which these are some."""
         every = np.zeros((len(self), width))
-        every[self._fields.index("lowest")], every[self._fields.index("highest")] = np.inf, -np.inf
+        every[self._fields.index("lowest")] = np.inf
+        every[self._fields.index("highest")] = -np.inf
         every[:, columns] = self
         return Moments(*every)
 
@@ -179,7 +195,8 @@ class Moments(NamedTuple):
     def filled(self, fill: float | None) -> tuple[Floats, Floats, Floats]:
         """The fills, which by default are the means; and the means and variances with them in."""
         fills = self.means if fill is None else np.full(len(self.means), fill)
-        total, nothing = self.observed + self.missing, np.zeros(len(fills))
+        total = self.observed + self.missing
+        nothing = np.zeros(len(fills))
         whole = self.merge(Moments(self.missing, nothing, fills, nothing, fills, fills, fills))
         return fills, whole.means, ratio(whole.squares, total)
 
@@ -199,7 +216,8 @@ class ColumnSurvey(NamedTuple):
     @classmethod
     def of(cls, rows: Observations, weighting: str) -> "ColumnSurvey":
         table, y, weights, given = rows
-        schema, numbers = table.schema, Moments.of(table.numbers, weights)
+        schema = table.schema
+        numbers = Moments.of(table.numbers, weights)
         if (numbers.lowest == -np.inf).any() or (numbers.highest == np.inf).any():
             table.find_missing()  # It names the column.
         return cls(
@@ -235,7 +253,8 @@ class ColumnSurvey(NamedTuple):
 
         Here they count too.
         """
-        missing, seen = self.numbers.missing, self.seen_levels
+        missing = self.numbers.missing
+        seen = self.seen_levels
         lacking: LevelWeights = {at: {None: missing[at]} for at in seen.weights if missing[at]}
         return (
             seen._replace(weights=merge_level_weights(seen.weights, lacking)) if lacking else seen
@@ -266,11 +285,13 @@ class ColumnSurvey(NamedTuple):
         middles = np.where(numbers.observed > 0, numbers.middles, fills)
         flagged = columns_to_flag(numbers.observed, numbers.missing * settings.flags_missing)
         features = Features(schema, middles * settings.fit_intercept, fills, flagged)
-        means, missing_shares = np.zeros(len(features)), numbers.missing / self.total
+        means = np.zeros(len(features))
+        missing_shares = numbers.missing / self.total
         for column, kept in schema.levels.items():
             own = slice(features.starts[column], features.starts[column + 1])
             means[own] = [levels[column][level] / self.total for level in kept]
         means[features.of_flags] = missing_shares[flagged]
         variances = (means * (1 - means)).clip(0)
-        means[features.of_numbers], variances[features.of_numbers] = number_means, number_variances
+        means[features.of_numbers] = number_means
+        variances[features.of_numbers] = number_variances
         return features.with_spread(means, variances, missing_shares)

@@ -38,8 +38,11 @@ def _pack(dense: DenseRows, rows: Counts, buffer: Floats, panels: Floats) -> Non
 @step
 def _add_products(panels: Floats, n_rows: int, top: int, left: int, sums: Floats) -> None:
     """The tile's sums are fetched a line at a time, since all at once they would stall the rows."""
-    stride, rows_a_line = sums.shape[1], PANEL_ROWS // REGISTER
-    downs, panel, first = panels[top // PANEL], panels[left // PANEL], top % PANEL
+    stride = sums.shape[1]
+    rows_a_line = PANEL_ROWS // REGISTER
+    downs = panels[top // PANEL]
+    panel = panels[left // PANEL]
+    first = top % PANEL
     tile = blank_tile(REGISTER, TILE_WIDTH)
     for line in range(REGISTER):
         for column in range(left, left + PANEL, REGISTER):
@@ -67,7 +70,8 @@ def add_panel_products(
 @kernel
 def add_blas_products(dense: DenseRows, rows: Counts, buffer: Floats, sums: Floats) -> None:
     """The same by BLAS, whose threads can share one matrix of sums."""
-    n_terms, stride = count_terms(dense), buffer.shape[1]
+    n_terms = count_terms(dense)
+    stride = buffer.shape[1]
     for start in range(0, len(rows), len(buffer)):
         n_rows = min(len(buffer), len(rows) - start)
         copy_rows(dense, rows[start : start + n_rows], buffer)

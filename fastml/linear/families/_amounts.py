@@ -21,7 +21,9 @@ def _exp(scores: Floats) -> Floats:
 class Normal(Family):
     """Amounts whose noise has one size everywhere."""
 
-    name, link, is_quadratic = "normal", IDENTITY, True
+    name = "normal"
+    link = IDENTITY
+    is_quadratic = True
 
     def derivatives(self, y: Floats, scores: Floats) -> Derivatives:
         gradient = scores - y
@@ -34,7 +36,10 @@ class Normal(Family):
 class Poisson(Family):
     """Counts, whose variance is their mean."""
 
-    name, link, has_dispersion, targets = "poisson", LOG, False, "at least 0"
+    name = "poisson"
+    link = LOG
+    has_dispersion = False
+    targets = "at least 0"
 
     def derivatives(self, y: Floats, scores: Floats) -> Derivatives:
         means = _exp(scores)
@@ -50,7 +55,9 @@ class Poisson(Family):
 class Gamma(Family):
     """Costs, whose spread is in proportion to their mean."""
 
-    name, link, targets = "gamma", LOG, "above 0"
+    name = "gamma"
+    link = LOG
+    targets = "above 0"
 
     def derivatives(self, y: Floats, scores: Floats) -> Derivatives:
         ratios = y * _exp(-scores)
@@ -69,16 +76,21 @@ class Gamma(Family):
 class Tweedie(Family):
     """Totals of some costs, often of none. The variance is the mean to a `power` in (1, 2)."""
 
-    name, link, targets = "tweedie", LOG, "at least 0"
+    name = "tweedie"
+    link = LOG
+    targets = "at least 0"
 
     def __init__(self, power: float) -> None:
-        self.power, self.curvature_at_zero = power, 2 - power
+        self.power = power
+        self.curvature_at_zero = 2 - power
 
     def derivatives(self, y: Floats, scores: Floats) -> Derivatives:
         """First as if every y were 0. The other rows, which are often few, then add a term."""
-        up, down = 2 - self.power, self.power - 1
+        up = 2 - self.power
+        down = self.power - 1
         gradient = _exp(up * scores)
-        losses, curvature = gradient * (1 / up), gradient * up
+        losses = gradient * (1 / up)
+        curvature = gradient * up
         paid = np.flatnonzero(y > 0)
         observed = y[paid] * _exp(-down * scores[..., paid])
         losses[..., paid] += observed / down
@@ -90,7 +102,8 @@ class Tweedie(Family):
         return _exp((2 - self.power) * scores)
 
     def deviance(self, y: Floats, means: Floats) -> Floats:
-        up, down = 2 - self.power, self.power - 1
+        up = 2 - self.power
+        down = self.power - 1
         return 2 * (means**up / up + y * means**-down / down - y**up / (up * down))
 
     def is_impossible(self, y: Floats) -> Array:

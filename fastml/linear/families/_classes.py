@@ -13,7 +13,9 @@ from fastml.runtime._jit import Array, Floats
 class Binomial(Family):
     """Two classes, with one score: the log-odds. No digits are lost near a chance of 0 or 1."""
 
-    name, link, has_dispersion = "binomial", LOGIT, False
+    name = "binomial"
+    link = LOGIT
+    has_dispersion = False
     separation = "the classes are separated"
 
     def derivatives(self, y: Array, scores: Floats) -> Derivatives:
@@ -73,7 +75,8 @@ class Multinomial(Binomial):
     name = "multinomial"
 
     def __init__(self, n_classes: int) -> None:
-        self.n_scores, self._softmax = n_classes - 1, Softmax(n_classes)
+        self.n_scores = n_classes - 1
+        self._softmax = Softmax(n_classes)
 
     def derivatives(self, y: Array, scores: Floats) -> Derivatives:
         losses, gradient, shares = self._softmax.derivatives(

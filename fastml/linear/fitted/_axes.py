@@ -93,7 +93,8 @@ class Levels(Axis):
         shares = (masses / masses.sum()).round(9)  # So that rounding breaks no tie.
         heaviest = np.sort(np.argsort(-shares, kind="stable")[:size])
         groups = np.full(self.size + 1, len(heaviest), np.int32)
-        groups[heaviest], groups[-1] = np.arange(len(heaviest)), -1
+        groups[heaviest] = np.arange(len(heaviest))
+        groups[-1] = -1
         return Levels(self.column, min(self.size, size + 1), groups[self.cells])
 
     def within(self, fine: Self) -> Floats:

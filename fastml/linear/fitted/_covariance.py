@@ -105,7 +105,8 @@ class Covariance:
     @cached_property
     def _null(self) -> tuple[Floats, Array]:
         """The directions in which no score changes, and whether each is that of a level."""
-        free, dependent = self.solver.free, np.flatnonzero(self._factor.factor.diagonal == 0)
+        free = self.solver.free
+        dependent = np.flatnonzero(self._factor.factor.diagonal == 0)
         null = np.zeros((len(dependent), len(free)))
         null[:, free] = self._factor.null_vectors(dependent)
         is_level = self._for_each_unknown(self.presentation.features.is_level, False)
@@ -139,7 +140,8 @@ class Covariance:
     @cached_property
     def _unpenalised(self) -> _Estimate:
         """Levels share their weight as they do under a small penalty."""
-        inverse, (null, is_level) = self._inverse(self._factor), self._null
+        inverse = self._inverse(self._factor)
+        null, is_level = self._null
         shared = inverse
         if is_level.any():
             metric = self._for_each_unknown(self.presentation.metric, 0)
@@ -165,7 +167,8 @@ class Covariance:
         )
 
     def _robust(self, estimate: _Estimate, sample: RowSample) -> tuple[Floats, Floats]:
-        features, dispersion = self.presentation.features, self._dispersion(estimate)
+        features = self.presentation.features
+        dispersion = self._dispersion(estimate)
 
         def of_chunk(some: slice) -> RowSums:
             rows = sample.rows.take(some)
@@ -189,7 +192,8 @@ class Covariance:
 
     def _undetermined(self) -> Array:
         """The features, with the intercept first, whose weights the rows cannot tell apart."""
-        (null, is_level), features = self._null, self.presentation.features
+        null, is_level = self._null
+        features = self.presentation.features
         sizes = np.abs(null) * np.sqrt(self.information.diagonal().clip(0))
         involved = (sizes > _INVOLVED * sizes.max(axis=1, keepdims=True)) | (null == 1)
         by_levels = self._by_output(involved[is_level]).any(axis=0)
@@ -243,7 +247,9 @@ class Covariance:
 
     def _prediction_root(self, row_weight: float) -> Equation:
         lines = np.sqrt(row_weight) * self._root @ self._as_fitted.influence.inverse
-        features, height, weights = self.presentation.features, lines[:, 0], lines[:, 1:]
+        features = self.presentation.features
+        height = lines[:, 0]
+        weights = lines[:, 1:]
         intercept = height - weights[:, features.of_numbers] @ features.centre
         return Equation(features, weights.copy(), height.copy(), intercept)
 
@@ -258,7 +264,8 @@ class Covariance:
 
     @cached_property
     def _uncertainty(self) -> Uncertainty:
-        fitted, unpenalised = self._as_fitted, self._unpenalised
+        fitted = self._as_fitted
+        unpenalised = self._unpenalised
         if self.family.has_dispersion and not self._has_freedom(fitted):
             raise NoUncertaintyError.of_few_rows(self.n_rows)
         bias = self._by_output(self._pulls @ unpenalised.influence.shown)

@@ -43,10 +43,12 @@ class Equation:
 
     def column_means(self) -> Floats | None:
         """What each column adds to the training rows on average: columns × outputs, if known."""
-        features, n_columns = self.features, len(self.features.schema.kinds)
+        features = self.features
+        n_columns = len(self.features.schema.kinds)
         if features.known_spread is None:
             return None
-        offsets, means = features.known_spread.means.copy(), np.zeros((n_columns, len(self.height)))
+        offsets = features.known_spread.means.copy()
+        means = np.zeros((n_columns, len(self.height)))
         offsets[features.of_numbers] -= features.centre
         columns = np.repeat(np.arange(n_columns), np.diff(features.starts))
         np.add.at(means, columns, offsets[:, None] * self.weights.T)
@@ -54,9 +56,12 @@ class Equation:
 
     def importances(self) -> Floats:
         """Each column's share of the standard deviations that the columns give the outputs."""
-        features, (means, variances) = self.features, self.features.spread()
+        features = self.features
+        means, variances = self.features.spread()
         column = np.repeat(np.arange(len(features.schema.kinds)), np.diff(features.starts))
-        width, shares, squares = len(features.schema.kinds), means * features.is_level, 0.0
+        width = len(features.schema.kinds)
+        shares = means * features.is_level
+        squares = 0.0
         for weights in self.weights:
             own = np.bincount(column, weights**2 * (variances + shares**2), width)
             squares += (own - np.bincount(column, weights * shares, width) ** 2).clip(0)

@@ -83,7 +83,8 @@ class Lines:
     """A straight line for each number column. `weights` is outputs × features."""
 
     def __init__(self, features: Features, weights: Floats) -> None:
-        self._features, self._centre = features, frozen(features.centre)
+        self._features = features
+        self._centre = frozen(features.centre)
         self._weights = frozen(weights.take(features.of_numbers, axis=1))
         self._of_features = weights
 
@@ -98,7 +99,8 @@ class Lines:
         return outputs
 
     def scores(self, table: Table) -> Floats:
-        weights, centre = self._weights, self._centre
+        weights = self._weights
+        centre = self._centre
         if sparse.issparse(table.numbers):
             outputs = self._features.filled(table) @ weights.T - weights @ centre
         elif len(weights) > _FEW_OUTPUTS:
@@ -120,7 +122,8 @@ class Lines:
         values[rows, columns] += self._of_features.T[features]
 
     def written_out(self) -> Iterator[Line]:
-        features, for_missing = self._features, np.zeros(self._weights.T.shape)
+        features = self._features
+        for_missing = np.zeros(self._weights.T.shape)
         for_missing[features.flagged] = self._of_features.T[features.of_flags]
         columns = features.schema.number_columns.tolist()
         return map(Line, columns, self._centre, features.fills, self._weights.T, for_missing)
@@ -181,7 +184,8 @@ class Formula:
         table = table.conformed(self.schema)
         if len(chunks := self.chunks(table)) == 1:
             return self.scores_of_chunk(table)
-        table, outputs = table.recoded(self.schema), np.empty((len(table), len(self.height)))
+        table = table.recoded(self.schema)
+        outputs = np.empty((len(table), len(self.height)))
 
         def fill(rows: slice) -> None:
             outputs[rows] = self.scores_of_chunk(table.take(rows))

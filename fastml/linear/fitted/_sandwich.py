@@ -55,7 +55,8 @@ def _information_along(own: Floats, shared: Floats | None, moves: Floats) -> Flo
 
 def _leverages(matrix: Any, inverse: Floats, own: Floats, shared: Floats | None) -> Floats:
     """At a weight of 1. With several scores it is the mean over them."""
-    n_scores, cells = len(own), matrix.toarray() if sparse.issparse(matrix) else matrix
+    n_scores = len(own)
+    cells = matrix.toarray() if sparse.issparse(matrix) else matrix
     solved = _by_score(matrix, inverse, n_scores).reshape(n_scores, len(cells), n_scores, -1)
     products = np.einsum("srtf,rf->rst", solved, cells)
     total = np.einsum("sr,rss->r", own, products)

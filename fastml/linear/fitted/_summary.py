@@ -80,7 +80,7 @@ class Summary(Result):
     def to_dict(self) -> dict[str, Any]:
         """Columns with a row for each weight, and with several outputs for each of those."""
         names: tuple[str, ...] = "coef", "standard_error", "lower", "upper", "effect"
-        names += ("relativity",) * self._scale.multiplies
+        names += ("relativity",) if self._scale.multiplies else ()
         columns = {"name": np.tile(self.names, len(self.outputs or "-"))}
         if self.outputs:
             columns = {"output": np.repeat(self.outputs, len(self.names))} | columns
@@ -92,7 +92,7 @@ class Summary(Result):
             columns |= {f"{self.errors} standard error": self.standard_error}
             columns |= {f"{100 * self.level:g}% from": self.lower, "to": self.upper}
         columns["effect"] = self.effect
-        heading = ["column", *columns, *["relativity"] * self._scale.multiplies]
+        heading = ["column", *columns, *(["relativity"] if self._scale.multiplies else [])]
         for at, values in enumerate(np.stack(np.atleast_2d(*columns.values()), axis=2)):
             order = np.argsort(-np.abs(values[:, -1]), kind="stable")
             listed = order[values[order, 0] != 0] if self._is_selection else order
@@ -105,7 +105,9 @@ class Summary(Result):
             yield from [printable(self.outputs[at])] if self.outputs else ()
             yield [heading, *rows]
             if len(rows) < len(values):
-                zeros = f"; {len(values) - len(listed):,} are 0" * (len(listed) < len(values))
+                zeros = (
+                    f"; {len(values) - len(listed):,} are 0" if len(listed) < len(values) else ""
+                )
                 yield f"({len(rows):,} of {len(values):,} weights{zeros})"
 
     def _sections(self, most_rows: int | None = _PRINTED_ROWS) -> list[Any]:
@@ -149,11 +151,13 @@ def summarise(
     shown: Array,
 ) -> Summary:
     """`shown` marks the features to list."""
-    features, schema = equation.features, equation.features.schema
+    features = equation.features
+    schema = equation.features.schema
     is_robust = is_robust and uncertainty.robust is not None
     errors = (is_robust and uncertainty.robust) or uncertainty.classical
     has_intercept = not np.isnan(errors.fitted[:, 0]).all() or equation.intercept.any()
-    listed, outputs = np.append(has_intercept, shown), slice(None) if scale.outputs else 0
+    listed = np.append(has_intercept, shown)
+    outputs = slice(None) if scale.outputs else 0
     deviations = np.sqrt(np.append(0, features.spread().variances))[listed]
     weights = np.column_stack([equation.intercept, equation.weights])
     middles = weights if uncertainty.bias is None else weights + uncertainty.bias

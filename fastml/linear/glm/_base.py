@@ -35,15 +35,14 @@ class BaseGeneralized(LinearModel):
         raise NotImplementedError
 
     def _fit_parts(self, parts: Parts, quiet: bool = False) -> Self:
-        problem, alpha = self._problem(parts, quiet), float(self.alpha)
+        problem = self._problem(parts, quiet)
+        alpha = float(self.alpha)
         return self._adopt_fit(problem, solve(problem, alpha, int(self.max_iter)))
 
     def _adopt_fit(self, problem: Problem, fit: GlmFit) -> Self:
         """Of this model's own `alpha`."""
-        evidence, is_selection = (
-            evidence_of(problem, fit, self.alpha),
-            bool(self.alpha * self.l1_ratio),
-        )
+        evidence = evidence_of(problem, fit, self.alpha)
+        is_selection = bool(self.alpha * self.l1_ratio)
         state = self._state_of(problem)
         return self._adopt(fit.equation(), fit.optimum.n_steps, evidence, is_selection, **state)
 

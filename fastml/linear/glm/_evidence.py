@@ -55,7 +55,8 @@ class _RowEvidence(NamedTuple):
 
 def _population(problem: Problem) -> Population:
     """The targets of classes are one over the roots of their shares."""
-    survey, schema = problem.survey, problem.features.schema
+    survey = problem.survey
+    schema = problem.features.schema
     numbers = survey.numbers.take(schema.number_columns)
     targets = Squares(survey.targets.means, survey.targets.squares)
     total = survey.total
@@ -91,11 +92,15 @@ def _measure(
 
 def _look_again(problem: Problem, fit: GlmFit) -> tuple[Scatter, tuple[RowSample, ...]]:
     """One more pass. The last Hessian spares it the products of some rows, or of all."""
-    family, optimum = problem.design.family, fit.optimum
-    point, known, information = fit.point_for(family), 0.0, 0.0
+    family = problem.design.family
+    optimum = fit.optimum
+    point = fit.point_for(family)
+    known = 0.0
+    information = 0.0
     has_hessian = optimum.hessian is not None and optimum.status == CONVERGED
     if has_hessian and family.curvature_at_zero >= _LEAST_CURVATURE:
-        point, known = point - optimum.last_step, 1 / family.curvature_at_zero
+        point = point - optimum.last_step
+        known = 1 / family.curvature_at_zero
         information = known * optimum.hessian
     scatter_of = None
     if family.has_dispersion or optimum.hessian is None:
@@ -110,7 +115,9 @@ def _look_again(problem: Problem, fit: GlmFit) -> tuple[Scatter, tuple[RowSample
 
 def _covariance(problem: Problem, fit: GlmFit, alpha: float) -> Covariance:
     check_hessian(problem)
-    family, survey, weighting = problem.design.family, problem.survey, problem.weighting
+    family = problem.design.family
+    survey = problem.survey
+    weighting = problem.weighting
     scatter, sample = _look_again(problem, fit)
     return Covariance(
         replace(fit.presentation, null=fit.presentation.null[:0]),

@@ -17,7 +17,8 @@ class GramPath:
     def __init__(self, gram: Gram, settings: Settings) -> None:
         self._primal = Primal(gram, settings)
         self.settings = self._primal.settings
-        self.features, (total, means, products, scale) = self._primal.features, self._primal.system
+        self.features = self._primal.features
+        total, means, products, scale = self._primal.system
         if not settings.fit_intercept:
             products = products + total * np.outer(means[:-1], means)
         is_varying = products.diagonal() > VANISHING * scale
@@ -32,7 +33,8 @@ class GramPath:
         """One output for each λ. They must descend."""
         if not self.settings.l1_ratio:
             return Equation.stack([self._primal.solve(alpha).equation for alpha in alphas.tolist()])
-        features, start = self.features, np.zeros(len(self.features))
+        features = self.features
+        start = np.zeros(len(self.features))
         weights, is_exact = lasso_path(self._hessian, self._gradient, self._penalty, alphas, start)
         if not is_exact:
             raise ValueError(

@@ -62,7 +62,8 @@ class Problem:
         incomplete = bool(survey.numbers.missing[features.schema.number_columns].any())
         self.design = Design(features, family, incomplete)
         self.parts = mapped(parts, self.design.conformed)
-        self.present, self.unused = np.ones(2, bool), np.zeros(len(features), bool)
+        self.present = np.ones(2, bool)
+        self.unused = np.zeros(len(features), bool)
         self.means = survey.targets.means
 
     @classmethod
@@ -75,7 +76,8 @@ class Problem:
         )
         if not quiet:
             warn_about_classes(classes, problem.survey.n_rows)
-        problem.classes, problem.present = classes, totals > 0
+        problem.classes = classes
+        problem.present = totals > 0
         problem.means = totals[totals > 0] / totals.sum()
         return problem
 
@@ -97,7 +99,9 @@ class Problem:
     @cached_property
     def dependence(self) -> tuple[Array, Floats]:
         """The features that depend on earlier ones, and null vectors for the levels among them."""
-        features, system, unused = self.features, self.centred(), np.flatnonzero(self.unused)
+        features = self.features
+        system = self.centred()
+        unused = np.flatnonzero(self.unused)
         system.products[unused] = system.products[:, unused] = system.means[unused] = 0
         cholesky = Cholesky(system.products, 0.0, system.scale)
         if not self.settings.fit_intercept:
@@ -128,7 +132,8 @@ class Problem:
     def units(self) -> Floats:
         """How far a weight of 1 moves the score of a row that has its feature."""
         features = self.features
-        units, (means, variances) = np.ones(1 + len(features)), features.spread()
+        units = np.ones(1 + len(features))
+        means, variances = features.spread()
         offsets = means[features.of_numbers] - features.centre
         units[1 + features.of_numbers] = np.sqrt(variances[features.of_numbers] + offsets**2)
         return units
@@ -138,7 +143,8 @@ class Problem:
         """A change of the scores that matters: 1 under a link, and else the size of y."""
         if not self.design.family.is_quadratic:
             return 1.0
-        mean, spread = self.means[0], np.sqrt(self.survey.targets.squares[0] / self.survey.total)
+        mean = self.means[0]
+        spread = np.sqrt(self.survey.targets.squares[0] / self.survey.total)
         return float(np.hypot(spread, mean * (1e-4 if self.settings.fit_intercept else 1))) or 1.0
 
     @cached_property

@@ -26,7 +26,8 @@ def _draw(chances: Floats, n_draws: int) -> tuple[Counts, Floats]:
 
 def _leverages(problem: Problem, rows: Observations) -> dict[int, Floats]:
     """What each level adds to a row's leverage, roughly: one over its share of the weight."""
-    survey, leverages = problem.survey, {}
+    survey = problem.survey
+    leverages = {}
     for column, category in rows.table.categories.items():
         seen = survey.levels[column]
         weights = np.array([seen.get(level, survey.total) for level in category.levels])
@@ -36,7 +37,8 @@ def _leverages(problem: Problem, rows: Observations) -> dict[int, Floats]:
 
 def rough_sample(problem: Problem, rows: Observations, share: int) -> Observations:
     """About one in `share` of the problem's `rows`."""
-    table, of_levels = rows.table, _leverages(problem, rows)
+    table = rows.table
+    of_levels = _leverages(problem, rows)
 
     def of_chunk(some: slice) -> tuple[Counts, Floats]:
         surprises = problem.design.family.surprises(rows.y[some], problem.means)

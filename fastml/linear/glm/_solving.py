@@ -44,11 +44,14 @@ MAX_ITER = 100  # The estimators' default.
 _TOLERANCE, _LARGE_TOLERANCE, _PENALISED_TOLERANCE = 1e-8, 1e-5, 5e-4
 _IMPLICIT_TOLERANCE = 2e-5  # That last step leaves a hundredth of itself.
 _ROUGH_START = Stopping(12, 0.03)
-_SAMPLED_SHARE, _SAMPLED_ROWS_AN_UNKNOWN, _LEAST_SAMPLED_ROWS = 16, 64, 2**13
+_SAMPLED_SHARE = 16
+_SAMPLED_ROWS_AN_UNKNOWN = 64
+_LEAST_SAMPLED_ROWS = 2**13
 # A Hessian takes a Gram matrix for each pair of classes. Conjugate gradients soon beat that.
 _MANY_CLASSES, _MANY_UNKNOWNS = 8, 1500
 # Coordinate descent on the columns beats it only where the rows are few.
-_LASSO_UNKNOWNS, _LASSO_ROWS_A_CLASS = (500, 4000), 250
+_LASSO_UNKNOWNS = (500, 4000)
+_LASSO_ROWS_A_CLASS = 250
 _MOST_KEPT_ENTRIES = 2**24  # A fit without a Hessian keeps its rows, in case `summary` needs one.
 _PRODUCTS_BEFORE_GIVING_UP, _MOST_PRODUCTS = 300, 5000  # In one step.
 
@@ -73,8 +76,9 @@ class GlmFit(NamedTuple):
 
 
 def check_hessian(problem: Problem) -> None:
-    n_scores, n_features = problem.design.family.n_scores, len(problem.features)
-    classes = f"{n_scores + 1:,} classes × " * hasattr(problem, "classes")
+    n_scores = problem.design.family.n_scores
+    n_features = len(problem.features)
+    classes = f"{n_scores + 1:,} classes × " if hasattr(problem, "classes") else ""
     check_memory(
         56 * (n_scores * (1 + n_features)) ** 2,
         f"the Hessian of {classes}{n_features:,} features",
@@ -101,7 +105,8 @@ def can_keep_rows(problem: Problem) -> bool:
 
 
 def _is_hessian_quicker(problem: Problem) -> bool:
-    n_rows, n_scores = problem.survey.n_rows, problem.design.family.n_scores
+    n_rows = problem.survey.n_rows
+    n_scores = problem.design.family.n_scores
     n_unknowns = n_scores * len(problem.features)
     has_few_classes = n_scores + 1 < _MANY_CLASSES
     if not problem.settings.l1_ratio:
@@ -125,7 +130,8 @@ def slope_of(design: Design, parts: Parts) -> Callable[[Floats, bool], Slope]:
 
 def direct_solver(problem: Problem, penalties: Floats, held: Array) -> Direct:
     """The penalty is on the weights less their mean over the classes."""
-    family, ridge = problem.design.family, np.append(0, penalties)
+    family = problem.design.family
+    ridge = np.append(0, penalties)
     if family.n_scores > 1:
         ridge = np.kron(np.eye(family.n_scores) - 1 / (family.n_scores + 1), np.diag(ridge))
     return Direct(ridge, problem.free(family, held).ravel())
@@ -139,9 +145,13 @@ class _Solving:
     """One penalty. A fit that is `near` gives the start."""
 
     def __init__(self, problem: Problem, alpha: float, max_iter: int, near: GlmFit | None) -> None:
-        self._problem, self._alpha, self._max_iter, self._near = problem, alpha, max_iter, near
+        self._problem = problem
+        self._alpha = alpha
+        self._max_iter = max_iter
+        self._near = near
         self.penalty = problem.settings.elastic_net(problem.features).times(alpha)
-        self._held, self._null = problem.unused, np.empty((0, 1 + len(problem.features)))
+        self._held = problem.unused
+        self._null = np.empty((0, 1 + len(problem.features)))
 
     def _start(self, family: Family) -> Floats:
         if self._near is None:
@@ -161,7 +171,8 @@ class _Solving:
         self, design: Design, solver_of: Callable[[ElasticNet], Solver]
     ) -> tuple[Floats, Floats | None]:
         """A start near the optimum and a rough Hessian, from a share of many rows in memory."""
-        problem, start = self._problem, self._start(design.family)
+        problem = self._problem
+        start = self._start(design.family)
         least = max(_LEAST_SAMPLED_ROWS, _SAMPLED_ROWS_AN_UNKNOWN * len(start))
         share = min(_SAMPLED_SHARE, problem.survey.n_rows // least)
         if not isinstance(problem.parts, InMemory) or share < 4 or self._near is not None:
@@ -177,7 +188,8 @@ class _Solving:
         return rough.point, rough.hessian + brakes
 
     def _with_hessian(self, design: Design, solver_of: Callable[[ElasticNet], Solver]) -> GlmFit:
-        problem, solver = self._problem, solver_of(self.penalty)
+        problem = self._problem
+        solver = solver_of(self.penalty)
         objective = problem.objective(slope_of(design, problem.parts), solver)
         if design.family.is_quadratic:  # Its first Hessian is its last.
             first = objective.slope_at(start := self._start(design.family), True)
@@ -211,8 +223,10 @@ class _Solving:
 
     def by_conjugate_gradients(self) -> GlmFit:
         """Where they converge badly, a Hessian is used after all if there is room."""
-        problem, family = self._problem, self._problem.design.family.with_every_score()
-        free, has_way_out = problem.free(family, self._held), _can_hold_hessian(problem)
+        problem = self._problem
+        family = self._problem.design.family.with_every_score()
+        free = problem.free(family, self._held)
+        has_way_out = _can_hold_hessian(problem)
         ridge = _on_every_score(self.penalty, family).ridge.reshape(free.shape)
         most = _PRODUCTS_BEFORE_GIVING_UP if has_way_out else _MOST_PRODUCTS
         fit = self._without_hessian(solver := Conjugate(ridge, free, most, has_way_out))
@@ -238,7 +252,8 @@ def _check_end(problem: Problem, fit: GlmFit, max_iter: int) -> None:
     family = problem.design.family
     if fit.optimum.status == UNBOUNDED:
         steps = np.abs(fit.presentation(fit.optimum.last_step)).max(axis=0)
-        sizes, names = (steps * problem.units)[1:], problem.features.names()
+        sizes = (steps * problem.units)[1:]
+        names = problem.features.names()
         moving = [names[at] for at in np.argsort(-sizes)[:3] if sizes[at] > 0.6 * sizes.max()]
         warn(
             f"{family.separation}, chiefly by the column {', '.join(map(repr, moving))}, "

@@ -65,7 +65,8 @@ class BaseRidge(MultiOutputMixin, TableRegressor, LinearModel):
         >>> [bound.round(1).tolist() for bound in model.predict_interval([[2.5]], level=0.8)]
         [[3.0], [7.0]]
         """
-        uncertainty, table = self._settled_uncertainty(), self._read(X)
+        uncertainty = self._settled_uncertainty()
+        table = self._read(X)
         if uncertainty.root is None:
             raise ValueError(
                 f"a saved or pickled model with over {SMALL_GRAM} weights lacks their covariance; "

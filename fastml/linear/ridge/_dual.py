@@ -29,18 +29,22 @@ class Dual:
     """The kernel matrix of a part whose weights are all positive, for any λ > 0."""
 
     def __init__(self, part: Part, settings: Settings) -> None:
-        table, n_rows = part.table, len(part.table)
+        table = part.table
+        n_rows = len(part.table)
         remedy = "use fewer rows or columns, or lower max_categories"
         copied = n_rows * int(mostly_stored(table.numbers).sum())
         what = f"the dual Gram matrix of {n_rows:,} rows"
         check_memory(8 * (5 * n_rows**2 + copied), what, remedy)
         weights = np.ones(n_rows) if part.weights is None else part.weights
-        self.total, self.roots = weights.sum(), np.sqrt(weights)
+        self.total = weights.sum()
+        self.roots = np.sqrt(weights)
         self.settings = settings.for_rows(are_whole(part.weights), self.total, n_rows)
-        shares, targets = weights / self.total, part.y.reshape(n_rows, -1)
+        shares = weights / self.total
+        targets = part.y.reshape(n_rows, -1)
         schema = settings.count_levels(part).choose(table.schema, settings.cap, settings.declared)
         self._read_features(table, schema, shares)
-        self.target_means, self.means = shares @ targets, self.offsets.copy()
+        self.target_means = shares @ targets
+        self.means = self.offsets.copy()
         self.means[self.features.of_numbers] += self.features.centre
         with np.errstate(all="ignore"):
             self._standardise(shares)
@@ -63,7 +67,8 @@ class Dual:
 
     def _read_features(self, table: Table, schema: Schema, shares: Floats) -> None:
         """NaN and infinities are looked for only if the means show some."""
-        centre, fill = sample_shift(table.numbers)[0], self.settings.fill
+        centre = sample_shift(table.numbers)[0]
+        fill = self.settings.fill
         self.features = features = Features(schema, centre, np.full(len(centre), fill or 0.0))
         with np.errstate(all="ignore"):
             self._read_rows(table, table.numbers, shares)
@@ -79,9 +84,11 @@ class Dual:
         self._read_rows(table, features.filled(table), shares)
 
     def _read_rows(self, table: Table, block: Any, shares: Floats) -> None:
-        features, dense = self.features, mostly_stored(table.numbers)
+        features = self.features
+        dense = mostly_stored(table.numbers)
         shape = len(table), len(features)
-        self._sparse, self._of_dense = sparse.csr_array(shape), features.of_numbers[dense]
+        self._sparse = sparse.csr_array(shape)
+        self._of_dense = features.of_numbers[dense]
         if sparse.issparse(block):
             rest = sparse.coo_array(block[:, ~dense])
             columns = features.of_numbers[~dense][rest.col]
@@ -108,7 +115,8 @@ class Dual:
         if (self.units != 1).any():
             self._dense /= self.units[self._of_dense]
             self._sparse = self._sparse @ sparse.diags_array(1 / self.units)
-            self.offsets, self.means = self.offsets / self.units, self.means / self.units
+            self.offsets = self.offsets / self.units
+            self.means = self.means / self.units
 
     def _combine_rows(self, factors: Floats) -> Floats:
         combined = np.ascontiguousarray(factors @ self._sparse)
@@ -120,14 +128,14 @@ class Dual:
         factor = cholesky.factor
         duals = cholesky.solve() * self.roots
         found = self._combine_rows(duals) - np.outer(duals.sum(axis=1), self.offsets)
-        weights, towards = found[:-1], (self.means - found[-1]) / alpha
-        intercept, pulled = self.target_means - weights @ self.means, 0.0
+        weights = found[:-1]
+        towards = (self.means - found[-1]) / alpha
+        intercept = self.target_means - weights @ self.means
+        pulled = 0.0
         if kappa := self.settings.kappa(alpha, self.total):
             origin_residual = intercept / (1 + kappa * self.means @ towards)
-            weights, pulled = (
-                weights + kappa * np.outer(origin_residual, towards),
-                kappa / self.total * origin_residual,
-            )
+            weights = weights + kappa * np.outer(origin_residual, towards)
+            pulled = kappa / self.total * origin_residual
             intercept = origin_residual * (kappa / self.settings.origin_weight(alpha)) + 0.0
         height = self.target_means - weights @ self.offsets - pulled
         share = factor.shares.min() if factor.diagonal.all() else 0.0

@@ -90,7 +90,8 @@ def _refine(
 ) -> tuple[Equation, float]:
     """Fit the residuals, and add that fit. Also returns the relative error that seems to remain."""
     gatherer = Gatherer(primal.settings, levels=gram.terms.indicators)
-    equation, sizes = first.equation, np.sqrt(primal.system.scale + alpha * primal.metric)
+    equation = first.equation
+    sizes = np.sqrt(primal.system.scale + alpha * primal.metric)
     for _ in range(_MOST_REFINEMENTS):
 
         def measure(part: Part, equation: Equation = equation) -> Gram:
@@ -98,7 +99,8 @@ def _refine(
             return gatherer.measure(part._replace(y=residuals))
 
         system = Primal(parts.reduce(measure, gatherer.merge), primal.settings, primal.features)
-        prior, equation = equation, system.solve(alpha, equation).equation
+        prior = equation
+        equation = system.solve(alpha, equation).equation
         step = np.abs((equation.weights - prior.weights) * sizes).max()
         change = step / max(np.abs(equation.weights * sizes).max(), np.finfo(float).tiny)
         if change < first.share:  # The next step would be smaller by about rounding / share.
@@ -125,14 +127,16 @@ def solve_gram(gram: Gram, parts: Parts | None, settings: Settings, alpha: float
     """`parts` are the rows behind `gram`, if they are still at hand."""
     primal = Primal(gram := gram.pooled(), settings)
     solution = primal.solve(alpha)
-    equation, error = solution.equation, _ROUNDING / solution.share
+    equation = solution.equation
+    error = _ROUNDING / solution.share
     polish = alpha == 0 and isinstance(parts, InMemory) and _is_worth_polishing(solution)
     doubtful = polish or solution.share < ILL_CONDITIONED
     if doubtful and parts is not None and parts.restartable:
         equation, error = _refine(parts, gram, primal, alpha, solution)
     warn_about_dependent(primal.features, solution.dependent)
     _check_digits(error)
-    sides, squares = primal.system.products[:, len(primal.features) :], None
+    sides = primal.system.products[:, len(primal.features) :]
+    squares = None
     explained = (equation.weights * sides.T).sum(axis=1) / gram.total
     close = np.abs(gram.target_variances() - explained) < _NEARLY_PERFECT * explained
     if close.any() and parts is not None and parts.restartable:
@@ -141,7 +145,8 @@ def solve_gram(gram: Gram, parts: Parts | None, settings: Settings, alpha: float
 
 
 def solve_dual(dual: Dual, part: Part, alpha: float) -> RidgeFit:
-    settings, solution = dual.settings, dual.solve(alpha)
+    settings = dual.settings
+    solution = dual.solve(alpha)
     settings.count_levels(part).review(part.table.schema, settings.cap, settings.declared)
     _check_digits(_ROUNDING / max(solution.share, _ROUNDING))
     if len(dual.features) > SMALL_GRAM:

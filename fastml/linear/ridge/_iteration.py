@@ -48,7 +48,8 @@ class Iteration:
     """
 
     def __init__(self, part: Part, settings: Settings) -> None:
-        block, (n_rows, width) = part.table.numbers, part.table.numbers.shape
+        block = part.table.numbers
+        n_rows, width = part.table.numbers.shape
         weights = as_floats(np.ones(n_rows) if part.weights is None else part.weights)
         rows = WeightedRows.of(block, weights)
         n_stripes = 1 << max(1, block.nnz // (_STRIPE_ENTRIES + 4 * width)).bit_length() - 1

@@ -36,11 +36,14 @@ def score_gram(
     gram: Gram, parts: Parts, assignment: FoldAssignment, settings: Settings, alphas: Floats
 ) -> Floats:
     """The pooled RMSE of each λ."""
-    equations, errors, cancelled = [], np.zeros(1), np.zeros(1)
+    equations = []
+    errors = np.zeros(1)
+    cancelled = np.zeros(1)
     for train, test in zip(gram.leaving_each_out(), gram.folds()):
         equations.append(_solve_all(Primal(train, settings), alphas))
         own, size = squared_residuals(test, equations[-1])
-        errors, cancelled = errors + own, cancelled + size
+        errors = errors + own
+        cancelled = cancelled + size
 
     def rescore(part: Part) -> Floats:
         tests = map(part.take, rows_by_fold(assignment.folds_of(part), assignment.n_folds))

@@ -53,11 +53,14 @@ class LoneRows(NamedTuple):
 
 def _all_at_once(rest: Primal, rows: Part, alpha: float) -> Floats:
     """Each row's weighted squared error, summed over the targets."""
-    system, size, n_rows = rest.system, len(rest.features), len(rows.table)
+    system = rest.system
+    size = len(rest.features)
+    n_rows = len(rows.table)
     points = np.hstack([rest.features.design(rows.table), rows.y.reshape(n_rows, -1)])
     noise = np.ones(n_rows) if rows.weights is None else 1 / rows.weights
     if origin := rest.settings.origin_weight(alpha):
-        points, noise = np.vstack([points, np.zeros(points.shape[1])]), np.append(noise, 1 / origin)
+        points = np.vstack([points, np.zeros(points.shape[1])])
+        noise = np.append(noise, 1 / origin)
     points -= system.means
     penalties = np.maximum(alpha * rest.metric, _ROUNDING * system.scale)
     lower = linalg.cholesky(system.products[:, :size] + np.diag(penalties), lower=True)
@@ -73,8 +76,11 @@ def score_lone_rows(
     found: LoneRows, gatherer: Gatherer, features: Features, settings: Settings, alphas: Floats
 ) -> Floats:
     """The weighted squared errors at each λ, summed over the rows that are lone there."""
-    rest, rows, lone = found.rest, found.rows, found.lone.copy()
-    totals, every = np.zeros(len(alphas)), np.arange(len(lone))
+    rest = found.rest
+    rows = found.rows
+    lone = found.lone.copy()
+    totals = np.zeros(len(alphas))
+    every = np.arange(len(lone))
     system = functools.cache(lambda: Primal(rest, settings, features))
     for at in np.flatnonzero((lone.sum(axis=0) > _FEW) & (alphas > 0) & (rest.total > 0)):
         checkpoint()
@@ -84,7 +90,8 @@ def score_lone_rows(
     for row in np.flatnonzero(lone.any(axis=1)):
         checkpoint()
         others = gatherer.merge(rest, gatherer.measure(rows.take(every[every != row])))
-        primal, own = Primal(others, settings, features), rows.take(every[row : row + 1])
+        primal = Primal(others, settings, features)
+        own = rows.take(every[row : row + 1])
         for at in np.flatnonzero(lone[row]):
             totals[at] += squared_errors(primal.solve(alphas[at]).equation, own).sum()
     return totals
@@ -129,7 +136,9 @@ class _Basis:
     """The decomposition at the first of the ascending `alphas`, and the others that it serves."""
 
     def __init__(self, gram: Gram, primal: Primal, alphas: Floats) -> None:
-        self.gram, self.settings, size = gram, primal.settings, len(primal.features)
+        self.gram = gram
+        self.settings = primal.settings
+        size = len(primal.features)
         system = primal.system
         cholesky = Cholesky(system.products, primal.penalty(alphas[0]), system.scale)
         factor = cholesky.factor
@@ -143,7 +152,8 @@ class _Basis:
         served = (
             int((spans.max(axis=0, initial=0) <= _WIDEST_SPAN).sum()) if len(kept) == size else 1
         )
-        self.alphas, self.damping = alphas[:served], 1 / (1 + spans[:, :served])
+        self.alphas = alphas[:served]
+        self.damping = 1 / (1 + spans[:, :served])
         height = -basis @ primal.offsets[:size]
         self.coordinates = Equation(primal.features, basis, height, height)
         self.means = system.means[size:]
@@ -161,13 +171,15 @@ class _Basis:
 
     def score_chunk(self, part: Part) -> tuple[Floats, Array]:
         """The squared errors at each λ, without the rows that are lone there: (rows, λ)."""
-        n_rows, share = len(part.table), 1 / self.gram.total
+        n_rows = len(part.table)
+        share = 1 / self.gram.total
         points = self.coordinates.formula.scores_of_chunk(part.table)
         targets = part.y.reshape(n_rows, -1) - self.means
         roots = np.ones((1, 1))
         if part.weights is not None:
             roots = np.sqrt(part.weights)[:, None]
-            points, targets = points * roots, targets * roots
+            points = points * roots
+            targets = targets * roots
         residuals = np.tensordot(points, self.fits, 1)
         residuals -= targets[:, None]
         covariances = None if self.origin is None else share * roots + points @ self.to_origin
@@ -181,7 +193,8 @@ class _Basis:
 
 def _score_part(bases: list[_Basis], part: Part) -> tuple[Floats, Array]:
     """As `score_chunk`, for all λ and the rows of positive weight."""
-    part, coordinates = part.without_weightless(), bases[0].coordinates
+    part = part.without_weightless()
+    coordinates = bases[0].coordinates
     schema = coordinates.features.schema
     part = part._replace(table=part.table.conformed(schema).recoded(schema))
 
@@ -201,10 +214,13 @@ def _find_lone_rows(parts: Parts, bases: list[_Basis], gatherer: Gatherer) -> Lo
     def set_aside(part: Part) -> tuple[Gram, list[Any]]:
         part, lone = part.without_weightless(), _score_part(bases, part)[1]
         rows, rest = (np.flatnonzero(lone.any(axis=1) == side) for side in (True, False))
-        return gatherer.measure(part.take(rest)), [(part.take(rows), lone[rows])] * bool(len(rows))
+        return gatherer.measure(part.take(rest)), [(part.take(rows), lone[rows])] if len(
+            rows
+        ) else []
 
     def merge(ours: Any, theirs: Any) -> tuple[Gram, list[Any]]:
-        (gram, found), (other, more) = ours, theirs
+        gram, found = ours
+        other, more = theirs
         return gatherer.merge(gram, other), found + more
 
     rest, found = parts.reduce(set_aside, merge)
@@ -216,7 +232,8 @@ def _find_lone_rows(parts: Parts, bases: list[_Basis], gatherer: Gatherer) -> Lo
 
 def score_primal(gram: Gram, parts: Parts, settings: Settings, alphas: Floats) -> Floats:
     """The RMSE of each λ, in one more pass over the parts, or two if some rows are lone."""
-    primal, (ascending, places) = Primal(gram, settings), np.unique(alphas, return_inverse=True)
+    primal = Primal(gram, settings)
+    ascending, places = np.unique(alphas, return_inverse=True)
     bases: list[_Basis] = []
     while (done := sum(len(basis.alphas) for basis in bases)) < len(ascending):
         bases.append(_Basis(gram, primal, ascending[done:]))

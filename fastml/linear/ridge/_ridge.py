@@ -172,7 +172,8 @@ class Ridge(BaseRidge):
 
         Only Gram statistics are kept. Each call solves again, which `fit_batches` does just once.
         """
-        fitted, reader = self.__sklearn_is_fitted__(), self._reader()
+        fitted = self.__sklearn_is_fitted__()
+        reader = self._reader()
         part = reader.read_all(X, y, sample_weight, self._schema if fitted else None)
         if fitted and self._gram is None:
             raise ValueError(

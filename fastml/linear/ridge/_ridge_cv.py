@@ -151,7 +151,8 @@ class RidgeCV(BaseRidge):
             return self._fit_part(self._reader().read_all(X, y, sample_weight), groups)
 
     def _fit_part(self, part: Part, groups: Any = None) -> Self:
-        settings, parts = self._settings(), InMemory(part)
+        settings = self._settings()
+        parts = InMemory(part)
         default = functools.cache(lambda: _alphas_of_rows(part, settings))
         if self.cv is None:
             if groups is not None:
@@ -186,7 +187,8 @@ class RidgeCV(BaseRidge):
             raise ValueError(
                 f"on batches or a cluster, cv must be a number or None, got {self.cv!r}"
             )
-        n_folds, seed = check_integer("cv", self.cv, 2), draw_seed(self.random_state)
+        n_folds = check_integer("cv", self.cv, 2)
+        seed = draw_seed(self.random_state)
         if isinstance(parts, InMemory):
             check_fold_count(n_folds, len(parts.part.table))
         assignment = FoldAssignment(

@@ -48,13 +48,17 @@ class RidgeFit:
     @cached_property
     def _uncertainty(self) -> Uncertainty:
         assert self.gram is not None
-        gram, equation, size = self.gram, self.equation, len(self.equation.features)
+        gram = self.gram
+        equation = self.equation
+        size = len(self.equation.features)
         check_gram_size(2, size)
         primal = Primal(gram, self.settings)
-        features, settings = primal.features, primal.settings
+        features = primal.features
+        settings = primal.settings
         if origin_weight := settings.origin_weight(self.alpha):  # The intercept is not free.
             features = replace(features, centre=0 * features.centre)
-            offsets, heights = primal.system.means[:size], equation.intercept
+            offsets = primal.system.means[:size]
+            heights = equation.intercept
         else:
             moved = features.centre - equation.features.centre
             offsets = primal.offsets[:size]
@@ -85,7 +89,8 @@ def _spread_of_missing(equation: Equation, table: Table) -> Floats:
 
     Those of several add up, as they would if the columns moved together.
     """
-    features, spread = equation.features, np.zeros((len(table), len(equation.height)))
+    features = equation.features
+    spread = np.zeros((len(table), len(equation.height)))
     means, variances = features.spread()
     seen = np.ones(len(features.fills))
     seen[features.flagged] -= means[features.of_flags]
@@ -99,7 +104,8 @@ def _spread_of_missing(equation: Equation, table: Table) -> Floats:
 
 def _squared_margins_of_unseen(equation: Equation, table: Table, level: float) -> Floats:
     """A new level is taken for one more draw from the known ones: (rows, targets)."""
-    features, squares = equation.features, np.zeros((len(table), len(equation.height)))
+    features = equation.features
+    squares = np.zeros((len(table), len(equation.height)))
     for column, places in zip(table.categories, features.of_levels(table)):
         if column in features.schema.ids or not (places < 0).any():
             continue  # How the rows of an id differ is part of the noise.

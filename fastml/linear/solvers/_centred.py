@@ -52,19 +52,20 @@ def solve_centred(
     system: Centred, penalty: Penalty, origin_weight: float, sharing: Sharing
 ) -> Solved:
     size = len(system.scale)
-    means, goals = system.means[:size], system.means[size:]
-    cholesky, origin_residual = (
-        Cholesky(system.products, penalty, system.scale),
-        np.zeros(len(goals)),
-    )
+    means = system.means[:size]
+    goals = system.means[size:]
+    cholesky = Cholesky(system.products, penalty, system.scale)
+    origin_residual = np.zeros(len(goals))
     if root := math.sqrt(kappa(origin_weight, system.total)):
         origin_residual = cholesky.add_equation(system.means * root) / root
-    weights, factor = cholesky.solve(), cholesky.factor
+    weights = cholesky.solve()
+    factor = cholesky.factor
     dependent = np.flatnonzero(factor.diagonal == 0)
     if len(dependent) and len(shared := dependent[sharing.among[dependent]]):
         null = cholesky.null_vectors(shared)
         metric = np.append(sharing.metric, sharing.with_intercept)
         both = np.column_stack([weights, goals - weights @ means])
         step = least_norm_step(both, np.column_stack([null, -null @ means]), metric)
-        weights, dependent = weights - step[:, :size], np.setdiff1d(dependent, shared)
+        weights = weights - step[:, :size]
+        dependent = np.setdiff1d(dependent, shared)
     return Solved(weights, origin_residual, factor.shares.min(initial=1), dependent)

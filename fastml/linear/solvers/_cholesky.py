@@ -66,7 +66,8 @@ _view = step(_unpack)
 @step
 def _substitute(factor: Factor, size: int, column: int, solution: Floats) -> None:
     """Solve the first `size` rows of U for one of its later columns."""
-    upper, stride = factor.upper, factor.upper.shape[1]
+    upper = factor.upper
+    stride = factor.upper.shape[1]
     for at in range(0, stride, 8):
         store(solution, at, splat(0.0, 8))
     for row in range(size - 1, -1, -1):
@@ -96,13 +97,16 @@ def _factor_panel(
 ) -> None:
     """Finish rows `first:stop` of U, and subtract them from the rows below."""
     factor = _view(memory, size)
-    upper, scale, stride = factor.upper, factor.scale, factor.upper.shape[1]
+    upper = factor.upper
+    scale = factor.scale
+    stride = factor.upper.shape[1]
     largest = 0.0
     for squares in scale:
         largest = max(largest, squares)
     for row in range(first, stop):
         _eliminate(upper, first, row)
-        pivot, cancelled = upper[row, row] + alpha, scale[row] + alpha
+        pivot = upper[row, row] + alpha
+        cancelled = scale[row] + alpha
         # Past this alpha no pivot can vanish, whatever the column's coefficients on the others.
         if VANISHING * cancelled < pivot < _SUSPECT * cancelled and alpha < VANISHING * largest:
             _substitute(factor, row, row, scratch)
@@ -119,7 +123,9 @@ def _factor_panel(
         for column in range(np.uint64(row & -_LANES), np.uint64(row + 1)):
             upper[row, column] = 0.0
     if stop < len(scale):
-        panel, rest, height = upper[first, stop:], upper[stop, stop:], len(upper) - stop
+        panel = upper[first, stop:]
+        rest = upper[stop, stop:]
+        height = len(upper) - stop
         dsyrk((LOWER, PLAIN, height, stop - first, -1.0, panel, stride, 1.0, rest, stride))
 
 
@@ -137,8 +143,11 @@ def _rotate_in(factor: Factor, row: Floats, noise: Floats) -> float:
         if abs(row[at]) <= (_ROW_NOISE * noise[at] if factor.diagonal[at] == 0 else 0.0):
             continue
         length = math.hypot(factor.diagonal[at], row[at])
-        cosine, sine = factor.diagonal[at] / length, row[at] / length
-        factor.diagonal[at], product, line = length, product * cosine, factor.upper[at]
+        cosine = factor.diagonal[at] / length
+        sine = row[at] / length
+        factor.diagonal[at] = length
+        product = product * cosine
+        line = factor.upper[at]
         for column in range(np.uint64(at + 1), np.uint64(len(row))):
             own = line[column]
             line[column] = cosine * own + sine * row[column]
@@ -156,10 +165,13 @@ class Cholesky:
 
     def __init__(self, matrix: Floats, penalty: float | Penalty, scale: Floats) -> None:
         alpha, more = penalty if isinstance(penalty, Penalty) else (penalty, None)
-        size, width = len(scale), matrix.shape[1]
+        size = len(scale)
+        width = matrix.shape[1]
         stride = -(-width // _LANES) * _LANES + 8  # One more cache line keeps rows out of one set.
-        self._size, self._memory = size, (memory := np.zeros((width + 3, stride)))
-        memory[: len(matrix), :width], memory[-1, :size] = matrix, scale
+        self._size = size
+        self._memory = memory = np.zeros((width + 3, stride))
+        memory[: len(matrix), :width] = matrix
+        memory[-1, :size] = scale
         if more is not None:
             memory[np.diag_indices(size) if more.ndim == 1 else np.s_[:size, :size]] += more
             memory[-1, :size] += more if more.ndim == 1 else more.diagonal()
@@ -187,7 +199,8 @@ class Cholesky:
     @functools.cached_property
     def _triangle(self) -> Floats:
         """U as LAPACK takes it, once no more equations are added. A dependent column has a 1."""
-        upper, diagonal = self._memory[: self._size, : self._size].copy(), self.factor.diagonal
+        upper = self._memory[: self._size, : self._size].copy()
+        diagonal = self.factor.diagonal
         np.fill_diagonal(upper, np.where(diagonal > 0, diagonal, 1))
         return upper
 
@@ -205,7 +218,8 @@ class Cholesky:
 
     def root(self) -> Floats:
         """U without the rows of the dependent columns: (rank, n)."""
-        upper, diagonal = self._memory[: self._size, : self._size], self.factor.diagonal
+        upper = self._memory[: self._size, : self._size]
+        diagonal = self.factor.diagonal
         return (upper + np.diag(diagonal))[diagonal > 0]
 
     def forward_solutions(self) -> Floats:

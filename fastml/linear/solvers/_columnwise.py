@@ -24,7 +24,9 @@ from fastml.runtime._jit import Array, Counts, Floats, frozen, kernel, step
 from fastml.runtime._threads import checkpoint, slices
 
 _FIRST_COLUMNS = 1000
-_LEAST_SWEEPS, _MOST_SWEEPS, _HISTORY = 12, 1000, 6
+_LEAST_SWEEPS = 12
+_MOST_SWEEPS = 1000
+_HISTORY = 6
 _MOST_DIRECT_UNKNOWNS = 4000
 _PRODUCTS_AN_ENTRY = 40  # BLAS makes so many products while a sweep visits one entry.
 _CHUNK_CELLS = 2**21
@@ -75,7 +77,9 @@ Matrix = tuple[Array, Array, Floats]  # CSC: starts, rows and values.
 def _gradient_change(
     matrix: Matrix, column: int, score: int, curvature: RowCurvature, state: _State
 ) -> float:
-    (starts, rows, values), total, own = matrix, 0.0, state.own[score]
+    starts, rows, values = matrix
+    total = 0.0
+    own = state.own[score]
     for at in range(starts[column], starts[column + 1]):
         total += values[at] * own[rows[at]]
     for at in range(starts[column], starts[column + (len(state.shared) > 0)]):
@@ -86,7 +90,8 @@ def _gradient_change(
 @kernel
 def _sweep(matrix: Matrix, curvature: RowCurvature, model: _Model, state: _State) -> float:
     """Returns the sum of the squared changes, each in units of its curvature."""
-    (starts, rows, values), squares = matrix, 0.0
+    starts, rows, values = matrix
+    squares = 0.0
     for column in range(len(starts) - 1):
         for score in range(len(state.weights)):
             cell = score, column
@@ -94,13 +99,15 @@ def _sweep(matrix: Matrix, curvature: RowCurvature, model: _Model, state: _State
                 continue
             gradient = model.gradient[cell] - model.means[cell] * state.total[0]
             gradient += _gradient_change(matrix, column, score, curvature, state)
-            weight, own = state.weights[cell], model.curvature[cell]
+            weight = state.weights[cell]
+            own = model.curvature[cell]
             change = (
                 best_weight(weight, gradient, own, model.ridge[cell], model.lasso[cell]) - weight
             )
             if change == 0:
                 continue
-            state.weights[cell], squares = weight + change, squares + change**2 * own
+            state.weights[cell] = weight + change
+            squares = squares + change**2 * own
             state.total[0] += change * model.sums[cell]
             for at in range(starts[column], starts[column + 1]):
                 state.own[score, rows[at]] += change * values[at] * curvature.own[score, rows[at]]
@@ -126,9 +133,12 @@ class _Descent:
             matrix.indices.astype(np.uint32),
             frozen(matrix.data),
         )
-        self._curvature, self._start, self._first_gradient = curvature, start, slope[0, 0]
+        self._curvature = curvature
+        self._start = start
+        self._first_gradient = slope[0, 0]
         diagonal = curvature.own - curvature.shared**2 if curvature.shared.size else curvature.own
-        sums, squares = diagonal @ matrix, diagonal @ matrix**2
+        sums = diagonal @ matrix
+        squares = diagonal @ matrix**2
         self._centres = len(start) == 1 and bool(free[0, 0])
         means = sums / sums[0, 0] * self._centres
         left = np.where(squares - means * sums > VANISHING * squares, squares - means * sums, 0)
@@ -144,7 +154,8 @@ class _Descent:
         )
 
     def _value(self, memory: Floats) -> float:
-        (weights, own, shared, total), model = self._state(memory), self._model
+        weights, own, shared, total = self._state(memory)
+        model = self._model
         curved = np.vdot(own, ratio(own, self._curvature.own)) - shared @ shared
         curved -= self._centres * total[0] ** 2 / model.sums[0, 0]
         penalty = ElasticNet(model.ridge.ravel(), model.lasso.ravel()).value(weights.ravel())
@@ -163,7 +174,8 @@ class _Descent:
 
     def sweeps(self) -> Iterator[float]:
         """The sum of each one's squared changes. The state is always that after a sweep."""
-        state, history = self._state(self._memory), np.empty((_HISTORY, len(self._memory)))
+        state = self._state(self._memory)
+        history = np.empty((_HISTORY, len(self._memory)))
         for count in range(_MOST_SWEEPS):
             checkpoint()
             yield _sweep(self._matrix, self._curvature, self._model, state)
@@ -180,7 +192,8 @@ class _Descent:
 def _hessian_of(matrix: Any, curvature: RowCurvature, chosen: Array) -> Floats:
     """Of the `chosen` unknowns, which are (scores, columns)."""
     scores, columns = np.nonzero(chosen)
-    by_row, hessian = sparse.csr_array(matrix), np.zeros((len(scores), len(scores)))
+    by_row = sparse.csr_array(matrix)
+    hessian = np.zeros((len(scores), len(scores)))
     ends = np.searchsorted(scores, np.arange(len(chosen) + 1))
     for rows in slices(matrix.shape[0], _CHUNK_CELLS // max(len(scores), matrix.shape[1])):
         checkpoint()
@@ -215,14 +228,16 @@ class Columnwise:
     """`free` is (scores, 1 + features), and the `penalty` is flat."""
 
     def __init__(self, penalty: ElasticNet, free: Array) -> None:
-        self._penalty, self._free = penalty, free
+        self._penalty = penalty
+        self._free = free
         self._first_norm = 0.0
 
     def penalty(self, point: Floats) -> float:
         return self._penalty.value(point)
 
     def _active(self, point: Floats, gradient: Floats) -> Counts:
-        shape, lasso = self._free.shape, self._penalty.lasso
+        shape = self._free.shape
+        lasso = self._penalty.lasso
         wishes = self._penalty.violations(point, gradient) / np.where(lasso > 0, lasso, 1)
         wishes = (wishes.reshape(shape) * self._free).max(axis=0)
         is_active = np.count_nonzero(point.reshape(shape), axis=0) > 0
@@ -233,11 +248,13 @@ class Columnwise:
         return np.flatnonzero(is_active)
 
     def step(self, point: Floats, slope: Slope) -> Step:
-        shape, active = self._free.shape, self._active(point, slope.gradient)
+        shape = self._free.shape
+        active = self._active(point, slope.gradient)
         start, gradient, ridge, lasso = (
             each.reshape(shape)[:, active] for each in (point, slope.gradient, *self._penalty)
         )
-        penalty, free = ElasticNet(ridge, lasso), self._free[:, active]
+        penalty = ElasticNet(ridge, lasso)
+        free = self._free[:, active]
         matrix, curvature = slope.hessian.columns(active)
         descent = _Descent(matrix, curvature, gradient, penalty, free, start)
         norm = next(sweeps := descent.sweeps())
@@ -252,7 +269,8 @@ class Columnwise:
         if fell_short and np.count_nonzero(chosen) <= _MOST_DIRECT_UNKNOWNS:
             hessian = _hessian_of(matrix, curvature, chosen)
             direct = _solve_directly(hessian, gradient, penalty, chosen, start)
-            weights[chosen], fell_short = start[chosen] + direct.move, direct.fell_short
+            weights[chosen] = start[chosen] + direct.move
+            fell_short = direct.fell_short
         after = point.reshape(shape).copy()
         after[:, active] = weights
         move = after.ravel() - point

@@ -70,8 +70,10 @@ class Conjugate:
     """
 
     def __init__(self, ridge: Floats, free: Floats, most_steps: int, may_give_up: bool) -> None:
-        self._ridge, self._free = ridge, free
-        self._most_steps, self._may_give_up = most_steps, may_give_up
+        self._ridge = ridge
+        self._free = free
+        self._most_steps = most_steps
+        self._may_give_up = may_give_up
         self._first_norm = 0.0
         self.has_given_up = False
 
@@ -79,7 +81,9 @@ class Conjugate:
         return float(point @ (self._ridge.ravel() * point)) / 2
 
     def step(self, point: Floats, slope: Slope) -> Step:
-        ridge, free, hessian = self._ridge, self._free, slope.hessian
+        ridge = self._ridge
+        free = self._free
+        hessian = slope.hessian
         sums, squares = hessian.moments()
         means = free[:, :1] * sums / sums[:, :1].clip(np.finfo(float).tiny)
         means[:, 0] = 0

@@ -19,7 +19,8 @@ from fastml.runtime._threads import checkpoint
 
 # Of the optimality conditions, as a share of the largest gradient at 0.
 _TOLERANCE = 1e-11
-_SWEEPS, _MOST_ROUNDS = 20, 300
+_SWEEPS = 20
+_MOST_ROUNDS = 300
 _WORK_A_CALL = 2**24  # Multiplications.
 _DAMPING = 1e-11  # Where the columns are dependent, a step then runs on until a weight reaches 0.
 _DONE, _STALLED, _PAUSED = range(3)
@@ -70,21 +71,28 @@ def _descend(
 
     `state` is the point and the loss's gradient there, both of which move.
     """
-    (point, gradient), size, work = state, len(hessian), 0
+    point, gradient = state
+    size = len(hessian)
+    work = 0
     for place, alpha in enumerate(alphas):
         has_moved = True
         for _ in range(_SWEEPS):
             has_moved = False
             for at in range(size):
-                curvature, ridge = hessian[at, at], alpha * penalty.ridge[at]
+                curvature = hessian[at, at]
+                ridge = alpha * penalty.ridge[at]
                 if curvature <= 0:
                     continue
-                lasso, weight = alpha * penalty.lasso[at], point[at]
+                lasso = alpha * penalty.lasso[at]
+                weight = point[at]
                 change = best_weight(weight, gradient[at], curvature, ridge, lasso) - weight
                 is_small = abs(change) * (curvature + ridge) <= tolerance * math.sqrt(curvature)
                 if change == 0 or (is_small and change != -weight):
                     continue
-                point[at], line, has_moved, work = weight + change, hessian[at], True, work + size
+                point[at] = weight + change
+                line = hessian[at]
+                has_moved = True
+                work = work + size
                 for other in range(size):
                     gradient[other] += change * line[other]
             if not has_moved:
@@ -100,7 +108,8 @@ def _descend(
 
 def _solve_support(hessian: Floats, gradient: Floats, penalty: ElasticNet, point: Floats) -> Floats:
     """A lower point with no new signs: the minimum, if no weight has to cross 0 to reach it."""
-    signs, damping = np.sign(point), _DAMPING * hessian.diagonal()
+    signs = np.sign(point)
+    damping = _DAMPING * hessian.diagonal()
     whole = gradient + penalty.ridge * point + penalty.lasso * signs
     solver = Direct(penalty.ridge + damping, point != 0)
     move = solver.step(np.zeros(len(point)), Slope(0.0, whole, hessian)).move
@@ -124,19 +133,28 @@ def lasso_path(
 
     `gradient` is that at 0. An unknown that has no curvature stays at its `start`.
     """
-    hessian, alphas, point = frozen(hessian), frozen(alphas), start.copy()
+    hessian = frozen(hessian)
+    alphas = frozen(alphas)
+    point = start.copy()
     units = np.sqrt(hessian.diagonal().clip(0))
     tolerance = _TOLERANCE * np.abs(gradient[units > 0] / units[units > 0]).max(initial=0)
-    path, n_done, n_rounds, is_exact = np.empty((len(alphas), len(point))), 0, 0, True
+    path = np.empty((len(alphas), len(point)))
+    n_done = 0
+    n_rounds = 0
+    is_exact = True
     while n_done < len(alphas):
         checkpoint()
         state = point, gradient + hessian @ point
         count, why = _descend(hessian, penalty, alphas[n_done:], tolerance, state, path[n_done:])
-        n_done, n_rounds = n_done + count, 0 if count else n_rounds + 1
+        n_done = n_done + count
+        n_rounds = 0 if count else n_rounds + 1
         if why == _STALLED and n_rounds < _MOST_ROUNDS:
             point = _solve_support(hessian, state[1], penalty.times(alphas[n_done]), point)
         elif why == _STALLED:
-            path[n_done], n_done, n_rounds, is_exact = point, n_done + 1, 0, False
+            path[n_done] = point
+            n_done = n_done + 1
+            n_rounds = 0
+            is_exact = False
     return path, is_exact
 
 
@@ -145,14 +163,18 @@ class Coordinate:
 
     def __init__(self, penalty: ElasticNet, free: Array, intercepts: Array) -> None:
         self._penalty = penalty
-        self._weights, self._intercepts = free & ~intercepts, free & intercepts
+        self._weights = free & ~intercepts
+        self._intercepts = free & intercepts
 
     def penalty(self, point: Floats) -> float:
         return self._penalty.value(point)
 
     def step(self, point: Floats, slope: Slope) -> Step:
-        own, others, hessian = self._weights, self._intercepts, slope.hessian
-        cross, move = hessian[others][:, own], np.zeros(len(point))
+        own = self._weights
+        others = self._intercepts
+        hessian = slope.hessian
+        cross = hessian[others][:, own]
+        move = np.zeros(len(point))
         inverse = np.linalg.pinv(hessian[others][:, others], hermitian=True)
         centred = hessian[own][:, own] - cross.T @ inverse @ cross
         is_constant = centred.diagonal() <= VANISHING * hessian.diagonal()[own]

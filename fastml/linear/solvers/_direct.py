@@ -27,11 +27,13 @@ class Direct(NamedTuple):
         ridge = self.ridge
         if not self.free.all():
             both = np.ix_(self.free, self.free)
-            hessian, ridge = hessian[both], ridge[self.free if ridge.ndim == 1 else both]
+            hessian = hessian[both]
+            ridge = ridge[self.free if ridge.ndim == 1 else both]
         padded = np.column_stack([hessian, np.zeros(len(hessian)) if side is None else side])
         return Cholesky(padded, Penalty(0, ridge), hessian.diagonal())
 
     def step(self, point: Floats, slope: Slope) -> Step:
-        gradient, move = slope.gradient + self.penalty_gradient(point), np.zeros(len(point))
+        gradient = slope.gradient + self.penalty_gradient(point)
+        move = np.zeros(len(point))
         move[self.free] = self.factor(slope.hessian, -gradient[self.free]).solve()[0]
         return Step(move, float(-gradient @ move))

@@ -37,7 +37,8 @@ class Palette(NamedTuple):
             keys = [(tint(hue, 1), named.labels[hue]) for hue in np.unique(hues[shown])]
             return cls(hues, named.shares.max(axis=1), "largest class, deeper with its share", keys)
         rates = named.predictions if named.labels is None else named.shares[:, named.focus]
-        low, span = rates[shown].min(), np.ptp(rates[shown])
+        low = rates[shown].min()
+        span = np.ptp(rates[shown])
         marks = [(tint(1, share), low + share * span) for share in ([0, 0.5, 1] if span else [0])]
         keys = [
             (c, number(v, span) if named.labels is None else percent(min(v, 1))) for c, v in marks

@@ -37,7 +37,8 @@ class Condition(NamedTuple):
         elif form == EQUAL:
             yes[cut] = True
         else:
-            yes[cut + 1 :], yes[0] = True, form == ABOVE_OR_MISSING
+            yes[cut + 1 :] = True
+            yes[0] = form == ABOVE_OR_MISSING
         return cls(binner, column, yes if answer else ~yes)
 
     def both(self, other: "Condition") -> "Condition":
@@ -54,7 +55,8 @@ class Condition(NamedTuple):
 
     def bounds(self) -> tuple[float, float] | None:
         """Of a number, the low and high of `low < x <= high`, or None if it must be missing."""
-        layout, held = self.binner.layout, np.flatnonzero(self.allowed[1:])
+        layout = self.binner.layout
+        held = np.flatnonzero(self.allowed[1:])
         if not len(held):
             return None
         own = layout.thresholds[layout.starts[self.column] :][: layout.n_thresholds[self.column]]
@@ -66,17 +68,19 @@ class Condition(NamedTuple):
         listed = (self._replace(allowed=~self.allowed) if negated else self).levels() or ()
         levels = [level for level in listed if level is not None]
         if not levels:
-            return f"{name} is {'not ' * negated}missing"
+            return f"{name} is not missing" if negated else f"{name} is missing"
         if len(levels) == 1:
             test = f"{name} {'!=' if negated else '='} {levels[0]}"
         else:
             shown = [*map(_member, levels[:most])]
-            shown += [f"… {len(levels) - len(shown)} more"] * (len(shown) < len(levels))
-            test = f"{name} {'not ' * negated}in {{{', '.join(shown)}}}"
+            if len(shown) < len(levels):
+                shown.append(f"… {len(levels) - len(shown)} more")
+            test = f"{name} {'not in' if negated else 'in'} {{{', '.join(shown)}}}"
         return f"({test} {'and not' if negated else 'or'} missing)" if None in listed else test
 
     def _number_text(self, name: str) -> str:
-        layout, column = self.binner.layout, self.column
+        layout = self.binner.layout
+        column = self.column
         if (bounds := self.bounds()) is None:
             return f"{name} is missing"
         if bounds == (-np.inf, np.inf):

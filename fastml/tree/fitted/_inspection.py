@@ -25,7 +25,8 @@ class Seen(NamedTuple):
     extent: Floats
 
     def merge(self, other: "Seen") -> "Seen":
-        low, high = np.minimum(self.extent, other.extent), np.maximum(self.extent, other.extent)
+        low = np.minimum(self.extent, other.extent)
+        high = np.maximum(self.extent, other.extent)
         columns = low[:, LOW], high[:, HIGH], self.extent[:, SQUARES] + other.extent[:, SQUARES]
         return Seen(self.rows + other.rows, np.column_stack(columns))
 
@@ -36,9 +37,11 @@ def _note_rows(leaves: Codes, targets: Targets, means: Floats, shares: Floats, s
         leaf = np.uint32(leaves[row])
         seen.rows[leaf, np.uint32(targets.codes[row] if len(targets.codes) else 0)] += 1
         if len(targets.values):
-            value, own = targets.values[row], seen.extent[leaf]
+            value = targets.values[row]
+            own = seen.extent[leaf]
             weight = targets.weights[row] if len(targets.weights) else 1
-            own[LOW], own[HIGH] = min(own[LOW], value), max(own[HIGH], value)
+            own[LOW] = min(own[LOW], value)
+            own[HIGH] = max(own[HIGH], value)
             own[SQUARES] += weight * shares[leaf] * (value - means[leaf]) ** 2
 
 
@@ -46,10 +49,8 @@ def _note_rows(leaves: Codes, targets: Targets, means: Floats, shares: Floats, s
 def _widen_ancestors(parent: Codes, extent: Floats) -> None:
     for node in range(len(extent) - 1, 0, -1):
         above = extent[parent[node]]
-        above[LOW], above[HIGH] = (
-            min(above[LOW], extent[node, LOW]),
-            max(above[HIGH], extent[node, HIGH]),
-        )
+        above[LOW] = min(above[LOW], extent[node, LOW])
+        above[HIGH] = max(above[HIGH], extent[node, HIGH])
 
 
 def needs_inspection(spec: TreeSpec, weighted: bool) -> bool:
@@ -62,7 +63,8 @@ def _walker(tree: Tree, bins: Any, targets: Targets) -> _Finder:
 
 
 def _reader(tree: Tree, by_leaf: Array, targets: Targets) -> _Finder:
-    before, leaves = np.zeros(len(tree)), np.flatnonzero(tree.is_leaf).astype(np.int32)
+    before = np.zeros(len(tree))
+    leaves = np.flatnonzero(tree.is_leaf).astype(np.int32)
     before[2::2] = tree.size[1::2]
     leaves = leaves[tree.down_paths(before)[leaves].argsort()]
     bounds = np.append(0, np.cumsum(tree.size[leaves]))
@@ -84,7 +86,8 @@ def inspect(tree: Tree, spec: TreeSpec, block: Block, by_leaf: Array | None = No
         _walker(tree, block.bins, targets) if by_leaf is None else _reader(tree, by_leaf, targets)
     )
     means = np.empty(0) if n_classes else tree.statistic.means(tree.sums).ravel()
-    chunks, shares = slices(block.n_rows, _CHUNK_ROWS), 1 / tree.size
+    chunks = slices(block.n_rows, _CHUNK_ROWS)
+    shares = 1 / tree.size
     n_shares = min(thread_count(), len(chunks), 1 + block.n_rows // len(tree))
 
     def look(share: int) -> Seen:
@@ -103,9 +106,11 @@ def inspect(tree: Tree, spec: TreeSpec, block: Block, by_leaf: Array | None = No
 
 def with_seen(tree: Tree, seen: Seen, weighted: bool) -> Tree:
     """A split's error is its children's plus its gain, so none is ever negative."""
-    rows, extent = tree.below(seen.rows) if weighted else None, None
+    rows = tree.below(seen.rows) if weighted else None
+    extent = None
     if not tree.statistic.n_classes:
-        extent, share = seen.extent.copy(), tree.size / tree.size[0]
+        extent = seen.extent.copy()
+        share = tree.size / tree.size[0]
         _widen_ancestors(tree.parent, extent)
         own = np.where(
             tree.is_leaf, extent[:, SQUARES] * (extent[:, LOW] < extent[:, HIGH]), tree.gain

@@ -98,7 +98,8 @@ class TreeModel:
 
     def mean_values(self, table: Table) -> Floats:
         """Rows × outputs. The trees are added in their order."""
-        bins, totals = self.binner.bin(table), np.zeros((len(table), self.values.shape[1]))
+        bins = self.binner.bin(table)
+        totals = np.zeros((len(table), self.values.shape[1]))
         for trees in slices(len(self.trees), _WALKS_A_CALL // max(1, len(table))):
             checkpoint()
             _add_values(self.routes.some(trees).walk(bins), self.values, totals)
@@ -112,7 +113,8 @@ class TreeModel:
         row_bytes: int = 0,
     ) -> Array:
         """Rows are binned and walked a chunk at a time, while they are in the cache."""
-        strays, binary = set(), self._tested_binary_columns
+        strays = set()
+        binary = self._tested_binary_columns
 
         def walk(chunk: Table) -> Array:
             chunk = self.binner.packed(chunk)
@@ -148,8 +150,11 @@ class TreeModel:
         """Of a single tree: rows × nodes, with a one for each node that a row passes."""
         tree = self.trees[0]
         starts = np.append(0, np.cumsum(tree.depth[leaves] + 1))
-        passed, places, nodes = np.empty(starts[-1], np.int64), starts[1:] - 1, leaves
+        passed = np.empty(starts[-1], np.int64)
+        places = starts[1:] - 1
+        nodes = leaves
         while len(nodes):
             passed[places] = nodes
-            places, nodes = places[nodes > 0] - 1, tree.parent[nodes[nodes > 0]]
+            places = places[nodes > 0] - 1
+            nodes = tree.parent[nodes[nodes > 0]]
         return sparse.csr_matrix((np.ones_like(passed), passed, starts), (len(leaves), len(tree)))

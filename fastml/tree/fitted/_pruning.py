@@ -16,7 +16,8 @@ from fastml.runtime._jit import Array, Codes, Counts, Floats, kernel, step
 from fastml.tree.fitted._model import TreeModel
 from fastml.tree.fitted._tree import Tree
 
-RISKS, SQUARED_ERROR = ("error", "entropy"), "squared_error"
+RISKS = ("error", "entropy")
+SQUARED_ERROR = "squared_error"
 _NONE = -1
 _SAME_STRENGTH = 1e-10  # Relative. Rounding must not part links that are equal.
 _SAME_ALPHA = 1e-12
@@ -51,8 +52,10 @@ def _meld(branches: _Branches, first: np.int64, second: np.int64) -> np.int64:
             branches.left[tail] = first
         if second == _NONE:
             break
-        tail, first = first, branches.right[first]
-        branches.right[tail], branches.left[tail] = branches.left[tail], _NONE
+        tail = first
+        first = branches.right[first]
+        branches.right[tail] = branches.left[tail]
+        branches.left[tail] = _NONE
     return root
 
 
@@ -65,7 +68,8 @@ def _absorb_branches(parent: Codes, branches: _Branches) -> None:
             branches.saving[node] += branches.saving[top]
             branches.n_splits[node] += branches.n_splits[top]
             top = _meld(branches, branches.left[top], branches.right[top])
-        branches.left[node], branches.heap[node] = top, node
+        branches.left[node] = top
+        branches.heap[node] = node
 
 
 def _savings(tree: Tree, risk: str, costs: Floats | None) -> Floats:
@@ -103,7 +107,8 @@ def first_alpha_reaching(alphas: Floats, collapse: Floats) -> Array:
 
 def _against_the_rest(costs: Floats, totals: Floats, code: int) -> Floats:
     """The mean costs of missing one class, and of taking the rows of others for it."""
-    regrets, rest = costs - costs.diagonal()[:, None], np.arange(len(costs)) != code
+    regrets = costs - costs.diagonal()[:, None]
+    rest = np.arange(len(costs)) != code
     miss = regrets[code, rest].sum() / max(1, rest.sum())
     alarm = regrets[rest, code] @ totals[rest] / max(1, totals[rest].sum())
     return np.array([[0, alarm], [miss, 0]])

@@ -34,17 +34,21 @@ class _Climb(NamedTuple):
 
 @kernel
 def _plan_climb(parent: Codes, stop: Codes, offset: int, n_steps: int, climb: _Climb) -> None:
-    climb.first[offset], climb.to[offset], climb.at[offset] = offset, offset, n_steps
+    climb.first[offset] = offset
+    climb.to[offset] = offset
+    climb.at[offset] = n_steps
     for node in range(1, len(parent)):
         above = offset + parent[node]
         together = stop[node] == stop[parent[node]]
         climb.first[offset + node] = climb.first[above] if together else offset + node
-        climb.to[offset + node], climb.at[offset + node] = climb.first[above], stop[parent[node]]
+        climb.to[offset + node] = climb.first[above]
+        climb.at[offset + node] = stop[parent[node]]
 
 
 def _plan_climbs(trees: Sequence[Tree], stops: Sequence[Array], n_steps: int) -> _Climb:
     """Over the nodes of all trees. A node's stop is at most its parent's."""
-    climb, offset = _Climb(*np.empty((3, sum(map(len, trees))), np.int32)), 0
+    climb = _Climb(*np.empty((3, sum(map(len, trees))), np.int32))
+    offset = 0
     for tree, stop in zip(trees, stops):
         _plan_climb(tree.parent, stop.astype(np.int32), offset, n_steps, climb)
         offset += len(tree)
@@ -267,7 +271,8 @@ def squared_errors(
     tree: Tree, stop: Array, n_steps: int, test: tuple[Codes, Floats, Floats]
 ) -> Floats:
     """As `class_losses`, for numeric targets."""
-    sums, values = np.zeros((2, len(tree))), tree.values().ravel()
+    sums = np.zeros((2, len(tree)))
+    values = tree.values().ravel()
     for rows in slices(len(test[0]), 2**18):
         _add_errors(tree.parent, values, tuple(frozen(each[rows]) for each in test), sums)  # type: ignore[arg-type]
     return _over_steps(tree, stop, list(sums), n_steps)
@@ -286,7 +291,8 @@ def vote_losses(
     `test` are rows × trees.
     """
     loss, strengths, codes = scoring
-    own_code, plain = np.full(loss.n_classes, -1, np.int32), 1 - np.eye(loss.n_classes)
+    own_code = np.full(loss.n_classes, -1, np.int32)
+    plain = 1 - np.eye(loss.n_classes)
     own_code[codes] = np.arange(len(codes))
     costs = (plain if loss.costs is None else loss.costs)[np.ix_(codes, codes)]
     charges = np.ascontiguousarray((plain if loss.charges is None else loss.charges)[:, codes])

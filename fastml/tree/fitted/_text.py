@@ -133,7 +133,9 @@ class NamedTree:
 
     def hidden(self, node: int) -> str:
         """What the depth limit hides below a node that does not show its children."""
-        first, stop, leaves = node, node + 1, 0
+        first = node
+        stop = node + 1
+        leaves = 0
         while first < stop:  # A subtree is one run of nodes on each level.
             splits = first + np.flatnonzero(~self.tree.is_leaf[first:stop])
             leaves += stop - first - len(splits)
@@ -144,13 +146,11 @@ class NamedTree:
     def box(self, node: int) -> list[str]:
         """The lines of a node in a diagram."""
         size, kind = self.support(node)
-        facts = [
-            f"weight {size}"
-            if kind == "weight"
-            else f"{size} {kind.removesuffix('s' * (size == '1'))}"
-        ]
+        unit = kind.removesuffix("s") if size == "1" else kind
+        facts = [f"weight {size}" if kind == "weight" else f"{size} {unit}"]
         if self.labels is None:
-            facts += [f"mean {self.label(node)}"] * bool(self.children(node))
+            if self.children(node):
+                facts.append(f"mean {self.label(node)}")
         elif len(self.labels) == 2:
             facts.append(self.class_shares(self.shares[node])[self.focus])
         else:
@@ -179,7 +179,9 @@ def named_trees(
     model: Any, feature_names: Any, class_names: Any, max_depth: int | None
 ) -> list[NamedTree]:
     views = _views_of(model)
-    fitted, labels, named = views[0]._model, None, []
+    fitted = views[0]._model
+    labels = None
+    named = []
     if max_depth is not None:
         check_integer("max_depth", max_depth, 0)
     if feature_names is not None:
@@ -188,9 +190,12 @@ def named_trees(
         given = fitted.classes if class_names is None else class_names
         labels = check_names("class_names", given, len(fitted.classes))
     for view in views:
-        title, own, costs = None, labels, view._costs
+        title = None
+        own = labels
+        costs = view._costs
         if labels and fitted.is_voting:
-            title, costs = labels[view._place], None
+            title = labels[view._place]
+            costs = None
             own = [f"not {title}", title]
         words = feature_names, own, title, max_depth
         named.append(

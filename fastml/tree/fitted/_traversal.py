@@ -26,14 +26,23 @@ _STRIDE = 5
 def _lay_out(splits: Splits, first_node: int, first_word: int, steps: Array) -> None:
     child = first_node + 1
     for node in range(len(steps)):
-        column, form, cut = splits.column[node], splits.form[node], np.int64(splits.cut[node])
-        (first, span), onward = bin_range(Split(column, form, cut)), child
+        column = splits.column[node]
+        form = splits.form[node]
+        cut = np.int64(splits.cut[node])
+        first, span = bin_range(Split(column, form, cut))
+        onward = child
         if column == LEAF:
-            column, first, span, onward = 0, 0, 0, first_node + node
+            column = 0
+            first = 0
+            span = 0
+            onward = first_node + node
         elif form == AMONG:
-            first, span = first_word + cut * splits.levels.shape[1], 0
-        steps[node, COLUMN], steps[node, FIRST] = column, first
-        steps[node, SPAN], steps[node, ONWARD] = span, onward
+            first = first_word + cut * splits.levels.shape[1]
+            span = 0
+        steps[node, COLUMN] = column
+        steps[node, FIRST] = first
+        steps[node, SPAN] = span
+        steps[node, ONWARD] = onward
         child += 2 * (splits.column[node] != LEAF)
 
 
@@ -86,8 +95,10 @@ def follow(routes: Routes, node: np.uint32, held: np.uint32, sets: Words | None)
 
     `sets` are the routes' `levels`. Where no node has a set, None makes this half as long.
     """
-    steps, at = flat(routes.steps), np.uint64(4) * np.uint64(node)
-    first, span = steps[at + np.uint64(FIRST)], steps[at + np.uint64(SPAN)]
+    steps = flat(routes.steps)
+    at = np.uint64(4) * np.uint64(node)
+    first = steps[at + np.uint64(FIRST)]
+    span = steps[at + np.uint64(SPAN)]
     yes = np.uint32(held - first) < span
     if sets is not None:
         is_set = ((np.int64(span) - 1) & -np.int64(first)) >> 63  # A comparison would be a branch.
@@ -110,7 +121,8 @@ def _next_by_bit(
 
     The highest bit of its span is set, and that of a leaf's is not.
     """
-    steps, at = flat(routes.steps), np.uint64(4) * np.uint64(node)
+    steps = flat(routes.steps)
+    at = np.uint64(4) * np.uint64(node)
     column = np.uint64(steps[at + np.uint64(COLUMN)])
     lives = np.uint64(steps[at + np.uint64(SPAN)] >> 31)
     word = bins.words[np.uint64(row), column >> np.uint64(6)]
@@ -125,7 +137,9 @@ def _walk(
     routes: Routes, sets: Words | None, bins: Any, chosen: Array, leaves: Codes, scratch: Array
 ) -> None:
     """Only the `chosen` rows, unless there are none."""
-    rows, nodes, n_rows = scratch[0], scratch[1], len(chosen) or leaves.shape[1]
+    rows = scratch[0]
+    nodes = scratch[1]
+    n_rows = len(chosen) or leaves.shape[1]
     for tree in range(len(routes.roots)):
         found = leaves[tree]
         for start in range(0, n_rows, len(rows)):
@@ -140,6 +154,8 @@ def _walk(
                 kept = np.uint64(0)
                 for at in range(count):
                     row, node = rows[at], nodes[at]
-                    found[row], rows[kept], nodes[kept] = node, row, node
+                    found[row] = node
+                    rows[kept] = row
+                    nodes[kept] = node
                     kept += np.uint64(flat(routes.steps)[np.uint64(4 * node + ONWARD)] != node)
                 count = kept

@@ -113,8 +113,10 @@ class Tree:
     @cached_property
     def gain(self) -> Floats:
         """Each split's fall in entropy, in bits, or in mean squared error; 0 for a leaf."""
-        gain, splits = np.zeros(len(self)), np.flatnonzero(~self.is_leaf)
-        no, yes = self.size[1::2] / self.size[splits], self.size[2::2] / self.size[splits]
+        gain = np.zeros(len(self))
+        splits = np.flatnonzero(~self.is_leaf)
+        no = self.size[1::2] / self.size[splits]
+        yes = self.size[2::2] / self.size[splits]
         if not self.statistic.n_classes:
             means = self.sums[:, 1] / self.size
             gain[splits] = no * yes * ((means[1::2] - means[2::2]) / self.statistic.scale) ** 2

@@ -31,8 +31,11 @@ class TreeView:
     def __init__(
         self, model: TreeModel, place: int, costs: Floats | None, transform: str | None
     ) -> None:
-        self._model, self._place, self._tree = model, place, model.trees[place]
-        self._costs, self._transform = costs, transform
+        self._model = model
+        self._place = place
+        self._tree = model.trees[place]
+        self._costs = costs
+        self._transform = transform
 
     def __len__(self) -> int:
         return len(self._tree)
@@ -44,7 +47,8 @@ class TreeView:
         """Columns with a row for each node."""
         columns = {"node": np.arange(len(self)), "depth": self.depth, "test": self.test}
         columns |= {"no": self.children[:, 0], "yes": self.children[:, 1], "gain": self.gain}
-        columns["weight"], classes = self.counts.sum(axis=1), self._model.classes
+        columns["weight"] = self.counts.sum(axis=1)
+        classes = self._model.classes
         if classes is None:
             return columns | {"value": self.value}
         labels = ["no", "yes"] if self._model.is_voting else as_list(classes)
@@ -61,7 +65,8 @@ class TreeView:
 
     def _of_tests(self, read: str) -> Array:
         """What a method of Condition gives for each node's "yes"; None for a leaf."""
-        splits, nodes = self._tree.splits, np.flatnonzero(~self._tree.is_leaf)
+        splits = self._tree.splits
+        nodes = np.flatnonzero(~self._tree.is_leaf)
         keys = splits.column[nodes].astype(np.int64) << 34 | splits.cut[nodes].astype(np.int64) << 2
         _, firsts, which = np.unique(keys | splits.form[nodes], True, True)
         tests = (Condition.of(self._model.binner, splits, node, True) for node in nodes[firsts])
@@ -82,7 +87,8 @@ class TreeView:
     @property
     def threshold(self) -> Floats:
         """The t of a test `x > t`; NaN for a level, a missing value or a leaf."""
-        layout, (column, _, cut, _) = self._model.layout, self._tree.splits
+        layout = self._model.layout
+        column, _, cut, _ = self._tree.splits
         is_cut = ~self._tree.is_leaf & (cut <= layout.n_thresholds[column])
         is_cut &= layout.n_thresholds[column] > 0
         places = np.where(is_cut, layout.starts[column] + cut - 1, -1)

@@ -112,7 +112,8 @@ def resolve(vote_rule: VotingRule, nodes: Codes, row: Words, scratch: Floats) ->
     n_yes = winner = 0
     for label in range(len(nodes)):
         yes = vote_rule.verdict[np.uint32(nodes[label])]
-        n_yes, winner = n_yes + yes, winner + yes * label
+        n_yes = n_yes + yes
+        winner = winner + yes * label
     if n_yes == 1:
         return winner
     nearness, scores = scratch[0], scratch[1]
@@ -148,6 +149,7 @@ def _resolve_rows(
 
 def resolve_rows(vote_rule: VotingRule, leaves: Codes, words: Words) -> Codes:
     """`leaves` is rows × trees, among the nodes of all trees."""
-    winners, scratch = np.empty(len(words), np.int32), np.empty((2, leaves.shape[1]))
+    winners = np.empty(len(words), np.int32)
+    scratch = np.empty((2, leaves.shape[1]))
     _resolve_rows(vote_rule, leaves, frozen(words), scratch, winners)
     return winners

@@ -92,12 +92,15 @@ def _find_split(
     sample: Sample, rules: Rules, scratch: Scratch, node: tuple[Array, Counts, Counts, np.uint64]
 ) -> Split:
     """`node` is its rows, its histogram or an empty one, its sums and its seed."""
-    (rows, histogram, totals, seed), (counter, splitter, impurity, shuffle) = node, scratch
+    rows, histogram, totals, seed = node
+    counter, splitter, impurity, shuffle = scratch
     criterion = criterion_of(impurity, sample.statistic, rules, totals)
     best = Best(NO_SCORE, _NO_SPLIT)
     if _is_pure(impurity, sample, criterion, rows):
         return best.split
-    tried, state, columns = 0, first_state(seed), shuffle.columns
+    tried = 0
+    state = first_state(seed)
+    columns = shuffle.columns
     for at in range(rules.n_drawn):
         state = draw(shuffle, state, at)
     own = Node(rows, criterion, columns[: rules.n_drawn or len(columns)])
@@ -106,7 +109,9 @@ def _find_split(
     while tried < len(own.tried) or (tried < len(columns) and best.score < 0):
         if tried >= len(own.tried):
             state = draw(shuffle, state, tried)
-        column, count, tried = np.int64(columns[tried]), 0, tried + 1
+        column = np.int64(columns[tried])
+        count = 0
+        tried = tried + 1
         if len(histogram):
             count = list_histogram(sample.bins, sample, histogram, column, totals, splitter.listing)
         elif may_win(counter, column):
@@ -134,7 +139,8 @@ def _says_yes(split: Split, levels: Words, held: np.uint32) -> np.uint64:
 @step
 def _partition(sample: Sample, split: Split, levels: Words, rows: Array, spare: Array) -> np.int64:
     """Put the "no" rows first, keep the order on both sides, and return their number."""
-    n_yes, later = np.uint64(0), rows[_FAR if len(rows) > NEAR else len(rows) :]
+    n_yes = np.uint64(0)
+    later = rows[_FAR if len(rows) > NEAR else len(rows) :]
     for at in range(np.uint64(len(later))):
         fetch_bin(sample.bins, later[at], split.column)
         rows[at - n_yes] = spare[n_yes] = row = rows[at]
@@ -154,7 +160,8 @@ def _count_children(
     sample: Sample, stack: Stack, top: int, smaller: Array, wanted: tuple[bool, bool]
 ) -> None:
     """Leave the `wanted` histograms of the larger and the smaller child, from `top` upward."""
-    parent, (keep_larger, keep_smaller) = stack.histograms[top], wanted
+    parent = stack.histograms[top]
+    keep_larger, keep_smaller = wanted
     own = stack.histograms[top + (keep_larger and keep_smaller)]
     for at in range(len(own) if keep_smaller else 0):
         own[at] = 0
@@ -183,12 +190,15 @@ def grow_nodes(
     winner = scratch.splitter.winner
     while top >= bottom and n_nodes + 2 <= len(nodes.sums) and budget > 0:
         node, depth = entries[top, NODE], entries[top, DEPTH]
-        start, stop, seed = entries[top, START], entries[top, STOP], np.uint64(entries[top, SEED])
+        start = entries[top, START]
+        stop = entries[top, STOP]
+        seed = np.uint64(entries[top, SEED])
         own = rows.numbers[start:stop]
         totals = nodes.sums[node]
         is_large = stop - start >= stack.large
         histogram = stack.histograms[top] if is_large else totals[:0]
-        budget, top = budget - (len(own) + _NODE_WORK) * pace[0], top - 1
+        budget = budget - (len(own) + _NODE_WORK) * pace[0]
+        top = top - 1
         if not may_split(sample.statistic, rules, totals, depth):
             continue
         split = _find_split(sample, rules, scratch, (own, histogram, totals, seed))
@@ -198,7 +208,8 @@ def grow_nodes(
             split = Split(split.column, split.form, node)
             for word in range(len(winner.levels)):
                 nodes.splits.levels[node, word] = winner.levels[word]
-        no, n_nodes = n_nodes, n_nodes + 2
+        no = n_nodes
+        n_nodes = n_nodes + 2
         add_children(nodes, node, split, no)
         for lane in range(len(totals)):
             nodes.sums[no, lane] = winner.no[lane]
@@ -210,7 +221,8 @@ def grow_nodes(
         if not (is_open[0] or is_open[1] or rows.by_leaf):
             continue
         middle = start + _partition(sample, split, nodes.splits.levels, own, rows.spare[start:stop])
-        bounds, smaller = (start, middle, stop), np.int64(2 * middle > start + stop)
+        bounds = (start, middle, stop)
+        smaller = np.int64(2 * middle > start + stop)
         n_smaller = bounds[smaller + 1] - bounds[smaller]
         keep_larger = is_open[1 - smaller] and len(own) - n_smaller >= stack.large
         keep_smaller = is_open[smaller] and n_smaller >= stack.large
@@ -220,7 +232,8 @@ def grow_nodes(
         for side in 1 - smaller, smaller:
             if is_open[side] and bounds[side + 1] - bounds[side] > 1:
                 top += 1
-                entries[top, NODE], entries[top, DEPTH] = no + side, depth + 1
+                entries[top, NODE] = no + side
+                entries[top, DEPTH] = depth + 1
                 entries[top, START], entries[top, STOP] = bounds[side], bounds[side + 1]
                 entries[top, SEED] = mix(seed, side)
     return top, n_nodes

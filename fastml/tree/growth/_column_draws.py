@@ -31,7 +31,8 @@ def first_state(seed: np.uint64) -> np.uint64:
 @step
 def draw(shuffle: ColumnShuffle, state: np.uint64, n_drawn: int) -> np.uint64:
     """Bring one of the other columns to the place `n_drawn`. Returns the next state."""
-    (columns, swaps), at = shuffle, np.uint64(n_drawn)
+    columns, swaps = shuffle
+    at = np.uint64(n_drawn)
     state = state * _MULTIPLIER + np.uint64(1)
     swaps[at] = other = at + ((state >> _HALF) * (np.uint64(len(columns)) - at) >> _HALF)
     columns[at], columns[other] = columns[other], columns[at]
@@ -42,5 +43,6 @@ def draw(shuffle: ColumnShuffle, state: np.uint64, n_drawn: int) -> np.uint64:
 def put_back(shuffle: ColumnShuffle, n_drawn: int) -> None:
     columns, swaps = shuffle
     for place in range(n_drawn - 1, -1, -1):
-        at, other = np.uint64(place), np.uint32(swaps[np.uint64(place)])
+        at = np.uint64(place)
+        other = np.uint32(swaps[np.uint64(place)])
         columns[at], columns[other] = columns[other], columns[at]

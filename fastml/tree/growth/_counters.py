@@ -40,7 +40,9 @@ from fastml.tree.growth._statistic import count_lanes
 from fastml.tree.table._storage import Bits, Dense
 
 _LANES = 8
-_ONE, _SIX, _LOW = np.uint64(1), np.uint64(6), np.uint64(63)
+_ONE = np.uint64(1)
+_SIX = np.uint64(6)
+_LOW = np.uint64(63)
 
 
 class Node(NamedTuple):
@@ -84,7 +86,8 @@ class SparseCounter(NamedTuple):
 
 def blank_counter(sample: Sample, n_rows: int) -> Any:
     """For nodes of up to `n_rows`."""
-    slots, n_lanes = sample.columns.slots, sample.statistic.n_lanes
+    slots = sample.columns.slots
+    n_lanes = sample.statistic.n_lanes
     if isinstance(sample.bins, Dense):
         n_bins = max(256, int(np.diff(slots).max()))
         marks = np.zeros(n_bins + 64, np.uint8), np.zeros(64 * (n_bins // 4096 + 1), np.uint8)
@@ -100,7 +103,9 @@ def blank_counter(sample: Sample, n_rows: int) -> Any:
 
 
 def _open_dense(counter: DenseCounter, sample: Sample, rules: Rules, node: Node) -> None:
-    (rows, criterion, tried), cells, addends = node, sample.bins.cells, counter.addends
+    rows, criterion, tried = node
+    cells = sample.bins.cells
+    addends = counter.addends
     if len(sample.addends):
         for at in range(len(rows)):
             store(addends, 4 * at, load(sample.addends, 2 * np.int64(rows[at]), 2))
@@ -112,7 +117,10 @@ def _open_dense(counter: DenseCounter, sample: Sample, rules: Rules, node: Node)
                 fetch_addends(sample, row_ahead(rows, at))
             own = addends[at]
             lane, first, second = addends_of(sample, rows[at])
-            own[0], own[1], own[2], own[3] = first, second, lane, rows[at] * cells.shape[1]
+            own[0] = first
+            own[1] = second
+            own[2] = lane
+            own[3] = rows[at] * cells.shape[1]
             prefetch(cells, own[3])
     filled = addends[: len(rows)]
     rule_out(criterion.impurity, counter.screen, sample, rules, criterion, filled, tried)
@@ -131,8 +139,10 @@ def _list_dense(
     totals: Counts,
     listing: Listing,
 ) -> np.int64:
-    (addends, sums, marks, coarse, _), (bins, running) = counter, listing
-    cells, n_lanes = flat(sample.bins.cells)[column:], count_lanes(sample.lanes)
+    addends, sums, marks, coarse, _ = counter
+    bins, running = listing
+    cells = flat(sample.bins.cells)[column:]
+    n_lanes = count_lanes(sample.lanes)
     for at in range(len(rows)):
         held = np.uint64(cells[np.uint64(addends[at, 3])])
         cell = held * n_lanes + (np.uint64(addends[at, 2]) if n_lanes > 2 else np.uint64(0))
@@ -140,20 +150,25 @@ def _list_dense(
         marks[held] = 1
         if cells.itemsize > 1:
             coarse[held >> _SIX] = 1
-    count, both = np.uint64(0), pair(0, 0)
+    count = np.uint64(0)
+    both = pair(0, 0)
     for top in range(0, len(coarse), 64):
         groups = np.uint64(15)
         if cells.itemsize > 1:
             groups = lanes_equal(load(coarse, top, 64), 1)
             store(coarse, top, splat(np.uint8(0), 64))
         while groups:
-            start, groups = 64 * (top + lowest_bit(groups)), groups & (groups - _ONE)
+            start = 64 * (top + lowest_bit(groups))
+            groups = groups & (groups - _ONE)
             bits = lanes_equal(load(marks, start, 64), 1)
             store(marks, start, splat(np.uint8(0), 64))
             while bits:
-                held, bits = np.uint64(start + lowest_bit(bits)), bits & (bits - _ONE)
-                bins[count], count = held, count + _ONE
-                cell, line = held * n_lanes, count * n_lanes
+                held = np.uint64(start + lowest_bit(bits))
+                bits = bits & (bits - _ONE)
+                bins[count] = held
+                count = count + _ONE
+                cell = held * n_lanes
+                line = count * n_lanes
                 both = add(both, load(sums, cell, 2))
                 store(running, line, both)
                 store(sums, cell, pair(0, 0))
@@ -164,7 +179,9 @@ def _list_dense(
 
 
 def _open_bits(counter: BitCounter, sample: Sample, rules: Rules, node: Node) -> None:
-    (words, addends, varying), table, rows = counter, sample.bins.words, node.rows
+    words, addends, varying = counter
+    table = sample.bins.words
+    rows = node.rows
     for at in range(len(rows)):
         if len(rows) > NEAR:
             ahead = row_ahead(rows, at)
@@ -174,28 +191,34 @@ def _open_bits(counter: BitCounter, sample: Sample, rules: Rules, node: Node) ->
     for lane in range(2):
         store(addends[lane], len(rows), splat(np.uint64(0), _LANES))
     for word in range(table.shape[1]):
-        some, every, own = np.uint64(0), ~np.uint64(0), words[word]
+        some = np.uint64(0)
+        every = ~np.uint64(0)
+        own = words[word]
         for at in range(len(rows)):
             own[at] = bits = table[rows[at], word]
-            some, every = some | bits, every & bits
+            some = some | bits
+            every = every & bits
         varying[word] = some & ~every
 
 
 def _list_bits(
     counter: BitCounter, sample: Sample, rows: Array, column: int, totals: Counts, listing: Listing
 ) -> int:
-    words, bit = counter.words[column >> 6], _ONE << (np.uint64(column) & _LOW)
+    words = counter.words[column >> 6]
+    bit = _ONE << (np.uint64(column) & _LOW)
     weights = amounts = splat(np.uint64(0), _LANES)
     for at in range(0, len(rows), _LANES):
         own = load(words, at, _LANES)
         weights = add(weights, unless_set(load(counter.addends[0], at, _LANES), own, bit))
         amounts = add(amounts, unless_set(load(counter.addends[1], at, _LANES), own, bit))
-    listing.running[2], listing.running[3] = sum_lanes(weights), sum_lanes(amounts)
+    listing.running[2] = sum_lanes(weights)
+    listing.running[3] = sum_lanes(amounts)
     return 2
 
 
 def _open_sparse(counter: SparseCounter, sample: Sample, rules: Rules, node: Node) -> None:
-    bins, rows = sample.bins, node.rows
+    bins = sample.bins
+    rows = node.rows
     add_rows(sample, rows, 1, counter.histogram)
     for row in rows:
         for column in bins.columns[bins.starts[row] : bins.starts[row + 1]]:
@@ -214,7 +237,9 @@ def _list_sparse(
 
 
 def _close_sparse(counter: SparseCounter, sample: Sample, rules: Rules, node: Node) -> None:
-    bins, slots, totals = sample.bins, sample.columns.slots, node.criterion.totals
+    bins = sample.bins
+    slots = sample.columns.slots
+    totals = node.criterion.totals
     for row in node.rows:
         for entry in range(bins.starts[row], bins.starts[row + 1]):
             column = bins.columns[entry]

@@ -102,7 +102,8 @@ def _squares_criterion(
     impurity: SquaredError, statistic: Statistic, rules: Rules, totals: Counts
 ) -> Criterion:
     size = totals[0]
-    mean, least = totals[1] / size, math.sqrt(rules.min_gain) * statistic.scale
+    mean = totals[1] / size
+    least = math.sqrt(rules.min_gain) * statistic.scale
     tie = statistic.rounding + 2.0**-52 * (abs(statistic.centre) * statistic.scale + 8 * abs(mean))
     return Criterion(impurity, 0, totals, size, rules.min_leaf, mean, tie, least)
 
@@ -123,20 +124,29 @@ def _best_by_entropy(
     cuts: tuple[int, int, int, int],
     best: float,
 ) -> tuple[int, float]:
-    (first, stop, base, base_step), f, size = cuts, impurity.n_log_n, criterion.size
-    n_lanes, found = len(criterion.totals), -1
+    first, stop, base, base_step = cuts
+    f = impurity.n_log_n
+    size = criterion.size
+    n_lanes = len(criterion.totals)
+    found = -1
     bar = np.inf if best == NO_SCORE else criterion.level - bar_above(criterion, best) * size
     for cut in range(first, stop):
-        upper, lower = np.uint64(cut * n_lanes), np.uint64(base * n_lanes)
-        side, cost, base = 0, 0.0, base + base_step
+        upper = np.uint64(cut * n_lanes)
+        lower = np.uint64(base * n_lanes)
+        side = 0
+        cost = 0.0
+        base = base + base_step
         for lane in range(np.uint64(criterion.n_classes)):
             total = criterion.totals[lane]
             if total or n_lanes <= 8:  # Of few classes, a test costs more than it saves.
                 count = running[upper + lane] - running[lower + lane]
-                side, cost = side + count, cost - both_sides(f, count, total)
+                side = side + count
+                cost = cost - both_sides(f, count, total)
         cost += both_sides(f, side, size)
         if cost < bar and min(side, size - side) >= criterion.min_leaf:
-            found, best, bar = cut, max(0.0, (criterion.level - cost) / size), cost - TIE * size
+            found = cut
+            best = max(0.0, (criterion.level - cost) / size)
+            bar = cost - TIE * size
     return found, best
 
 
@@ -145,17 +155,21 @@ def _squared_scores(
     criterion: Criterion, running: Counts, cuts: tuple[int, int, int, int], cut: int
 ) -> Any:
     """Of AT_ONCE cuts from `cut` on. Negative if a side is too small, or past the last cut."""
-    (first, stop, base, base_step), size = cuts, splat(criterion.size, AT_ONCE)
+    first, stop, base, base_step = cuts
+    size = splat(criterion.size, AT_ONCE)
     sides, totals = unzip(load(running, 2 * cut, _LINES))
     less = splat(running[np.uint64(2 * base)], AT_ONCE)
     fewer = splat(running[np.uint64(2 * base + 1)], AT_ONCE)
     if base_step:
         less, fewer = unzip(load(running, 2 * (base + cut - first), _LINES))
-    sides, totals = subtract(sides, less), subtract(totals, fewer)
-    rests, others = subtract(size, sides), subtract(splat(criterion.totals[1], AT_ONCE), totals)
+    sides = subtract(sides, less)
+    totals = subtract(totals, fewer)
+    rests = subtract(size, sides)
+    others = subtract(splat(criterion.totals[1], AT_ONCE), totals)
     # The smaller side cancels less, and a mirror image then scores the same.
     sides, totals = where_less(rests, sides, rests, sides), where_less(rests, sides, others, totals)
-    smaller, refused = to_floats(sides), splat(-1.0, AT_ONCE)
+    smaller = to_floats(sides)
+    refused = splat(-1.0, AT_ONCE)
     larger = subtract(splat(float(criterion.size), AT_ONCE), smaller)
     excess = subtract(to_floats(totals), multiply(smaller, splat(criterion.level, AT_ONCE)))
     scores = divide(multiply(excess, excess), multiply(smaller, larger))
@@ -171,7 +185,8 @@ def _best_by_squares(
     best: float,
 ) -> tuple[int, float]:
     """The highest score is found without branches, since most columns then need no second look."""
-    first, highs = cuts[0], splat(-1.0, AT_ONCE)
+    first = cuts[0]
+    highs = splat(-1.0, AT_ONCE)
     for cut in range(first, cuts[1], AT_ONCE):
         squares = _squared_scores(criterion, running, cuts, cut)
         store(impurity.scores, cut, squares)

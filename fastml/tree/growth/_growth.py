@@ -70,9 +70,12 @@ def _entries_a_row(sample: Sample) -> float:
 
 def least_large(sample: Sample, rules: Rules) -> int:
     """The rows from which a node is quicker with a histogram. This changes no tree."""
-    n_slots, n_columns = int(sample.columns.slots[-1]), max(1, len(sample.columns.usable))
-    n_tried, entries = rules.n_drawn or n_columns, _entries_a_row(sample)
-    direct, most = 3.0 * n_tried, 2**62
+    n_slots = int(sample.columns.slots[-1])
+    n_columns = max(1, len(sample.columns.usable))
+    n_tried = rules.n_drawn or n_columns
+    entries = _entries_a_row(sample)
+    direct = 3.0 * n_tried
+    most = 2**62
     if isinstance(sample.bins, Bits):
         n_words = sample.bins.words.shape[1]
         direct = 4 + 0.8 * n_words + 0.3 * n_tried
@@ -93,7 +96,8 @@ def least_large(sample: Sample, rules: Rules) -> int:
 
 
 def blank_histograms(count: int, sample: Sample) -> Counts:
-    n_slots, n_lanes = int(sample.columns.slots[-1]), sample.statistic.n_lanes
+    n_slots = int(sample.columns.slots[-1])
+    n_lanes = sample.statistic.n_lanes
     check_memory(
         8 * count * n_slots * n_lanes,
         f"counting {sample.statistic.width:,} classes or sums over {n_slots:,} bins",
@@ -133,28 +137,33 @@ class HistogramBuilder:
     nodes: Nodes
 
     def __init__(self, sample: Sample, rules: Rules, n_rows: int, large: int) -> None:
-        columns, n_lanes = sample.columns, sample.statistic.n_lanes
+        columns = sample.columns
+        n_lanes = sample.statistic.n_lanes
         n_words = n_level_words(columns, rules)
         n_histograms = (n_rows // max(1, large)).bit_length()
         entries = np.empty((n_rows.bit_length() + 2, 5), np.int64)
-        histograms, small = (
-            blank_histograms(max(n_histograms, not large), sample),
-            min(n_rows, large),
-        )
+        histograms = blank_histograms(max(n_histograms, not large), sample)
+        small = min(n_rows, large)
         self._stack = Stack(entries, histograms, large)
-        counter, shuffle = blank_counter(sample, small), ColumnShuffle.of(columns)
+        counter = blank_counter(sample, small)
+        shuffle = ColumnShuffle.of(columns)
         splitter = Splitter.blank(columns, n_lanes, n_words)
         impurity = impurity_of(sample.statistic, len(splitter.listing.bins))
         self._scratch = Scratch(counter, splitter, impurity, shuffle)
         row_cost = (4 + (rules.n_drawn or int(_entries_a_row(sample)))) * n_lanes // 2
-        self._rules, self._budget = rules, _BUDGET_CELLS // row_cost + 1
+        self._rules = rules
+        self._budget = _BUDGET_CELLS // row_cost + 1
         capacity = min(2 * n_rows + 3, 4097, 3 + _FIRST_SUMS // n_lanes)
         self.nodes = blank_nodes(capacity, np.zeros(n_lanes, np.int64), n_words)
 
     def start(self, sample: Sample, rows: RowNumbers, root: Root) -> "HistogramBuilder":
-        self._sample, self._rows, stack = sample, rows, self._stack
-        stack.entries[0], self.nodes.sums[0] = root.entry, root.totals
-        stack.entries[0, NODE], self.nodes.splits.column[0] = 0, -1
+        self._sample = sample
+        self._rows = rows
+        stack = self._stack
+        stack.entries[0] = root.entry
+        self.nodes.sums[0] = root.totals
+        stack.entries[0, NODE] = 0
+        self.nodes.splits.column[0] = -1
         if len(root.histogram) and len(stack.histograms):
             stack.histograms[0] = root.histogram
         return self
@@ -166,7 +175,8 @@ class HistogramBuilder:
         return grow_nodes(self._sample, self._rules, *state, progress)
 
     def give_away(self, height: int) -> tuple[int, Root]:
-        entry, histograms = self._stack.entries[height], self._stack.histograms
+        entry = self._stack.entries[height]
+        histograms = self._stack.histograms
         histogram = histograms[height] if height < len(histograms) else np.empty(0, np.int64)
         return int(entry[NODE]), Root(entry, self.nodes.sums[entry[NODE]], histogram)
 
@@ -175,8 +185,10 @@ def grow_tree(blocks: list[Block], columns: Columns, spec: TreeSpec, depth: int 
     if spec.suits_bit_builder(blocks[0]):
         packed = [Packed(bins.words, targets.codes, targets.weights) for bins, targets in blocks]
         return grow_from_bits(packed, columns, *spec, depth)
-    block, rules = join_blocks(list(blocks)), spec.rules
-    sample, n_rows = spec.sample(block, columns), block.n_rows
+    block = join_blocks(list(blocks))
+    rules = spec.rules
+    sample = spec.sample(block, columns)
+    n_rows = block.n_rows
     by_leaf = not spec.statistic.n_classes and not len(block.targets.weights)
     rows = RowNumbers(np.arange(n_rows, dtype=np.uint32), np.empty(n_rows, np.uint32), by_leaf)
     large = least_large(sample, rules)
@@ -188,5 +200,6 @@ def grow_tree(blocks: list[Block], columns: Columns, spec: TreeSpec, depth: int 
         return HistogramBuilder(sample, rules, n_rows, large).start(sample, rows, root)
 
     threads = thread_count() if n_rows * len(columns.usable) > _SHARED_CELLS else 1
-    piece, histogram = grow_on_threads(start, root, threads), root.histogram
+    piece = grow_on_threads(start, root, threads)
+    histogram = root.histogram
     return Grown(piece, histogram.reshape(-1, len(root.totals)), rows.numbers if by_leaf else None)

@@ -97,14 +97,18 @@ def fetch_addends(sample: Sample, row: int) -> None:
 
 
 def _add_dense(bins: Dense, sample: Sample, rows: Array, sign: int, histogram: Counts) -> None:
-    slots, width, n_lanes = sample.columns.slots, bins.cells.shape[1], count_lanes(sample.lanes)
+    slots = sample.columns.slots
+    width = bins.cells.shape[1]
+    n_lanes = count_lanes(sample.lanes)
     for at in range(len(rows)):
         ahead = row_ahead(rows, at)
         prefetch(bins.cells, ahead * width)
         prefetch(bins.cells, ahead * width + width - 1)
         fetch_addends(sample, ahead)
         lane, first, second = addends_of(sample, rows[at])
-        cells, first, second = bins.cells[rows[at]], sign * first, sign * second
+        cells = bins.cells[rows[at]]
+        first = sign * first
+        second = sign * second
         origin = lane if n_lanes > 2 else np.uint64(0)
         for column in range(width):
             slot = np.uint64(slots[column]) + np.uint64(cells[column])
@@ -114,7 +118,8 @@ def _add_dense(bins: Dense, sample: Sample, rows: Array, sign: int, histogram: C
 @step
 def _sum_weights(sample: Sample, run: Array, word: int, sign: int) -> Any:
     """For the 64 columns of a word, the weight of their ones. Plain rows are counted in bytes."""
-    words, weights = sample.bins.words, sample.targets.weights
+    words = sample.bins.words
+    weights = sample.targets.weights
     if len(weights):
         counts = count_in_words(words, word, run, weights)
     else:
@@ -142,8 +147,10 @@ def _add_words(sample: Sample, rows: Array, sign: int, n_words: int, histogram: 
 
 def _add_bits(bins: Bits, sample: Sample, rows: Array, sign: int, histogram: Counts) -> None:
     """For regression, which has two lanes. Classes on bits are counted by their own builders."""
-    n_lanes, width = np.uint64(2), bins.words.shape[1]
-    (starts, columns), n_done = sample.ones, 0
+    n_lanes = np.uint64(2)
+    width = bins.words.shape[1]
+    starts, columns = sample.ones
+    n_done = 0
     if not len(starts):
         n_done = len(histogram) // 128
         _add_words(sample, rows, sign, n_done, histogram)
@@ -151,7 +158,9 @@ def _add_bits(bins: Bits, sample: Sample, rows: Array, sign: int, histogram: Cou
         ahead = row_ahead(rows, at)
         fetch_addends(sample, ahead)
         _, first, second = addends_of(sample, rows[at])
-        words, first, second = bins.words[rows[at]], sign * first, sign * second
+        words = bins.words[rows[at]]
+        first = sign * first
+        second = sign * second
         if len(starts):
             for entry in range(starts[ahead], starts[ahead + 1] + 15, 16):
                 prefetch(columns, entry)
@@ -160,14 +169,16 @@ def _add_bits(bins: Bits, sample: Sample, rows: Array, sign: int, histogram: Cou
             continue
         prefetch(bins.words, ahead * width)
         for word in range(n_done, width):
-            bits, origin = words[word], np.uint64(64 * word) * n_lanes
+            bits = words[word]
+            origin = np.uint64(64 * word) * n_lanes
             while bits:
                 add_pair(histogram, origin + np.uint64(lowest_bit(bits)) * n_lanes, first, second)
                 bits &= bits - np.uint64(1)
 
 
 def _add_sparse(bins: Sparse, sample: Sample, rows: Array, sign: int, histogram: Counts) -> None:
-    slots, n_lanes = sample.columns.slots, count_lanes(sample.lanes)
+    slots = sample.columns.slots
+    n_lanes = count_lanes(sample.lanes)
     for row in rows:
         lane, first, second = addends_of(sample, row)
         for entry in range(np.uint64(bins.starts[row]), np.uint64(bins.starts[row + 1])):
@@ -221,10 +232,15 @@ def count_rows(sample: Sample, rows: Array, histogram: Counts, totals: Counts) -
 @step
 def _list_slots(cells: Counts, n_lanes: np.uint64, listing: Listing) -> np.int64:
     """List the bins of one column's stretch of a histogram. Returns their number."""
-    (bins, running), count, one, sums = listing, np.uint64(0), np.uint64(1), pair(0, 0)
+    bins, running = listing
+    count = np.uint64(0)
+    one = np.uint64(1)
+    sums = pair(0, 0)
     for held in range(np.uint64(len(cells)) // n_lanes):
-        at, line = held * n_lanes, (count + one) * n_lanes
-        filled, sums = cells[at] | cells[at + one], add(sums, load(cells, at, 2))
+        at = held * n_lanes
+        line = (count + one) * n_lanes
+        filled = cells[at] | cells[at + one]
+        sums = add(sums, load(cells, at, 2))
         bins[count] = held
         store(running, line, sums)
         for lane in range(np.uint64(2), n_lanes):
@@ -249,7 +265,8 @@ def _list_bits(
     for lane in range(len(totals)):
         count = histogram[np.uint64(column * len(totals) + lane)]
         listing.running[len(totals) + lane] = totals[lane] - count
-        ones, zeros = ones | count, zeros | (totals[lane] - count)
+        ones = ones | count
+        zeros = zeros | (totals[lane] - count)
     return 2 if ones and zeros else 0
 
 

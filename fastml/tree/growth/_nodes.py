@@ -64,7 +64,9 @@ def add_children(nodes: Nodes, node: int, split: Split, no: int) -> None:
     """Make a leaf a split. Its children are leaves whose sums are still to be filled in."""
     splits = nodes.splits
     splits.column[node], splits.form[node], splits.cut[node] = split
-    nodes.first_child[node], splits.column[no], splits.column[no + 1] = no, LEAF, LEAF
+    nodes.first_child[node] = no
+    splits.column[no] = LEAF
+    splits.column[no + 1] = LEAF
 
 
 def blank_nodes(capacity: int, totals: Counts, n_words: int) -> Nodes:
@@ -75,7 +77,8 @@ def blank_nodes(capacity: int, totals: Counts, n_words: int) -> Nodes:
     column, cut, first_child = np.empty((3, capacity), np.int32)
     levels = np.empty((capacity, n_words), np.uint64)
     sums = np.empty((capacity, len(totals)), totals.dtype)
-    column[0], sums[0] = LEAF, totals
+    column[0] = LEAF
+    sums[0] = totals
     return Nodes(Splits(column, np.empty(capacity, np.uint8), cut, levels), first_child, sums)
 
 
@@ -114,7 +117,9 @@ class Piece:
 
 def _end_to_end(whole: Piece, width: int) -> Nodes:
     """All pieces in one set of arrays, in which a replaced leaf is a copy of its graft's root."""
-    pieces, offsets, leaves = [whole], [0], []
+    pieces = [whole]
+    offsets = [0]
+    leaves = []
     for number, piece in enumerate(pieces):  # The list grows as grafts are found.
         for leaf, graft in piece.grafts:
             offsets.append(offsets[-1] + len(pieces[-1].nodes.sums))
@@ -137,17 +142,23 @@ def _end_to_end(whole: Piece, width: int) -> Nodes:
 @long_kernel
 def breadth_first(nodes: Nodes, order: Codes, splits: Splits, sums: Counts) -> None:
     """`order` is scratch, with room for two more than the nodes."""
-    order[0], size = 0, 1
+    order[0] = 0
+    size = 1
     for place in range(len(sums)):
-        node, ahead = np.uint32(order[place]), np.int64(order[min(place + 24, size - 1)])
+        node = np.uint32(order[place])
+        ahead = np.int64(order[min(place + 24, size - 1)])
         prefetch(nodes.splits.column, ahead)
         prefetch(nodes.splits.form, ahead)
         prefetch(nodes.splits.cut, ahead)
         prefetch(nodes.first_child, ahead)
         prefetch(nodes.sums, ahead * nodes.sums.shape[1])
-        column, no = nodes.splits.column[node], nodes.first_child[node]
-        order[size], order[size + 1], live = no, no + 1, column != LEAF
-        splits.column[place], splits.cut[place] = column, nodes.splits.cut[node] * live
+        column = nodes.splits.column[node]
+        no = nodes.first_child[node]
+        order[size] = no
+        order[size + 1] = no + 1
+        live = column != LEAF
+        splits.column[place] = column
+        splits.cut[place] = nodes.splits.cut[node] * live
         splits.form[place] = nodes.splits.form[node] * live
         size += 2 * live
         for lane in range(sums.shape[1]):
@@ -158,7 +169,8 @@ def with_own_levels(splits: Splits) -> Splits:
     """With just the sets that are used, in the order of their nodes."""
     if not splits.levels.size:
         return splits._replace(levels=np.empty((0, 0), np.uint64))
-    among, cut = np.flatnonzero(splits.form == AMONG), splits.cut.copy()
+    among = np.flatnonzero(splits.form == AMONG)
+    cut = splits.cut.copy()
     cut[among] = np.arange(len(among))
     return splits._replace(cut=cut, levels=splits.levels[splits.cut[among]])
 
@@ -170,7 +182,9 @@ def join_pieces(whole: Piece, width: int, kind: type = np.int64) -> tuple[Splits
         pieces += [graft for _, graft in piece.grafts]
     nodes = _end_to_end(whole, width) if whole.grafts else whole.nodes
     size = len(nodes.sums) - len(pieces) + 1
-    column, cut, form = np.empty(size, np.int32), np.empty(size, np.int32), np.empty(size, np.uint8)
+    column = np.empty(size, np.int32)
+    cut = np.empty(size, np.int32)
+    form = np.empty(size, np.uint8)
     splits = Splits(column, form, cut, nodes.splits.levels)
     sums: Array = np.empty((size, width), kind)
     breadth_first(nodes, np.empty(size + 2, np.int32), splits, sums)

@@ -36,7 +36,8 @@ def is_open(rules: Rules, size: int, majority: int, depth: int) -> bool:
 
 @step
 def may_split(statistic: Statistic, rules: Rules, sums: Counts, depth: int) -> bool:
-    size, majority = size_of(statistic, sums), np.int64(0)
+    size = size_of(statistic, sums)
+    majority = np.int64(0)
     for lane in range(statistic.n_classes):
         majority = max(majority, sums[lane])
     return is_open(rules, size, majority, depth)

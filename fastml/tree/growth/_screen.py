@@ -68,13 +68,17 @@ def _pack(addends: Counts, criterion: Criterion, n_tried: int) -> float:
     A side's sum is off by half a unit for each row of the smaller side, by what all the roundings
     leave over, and by the weight in its low bits. Each column may also add a tie.
     """
-    spread, level, size = 0.0, criterion.level, criterion.size
+    spread = 0.0
+    level = criterion.level
+    size = criterion.size
     for at in range(len(addends)):
         spread += abs(addends[at, 1] - addends[at, 0] * level)
-    scale, left_over = (2**31 // _UNIT - size) / max(spread, 1.0), np.int64(0)
+    scale = (2**31 // _UNIT - size) / max(spread, 1.0)
+    left_over = np.int64(0)
     for at in range(len(addends)):
         distance = np.int64(np.rint((addends[at, 1] - addends[at, 0] * level) * scale))
-        addends[at, 2], left_over = distance * _UNIT + addends[at, 0], left_over + distance
+        addends[at, 2] = distance * _UNIT + addends[at, 0]
+        left_over = left_over + distance
     return 0.5 + (1 + abs(left_over)) / math.sqrt(size - 1) + (4 + n_tried) * criterion.tie * scale
 
 
@@ -85,9 +89,12 @@ def _place_of(held: Any) -> np.uint8:
 
 @step
 def _tally_two(cells: Array, addends: Counts, columns: tuple[int, int], sums: Codes) -> None:
-    first, second, other_sums = cells[columns[0] :], cells[columns[1] :], sums[_BINS:]
+    first = cells[columns[0] :]
+    second = cells[columns[1] :]
+    other_sums = sums[_BINS:]
     for at in range(len(addends)):
-        packed, row = addends[at, 2], np.uint64(addends[at, 3])
+        packed = addends[at, 2]
+        row = np.uint64(addends[at, 3])
         sums[_place_of(first[row])] += packed
         other_sums[_place_of(second[row])] += packed
 
@@ -99,12 +106,14 @@ def _best_square(sums: Codes, criterion: Criterion, missing_says_yes: bool) -> f
     for at in range(_LANES, _BINS, _LANES):
         running = add(running, load(sums, at, _LANES))
     running = subtract(sums_before(running), splat(np.int32(sums[0] * missing_says_yes), _LANES))
-    size, low_bits = splat(np.float32(criterion.size), _LANES), splat(np.int32(MOST_SIZE), _LANES)
+    size = splat(np.float32(criterion.size), _LANES)
+    low_bits = splat(np.int32(MOST_SIZE), _LANES)
     least = splat(np.float32(criterion.min_leaf * (criterion.size - criterion.min_leaf)), _LANES)
     highs = zeros = splat(np.float32(0), _LANES)
     for at in range(0, _BINS, _LANES):
         running = add(running, load(sums, at, _LANES))
-        sides, excess = to_singles(common_bits(running, low_bits)), to_singles(running)
+        sides = to_singles(common_bits(running, low_bits))
+        excess = to_singles(running)
         products = multiply(sides, subtract(size, sides))
         squares = where_less(products, least, zeros, divide(multiply(excess, excess), products))
         highs = where_less(highs, squares, squares, highs)
@@ -123,21 +132,26 @@ def _rule_out(
     """Mark those of the columns `tried` that cannot win. `addends` is a DenseCounter's."""
     if criterion.size > MOST_SIZE or len(addends) < _LEAST_ROWS:
         return
-    (is_out, fits, columns, scores, sums), count = screen, 0
+    is_out, fits, columns, scores, sums = screen
+    count = 0
     for column in tried:
         columns[np.uint64(count)] = column
         count += fits[np.uint32(column)]
     if count < _LEAST_COLUMNS:
         return
-    margin, highest, columns[count] = _pack(addends, criterion, len(tried)), 0.0, columns[count - 1]
+    margin = _pack(addends, criterion, len(tried))
+    highest = 0.0
+    columns[count] = columns[count - 1]
     for first in range(0, count, 2):
         _tally_two(flat(sample.bins.cells), addends, (columns[first], columns[first + 1]), sums)
         for at in range(first, first + 2):
-            own, square = sums[_BINS * (at - first) :], 0.0
+            own = sums[_BINS * (at - first) :]
+            square = 0.0
             tries_missing = rules.tries_missing or sample.columns.kinds[columns[at]] == ORDERED
             for missing_says_yes in range(1 + (tries_missing and own[0] != 0)):
                 square = max(square, _best_square(own, criterion, missing_says_yes == 1))
-            scores[at], highest = square, max(highest, square)
+            scores[at] = square
+            highest = max(highest, square)
         for at in range(0, len(sums), 64):
             store(sums, at, splat(np.int32(0), 64))
     bar = max(0.0, math.sqrt(highest) * (1 - _RELATIVE_ERROR) - 2 * margin * _UNIT) ** 2

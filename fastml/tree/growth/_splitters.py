@@ -88,10 +88,13 @@ def _try_thresholds(
     best: Best,
 ) -> Best:
     """`listed` is the column, its number of bins and the length of its listing."""
-    (bins, running), (column, n_bins, count) = splitter.listing, listed
-    (tries_missing, centred), has_missing = manner, np.int64(bins[0] == 0)
+    bins, running = splitter.listing
+    column, n_bins, count = listed
+    tries_missing, centred = manner
+    has_missing = np.int64(bins[0] == 0)
     for missing_says_yes in range(1 + has_missing):
-        first, stop = 1 + missing_says_yes, count + missing_says_yes
+        first = 1 + missing_says_yes
+        stop = count + missing_says_yes
         # Missing values alone are "no" to a threshold below all values.
         if has_missing and not missing_says_yes:
             first += tries_missing or bins[1] == 1
@@ -115,7 +118,10 @@ def _group_levels(
     listing: Listing, count: int, n_classes: int, few: int, ranking: LevelRanking
 ) -> int:
     """Fill in `group_of` and `sums`. The unknown levels of bin 0 count as rare."""
-    n_lanes, running, n_groups, rare = ranking.sums.shape[1], listing.running, 0, -1
+    n_lanes = ranking.sums.shape[1]
+    running = listing.running
+    n_groups = 0
+    rare = -1
     for at in range(count):
         size = 0
         for lane in range(max(1, n_classes)):
@@ -125,7 +131,8 @@ def _group_levels(
         for lane in range(n_lanes):
             own = running[(at + 1) * n_lanes + lane] - running[at * n_lanes + lane]
             ranking.sums[group, lane] = own + (ranking.sums[group, lane] if group < n_groups else 0)
-        ranking.group_of[at], n_groups = group, max(n_groups, group + 1)
+        ranking.group_of[at] = group
+        n_groups = max(n_groups, group + 1)
     return n_groups
 
 
@@ -137,12 +144,15 @@ def _rank(ranking: LevelRanking, n_groups: int, n_classes: int, lane: int) -> No
         size = 0
         for other in range(max(1, n_classes)):
             size += sums[group, other]
-        keys[group], order[group] = sums[group, lane] / size, group
+        keys[group] = sums[group, lane] / size
+        order[group] = group
     missing = n_groups
     while missing > 1:  # Shell's sort. Equal keys keep the order of their levels.
         missing = max(1, missing * 5 // 16)
         for at in range(missing, n_groups):
-            key, group, place = keys[at], order[at], at
+            key = keys[at]
+            group = order[at]
+            place = at
             while place >= missing and (
                 keys[place - missing] > key
                 or (keys[place - missing] == key and order[place - missing] > group)
@@ -150,7 +160,8 @@ def _rank(ranking: LevelRanking, n_groups: int, n_classes: int, lane: int) -> No
                 keys[place] = keys[place - missing]
                 order[place] = order[place - missing]
                 place = place - missing
-            keys[place], order[place] = key, group
+            keys[place] = key
+            order[place] = group
     n_lanes = sums.shape[1]
     for at in range(n_groups):
         for other in range(n_lanes):
@@ -172,7 +183,8 @@ def _keep_set(
 
     So "yes" is the smaller side, unless that holds the unknown levels of bin 0.
     """
-    bins, (no, levels) = splitter.listing.bins, splitter.winner
+    bins = splitter.listing.bins
+    no, levels = splitter.winner
     size = _keep_side(criterion, ranking.running, (0, cut), no)
     for group in range(count):
         ranking.keys[group] = 0
@@ -188,7 +200,8 @@ def _keep_set(
     n_members = member = 0
     for at in range(count):
         if (ranking.keys[ranking.group_of[at]] == 1) != first_say_no:
-            n_members, member = n_members + 1, bins[at]
+            n_members = n_members + 1
+            member = bins[at]
             levels[member >> 6] |= np.uint64(1) << np.uint64(member & 63)
     return Split(column, np.int64(EQUAL if n_members == 1 else AMONG), np.int64(member))
 
@@ -201,7 +214,8 @@ def _rank_levels(
     listed: tuple[int, int, int],
     best: Best,
 ) -> Best:
-    (column, n_bins, count), (listing, winner, _) = listed, splitter
+    column, n_bins, count = listed
+    listing, winner, _ = splitter
     if not rules.few:
         first = np.int64(listing.bins[0] == 0)
         cut, score = best_cut(
@@ -248,7 +262,8 @@ def _try_any(
     best: Best,
 ) -> Best:
     column, count = listed
-    kind, n_bins = columns.kinds[column], columns.slots[column + 1] - columns.slots[column]
+    kind = columns.kinds[column]
+    n_bins = columns.slots[column + 1] - columns.slots[column]
     if kind == LEVELS:
         return _try_levels(
             splitter.ranking, splitter, criterion, rules, (column, n_bins, count), best

@@ -45,7 +45,10 @@ class _Team(Job[_Task]):
 
 
 def grow_piece(builder: Builder, piece: Piece, job: _Team | None = None) -> Piece:
-    bottom, top, n_nodes, pace = 0, 0, 1, job.pace if job else np.ones(1, np.int64)
+    bottom = 0
+    top = 0
+    n_nodes = 1
+    pace = job.pace if job else np.ones(1, np.int64)
     while top >= bottom:
         checkpoint()
         pace[0] = _HURRY if job and job.wants_work() else 1

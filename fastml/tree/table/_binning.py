@@ -61,16 +61,21 @@ class _ThresholdGrids(NamedTuple):
 
     @classmethod
     def of(cls, layout: Layout) -> "_ThresholdGrids":
-        columns, values = layout.schema.number_columns, layout.thresholds
-        counts, values = layout.n_thresholds[columns], values[values == values]
-        owner, before = np.repeat(np.arange(len(counts)), counts), np.cumsum(counts) - counts
+        columns = layout.schema.number_columns
+        values = layout.thresholds
+        counts = layout.n_thresholds[columns]
+        values = values[values == values]
+        owner = np.repeat(np.arange(len(counts)), counts)
+        before = np.cumsum(counts) - counts
         first = 2 * before + np.arange(len(counts))
         padded = np.full(2 * len(values) + len(counts), np.inf)
         padded[np.arange(len(values)) + (first - before)[owner]] = values
         n_cells = 3 + counts * _CELLS_A_THRESHOLD
-        first_cell, low = np.append(0, np.cumsum(n_cells)), np.where(counts, padded[first], 0)
+        first_cell = np.append(0, np.cumsum(n_cells))
+        low = np.where(counts, padded[first], 0)
         with np.errstate(all="ignore"):
-            middle, span = padded[first + counts // 2] - low, padded[first + counts - 1] - low
+            middle = padded[first + counts // 2] - low
+            span = padded[first + counts - 1] - low
             centring = middle * (middle / np.fmax(span - 2 * middle, 0))
             bend = np.fmax(np.fmin(span, centring), np.finfo(float).tiny)
             scale = (n_cells - 1) / np.maximum(1, _steps(span, bend))
@@ -89,17 +94,20 @@ class _ThresholdGrids(NamedTuple):
 
 @step
 def _cell_of(below: Codes, grid: tuple[float, float, float], value: float) -> np.int32:
-    (low, bend, scale), half = grid, np.uint64(32)
+    low, bend, scale = grid
+    half = np.uint64(32)
     distance = value - low if value > low else 0.0
     steps = np.int32((bits_of(distance + bend) >> half) - (bits_of(bend) >> half))
-    cell, last = steps * scale, len(below) - 1.0
+    cell = steps * scale
+    last = len(below) - 1.0
     return np.int32(cell if cell < last else last)
 
 
 @step
 def _search(grids: _ThresholdGrids, place: int, found: int, value: float) -> int:
     """The bin of a value that is above `found` thresholds at least."""
-    reach, before = grids.reach[place], grids.first[place] - 1
+    reach = grids.reach[place]
+    before = grids.first[place] - 1
     while reach:
         found += reach * (value > grids.padded[np.uint64(before + found + reach)])
         reach >>= 1
@@ -118,7 +126,8 @@ def _bin_dense(
     infinite = False
     for start in range(0, len(cells), _RUN):
         run = cells[start : start + _RUN]
-        own, in_grid = scratch[0][: len(run)], scratch[1]
+        own = scratch[0][: len(run)]
+        in_grid = scratch[1]
         for place in range(len(grids.column)):
             fetch_share(values, steps, (start + _RUN, _RUN), (place, len(grids.column)))
             copy_strided(values[start * steps[0] + place * steps[1] :], steps[0], own)
@@ -126,7 +135,8 @@ def _bin_dense(
             below = grids.below[grids.first_cell[place] : grids.first_cell[place + 1]]
             grid = grids.low[place], grids.bend[place], grids.scale[place]
             limits = grids.padded[grids.first[place] :]
-            n_odd, crowded = 0, np.int64(0)
+            n_odd = 0
+            crowded = np.int64(0)
             for row in range(len(own)):
                 in_grid[row] = _cell_of(below, grid, own[row])
                 n_odd += not abs(own[row]) < np.inf
@@ -145,7 +155,8 @@ def _bin_dense(
 @kernel
 def _bin_entries(places: Codes, values: Floats, grids: _ThresholdGrids, bins: Codes) -> None:
     for entry in range(len(values)):
-        place, value = np.int64(places[entry]), values[entry]
+        place = np.int64(places[entry])
+        value = values[entry]
         below = grids.below[grids.first_cell[place] : grids.first_cell[place + 1]]
         grid = grids.low[place], grids.bend[place], grids.scale[place]
         found = np.int64(below[_cell_of(below, grid, value)]) >> 1
@@ -205,8 +216,10 @@ class Binner:
     def columns(self, storage: type) -> Columns:
         if storage is Bits and self.layout.is_plain:
             return _bit_columns(len(self.layout.binary))
-        layout, kinds = self.layout, np.full(len(self.n_bins), NUMBER, np.uint8)
-        kinds[layout.schema.category_columns], kinds[list(layout.ordered)] = LEVELS, ORDERED
+        layout = self.layout
+        kinds = np.full(len(self.n_bins), NUMBER, np.uint8)
+        kinds[layout.schema.category_columns] = LEVELS
+        kinds[list(layout.ordered)] = ORDERED
         slots = np.append(
             0, np.cumsum(np.ones_like(self.n_bins) if storage is Bits else self.n_bins)
         )
@@ -215,7 +228,8 @@ class Binner:
 
     def chunks(self, table: Table, more_bytes: int = 0) -> list[slice]:
         """Runs of rows that fit in the cache, if the caller needs `more_bytes` for each row."""
-        block, row_bytes = table.numbers, more_bytes + 16 + 4 * len(table.categories)
+        block = table.numbers
+        row_bytes = more_bytes + 16 + 4 * len(table.categories)
         if sparse.issparse(block):
             row_bytes += 20 * block.nnz // max(1, len(table))
         else:
@@ -243,7 +257,8 @@ class Binner:
         shape = len(table), len(self.n_bins)
         size = shape[0] * shape[1] * self._dtype.itemsize
         check_memory(size, f"{shape[0]:,} binned rows of {shape[1]:,} columns", "use a sample")
-        cells, grids = np.empty(shape, self._dtype), self._grids
+        cells = np.empty(shape, self._dtype)
+        grids = self._grids
         lookups = {column: self._bin_of_code(table, column) for column in table.categories}
 
         def fill(rows: slice) -> None:
@@ -266,7 +281,8 @@ class Binner:
 
     @cached_property
     def zero_bins(self) -> Codes:
-        numbers, bins = self.layout.schema.number_columns, np.zeros(len(self.n_bins), np.int32)
+        numbers = self.layout.schema.number_columns
+        bins = np.zeros(len(self.n_bins), np.int32)
         bins[numbers] = self._entry_bins(np.arange(len(numbers)), np.zeros(len(numbers)))
         return bins
 
@@ -275,7 +291,8 @@ class Binner:
         block = table.numbers
         if not sparse.issparse(block):
             block = sparse.csr_array(np.asarray(block, np.float64))
-        starts, columns = block.indptr, self.layout.schema.number_columns[block.indices]
+        starts = block.indptr
+        columns = self.layout.schema.number_columns[block.indices]
         bins = self._entry_bins(block.indices, block.data.astype(np.float64, copy=False))
         if table.categories:
             rows = [np.repeat(np.arange(len(table)), np.diff(starts))]
@@ -284,7 +301,8 @@ class Binner:
             columns = np.append(columns, np.repeat(list(table.categories), len(table)))
             order = np.lexsort((columns, np.concatenate(rows)))
             starts = starts + len(table.categories) * np.arange(len(table) + 1)
-            columns, bins = columns[order], np.concatenate([bins, *levels])[order]
+            columns = columns[order]
+            bins = np.concatenate([bins, *levels])[order]
         arrays = starts.astype(np.int64), columns.astype(np.int32), bins, self.zero_bins
         return Sparse(*map(frozen, arrays))
 
@@ -294,9 +312,11 @@ class Binner:
         columns = layout.column_of_bit
         if storage is Bits:
             return counts[columns]
-        slots, place = self.columns(storage).slots, np.arange(len(columns)) - layout.starts[columns]
+        slots = self.columns(storage).slots
+        place = np.arange(len(columns)) - layout.starts[columns]
         running = np.append(0, np.cumsum(counts))  # It may wrap, but differences come out right.
-        own, end = slots[columns] + place + 1, slots[columns + 1]
+        own = slots[columns] + place + 1
+        end = slots[columns + 1]
         is_level = np.isin(columns, layout.schema.category_columns) & (own < end)
         single = counts[np.where(is_level, own, slots[columns])]
         return np.where(

@@ -102,7 +102,9 @@ def _count_carries(carries: Words, length: int, width: int, worth: int, counts: 
 @step
 def count_by_adders(words: Words, carries: Words, counts: Counts) -> int:
     """Add to `counts` all but the last few rows. Returns how many were added."""
-    line, width, end = flat(words), words.shape[1], words.size - words.size % _BLOCK
+    line = flat(words)
+    width = words.shape[1]
+    end = words.size - words.size % _BLOCK
     ones = twos = fours = splat(np.uint64(0), _LANES)
     for start in range(0, end, _RUN):
         length = 0

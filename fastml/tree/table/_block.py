@@ -15,7 +15,8 @@ from fastml.runtime._limits import check_count
 from fastml.tree.table._storage import count_rows, join_arrays, join_bins, take_bins
 
 UNWEIGHTED = frozen(np.empty(0, np.int64))
-NO_CODES, NO_VALUES = frozen(np.empty(0, np.int32)), frozen(np.empty(0))
+NO_CODES = frozen(np.empty(0, np.int32))
+NO_VALUES = frozen(np.empty(0))
 
 
 class WeightRange(NamedTuple):
@@ -32,7 +33,8 @@ class WeightRange(NamedTuple):
         return cls(weights.sum(), weights.min(initial=np.inf), weights.max(initial=0), whole)
 
     def merge(self, other: "WeightRange") -> "WeightRange":
-        lowest, highest = min(self.lowest, other.lowest), max(self.highest, other.highest)
+        lowest = min(self.lowest, other.lowest)
+        highest = max(self.highest, other.highest)
         return WeightRange(self.total + other.total, lowest, highest, self.whole and other.whole)
 
     @property

@@ -60,7 +60,9 @@ def _scatter_rows(
     block: Packed, group_of_code: Codes, cursors: Counts, n_words: int, words: Words
 ) -> None:
     """Called with a constant number of words, this is much shorter."""
-    source, target, width = flat(block.words), flat(words), words.shape[1]
+    source = flat(block.words)
+    target = flat(words)
+    width = words.shape[1]
     for row in range(len(block.codes)):
         group = group_of_code[np.uint32(block.codes[row])]
         if group != SKIPPED:
@@ -102,7 +104,8 @@ def _shares(blocks: Sequence[Packed], n_groups: int) -> list[list[Packed]]:
     A task is short enough for its rows to be counted from the cache. But it has a table of its
     own, so it is longer where the groups are many.
     """
-    n_words, n_rows = blocks[0].n_words, sum(len(block.codes) for block in blocks)
+    n_words = blocks[0].n_words
+    n_rows = sum(len(block.codes) for block in blocks)
     chunks = [
         block.take(rows)
         for block in blocks
@@ -120,7 +123,8 @@ def group_and_count(
     blocks: Sequence[Packed], group_of_code: Codes, n_groups: int
 ) -> tuple[GroupedRows, GroupCounts]:
     """A copy of the rows, sorted by group, and the counts of each group."""
-    n_words, shares = blocks[0].n_words, _shares(blocks, n_groups)
+    n_words = blocks[0].n_words
+    shares = _shares(blocks, n_groups)
     weighted = any(len(block.weights) for block in blocks)
     tables = blank_tables(len(shares), n_groups, n_words)
     totals = np.empty((len(shares), n_groups), np.int64)

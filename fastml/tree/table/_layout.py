@@ -35,7 +35,8 @@ class _NumberBits(NamedTuple):
 
 @step
 def _flip(row: Words, first: int, flags: np.uint64) -> None:
-    word, offset = np.uint64(first >> 6), np.uint64(first & 63)
+    word = np.uint64(first >> 6)
+    offset = np.uint64(first & 63)
     row[word] ^= flags << offset
     if offset and word + ONE < len(row):
         row[word + ONE] ^= flags >> (np.uint64(64) - offset)
@@ -107,11 +108,14 @@ class Layout:
         cls, schema: Schema, cuts: Cuts, incomplete: Array, allowed: list[int] | None
     ) -> "Layout":
         """`cuts` and `incomplete` cover the number columns. Only `allowed` columns get bits."""
-        width, numbers = len(schema.kinds), schema.number_columns
+        width = len(schema.kinds)
+        numbers = schema.number_columns
         used = np.ones(width, bool) if allowed is None else np.isin(np.arange(width), allowed)
         levels = {column: kept if used[column] else () for column, kept in schema.levels.items()}
-        sizes, binary = np.zeros(width, np.int64), np.zeros(width, bool)
-        sizes[numbers], binary[numbers] = cuts.counts + incomplete, cuts.binary
+        sizes = np.zeros(width, np.int64)
+        binary = np.zeros(width, bool)
+        sizes[numbers] = cuts.counts + incomplete
+        binary[numbers] = cuts.binary
         sizes[list(levels)] = [len(kept) for kept in levels.values()]
         starts = np.concatenate([[0], np.cumsum(sizes * used)])
         shifts = starts[numbers] - (np.cumsum(cuts.counts) - cuts.counts)
@@ -169,7 +173,8 @@ class Layout:
         return frozen(words)
 
     def _encode_numbers(self, table: Table, words: Words) -> None:
-        block, bits = table.numbers, self._number_bits
+        block = table.numbers
+        bits = self._number_bits
         if sparse.issparse(block):
             _encode_dense(as_floats(np.zeros((1, block.shape[1]))), bits, words[:1])
             words[1:] = words[0]

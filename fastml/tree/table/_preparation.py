@@ -67,14 +67,16 @@ class Options(NamedTuple):
 
     def layout(self, survey: Survey) -> Layout:
         schema = survey.levels.choose(survey.schema, self.cap, self.declared)
-        levels, ordered = dict(schema.levels), []
+        levels = dict(schema.levels)
+        ordered = []
         for column, order in survey.orders.items() if self.follows_orders else ():
             places = {level: place for place, level in enumerate(order)} | {None: len(order)}
             if places.keys() >= set(levels[column]):
                 levels[column] = tuple(sorted(levels[column], key=places.__getitem__))
                 ordered.append(column)
         cuts = choose_cuts(survey.number_tally(), self.max_thresholds)
-        incomplete, allowed = survey.incomplete[schema.number_columns], self.allowed(schema)
+        incomplete = survey.incomplete[schema.number_columns]
+        allowed = self.allowed(schema)
         layout = Layout.build(replace(schema, levels=levels), cuts, incomplete, allowed)
         return replace(layout, ordered=tuple(sorted(ordered)))
 

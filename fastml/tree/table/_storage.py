@@ -71,13 +71,15 @@ def join_arrays(pieces: list[Array]) -> Array:
     joined = np.empty((stop := sum(map(len, pieces)), *pieces[0].shape[1:]), pieces[0].dtype)
     while pieces:
         start = stop - len(pieces[-1])
-        joined[start:stop], stop = pieces.pop(), start
+        joined[start:stop] = pieces.pop()
+        stop = start
     return frozen(joined)
 
 
 def join_bins(pieces: list[Any]) -> Bins:
     """The list is emptied, as by `join_arrays`."""
-    kind, fields = type(pieces[0]), [list(field) for field in zip(*pieces)]
+    kind = type(pieces[0])
+    fields = [list(field) for field in zip(*pieces)]
     pieces.clear()
     if kind is not Sparse:
         return kind(join_arrays(fields[0]))

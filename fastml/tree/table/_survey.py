@@ -92,7 +92,8 @@ class Census(NamedTuple):
 
 
 def _sketch_bits(bits: BitMatrix, weights: Floats | None) -> Run:
-    width, weight_range = bits.shape[1], WeightRange.of(weights, len(bits))
+    width = bits.shape[1]
+    weight_range = WeightRange.of(weights, len(bits))
     total, ones = count_ones(bits, weight_range.in_units(weights, len(bits)))
     amounts = np.concatenate([total - ones, ones]) * weight_range.unit
     values = np.repeat([0.0, 1.0], width)
@@ -100,9 +101,12 @@ def _sketch_bits(bits: BitMatrix, weights: Floats | None) -> Run:
 
 
 def _over_all_columns(run: Run, schema: Schema) -> Run:
-    width, numbers = len(schema.kinds), schema.number_columns
-    halvings, totals = np.zeros(width, np.int64), np.zeros(width)
-    halvings[numbers], totals[numbers] = run.halvings, run.totals
+    width = len(schema.kinds)
+    numbers = schema.number_columns
+    halvings = np.zeros(width, np.int64)
+    totals = np.zeros(width)
+    halvings[numbers] = run.halvings
+    totals[numbers] = run.totals
     starts = run.starts[np.searchsorted(numbers, np.arange(width + 1))]
     return Run(starts, run.values, run.weights, halvings, totals)
 
@@ -125,7 +129,9 @@ class Survey:
     ) -> "Survey":
         """`part` is weighed and packed. It may have lost all its rows to zero weights."""
         table, _, weights, _ = part
-        schema, size, block = table.schema, sketch_size(max_thresholds), table.numbers
+        schema = table.schema
+        size = sketch_size(max_thresholds)
+        block = table.numbers
         incomplete = np.zeros(len(schema.kinds), bool)
         if not len(table):
             run = exact_run(tally_entries(block.shape[1], *np.empty((3, 0))))
@@ -134,7 +140,8 @@ class Survey:
         else:
             run, incomplete[schema.number_columns] = sketch_block(table, weights, size)
         sketch = Sketch((_over_all_columns(run, schema),), size)
-        levels, census = LevelCounts.of(table, weights, copies), Census.of(part, count_classes)
+        levels = LevelCounts.of(table, weights, copies)
+        census = Census.of(part, count_classes)
         return cls(
             schema, census, levels, table.level_orders(), sketch, incomplete, sparse.issparse(block)
         )
@@ -148,7 +155,8 @@ class Survey:
             if incomplete[column]:
                 levels.weights[column].setdefault(None, 1.0)
         orders = merge_orders(self.orders, other.orders)
-        census, sketch = self.census.merge(other.census), self.sketch.merge(other.sketch)
+        census = self.census.merge(other.census)
+        sketch = self.sketch.merge(other.sketch)
         any_sparse = self.any_sparse or other.any_sparse
         return Survey(schema, census, levels, orders, sketch, incomplete, any_sparse)
 

@@ -71,7 +71,8 @@ def record_split(
     nodes: Nodes, rules: Rules, node: BitNode, place: tuple[int, int, int], column: int
 ) -> tuple[bool, bool]:
     """`place` is the node, its "no" child and their depth. Returns whether each child may split."""
-    (parent, no, depth), n_classes = place, len(node.totals)
+    parent, no, depth = place
+    n_classes = len(node.totals)
     sums = flat(nodes.sums)[np.uint64(no * n_classes) :]
     for at in range(n_classes):
         store(sums, 2 * at, splat(sums.dtype.type(0), 2))
@@ -79,9 +80,12 @@ def record_split(
     for label in node.labels:
         ones = node.table[np.uint64(label), np.uint64(column)]
         zeros = node.totals[np.uint64(label)] - ones
-        sums[np.uint64(label)], sums[np.uint64(n_classes + label)] = zeros, ones
-        no_size, no_most = no_size + zeros, max(no_most, zeros)
-        yes_size, yes_most = yes_size + ones, max(yes_most, ones)
+        sums[np.uint64(label)] = zeros
+        sums[np.uint64(n_classes + label)] = ones
+        no_size = no_size + zeros
+        no_most = max(no_most, zeros)
+        yes_size = yes_size + ones
+        yes_most = max(yes_most, ones)
     form = ABOVE_OR_MISSING if rules.tries_missing and yes_size > no_size else ABOVE
     add_children(nodes, parent, Split(column, form, 1), no)
     return is_open(rules, no_size, no_most, depth), is_open(rules, yes_size, yes_most, depth)
@@ -90,7 +94,8 @@ def record_split(
 @step
 def _split_rows(rows: GroupedRows, stack: BitStack, top: int, attribute: int, room: Room) -> int:
     """Leave the larger side's spans at `top` and the smaller's above. Returns the smaller side."""
-    large, small = stack.spans[top], stack.spans[top + 1]
+    large = stack.spans[top]
+    small = stack.spans[top + 1]
     for label in range(len(large)):
         start, stop = large[label, 0], large[label, 1]
         n_yes = 0
@@ -139,11 +144,14 @@ def grow_nodes(
     progress: tuple[int, int, int, int, Counts],
 ) -> tuple[int, int]:
     """As the general builder's."""
-    (scan, rough, room), (bottom, top, n_nodes, budget, pace) = scratch, progress
+    scan, rough, room = scratch
+    bottom, top, n_nodes, budget, pace = progress
     if n_nodes == 1 and not may_split(statistic, rules, nodes.sums[0], stack.depth[0]):
         return bottom - 1, n_nodes
     while top >= bottom and n_nodes + 2 <= len(nodes.sums) and budget > 0:
-        node, depth, table = stack.node[top], stack.depth[top] + 1, stack.tables[top]
+        node = stack.node[top]
+        depth = stack.depth[top] + 1
+        table = stack.tables[top]
         n_rows = _count_rows(stack.spans[top])
         budget -= (n_rows + _NODE_WORK) * pace[0]
         counted = with_labels(table, nodes.sums[node], scan)
@@ -152,19 +160,23 @@ def grow_nodes(
         if attribute == LEAF:
             top -= 1
             continue
-        no, n_nodes = n_nodes, n_nodes + 2
+        no = n_nodes
+        n_nodes = n_nodes + 2
         are_open = record_split(nodes, rules, counted, (node, no, depth), attribute)
         if not are_open[0] and not are_open[1]:
             top -= 1
             continue
         small = _split_rows(rows, stack, top, attribute, room)
-        small_spans, keep_large = stack.spans[top + 1], are_open[1 - small]
-        stack.node[top], stack.depth[top] = no + 1 - small, depth
+        small_spans = stack.spans[top + 1]
+        keep_large = are_open[1 - small]
+        stack.node[top] = no + 1 - small
+        stack.depth[top] = depth
         slot = top + keep_large
         _count_smaller(rows, small_spans, room, stack.tables[slot], table, keep_large)
         if are_open[small]:
             top = slot
-            stack.node[top], stack.depth[top] = no + small, depth
+            stack.node[top] = no + small
+            stack.depth[top] = depth
             for label in range(len(small_spans)):
                 for end in range(2):
                     stack.spans[top, label, end] = small_spans[label, end]
@@ -188,9 +200,13 @@ class _BitBuilder:
         self._stack = stack = BitStack(
             node, depth, np.empty((height, *spans.shape), np.int64), tables
         )
-        stack.node[0], stack.depth[0], stack.spans[0], stack.tables[0] = 0, root.depth, spans, table
+        stack.node[0] = 0
+        stack.depth[0] = root.depth
+        stack.spans[0] = spans
+        stack.tables[0] = table
         self._fixed = rows, *setting
-        scan, rough = Scan.blank(rows.n_words, len(spans)), RoughCosts.blank(rows.n_words, usable)
+        scan = Scan.blank(rows.n_words, len(spans))
+        rough = RoughCosts.blank(rows.n_words, usable)
         self._scratch = scan, rough, Room.blank()
         self._budget = max(1, _BUDGET_WORDS // ((rows.n_words + 1) * (1 + len(spans) // 8)))
         self.nodes = blank_nodes(min(2 * n_rows + 1, 2049), totals, 0)
@@ -201,7 +217,8 @@ class _BitBuilder:
         return grow_nodes(*self._fixed, self.nodes, self._stack, self._scratch, progress)
 
     def give_away(self, height: int) -> tuple[int, _BitRoot]:
-        stack, node = self._stack, int(self._stack.node[height])
+        stack = self._stack
+        node = int(self._stack.node[height])
         counted = GroupCounts(stack.spans[height], self.nodes.sums[node], stack.tables[height])
         return node, _BitRoot(counted, int(stack.depth[height]))
 

@@ -39,7 +39,8 @@ class Scan(NamedTuple):
     @classmethod
     def blank(cls, n_words: int, n_classes: int) -> "Scan":
         attributes, sizes = np.empty((2, 64 * n_words), np.int64)
-        labels, everything = np.empty(n_classes, np.int64), np.full(n_words, 2**64 - 1, np.uint64)
+        labels = np.empty(n_classes, np.int64)
+        everything = np.full(n_words, 2**64 - 1, np.uint64)
         return cls(
             N_LOG_N, labels, everything, attributes, sizes, np.zeros(64 * n_words + REGISTER)
         )
@@ -99,11 +100,13 @@ def _add_class(counts: Counts, total: int, count: int, scan: Scan) -> None:
 def _cost_classes(node: BitNode, count: int, size: int, min_leaf: int, scan: Scan) -> None:
     f, _, _, _, sizes, costs = scan
     for at in range(count):
-        sizes[at], costs[at] = 0, 0.0
+        sizes[at] = 0
+        costs[at] = 0.0
     for label in node.labels:
         _add_class(node.table[np.uint64(label)], node.totals[np.uint64(label)], count, scan)
     for at in range(count):
-        yes, no = sizes[at], size - sizes[at]
+        yes = sizes[at]
+        no = size - sizes[at]
         cost = costs[at] + both_sides(f, yes, size)
         costs[at] = cost + _BARRED[np.uint64(min(yes, no) < min_leaf)]
 
@@ -111,12 +114,17 @@ def _cost_classes(node: BitNode, count: int, size: int, min_leaf: int, scan: Sca
 @step
 def _cost_pair(node: BitNode, count: int, min_leaf: int, scan: Scan) -> None:
     """The same in one pass, for a small node of two classes, as most are."""
-    (f, _, _, attributes, _, costs), (table, totals, labels) = scan, node
-    ones, n_ones = table[np.uint64(labels[0])], totals[np.uint64(labels[0])]
-    others, n_others = table[np.uint64(labels[1])], totals[np.uint64(labels[1])]
+    f, _, _, attributes, _, costs = scan
+    table, totals, labels = node
+    ones = table[np.uint64(labels[0])]
+    n_ones = totals[np.uint64(labels[0])]
+    others = table[np.uint64(labels[1])]
+    n_others = totals[np.uint64(labels[1])]
     for at in range(count):
-        one, other = ones[np.uint64(attributes[at])], others[np.uint64(attributes[at])]
-        yes, size = one + other, n_ones + n_others
+        one = ones[np.uint64(attributes[at])]
+        other = others[np.uint64(attributes[at])]
+        yes = one + other
+        size = n_ones + n_others
         within = _both_sides_in_table(f, one, n_ones) + _both_sides_in_table(f, other, n_others)
         cost = _both_sides_in_table(f, yes, size) - within
         costs[at] = cost + _BARRED[np.uint64(min(yes, size - yes) < min_leaf)]
@@ -135,10 +143,12 @@ def _lowest(costs: Floats, count: int) -> float:
 @step
 def _scan_costs(node: BitNode, count: int, min_leaf: int, scan: Scan) -> tuple[int, float, float]:
     """Cost `count` attributes. Returns the node's size, its own cost and the lowest."""
-    size, node_cost = 0, 0.0
+    size = 0
+    node_cost = 0.0
     for label in node.labels:
         total = node.totals[np.uint64(label)]
-        size, node_cost = size + total, node_cost - n_log_n(scan.n_log_n, total)
+        size = size + total
+        node_cost = node_cost - n_log_n(scan.n_log_n, total)
     if len(node.labels) == 2 and size < TABLE_SIZE:
         _cost_pair(node, count, min_leaf, scan)
     else:
@@ -177,7 +187,8 @@ def choose_split(node: BitNode, rules: Rules, scan: Scan) -> int:
 
 @kernel
 def scan_gains(table: Counts, totals: Counts, scan: Scan, gains: Floats) -> None:
-    node, count = with_labels(table, totals, scan), _list_candidates(scan)
+    node = with_labels(table, totals, scan)
+    count = _list_candidates(scan)
     size, node_cost, _ = _scan_costs(node, count, 0, scan)
     for attribute in range(len(gains)):
         gains[attribute] = max(0.0, (node_cost - scan.costs[attribute]) / size)

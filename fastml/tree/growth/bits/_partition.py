@@ -39,7 +39,8 @@ def _swap_rows(line: Words, first: np.uint64, second: np.uint64, width: int) -> 
         line[first], line[second] = line[second], line[first]
     word = width & 1
     while word < width:
-        ours, theirs = np.int64(first) + word, np.int64(second) + word
+        ours = np.int64(first) + word
+        theirs = np.int64(second) + word
         held = load(line, ours, 2)
         store(line, ours, load(line, theirs, 2))
         store(line, theirs, held)
@@ -62,17 +63,23 @@ def _list_strays(
 
     Short rows are tested 64 words at once, of which `own` marks those that hold the attribute.
     """
-    line, width, word = flat(words), words.shape[1], attribute >> 6
-    position, end, count = start * width, stop * width, 0
+    line = flat(words)
+    width = words.shape[1]
+    word = attribute >> 6
+    position = start * width
+    end = stop * width
+    count = 0
     if width <= _WIDEST_IN_VECTORS and position + 64 <= end:
-        own, stride = _FIRST_WORDS[width] << np.uint64(word), _WHOLE_ROWS[width]
+        own = _FIRST_WORDS[width] << np.uint64(word)
+        stride = _WHOLE_ROWS[width]
         wanted = splat(np.uint64(1) << np.uint64(attribute & 63), 64)
         while position + 64 <= end:
             lacking = lanes_equal(common_bits(load(line, position, 64), wanted), 0)
             found = (lacking if side else ~lacking) & own
             while found:
                 strays[np.uint64(count)] = position + lowest_bit(found) - word
-                found, count = found & (found - np.uint64(1)), count + 1
+                found = found & (found - np.uint64(1))
+                count = count + 1
             position += stride
     while position < end:
         strays[np.uint64(count)] = position
@@ -84,7 +91,8 @@ def _list_strays(
 @step
 def partition(words: Words, boundary: int, attribute: int, strays: Counts) -> None:
     """`boundary` rows of `words` lack the attribute. `strays` is scratch of shape (2, RUN)."""
-    left, right = 0, boundary
+    left = 0
+    right = boundary
     n_left = n_right = 0
     while True:
         while n_left == 0 and left < boundary:
@@ -98,6 +106,8 @@ def partition(words: Words, boundary: int, attribute: int, strays: Counts) -> No
         if n_left == 0 or n_right == 0:
             return
         while n_left and n_right:
-            n_left, n_right = n_left - 1, n_right - 1
-            first, second = strays[0, np.uint64(n_left)], strays[1, np.uint64(n_right)]
+            n_left = n_left - 1
+            n_right = n_right - 1
+            first = strays[0, np.uint64(n_left)]
+            second = strays[1, np.uint64(n_right)]
             _swap_rows(flat(words), np.uint64(first), np.uint64(second), words.shape[1])

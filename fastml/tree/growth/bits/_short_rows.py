@@ -75,19 +75,26 @@ def _write_at_ends(line: Words, low: int, high: int, rows: Any, test: Any) -> tu
 @step
 def partition_short_rows(words: Words, attribute: int, held: Words) -> None:
     """`held` is scratch of HELD_WORDS."""
-    line, width, word = flat(words), words.shape[1], np.uint64(attribute >> 6)
+    line = flat(words)
+    width = words.shape[1]
+    word = np.uint64(attribute >> 6)
     wanted = np.uint64(1) << np.uint64(attribute & 63)
     whole_row = np.uint64((1 << width) - 1)  # Times a row's first lane, it marks all its lanes.
     test = wanted, word, np.uint64((1 << _LANES) - 1) // whole_row, whole_row
     left = right = len(line)
     if len(line) >= HELD_WORDS:
-        left, right = _BLOCK + len(line) % _BLOCK, len(line) - 2 * _BLOCK
+        left = _BLOCK + len(line) % _BLOCK
+        right = len(line) - 2 * _BLOCK
     _hold(line, left, right, held)
-    n_held, low, high, is_left = left + len(line) - right, 0, len(line), True
+    n_held = left + len(line) - right
+    low = 0
+    high = len(line)
+    is_left = True
     while left < right:
         at = left if is_left else right - _BLOCK
         ahead = at + (_AHEAD if is_left else -_AHEAD)
-        left, right = left + _BLOCK * is_left, right - _BLOCK * (not is_left)
+        left = left + _BLOCK * is_left
+        right = right - _BLOCK * (not is_left)
         is_left = left - low <= high - right
         for lane in range(0, _BLOCK, _LANES):
             prefetch(line, ahead + lane)

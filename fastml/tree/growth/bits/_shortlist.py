@@ -36,7 +36,8 @@ _CUBIC = tuple(map(np.float32, (-2.1362321, 3.0111622, -1.0268049, 0.1527003))) 
 # Errors for each row of a node: of the cubic, and of rounding, which grows with the classes.
 _LOG_ERROR, _ROUNDING_A_CLASS = 0.00083, 2e-5
 _INFINITY = np.float32(np.inf)
-_FEW, _PERMUTES = 32, REGISTER == 8
+_FEW = 32
+_PERMUTES = REGISTER == 8
 # By a total under _FEW and how many of it say yes: n·log2(n), summed over both sides.
 _FEW_SIDES = np.array(
     [[N_LOG_N[yes] + N_LOG_N[abs(total - yes)] for yes in range(_FEW)] for total in range(_FEW)],
@@ -69,7 +70,8 @@ def _rough_n_log_n(counts: Any) -> Any:
 
 @step
 def _rough_sides(yes: Any, total: int, shift: int) -> Any:
-    ones, size = narrow(yes, shift), total >> shift
+    ones = narrow(yes, shift)
+    size = total >> shift
     if _PERMUTES and size < _FEW:
         return permute(load(_FEW_SIDES, _FEW * size, _FEW), ones)
     zeros = subtract(splat(np.int32(size), _LANES), ones)
@@ -79,19 +81,23 @@ def _rough_sides(yes: Any, total: int, shift: int) -> Any:
 @step
 def shortlist(node: BitNode, min_leaf: int, rough: RoughCosts, candidates: Words) -> None:
     """Mark the candidates. Weights can be too large for 32 bits, and then lose their last ones."""
-    size, shift = np.int64(0), np.int64(0)
+    size = np.int64(0)
+    shift = np.int64(0)
     for label in node.labels:
         size += node.totals[np.uint64(label)]
     while size >> shift >= 2**31:
         shift += 1
-    least, most = splat(min_leaf, _LANES), splat(size - min_leaf, _LANES)
+    least = splat(min_leaf, _LANES)
+    most = splat(size - min_leaf, _LANES)
     lows = barred = splat(_INFINITY, _LANES)
     for first in range(0, len(rough.costs), _LANES):
-        yes, costs = splat(np.int64(0), _LANES), load(rough.starts, first, _LANES)
+        yes = splat(np.int64(0), _LANES)
+        costs = load(rough.starts, first, _LANES)
         for label in node.labels:
             ones = load(node.table, label * len(rough.costs) + first, _LANES)
             within = _rough_sides(ones, node.totals[np.uint64(label)], shift)
-            yes, costs = add(yes, ones), subtract(costs, within)
+            yes = add(yes, ones)
+            costs = subtract(costs, within)
         costs = add(costs, _rough_sides(yes, size, shift))
         costs = where_less(yes, least, barred, where_less(most, yes, barred, costs))
         store(rough.costs, first, costs)
