@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 import fastml
+from fastml.data._inputs import TableLike
 from fastml.runtime._cache import writable_directory
 from fastml.runtime._limits import SetupError
 from fastml.runtime._threads import parallel_map
@@ -46,7 +47,7 @@ def _bits() -> Iterator[Any]:
     )
 
 
-def _use_trees(X: Any, **options: Any) -> None:
+def _use_trees(X: TableLike, **options: Any) -> None:
     labels = np.arange(len(X["a"]) if isinstance(X, dict) else X.shape[0]) % 3
     voting = fastml.OneVsRestTreeClassifier(resolver="probability", max_depth=3, **options)
     for model in fastml.TreeClassifier(**options), fastml.TreeRegressor(**options), voting:

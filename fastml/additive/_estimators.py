@@ -27,6 +27,16 @@ from fastml.base._metrics import ratio
 from fastml.base._result import plots, printable
 from fastml.base._scoring import Readout, Scoring
 from fastml.data._arguments import check_choice, check_integer, check_names
+from fastml.data._inputs import (
+    AxesLike,
+    ClassWeight,
+    ColumnChoice,
+    ColumnLike,
+    Costs,
+    Label,
+    NameList,
+    TableLike,
+)
 from fastml.data._links import TRANSFORMS
 from fastml.data._parts import Part, Parts, mapped, need_second_pass
 from fastml.data._schema import DATE
@@ -51,7 +61,7 @@ from fastml.runtime._jit import Array, Floats, frozen
 
 
 def _survey_classes(
-    class_weight: Any, weighting: str, part: Part
+    class_weight: ClassWeight, weighting: str, part: Part
 ) -> tuple[ColumnSurvey, tuple[Array, Floats]]:
     """By the user's own weights, since balanced ones are not yet known."""
     rows = Observations(part.table, part.y.codes, part.weights, part.weights)
@@ -76,7 +86,7 @@ class BaseAdditive(TableEstimator):
     _target: str
     _shared_rows = range(1_000, 2**18)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike = None) -> Self:
         """Learn from rows and their targets.
 
         Parameters
@@ -139,13 +149,13 @@ class BaseAdditive(TableEstimator):
         request = Request(axes, cap, declared, pairs, weighting.counts, self.verbose)
         return fit_additive(parts, survey, target, request)
 
-    def _read(self, X: Any) -> Table:
+    def _read(self, X: TableLike) -> Table:
         table = super()._read(X)
         if DATE in self._schema.kinds:
             check_clocks(self._model.layout, table)
         return table
 
-    def _scale(self, class_names: Any = None) -> Scale:
+    def _scale(self, class_names: NameList = None) -> Scale:
         raise NotImplementedError
 
     @property
@@ -163,7 +173,7 @@ class BaseAdditive(TableEstimator):
     def _contents(self, max_depth: int | None) -> str:
         return self._as_text(None, None)
 
-    def _as_text(self, feature_names: Any, class_names: Any) -> str:
+    def _as_text(self, feature_names: NameList, class_names: NameList) -> str:
         self._check_fitted()
         if feature_names is not None:
             feature_names = check_names("feature_names", feature_names, self.n_features_in_)
@@ -192,7 +202,9 @@ class BaseAdditive(TableEstimator):
             np.add.at(totals, [axis.column for axis in axes], importance / len(axes))
         return ratio(totals, totals.sum())
 
-    def plot(self, term: Any = None, *, top: int = 11, label: Any = None, ax: Any = None) -> Any:
+    def plot(
+        self, term: Any = None, *, top: int = 11, label: Label = None, ax: AxesLike = None
+    ) -> AxesLike:
         """Draw the importances and the `top` terms, or just one `term`. See `fastml.plot.terms`."""
         return plots().terms(self, term, top=top, label=label, ax=ax)
 
@@ -265,7 +277,7 @@ class AdditiveRegressor(BaseAdditive, FamilyRegressor):
         exposure: Any = None,
         target_transform: str | None = None,
         weighting: str = "auto",
-        categorical_features: Any = "auto",
+        categorical_features: ColumnChoice = "auto",
         max_categories: int = 1024,
         tidy_text: bool = False,
         verbose: bool | None = None,
@@ -291,11 +303,11 @@ class AdditiveRegressor(BaseAdditive, FamilyRegressor):
         model = self._fit_terms(parts, survey, target, exposure, quiet)
         return self._adopt(model, **self._target_state(survey.schema))
 
-    def _adopt(self, model: Additive, **state: Any) -> Self:
+    def _adopt(self, model: Additive, **state: object) -> Self:
         self._become(model.layout.schema, _model=model, _target="y", **state)
         return self
 
-    def _scale(self, class_names: Any = None) -> Scale:
+    def _scale(self, class_names: NameList = None) -> Scale:
         name = self._name_rate(printable(self._target))
         return Scale(
             f"{self._transform}({name})" if self._transform else name, None, self._has_relativities
@@ -347,10 +359,10 @@ class AdditiveClassifier(BaseAdditive, ScoringClassifier):
         max_knots: int | str = "auto",
         shapes: Any = None,
         calendar: Any = "auto",
-        class_weight: Any = None,
-        costs: Any = None,
+        class_weight: ClassWeight = None,
+        costs: Costs = None,
         weighting: str = "auto",
-        categorical_features: Any = "auto",
+        categorical_features: ColumnChoice = "auto",
         max_categories: int = 1024,
         tidy_text: bool = False,
         verbose: bool | None = None,
@@ -383,7 +395,7 @@ class AdditiveClassifier(BaseAdditive, ScoringClassifier):
         self._become(model.layout.schema, _model=model, _target="y", classes_=classes)
         return self
 
-    def _scale(self, class_names: Any = None) -> Scale:
+    def _scale(self, class_names: NameList = None) -> Scale:
         given = self.classes_ if class_names is None else class_names
         names = check_names("class_names", given, len(self.classes_))
         if len(names) > 2:

@@ -31,6 +31,7 @@ from fastml.additive._search import MOST_ROUNDS, PairSearch
 from fastml.additive._shapes import Shape
 from fastml.additive.terms._curves import Curve
 from fastml.additive.terms._layout import TermLayout, scores_of
+from fastml.data._inputs import ColumnChoice
 from fastml.data._level_review import MOST_LONE_LEVELS, LevelCounts, lone_levels
 from fastml.data._links import IDENTITY
 from fastml.data._parts import Part, Parts
@@ -50,7 +51,7 @@ class Request(NamedTuple):
 
     axes: AxisRequest
     max_levels: int
-    declared: Any  # The `categorical_features`.
+    declared: ColumnChoice  # The `categorical_features`.
     pairs: int | Sequence[tuple[Key, Key]] | None  # Those to take, or the most to find, if limited.
     counts: bool  # Whether the given weights count rows.
     verbose: bool | None

@@ -31,9 +31,9 @@ def check_width(schema: Schema) -> None:
 
 def _steps_of(values: Floats) -> Floats:
     """The distances between sorted values, in units of the least."""
-    missing = np.diff(values / 2)
+    steps = np.diff(values / 2)
     with np.errstate(all="ignore"):
-        return missing / missing.min(initial=np.inf)
+        return steps / steps.min(initial=np.inf)
 
 
 def _are_few_and_even(knots: Floats) -> bool:

@@ -64,7 +64,7 @@ class Shape:
         return [*(self.order or ()), *(self.values or ())]
 
 
-def _is_list(given: Any) -> bool:
+def _is_list(given: object) -> bool:
     return isinstance(given, Collection) and not isinstance(given, str | Mapping | set | frozenset)
 
 
@@ -237,7 +237,7 @@ def _find_columns(shapes: Mapping[Any, Any], schema: Schema) -> dict[int, Any]:
     return names
 
 
-def read_shapes(given: Any, survey: ColumnSurvey, max_levels: int) -> dict[int, Shape]:
+def read_shapes(given: object, survey: ColumnSurvey, max_levels: int) -> dict[int, Shape]:
     """By column. An ordered categorical has a shape too, which is just its order."""
     shapes = check_shapes(given)
     schema = survey.schema

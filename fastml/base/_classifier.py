@@ -11,6 +11,7 @@ from fastml.base._scoring import Readout
 from fastml.data._cells import as_list
 from fastml.data._costs import cheapest, check_costs, cost_matrix
 from fastml.data._indexes import check_indexes
+from fastml.data._inputs import ColumnLike, Costs, TableLike
 from fastml.data._levels import Category, level_text
 from fastml.data._near_levels import as_known
 from fastml.data._parts import InMemory, Part, PartReader
@@ -49,7 +50,7 @@ def refuse_foreign_labels(codes: Codes, labels: list[Any], classes: list[Any]) -
 
 class TableClassifier(ClassifierMixin, TableEstimator):
     class_weight: Any = None
-    costs: Any = None
+    costs: Costs = None
     classes_: Array
 
     def _reader(self) -> PartReader:
@@ -79,7 +80,7 @@ class TableClassifier(ClassifierMixin, TableEstimator):
         """In a fold, the part may know of classes that only other rows have."""
         return self._fit_parts(InMemory(part._replace(y=part.y.without_unused())), quiet=quiet)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike = None) -> Self:
         """Learn from labelled rows.
 
         Parameters
@@ -92,7 +93,7 @@ class TableClassifier(ClassifierMixin, TableEstimator):
         with use_threads(self.n_jobs):
             return self._fit_part(self._reader().read_all(X, y, sample_weight))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike = None) -> float:
         """The share of the rows, or of their weight, whose class is predicted rightly."""
         predicted = read_labels(self.predict(X))
         if not len(predicted.codes):
@@ -137,23 +138,23 @@ class ScoringClassifier(TableClassifier):
         scores = self._scores(table)
         return (scores.argmax(axis=1) if scores.shape[1] > 1 else scores[:, 0] > 0).astype(np.int32)
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: TableLike) -> Array:
         """The likeliest class of each row, or with `costs` the one of least expected cost."""
         table = self._read(X)
         with use_threads(self.n_jobs):
             return self.classes_.take(self._decide(table))
 
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: TableLike) -> Floats:
         """The log-odds of the second of two classes; or of more, a score for each."""
         with use_threads(self.n_jobs):
             scores = self._scores(self._read(X))
         return scores if scores.shape[1] > 1 else scores[:, 0]
 
-    def predict_log_proba(self, X: Any) -> Floats:
+    def predict_log_proba(self, X: TableLike) -> Floats:
         """The logarithm of `predict_proba`, exact even where that rounds to 0 or 1."""
         with use_threads(self.n_jobs):
             return self._log_probabilities(self._scores(self._read(X)))
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: TableLike) -> Floats:
         """The probability of each class: rows × classes."""
         return np.exp(self.predict_log_proba(X))

@@ -11,11 +11,13 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
 
 from fastml.base._result import scale_note
 from fastml.base._scoring import READOUT_OF_LINK, Readout, Scoring
 from fastml.data._arguments import check_flag, check_integer
 from fastml.data._folds import Folds
+from fastml.data._inputs import ColumnChoice, ColumnLike, TableLike
 from fastml.data._level_review import with_known_levels
 from fastml.data._links import TRANSFORMS
 from fastml.data._parts import Part, PartReader, Parts
@@ -31,7 +33,7 @@ class TableEstimator(BaseEstimator):
     """An estimator is fitted once it has a schema, and gains it with the rest of its state."""
 
     # For a model that does not take these arguments.
-    categorical_features: Any = "auto"
+    categorical_features: ColumnChoice = "auto"
     max_categories: int = 1024
     tidy_text: bool = False
     n_jobs: int | None = None
@@ -55,7 +57,7 @@ class TableEstimator(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return "_schema" in vars(self)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
@@ -81,7 +83,7 @@ class TableEstimator(BaseEstimator):
 
     # Cross-validation. The defaults fit a copy of the model on each fold.
 
-    def _read_for_folds(self, X: Any, y: Any, sample_weight: Any) -> Part:
+    def _read_for_folds(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike) -> Part:
         """All rows, in the form from which folds are quickest to take and to fit."""
         return self._reader().read_all(X, y, sample_weight)
 
@@ -89,7 +91,7 @@ class TableEstimator(BaseEstimator):
         """Warn about all rows at once and return True, or leave that to the first fold's fit."""
         return False
 
-    def _fold_scores(self, part: Part, folds: Folds, groups: Any) -> list[Floats] | None:
+    def _fold_scores(self, part: Part, folds: Folds, groups: ColumnLike) -> list[Floats] | None:
         """The scores of each fold's test rows, if the model has a way of its own to get them."""
         return None
 
@@ -156,14 +158,14 @@ class TableEstimator(BaseEstimator):
             read_y, self.categorical_features, check_flag("tidy_text", self.tidy_text)
         )
 
-    def _read(self, X: Any) -> Table:
+    def _read(self, X: TableLike) -> Table:
         self._check_fitted()
         table = read_like(X, self._schema, type(self).__name__)
         if not table.categories:
             return table
         return with_known_levels(table, self._schema, self.max_categories)
 
-    def _become(self, schema: Schema, **state: Any) -> None:
+    def _become(self, schema: Schema, **state: object) -> None:
         """Take on a fit in one step, so that a failure or Ctrl-C leaves the earlier state whole."""
         state.update(_schema=schema, n_features_in_=len(schema.kinds))
         if schema.names is not None and not schema.is_numbered:

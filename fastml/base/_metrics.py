@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml.data._indexes import check_indexes
+from fastml.data._inputs import ColumnLike
 from fastml.data._targets import read_targets, read_weights, refuse_weightless
 from fastml.runtime._jit import Array, Codes, Floats
 from fastml.runtime._limits import check_memory
@@ -47,7 +48,7 @@ def r_squared(y: Floats, predicted: Floats, weights: Floats | None) -> float:
     return float(np.where(variance > 0, 1 - ratio(error, variance), error == 0).mean())
 
 
-def rmse(y: Any, predicted: Any, *, sample_weight: Any = None) -> float:
+def rmse(y: ColumnLike, predicted: ColumnLike, *, sample_weight: ColumnLike = None) -> float:
     """The root of the mean squared error, over all rows and targets.
 
     Examples

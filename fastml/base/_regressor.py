@@ -1,13 +1,14 @@
 """What every regressor shares: its targets, on the scale that is fitted."""
 
 import functools
-from typing import Any, Self
+from typing import Self
 
 from sklearn.base import RegressorMixin
 from sklearn.exceptions import DataConversionWarning
 
 from fastml.base._estimator import TableEstimator
 from fastml.data._indexes import check_indexes
+from fastml.data._inputs import ColumnLike, TableLike
 from fastml.data._links import TRANSFORMS
 from fastml.data._parts import InMemory, Part, PartReader
 from fastml.data._table import Table
@@ -17,7 +18,7 @@ from fastml.runtime._limits import warn
 from fastml.runtime._threads import use_threads
 
 
-def _read_transformed(transform: str | None, y: Any, n_rows: int) -> Floats:
+def _read_transformed(transform: str | None, y: ColumnLike, n_rows: int) -> Floats:
     targets = read_targets(y, n_rows)
     if transform is None:
         return targets
@@ -41,19 +42,19 @@ class TableRegressor(RegressorMixin, TableEstimator):
         values = scores.reshape(len(scores), *self._target_shape)
         return TRANSFORMS[self._transform].to_means(values)
 
-    def predict(self, X: Any) -> Floats:
+    def predict(self, X: TableLike) -> Floats:
         """The value of each row, on the scale of the y that was given."""
         table = self._read(X)
         with use_threads(self.n_jobs):
             return self._as_targets(self._scores(table))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike = None) -> float:
         """R², on the scale of y."""
         check_indexes({"X": X, "y": y, "sample_weight": sample_weight})
         return super().score(X, read_targets(y), sample_weight)
 
 
-def _read_single(transform: str | None, y: Any, n_rows: int) -> Floats:
+def _read_single(transform: str | None, y: ColumnLike, n_rows: int) -> Floats:
     targets = _read_transformed(transform, y, n_rows)
     if targets.size != len(targets):
         raise ValueError(
@@ -70,7 +71,7 @@ class SingleTargetRegressor(TableRegressor):
     def _fit_part(self, part: Part, quiet: bool = False) -> Self:
         return self._fit_parts(InMemory(part), quiet=quiet)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike = None) -> Self:
         """Learn from rows and their targets.
 
         Parameters

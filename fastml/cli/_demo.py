@@ -4,7 +4,6 @@ import contextlib
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
-from typing import Any
 
 from numba.core import event
 
@@ -16,7 +15,7 @@ from fastml.cli._output import Pictures
 class _CompileNotice(event.Listener):
     shown = False
 
-    def on_start(self, _: Any) -> None:
+    def on_start(self, _: object) -> None:
         if not self.shown:
             self.shown = True
             print(
@@ -24,7 +23,7 @@ class _CompileNotice(event.Listener):
                 file=sys.stderr,
             )
 
-    def on_end(self, _: Any) -> None:
+    def on_end(self, _: object) -> None:
         pass
 
 

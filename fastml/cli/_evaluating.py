@@ -13,6 +13,7 @@ from fastml.base._result import date_of
 from fastml.cli._arguments import dialect_of
 from fastml.cli._training import with_progress
 from fastml.data._cells import as_list
+from fastml.data._inputs import Model
 from fastml.data._levels import Category
 from fastml.data._schema import CATEGORY, DATE
 from fastml.data._table import Table
@@ -31,7 +32,7 @@ class Labelled(NamedTuple):
     by: list[Array]  # The columns that `--by` names.
 
 
-def as_class(model: Any, text: str | None) -> Any:
+def as_class(model: Model, text: str | None) -> Any:
     """`--toward` as the model spells that class. Anything else stays, for the model to name."""
     if text is None or not hasattr(model, "classes_"):
         return text
@@ -65,7 +66,7 @@ def _read_matrices(files: PredictionFiles, path: Path, form: str, args: Namespac
     return Labelled(next(files.read(path)).table, y, weights, [])
 
 
-def _read_file(model: Any, path: Path, args: Namespace, by: Sequence[str]) -> Labelled:
+def _read_file(model: Model, path: Path, args: Namespace, by: Sequence[str]) -> Labelled:
     from fastml.io.data_files._cells import AMOUNT, FEATURE, LABEL
 
     files = PredictionFiles(
@@ -98,7 +99,7 @@ def _read_file(model: Any, path: Path, args: Namespace, by: Sequence[str]) -> La
 
 
 def read_labelled(
-    model: Any, paths: Sequence[Path], args: Namespace, by: Sequence[str] = ()
+    model: Model, paths: Sequence[Path], args: Namespace, by: Sequence[str] = ()
 ) -> Labelled:
     tables, y, weights, columns = zip(*(_read_file(model, path, args, by) for path in paths))
     joined = None if weights[0] is None else np.concatenate(weights)

@@ -5,7 +5,6 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
 from fastml.cli import _commands
 from fastml.cli._arguments import make_parser
@@ -13,7 +12,7 @@ from fastml.cli._demo import compile_notice, demo
 from fastml.runtime._limits import FastmlWarning, SetupError
 
 
-def _say(kind: str, message: Any) -> None:
+def _say(kind: str, message: object) -> None:
     text = " ".join(str(message).splitlines()) or type(message).__name__
     print(f"fastml: {kind}: {text}", file=sys.stderr)
 
@@ -32,7 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if isinstance(sys.stdout.buffer, io.FileIO):  # Unbuffered, a short write is no error.
             sys.stdout = open(sys.stdout.fileno(), "w", encoding="utf-8", closefd=False)  # noqa: SIM115
 
-    def show_once(message: Any, *_: Any, **__: Any) -> None:
+    def show_once(message: object, *_: object, **__: object) -> None:
         if str(message) not in said:
             said.add(str(message))
             _say("warning", message)

@@ -10,6 +10,7 @@ import numpy as np
 
 import fastml
 from fastml.base._result import format_table, scale_note
+from fastml.data._inputs import AxesLike, ColumnLike, Model
 from fastml.selection._alpha_search import AlphaSearch
 
 _JSON_FIELDS: dict[type, str] = {
@@ -36,7 +37,7 @@ _PICTURE_NAMES: dict[type, str] = {
 }
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> Any:
     """JSON has no NaN and no infinity."""
     if isinstance(value, Mapping):
         return {name: _plain(item) for name, item in value.items()}
@@ -77,7 +78,7 @@ class Pictures:
             pyplot.switch_backend("agg")
             folder.mkdir(parents=True, exist_ok=True)
 
-    def _write(self, folder: Path, name: str, ax: Any) -> None:
+    def _write(self, folder: Path, name: str, ax: AxesLike) -> None:
         ax.figure.savefig(folder / f"{name}.png", dpi=120)
         self.pyplot.close(ax.figure)
 
@@ -107,7 +108,7 @@ class Pictures:
             if self.folder is not None:
                 self._write(self.folder, f"by-{number}", breakdown.plot())
 
-    def of_model(self, model: Any) -> None:
+    def of_model(self, model: Model) -> None:
         if self.folder is not None:
             for name, function in model._pictures().items():
                 self._write(self.folder, name, getattr(self.plot, function)(model))
@@ -116,6 +117,6 @@ class Pictures:
         if self.folder is not None:
             self._write(self.folder, "tree", self.plot.tree(tree))
 
-    def of_target(self, y: Any) -> None:
+    def of_target(self, y: ColumnLike) -> None:
         if self.folder is not None:
             self._write(self.folder, "target", self.plot.histogram(y))

@@ -2,7 +2,6 @@
 
 from argparse import Namespace
 from collections import Counter
-from typing import Any
 
 import numpy as np
 
@@ -10,6 +9,7 @@ import fastml
 from fastml.cli._evaluating import as_class
 from fastml.data._arguments import check_integer
 from fastml.data._cells import as_list
+from fastml.data._inputs import Model
 from fastml.data._table import Table
 from fastml.export._explain import explanation_columns
 from fastml.export._reasons import MOST_REASONS
@@ -20,7 +20,7 @@ from fastml.runtime._limits import check_count
 class Outputs:
     """The kept columns, the prediction, and then whatever else the flags ask for."""
 
-    def __init__(self, model: Any, args: Namespace) -> None:
+    def __init__(self, model: Model, args: Namespace) -> None:
         self._model = model
         self._args = args
         n_targets = max(model._target_shape, default=1)

@@ -14,6 +14,7 @@ from sklearn.base import is_classifier
 from tqdm import tqdm
 
 from fastml.cli._arguments import CLASSIFY, MODELS, REGRESS, dialect_of, model_of
+from fastml.data._inputs import Model
 from fastml.data._schema import DATE, tidy_text
 from fastml.data._table import Table
 from fastml.io._batches import fit_batches
@@ -161,7 +162,7 @@ class Training:
             if isinstance(given := getattr(model, name, None), dict):
                 setattr(model, name, {label(key): value for key, value in given.items()})
 
-    def save(self, model: Any, path: Path) -> None:
+    def save(self, model: Model, path: Path) -> None:
         """With how the files were read, so that `predict` reads new ones alike."""
         model._reading = self.files.reading
         model._name_target(self.files.target_name)

@@ -20,19 +20,19 @@ def check_number(name: str, value: Any, low: float = 0, high: float = math.inf) 
     return float(value)
 
 
-def check_integer(name: str, value: Any, low: int) -> int:
+def check_integer(name: str, value: object, low: int) -> int:
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < low:
         raise ValueError(f"{name} must be an integer of at least {low}, got {value!r}")
     return min(int(value), 2**62)
 
 
-def check_choice(name: str, value: Any, choices: Collection[Any]) -> Any:
+def check_choice(name: str, value: object, choices: Collection[Any]) -> Any:
     if not isinstance(value, str | bool | np.bool_ | None) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}")
     return value
 
 
-def check_flag(name: str, value: Any) -> bool:
+def check_flag(name: str, value: object) -> bool:
     return bool(check_choice(name, value, (True, False)))
 
 

@@ -32,7 +32,7 @@ class CellError(ValueError, TypeError):
         return cls(f"each argument must be a string, a number or a date, not {found}")
 
 
-def is_missing(value: Any) -> bool:
+def is_missing(value: object) -> bool:
     if type(value) is str:
         return False
     return value is None or type(value).__name__ == "NAType" or bool(value != value)

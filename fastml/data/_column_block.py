@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fastml.data._inputs import NumberBlock
 from fastml.runtime._jit import Array, Counts
 
 _FEW_ROWS = 2048
@@ -38,7 +39,7 @@ class ColumnBlock:
         return np.array(self._whole, dtype, copy=copy)
 
 
-def column_addresses(block: Any) -> Counts | None:
+def column_addresses(block: NumberBlock) -> Counts | None:
     """Where each column starts, if the block is long and each is an unbroken run of float64."""
     if isinstance(block, ColumnBlock):
         columns = block._columns

@@ -7,13 +7,14 @@ import numpy as np
 
 from fastml.data._arguments import check_number
 from fastml.data._cells import as_list
+from fastml.data._inputs import Costs
 from fastml.runtime._jit import Array, Codes, Floats
 from fastml.runtime._limits import check_memory
 
 TIE = 1e-12
 
 
-def check_costs(costs: Any) -> None:
+def check_costs(costs: Costs) -> None:
     """What can be checked before the classes are known."""
     if isinstance(costs, Mapping):
         for cost in costs.values():

@@ -15,6 +15,7 @@ from fastml.data._arguments import check_integer, check_number
 from fastml.data._cells import as_series
 from fastml.data._hashing import draw_seed, mix
 from fastml.data._indexes import check_indexes
+from fastml.data._inputs import ColumnLike, FoldsLike, Seed, TableLike
 from fastml.data._reading import as_frame
 from fastml.data._targets import Labels
 from fastml.runtime._jit import Array, Codes, Counts, Floats, kernel
@@ -134,7 +135,7 @@ def _from_pairs(name: str, pairs: Iterable[Any], n_rows: int) -> Folds:
 
 
 def make_folds(
-    cv: Any, y: Labels | Array, groups: Any, random_state: Any, name: str = "cv"
+    cv: FoldsLike, y: Labels | Array, groups: ColumnLike, random_state: Seed, name: str = "cv"
 ) -> Folds:
     """Folds from a number, a scikit-learn splitter or (train, test) pairs."""
     values = y.codes if isinstance(y, Labels) else y
@@ -187,7 +188,12 @@ def select_rows(data: Any, rows: Counts) -> Any:
 
 
 def split(
-    X: Any, y: Any, *, validation: float = 0.2, test: float = 0.2, random_state: Any = 0
+    X: TableLike,
+    y: ColumnLike,
+    *,
+    validation: float = 0.2,
+    test: float = 0.2,
+    random_state: Seed = 0,
 ) -> tuple[tuple[Any, Any], tuple[Any, Any], tuple[Any, Any]]:
     """Shuffle the rows and cut them into training, validation and test sets.
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fastml.data._inputs import Seed
 from fastml.runtime._jit import step
 
 
@@ -17,7 +18,7 @@ def mix(state: np.uint64, value: Any) -> np.uint64:
     return z ^ (z >> np.uint64(31))
 
 
-def draw_seed(random_state: Any) -> int:
+def draw_seed(random_state: Seed) -> int:
     """An integer `random_state` itself, or a seed drawn from None or a NumPy generator."""
     if isinstance(random_state, numbers.Integral) and 0 <= int(random_state) < 2**32:
         return int(random_state)

@@ -1,10 +1,11 @@
 """Which levels a model keeps, and what is doubtful about them."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from fastml.data._inputs import ColumnChoice
 from fastml.data._near_levels import as_known
 from fastml.data._schema import Level, LevelWeights, Schema, merge_level_weights
 from fastml.data._table import Table
@@ -45,7 +46,7 @@ class LevelCounts(NamedTuple):
     def merge(self, other: "LevelCounts") -> "LevelCounts":
         return LevelCounts(*map(merge_level_weights, self, other))
 
-    def marking_ids(self, schema: Schema, declared: Any) -> Schema:
+    def marking_ids(self, schema: Schema, declared: ColumnChoice) -> Schema:
         """An id is a category most of whose many levels have one row each."""
         found = {column for column, rows in self.rows.items() if _is_id(rows)} | schema.ids
         if not found:
@@ -72,12 +73,12 @@ class LevelCounts(NamedTuple):
 
         return LevelCounts(*map(of, self))
 
-    def choose(self, schema: Schema, cap: int, declared: Any) -> Schema:
+    def choose(self, schema: Schema, cap: int, declared: ColumnChoice) -> Schema:
         """The schema with its ids marked, and with the levels that a model keeps."""
         schema = self.marking_ids(schema, declared)
         return schema.with_levels(self.kept(schema).weights, cap)
 
-    def review(self, schema: Schema, cap: int, declared: Any) -> None:
+    def review(self, schema: Schema, cap: int, declared: ColumnChoice) -> None:
         """Refuse the columns that may be misread, and name those that lose levels to the cap."""
         if not self.weights:
             return

@@ -162,7 +162,7 @@ class Category(NamedTuple):
         return Category(recode[self.codes], [self.levels[code] for code in kept.tolist()])
 
 
-def level_text(value: Any, tidy: bool) -> Level:
+def level_text(value: object, tidy: bool) -> Level:
     if type(value) is not str:
         if is_missing(value):
             return None

@@ -17,6 +17,7 @@ from scipy import sparse
 
 from fastml.data._bits import BitMatrix
 from fastml.data._indexes import check_indexes
+from fastml.data._inputs import ColumnChoice, ColumnLike, TableLike
 from fastml.data._levels import TRUTH_LEVELS, level_text
 from fastml.data._reading import read_table
 from fastml.data._schema import Schema
@@ -32,7 +33,7 @@ class Part(NamedTuple):
     """Some rows. `y` is Labels or targets, and `first_row` the position in all the data."""
 
     table: Table
-    y: Any
+    y: ColumnLike
     weights: Floats | None
     first_row: int = 0
 
@@ -59,12 +60,14 @@ class PartReader:
     """How one estimator reads X, y and weights. It may `check` how they go together."""
 
     read_y: Callable[[Any, int], Any]
-    categorical_features: Any
+    categorical_features: ColumnChoice
     tidy_text: bool
     lazy: bool = False
     check: Callable[[Part, Any], None] | None = None  # Also gets y as it was given.
 
-    def read(self, X: Any, y: Any, weights: Any = None, like: Schema | None = None) -> Part:
+    def read(
+        self, X: TableLike, y: ColumnLike, weights: Any = None, like: Schema | None = None
+    ) -> Part:
         table = read_table(X, self.categorical_features, self.tidy_text, like, self.lazy)
         check_indexes({"X": X, "y": y, "sample_weight": weights})
         part = Part(table, self.read_y(y, len(table)), read_weights(weights, len(table)))
@@ -72,7 +75,9 @@ class PartReader:
             self.check(part, y)
         return part
 
-    def read_all(self, X: Any, y: Any, weights: Any = None, like: Schema | None = None) -> Part:
+    def read_all(
+        self, X: TableLike, y: ColumnLike, weights: Any = None, like: Schema | None = None
+    ) -> Part:
         part = self.read(X, y, weights, like)
         if not len(part.table):
             raise ValueError("X is empty: it has no rows")

@@ -16,6 +16,7 @@ from fastml.data._cells import as_cells, as_series
 from fastml.data._column_block import ColumnBlock
 from fastml.data._columns import read_column
 from fastml.data._indexes import check_indexes
+from fastml.data._inputs import ColumnChoice, Label, NumberBlock, TableLike
 from fastml.data._schema import CATEGORY, DATE, EMPTY, NUMBER, Schema, tidy_text
 from fastml.data._table import Table
 from fastml.data._zones import zone_of
@@ -28,15 +29,15 @@ class _Input(NamedTuple):
     names: tuple[str, ...] | None
     shape: tuple[int, int]
     column: Callable[[int], Any]
-    block: Any = None
+    block: NumberBlock = None
     is_numbered: bool = False
 
 
-def _name(label: Any) -> str:
+def _name(label: Label) -> str:
     return f"x{label}" if isinstance(label, int | np.integer) else str(label)
 
 
-def _open_array(X: Any) -> _Input:
+def _open_array(X: TableLike) -> _Input:
     try:
         cells = X if type(X) is np.ndarray else as_cells(X)
     except ValueError as error:
@@ -53,7 +54,7 @@ def _open_array(X: Any) -> _Input:
     return _Input(None, cells.shape, lambda column: cells[:, column], block)
 
 
-def _open_sparse(X: Any) -> _Input:
+def _open_sparse(X: TableLike) -> _Input:
     if X.ndim != 2 or X.dtype.kind not in "biuf":
         raise ValueError(f"sparse X must be 2-D and real, got {X.dtype} of shape {X.shape}")
     _check_size(X.shape)
@@ -100,7 +101,7 @@ def _open_records(X: Sequence[Mapping[Any, Any]]) -> _Input:
     return _Input(tuple(map(_name, keys)), (len(X), len(keys)), column)
 
 
-def _open_pandas(X: Any) -> _Input:
+def _open_pandas(X: TableLike) -> _Input:
     dtypes = set(X.dtypes)
     dtype = dtypes.pop() if len(dtypes) == 1 else None
     block = X.to_numpy() if isinstance(dtype, np.dtype) and dtype.kind in "biuf" else None
@@ -111,7 +112,7 @@ def _open_pandas(X: Any) -> _Input:
     return _Input(names, X.shape, lambda column: X.iloc[:, column], block, is_numbered)
 
 
-def as_frame(X: Any) -> Any:
+def as_frame(X: TableLike) -> Any:
     """An Arrow record batch as a table, a narwhals frame as its own, and all else as it is."""
     if is_narwhals_dataframe(X):
         return X.to_native()
@@ -119,7 +120,7 @@ def as_frame(X: Any) -> Any:
     return pa.Table.from_batches([X]) if pa and isinstance(X, pa.RecordBatch) else X
 
 
-def _open(X: Any) -> _Input:
+def _open(X: TableLike) -> _Input:
     if isinstance(X, np.ndarray):
         return _open_array(X)
     if isinstance(X, BitMatrix):
@@ -224,8 +225,8 @@ def _read(
 
 
 def read_table(
-    X: Any,
-    categorical: Any = "auto",
+    X: TableLike,
+    categorical: ColumnChoice = "auto",
     tidy: bool = False,
     like: Schema | None = None,
     lazy: bool = False,
@@ -259,7 +260,7 @@ def read_table(
     return table
 
 
-def read_like(X: Any, schema: Schema, owner: str) -> Table:
+def read_like(X: TableLike, schema: Schema, owner: str) -> Table:
     """Read data for a fitted model, each column as the kind that it had in training."""
     if isinstance(X, Table):
         return X
@@ -270,7 +271,7 @@ def read_like(X: Any, schema: Schema, owner: str) -> Table:
 
 
 def read_one_column(
-    X: Any, wanted: Any, categorical: Collection[str], tidy: bool
+    X: TableLike, wanted: Any, categorical: Collection[str], tidy: bool
 ) -> tuple[str, str, Any]:
     """The name, the kind and the cells of a column that is given by name or by position."""
     if isinstance(X, Table):
@@ -285,7 +286,7 @@ def read_one_column(
     return schema.name(column), kind, cells
 
 
-def pack_bits(X: Any) -> BitMatrix:
+def pack_bits(X: TableLike) -> BitMatrix:
     """Pack a 0/1 table once, for trees to use many times.
 
     Parameters

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fastml.data._inputs import ColumnChoice
 from fastml.data._zones import joined_zones
 from fastml.runtime._jit import Counts
 from fastml.runtime._limits import MAX_TRACKED_LEVELS
@@ -88,7 +89,7 @@ class Schema:
             found.add(column % width)
         return sorted(found)
 
-    def declared(self, categorical_features: Any) -> list[int]:
+    def declared(self, categorical_features: ColumnChoice) -> list[int]:
         """The columns that the user wants read as categories."""
         if categorical_features is None or str(categorical_features) == "auto":
             return []

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from fastml.data._bits import BitMatrix, try_packing
+from fastml.data._inputs import NumberBlock
 from fastml.data._levels import Category, Ordered
 from fastml.data._schema import LevelWeights, Schema
 from fastml.runtime._jit import Array, Floats, frozen, kernel, step
@@ -29,7 +30,7 @@ class Table:
     """
 
     schema: Schema
-    numbers: Any
+    numbers: NumberBlock
     categories: dict[int, Category] = field(default_factory=dict)
 
     @classmethod
@@ -142,7 +143,7 @@ class Table:
             )
 
 
-def take_rows(block: Any, rows: Selection) -> Any:
+def take_rows(block: NumberBlock, rows: Selection) -> Any:
     if isinstance(block, np.ndarray) and not isinstance(rows, slice) and block.flags.c_contiguous:
         return block.take(rows, axis=0)
     if sparse.issparse(block) and isinstance(rows, slice):  # SciPy would copy.
@@ -167,7 +168,7 @@ def _transpose(cells: Floats, stride: int, rows: Floats) -> None:
                 target[column] = source[np.uint64(column * stride + row)]
 
 
-def as_floats(block: Any) -> Floats:
+def as_floats(block: NumberBlock) -> Floats:
     """A dense chunk in the one form that kernels read."""
     is_large = isinstance(block, np.ndarray) and block.size > _FEW_CELLS and block.ndim == 2
     if is_large and block.strides[0] == block.itemsize < block.strides[1] and block.shape[1] >= 8:
@@ -177,7 +178,7 @@ def as_floats(block: Any) -> Floats:
     return frozen(np.ascontiguousarray(block, np.float64))
 
 
-def as_strided(block: Any) -> tuple[Floats, tuple[int, int]]:
+def as_strided(block: NumberBlock) -> tuple[Floats, tuple[int, int]]:
     """A dense chunk's memory as flat floats, and the steps to the next row and the next column."""
     block = np.asarray(block, np.float64)
     if not block.size or not block.flags.aligned or any(s < 0 or s % 8 for s in block.strides):

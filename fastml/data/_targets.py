@@ -8,6 +8,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from fastml.data._cells import Coded, as_cells, as_list, as_series, extract, factorise, is_missing
 from fastml.data._columns import durations_or_dates_as_days
+from fastml.data._inputs import ColumnLike, Label
 from fastml.runtime._jit import Array, Codes, Floats, frozen, kernel
 from fastml.runtime._limits import MAX_CLASSES, check_count, warn
 from fastml.runtime._threads import parallel_map, slices
@@ -59,7 +60,7 @@ def _check_length(name: str, values: Any, n_rows: int | None) -> None:
         )
 
 
-def _require(y: Any) -> None:
+def _require(y: ColumnLike) -> None:
     if y is None:
         raise ValueError("this estimator requires y to be passed, but the target y is None")
 
@@ -72,7 +73,7 @@ def refuse_rows(problem: str, rows: Any) -> None:
         )
 
 
-def _flat_labels(y: Any) -> Array | Coded:
+def _flat_labels(y: ColumnLike) -> Array | Coded:
     _require(y)
     if (series := as_series(y)) is not None:
         return extract(series)
@@ -136,7 +137,7 @@ def _narrowed(integers: Array) -> tuple[Codes, int, int]:
     return codes, min(lows), max(highs)
 
 
-def read_labels(y: Any, n_rows: int | None = None) -> Labels:
+def read_labels(y: ColumnLike, n_rows: int | None = None) -> Labels:
     cells = _flat_labels(y)
     _check_length("y", cells.codes if isinstance(cells, Coded) else cells, n_rows)
     if not isinstance(cells, Coded) and cells.dtype.kind in "biu" and len(cells):
@@ -163,7 +164,7 @@ def class_positions(some: Iterable[Any], classes: Iterable[Any]) -> Codes:
     return np.array([places.get(label, -1) for label in some], np.int32)
 
 
-def find_class(argument: str, label: Any, classes: list[Any]) -> int:
+def find_class(argument: str, label: Label, classes: list[Any]) -> int:
     if (code := int(class_positions([label], classes)[0])) < 0:
         raise ValueError(f"{argument} must be one of the classes {classes[:10]}, got {label!r}")
     return code
@@ -202,7 +203,7 @@ def _read_floats(name: str, values: Any) -> Floats:
         raise ValueError(f"{name} must hold numbers: {error}") from None
 
 
-def read_targets(y: Any, n_rows: int | None = None, name: str = "y") -> Floats:
+def read_targets(y: ColumnLike, n_rows: int | None = None, name: str = "y") -> Floats:
     """One finite number a row, or a 2-D array of several."""
     _require(y)
     targets = _read_floats(name, y)
@@ -216,7 +217,7 @@ def read_targets(y: Any, n_rows: int | None = None, name: str = "y") -> Floats:
     return targets
 
 
-def read_weights(sample_weight: Any, n_rows: int) -> Floats | None:
+def read_weights(sample_weight: ColumnLike, n_rows: int) -> Floats | None:
     if sample_weight is None:
         return None
     if np.isscalar(sample_weight):

@@ -6,11 +6,12 @@ spike, such as a column that is mostly zero. A few cuts are kept for the tails, 
 halve, and for jumps between values.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from fastml.data._inputs import NumberBlock
 from fastml.runtime._jit import Array, Counts, Floats
 
 # Of a missing value. Not a round number, so that no short decimal lies on the limit.
@@ -65,7 +66,7 @@ def tally_entries(n_columns: int, columns: Array, values: Floats, weights: Float
     return _collapsed(Tally(starts, values[order], weights[order], _ALL_ONE))
 
 
-def _tally_sparse(block: Any, weights: Floats | None) -> Tally:
+def _tally_sparse(block: NumberBlock, weights: Floats | None) -> Tally:
     n_rows, n_columns = block.shape
     cells = block.tocoo()
     stored = np.ones(cells.nnz) if weights is None else weights[cells.row]
@@ -80,7 +81,7 @@ def _tally_sparse(block: Any, weights: Floats | None) -> Tally:
     )
 
 
-def tally_block(block: Any, weights: Floats | None) -> Tally:
+def tally_block(block: NumberBlock, weights: Floats | None) -> Tally:
     if sparse.issparse(block):
         return _tally_sparse(block, weights)
     columns = np.array(block.T, np.float64, order="C")
@@ -150,15 +151,15 @@ def _round_between(low: Floats, high: Floats) -> Floats:
     middle = low / 2 + high / 2
     thresholds = np.where((low <= middle) & (middle < high), middle, low)
     with np.errstate(all="ignore"):
-        missing = high - low
-        digits = -np.floor(np.log10(missing) + 1e-9)
+        width = high - low
+        digits = -np.floor(np.log10(width) + 1e-9)
         for decimals in digits + 1, digits, digits - 1:
             up = 10.0 ** np.maximum(decimals, 0)
             down = 10.0 ** np.maximum(-decimals, 0)
             rounded = np.floor(middle * up / down + 0.49) * down / up  # A tie goes down.
-            near = (np.abs(rounded - middle) <= _OFF_CENTRE * missing) & (rounded < high)
+            near = (np.abs(rounded - middle) <= _OFF_CENTRE * width) & (rounded < high)
             thresholds = np.where(near & (low <= rounded), rounded, thresholds)
-    return np.where((missing == 1) & (low == np.floor(low)), low, thresholds) + 0.0
+    return np.where((width == 1) & (low == np.floor(low)), low, thresholds) + 0.0
 
 
 def choose_cuts(tally: Tally, limit: int) -> Cuts:

@@ -9,7 +9,7 @@ from fastml.data._reading import as_frame
 from fastml.data._schema import tidy_text
 
 
-def _tidy_value(value: Any) -> Any:
+def _tidy_value(value: object) -> Any:
     return (tidy_text(value) or None) if isinstance(value, str) else value
 
 

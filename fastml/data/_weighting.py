@@ -7,6 +7,7 @@ import numpy as np
 
 from fastml.data._arguments import check_choice, check_number
 from fastml.data._cells import as_list
+from fastml.data._inputs import ClassWeight
 from fastml.data._parts import Part, Parts
 from fastml.data._targets import merge_class_totals, refuse_weightless
 from fastml.runtime._jit import Array, Floats
@@ -38,7 +39,7 @@ def declared_copies(asked: str, weights: Floats | None) -> Floats | None:
     return weights if asked == "counts" else None
 
 
-def check_class_weight(class_weight: Any, classes: Array | None = None) -> None:
+def check_class_weight(class_weight: ClassWeight, classes: Array | None = None) -> None:
     if isinstance(class_weight, Mapping):
         labels = set() if classes is None else set(as_list(classes))
         if (unknown := class_weight.keys() - labels) and labels - class_weight.keys():
@@ -47,7 +48,7 @@ def check_class_weight(class_weight: Any, classes: Array | None = None) -> None:
         raise ValueError(f"class_weight must be None, 'balanced' or a dict, got {class_weight!r}")
 
 
-def is_balanced(class_weight: Any) -> bool:
+def is_balanced(class_weight: ClassWeight) -> bool:
     return isinstance(class_weight, str) and class_weight == "balanced"
 
 
@@ -103,5 +104,5 @@ def resolve_class_weight(classes: Array, totals: Floats, class_weight: Any) -> C
     return ClassCounts(classes, totals, class_weight)
 
 
-def count_classes(parts: Parts, class_weight: Any) -> ClassCounts:
+def count_classes(parts: Parts, class_weight: ClassWeight) -> ClassCounts:
     return resolve_class_weight(*parts.reduce(class_totals, merge_class_totals), class_weight)

@@ -8,9 +8,11 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 from dask.utils import key_split
+from distributed import Client
 
 from fastml.data._cells import as_cells
 from fastml.data._folds import count_rows
+from fastml.data._inputs import ColumnLike, TableLike
 from fastml.distributed._waiting import compute
 
 _SHUFFLE = re.compile("shuffle|p2p|hash.?join", re.IGNORECASE)
@@ -20,7 +22,7 @@ def is_array(data: Any) -> bool:
     return isinstance(data, da.Array)
 
 
-def whole_rows(X: Any) -> Any:
+def whole_rows(X: TableLike) -> Any:
     """X, with each row in one partition."""
     if not dask.is_dask_collection(X) or getattr(X, "ndim", None) != 2:
         raise ValueError(f"X must be a 2-D Dask array or data frame, got {type(X).__name__}")
@@ -79,7 +81,7 @@ def _join(pieces: list[Any], skipped: int, length: int) -> Any:
 class Collections:
     """X, and the y and weights that go with it."""
 
-    def __init__(self, X: Any, y: Any, weights: Any, client: Any) -> None:
+    def __init__(self, X: TableLike, y: ColumnLike, weights: Any, client: Client) -> None:
         if y is None:
             raise ValueError("this estimator requires y to be passed, but the target y is None")
         self._X = X

@@ -10,8 +10,10 @@ from typing import Any
 
 import numpy as np
 from distributed import Client, LocalCluster, get_client
+from numpy.typing import ArrayLike
 
 from fastml.data._arguments import check_integer
+from fastml.data._inputs import ColumnLike, Model, Seed, TableLike
 from fastml.distributed._collections import Collections, whole_rows
 from fastml.distributed._forests import ClusterForestGrower
 from fastml.distributed._growth import ClusterGrower
@@ -30,7 +32,7 @@ _SCRATCH_BYTES = 48  # For each row, on each thread that grows a forest's tree.
 
 
 @contextlib.contextmanager
-def connected(client: Any) -> Iterator[Any]:
+def connected(client: Client) -> Iterator[Any]:
     """The client, or the current one, or one for a local cluster that lasts for the block."""
     with contextlib.ExitStack() as stack:
         if isinstance(client, str):
@@ -56,7 +58,7 @@ def _grower(max_local_rows: int | None, blocks: Partitions, plan: Plan) -> Clust
     return ClusterGrower(blocks.client, blocks.items, plan, max_local_rows)
 
 
-def _workers(client: Any) -> list[dict[str, Any]]:
+def _workers(client: Client) -> list[dict[str, Any]]:
     """Newer versions of Dask list five unless they are asked for all, and older ones cannot be."""
     can_ask = "n_workers" in inspect.signature(client.scheduler_info).parameters
     return list(client.scheduler_info(**{"n_workers": -1} if can_ask else {})["workers"].values())
@@ -89,8 +91,8 @@ def _row_bytes(blocks: Partitions) -> int:
 
 
 def fit_partitions(
-    model: Any,
-    client: Any,
+    model: Model,
+    client: Client,
     batches: Sequence[Any],
     count_lengths: Callable[[], Sequence[int]],
     max_local_rows: int | None = None,
@@ -108,7 +110,9 @@ def fit_partitions(
     return model
 
 
-def on_partitions(X: Any, y: Any, weights: Any, client: Any, work: Callable[..., Any]) -> Any:
+def on_partitions(
+    X: TableLike, y: ColumnLike, weights: Any, client: Client, work: Callable[..., Any]
+) -> Any:
     """`work` takes the client, the batches, and a function that counts their rows."""
     X = whole_rows(X)
     with connected(client) as client:
@@ -119,12 +123,12 @@ def on_partitions(X: Any, y: Any, weights: Any, client: Any, work: Callable[...,
 
 
 def fit(
-    model: Any,
-    X: Any,
-    y: Any,
-    client: Any = None,
+    model: Model,
+    X: TableLike,
+    y: ColumnLike,
+    client: Client | None = None,
     *,
-    sample_weight: Any = None,
+    sample_weight: ColumnLike = None,
     max_local_rows: int | None = None,
 ) -> Any:
     """Fit `model` on data that stay on the workers, and return it.
@@ -164,16 +168,16 @@ def fit(
 
 
 def tune_alpha(
-    model: Any,
-    X: Any,
-    y: Any,
-    client: Any = None,
+    model: Model,
+    X: TableLike,
+    y: ColumnLike,
+    client: Client | None = None,
     *,
-    alphas: Any = None,
+    alphas: ArrayLike | None = None,
     cv: int = 10,
     rule: str = "min",
-    random_state: Any = 0,
-    sample_weight: Any = None,
+    random_state: Seed = 0,
+    sample_weight: ColumnLike = None,
 ) -> AlphaSearch:
     """`fastml.tune_alpha` on data that stay on the workers, as in `fit`.
 
@@ -183,7 +187,7 @@ def tune_alpha(
     given = check_search(model, alphas, rule)
     reader = model._reader()
 
-    def search(client: Any, batches: Sequence[Any], count: Callable[[], Sequence[int]]) -> Any:
+    def search(client: Client, batches: Sequence[Any], count: Callable[[], Sequence[int]]) -> Any:
         parts = Partitions(client, batches, reader, [0, *itertools.accumulate(count())])
         with use_threads(model.n_jobs):
             return search_parts(model, parts, given, cv, rule, random_state)

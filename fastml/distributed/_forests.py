@@ -9,6 +9,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from distributed import Client
+
 from fastml.data._folds import hashed_folds, rows_by_fold
 from fastml.distributed._partitions import task
 from fastml.distributed._waiting import compute, fetch
@@ -42,7 +44,7 @@ def _grow(bagging: Bagging, numbers: range, block: Block | None) -> list[Tree]:
 class ClusterForestGrower:
     """`blocks` are persisted, and hold None for a partition without rows."""
 
-    client: Any
+    client: Client
     blocks: Sequence[Any]
     n_shards: int
 

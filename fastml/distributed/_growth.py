@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from distributed import Client
+
 from fastml.distributed._partitions import merge_in_tree, task
 from fastml.distributed._waiting import compute
 from fastml.runtime._jit import Counts
@@ -68,7 +70,7 @@ class _Open(NamedTuple):
 class ClusterGrower:
     """`blocks` are persisted, and hold None for a partition without rows."""
 
-    client: Any
+    client: Client
     blocks: Sequence[Any]
     plan: Plan
     max_local_rows: int

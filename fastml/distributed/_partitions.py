@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 import cloudpickle
 import dask
 from dask.sizeof import sizeof
+from distributed import Client
 
 from fastml.data._folds import count_rows
 from fastml.data._indexes import check_indexes
@@ -102,7 +103,7 @@ def _measure_batch(reader: PartReader, measure: Any, batch: Any, first_row: int)
     return _Measured(Totals.of(part), *measure(part))
 
 
-def _measure_kept(measure: Any, item: Any) -> _Measured | None:
+def _measure_kept(measure: Any, item: object) -> _Measured | None:
     return None if item is None else _Measured(Totals(), *measure(item))
 
 
@@ -126,7 +127,7 @@ def _merge_measured(merge: Callable[[Any, Any], Any], ours: Any, theirs: Any) ->
 class Partitions:
     """Delayed batches, which each pass computes again; or, without a `reader`, what one kept."""
 
-    client: Any
+    client: Client
     items: Sequence[Any]
     reader: PartReader | None = None
     first_rows: Sequence[int] = ()

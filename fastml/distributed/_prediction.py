@@ -5,18 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from fastml.data._inputs import Model, TableLike
 from fastml.distributed._collections import is_array, whole_rows
 from fastml.io._batches import check_own_model
 from fastml.runtime._jit import Array
 from fastml.runtime._threads import use_threads
 
 
-def _predict_block(model: Any, nothing: Array, block: Any) -> Array:
+def _predict_block(model: Model, nothing: Array, block: Any) -> Array:
     with use_threads(1):
         return model.predict(block) if block.shape[0] else nothing
 
 
-def _predict_frame(model: Any, nothing: Array, frame: Any) -> Any:
+def _predict_frame(model: Model, nothing: Array, frame: Any) -> Any:
     import pandas as pd
 
     values = _predict_block(model, nothing, frame)
@@ -27,7 +28,7 @@ def _predict_frame(model: Any, nothing: Array, frame: Any) -> Any:
     )
 
 
-def predict(model: Any, X: Any) -> Any:
+def predict(model: Model, X: TableLike) -> Any:
     """A fitted model's predictions, partition by partition, computed when they are asked for.
 
     Returns
@@ -51,9 +52,9 @@ def predict(model: Any, X: Any) -> Any:
     )
     state = vars(model)
     model = object.__new__(type(model))
-    vars(model).update(state)  # A later fit must not change what is still to be computed.
-    vars(model).update(dict.fromkeys(state.keys() & {"_gram", "_evidence", "_rows"}))
-    vars(model).update({name: {} for name in state.keys() & {"_bagged"}})
+    model.__dict__.update(state)  # A later fit must not change what is still to be computed.
+    model.__dict__.update(dict.fromkeys(state.keys() & {"_gram", "_evidence", "_rows"}))
+    model.__dict__.update({name: {} for name in state.keys() & {"_bagged"}})
     if not is_array(X):
         each = functools.partial(_predict_frame, model, nothing)
         return X.map_partitions(each, meta=each(X._meta))

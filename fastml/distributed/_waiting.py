@@ -7,6 +7,7 @@ from typing import Any
 
 import dask
 from dask.utils import parse_timedelta
+from distributed import Client
 
 from fastml.runtime._limits import warn
 
@@ -15,7 +16,7 @@ _USUAL_TIMEOUT = "30s"  # A nanny restarts its worker well within this.
 _SECONDS_A_LOOK = 1
 
 
-def _give_up_on_workers(client: Any, seconds: float) -> None:
+def _give_up_on_workers(client: Client, seconds: float) -> None:
     """A cluster that has never had a worker may be waiting in a queue, so that only warns."""
     events = (event for _, event in client.get_events("all"))
     if any(event.get("action") == "remove-worker" for event in events):
@@ -26,7 +27,7 @@ def _give_up_on_workers(client: Any, seconds: float) -> None:
     warn("the cluster has no workers yet, and the fit is waiting for one; add some to go on")
 
 
-def fetch(client: Any, futures: Any) -> Any:
+def fetch(client: Client, futures: Any) -> Any:
     """The result of a future, or of each in a list.
 
     The wait runs on the client's own loop, so that looking for workers interrupts no transfer.
@@ -50,6 +51,6 @@ def fetch(client: Any, futures: Any) -> Any:
         gathering.cancel()
 
 
-def compute(client: Any, delayed: Any) -> Any:
+def compute(client: Client, delayed: Any) -> Any:
     """The value of a delayed object, or of each in a list."""
     return fetch(client, client.compute(delayed))

@@ -14,6 +14,7 @@ import numpy as np
 from fastml.base._estimator import TableEstimator
 from fastml.base._scoring import Readout
 from fastml.data._cells import as_list
+from fastml.data._inputs import Model
 from fastml.data._schema import Schema
 from fastml.export._reasons import Ranking
 from fastml.linear.fitted._formula import Formula
@@ -88,7 +89,7 @@ class Description:
         return f"x{column}" if self.schema.names is None else self.schema.names[column]
 
 
-def describe(model: Any, purpose: str) -> Description:
+def describe(model: Model, purpose: str) -> Description:
     """`purpose` names the caller in messages."""
     if not isinstance(model, TableEstimator):
         raise ValueError(

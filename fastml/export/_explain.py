@@ -7,6 +7,7 @@ import numpy as np
 from fastml.base._result import name_of_part
 from fastml.base._scoring import Readout
 from fastml.data._cells import as_list
+from fastml.data._inputs import Model, TableLike
 from fastml.data._table import Table
 from fastml.export._description import Description, Ensemble, describe
 from fastml.export._explanation import Explanation, column_names
@@ -65,7 +66,7 @@ def _explain_trees(ensemble: Ensemble, table: Table, values: Floats) -> Floats:
     return bases[:, 0] if model.is_voting else bases.mean(axis=0)
 
 
-def _explain_terms(model: Any, description: Description, table: Table, values: Floats) -> Floats:
+def _explain_terms(model: Model, description: Description, table: Table, values: Floats) -> Floats:
     """Fill in `values`, and return the base. The exposure gets what it does to the rate."""
     formula = model._formula
     means = description.means
@@ -97,13 +98,13 @@ def _outputs(description: Description) -> Any:
     return description.classes
 
 
-def explanation_columns(model: Any) -> list[str]:
+def explanation_columns(model: Model) -> list[str]:
     """The keys of the `to_dict` of any of the model's explanations."""
     outputs = _outputs(description := describe(model, "explain"))
     return column_names(_names(description), None if outputs is None else as_list(outputs))
 
 
-def explain(model: Any, X: Any) -> Explanation:
+def explain(model: Model, X: TableLike) -> Explanation:
     """For each row of X, what each column adds to the model's prediction.
 
     Trees and forests give path-dependent Shapley values of the probabilities or the target. Linear

@@ -10,6 +10,7 @@ from fastml.base._result import Result, printable
 from fastml.base._scoring import Readout
 from fastml.data._arguments import check_integer
 from fastml.data._cells import as_list
+from fastml.data._inputs import AxesLike, Label
 from fastml.data._table import Table
 from fastml.export._reasons import MOST_REASONS, Ranking, Reasons, aim
 from fastml.runtime._jit import Array, Floats
@@ -65,7 +66,7 @@ class Explanation(Result):
             )
         )
 
-    def reasons(self, top: int = 4, *, toward: Any = None) -> Reasons:
+    def reasons(self, top: int = 4, *, toward: Label = None) -> Reasons:
         """Each row's `top` columns that push its prediction one way, the strongest first.
 
         A pair's value is shared between its two columns. Of columns that tie, the earlier is first.
@@ -88,8 +89,8 @@ class Explanation(Result):
         return self._link.apply(scores)
 
     def plot(
-        self, ax: Any = None, *, row: int | None = None, label: Any = None, top: int = 12
-    ) -> Any:
+        self, ax: AxesLike = None, *, row: int | None = None, label: Label = None, top: int = 12
+    ) -> AxesLike:
         """Draw one `row` as a waterfall, or all as dots. See `fastml.plot.explanation`."""
         from fastml.plot import explanation
 

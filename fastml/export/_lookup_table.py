@@ -13,6 +13,7 @@ from fastml.base._result import MISSING, label_of, name_of_part
 from fastml.base._scoring import Readout
 from fastml.data._arguments import check_number
 from fastml.data._cells import as_list
+from fastml.data._inputs import Label, Model
 from fastml.data._schema import DATE
 from fastml.export._description import Description, describe
 from fastml.export._reasons import aim
@@ -122,7 +123,7 @@ def _points(description: Description, values: Floats, points: Any, sign: int) ->
     return scaled + 0.0
 
 
-def export_table(model: Any, *, points: Any = None, toward: Any = None) -> dict[str, Array]:
+def export_table(model: Model, *, points: Any = None, toward: Label = None) -> dict[str, Array]:
     """A whole linear or additive model as a dict of columns, from which any row can be scored.
 
     Each term adds the `value` that a row finds among its lines, by their `kind`:

@@ -1,11 +1,10 @@
 """The door to the ONNX export, which opens without the `onnx` package."""
 
-from typing import Any
-
+from fastml.data._inputs import Model
 from fastml.export._description import describe, refuse_hashed_ties
 
 
-def export_onnx(model: Any) -> bytes:
+def export_onnx(model: Model) -> bytes:
     """A fitted model as an ONNX file of standard operators, which computes in float64.
 
     A model that was fitted on an array has one input `X`, of doubles, rows × columns. One that was

@@ -9,6 +9,7 @@ import numpy as np
 from fastml.base._result import Result, printable
 from fastml.data._arguments import check_choice
 from fastml.data._cells import as_list
+from fastml.data._inputs import Label
 from fastml.data._targets import find_class
 from fastml.runtime._jit import Array, Floats
 
@@ -32,7 +33,7 @@ class Reasons(Result):
 
     columns: Array
     values: Floats
-    toward: Any
+    toward: Label
 
     def to_dict(self) -> dict[str, Any]:
         """Columns `reason_1`, `reason_2` and so on, and then `value_1` and so on."""
@@ -74,7 +75,7 @@ class Ranking(NamedTuple):
         """For values of about this size. It is a power of two, by which division is exact."""
         return float(np.ldexp(_RESOLUTION, np.frexp(size)[1]))
 
-    def top(self, values: Floats, count: int, toward: Any) -> Reasons:
+    def top(self, values: Floats, count: int, toward: Label) -> Reasons:
         """`values` is rows × (columns, and then pairs), signed so that higher is further toward."""
         shares = values[:, : len(self.names)].copy()
         for own, pair in zip(values[:, len(self.names) :].T, self.pairs):
@@ -94,7 +95,7 @@ class Ranking(NamedTuple):
         return Reasons(names, sizes, toward)
 
 
-def aim(toward: Any, classes: Array | None, n_targets: int) -> tuple[int, int, Any]:
+def aim(toward: Label, classes: Array | None, n_targets: int) -> tuple[int, int, Any]:
     """The output and the sign that `toward` stands for, and `toward` with its default filled in."""
     if classes is None:
         if n_targets > 1:

@@ -1,13 +1,16 @@
 """Any readable model as text."""
 
-from typing import Any
-
 from fastml.additive._estimators import BaseAdditive
+from fastml.data._inputs import Model, NameList
 from fastml.tree.fitted._text import trees_as_text
 
 
 def export_text(
-    model: Any, *, feature_names: Any = None, class_names: Any = None, max_depth: int | None = None
+    model: Model,
+    *,
+    feature_names: NameList = None,
+    class_names: NameList = None,
+    max_depth: int | None = None,
 ) -> str:
     """A model's trees as an indented outline, or its additive terms as a table.
 
@@ -33,7 +36,7 @@ def export_text(
     return trees_as_text(model, feature_names, class_names, max_depth)
 
 
-def one_line(model: Any) -> str:
+def one_line(model: Model) -> str:
     """One line on a fitted model."""
     facts = ", ".join([*model._target_facts(), *model._size_facts()])
     return f"{type(model).__name__} on {model.n_features_in_:,} columns: {facts}"

@@ -12,7 +12,7 @@ with what its test changes of (o − z) / f. A run of rows walks together, so th
 """
 
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -20,6 +20,7 @@ from scipy import special
 from fastml.runtime._jit import Array, Counts, Floats, frozen, kernel, step
 from fastml.runtime._limits import check_memory
 from fastml.tree.fitted._traversal import COLUMN, ONWARD, Routes, next_node
+from fastml.tree.table._storage import Bins
 
 RUN = 64
 _NODE, _EARLIER, _SIDES_DONE = range(3)
@@ -115,7 +116,7 @@ def _ascend(walk: Walk, level: int, rule: Floats, is_first: bool, credits: Float
 def add_shapley_values(
     routes: Routes,
     nodes: tuple[Floats, Floats],
-    bins: Any,
+    bins: Bins,
     rows: Array,
     rule: Floats,
     walk: Walk,

@@ -1,8 +1,8 @@
 """Write fitted trees as rules and as Graphviz DOT."""
 
 from collections.abc import Iterator
-from typing import Any
 
+from fastml.data._inputs import Model, NameList
 from fastml.tree.fitted._colours import Palette
 from fastml.tree.fitted._conditions import Condition
 from fastml.tree.fitted._text import NamedTree, in_sections, named_trees
@@ -19,7 +19,9 @@ def _details(named: NamedTree, node: int) -> str:
     return details
 
 
-def export_rules(model: Any, *, feature_names: Any = None, class_names: Any = None) -> str:
+def export_rules(
+    model: Model, *, feature_names: NameList = None, class_names: NameList = None
+) -> str:
     """One if/then rule for each leaf, with one condition for each column.
 
     `support` counts the training rows that meet a rule, and `purity` is the share of them in its
@@ -63,7 +65,11 @@ def _quoted(*lines: str) -> str:
 
 
 def export_dot(
-    model: Any, *, feature_names: Any = None, class_names: Any = None, max_depth: int | None = None
+    model: Model,
+    *,
+    feature_names: NameList = None,
+    class_names: NameList = None,
+    max_depth: int | None = None,
 ) -> str:
     """A fitted model's trees in Graphviz's DOT language. Arguments as in `export_text`.
 

@@ -11,6 +11,7 @@ import numpy as np
 from fastml.base._result import plots, printable, sections_as_text
 from fastml.data._arguments import check_choice, check_flag, check_integer, check_number
 from fastml.data._hashing import draw_seed
+from fastml.data._inputs import AxesLike, Seed, TableLike
 from fastml.data._parts import Parts
 from fastml.data._table import Table
 from fastml.forest._bagging import Bagging
@@ -32,7 +33,7 @@ _MAX_DRAWS = 2**36
 _MOST_LISTED_COLUMNS = 40
 
 
-def _count_of(name: str, value: Any, available: int, most_share: float) -> int:
+def _count_of(name: str, value: object, available: int, most_share: float) -> int:
     """A number, or a share of those `available`."""
     if isinstance(value, numbers.Integral):
         return check_integer(name, value, 1)
@@ -53,7 +54,7 @@ class BaseForest(BaseTrees):
     max_features: Any
     bootstrap: bool
     max_samples: Any
-    random_state: Any
+    random_state: Seed
     verbose: bool | None
     _rows: OutOfBag | None
     _bagged: dict[str, Any]
@@ -181,7 +182,7 @@ class BaseForest(BaseTrees):
     def trees_(self) -> tuple[TreeView, ...]:
         return self._views()
 
-    def apply(self, X: Any) -> Array:
+    def apply(self, X: TableLike) -> Array:
         """The index of each row's leaf in each of `trees_`: rows × trees."""
         routes = model_of(self).routes
         return self._by_chunk(X, lambda table: self._model.leaves(table).T - routes.roots)
@@ -273,7 +274,7 @@ class BaseForest(BaseTrees):
         self._remember_scores()
         return dict(super().__getstate__()) | {"_rows": None}
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: AxesLike = None) -> AxesLike:
         """Draw the importances, and return the matplotlib axes. See `fastml.plot.importances`."""
         return plots().importances(self, ax=ax)
 

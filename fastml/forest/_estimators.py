@@ -9,6 +9,7 @@ from fastml.base._metrics import r_squared
 from fastml.base._regressor import SingleTargetRegressor
 from fastml.data._arguments import check_choice
 from fastml.data._costs import cheapest
+from fastml.data._inputs import ClassWeight, ColumnChoice, Costs, Seed, TableLike
 from fastml.data._links import TRANSFORMS
 from fastml.data._parts import InMemory, Part
 from fastml.data._table import Table
@@ -65,20 +66,20 @@ max_categories, tidy_text, weighting, n_jobs
         max_features: Any = "sqrt",
         bootstrap: bool = True,
         max_samples: float | None = None,
-        random_state: Any = 0,
+        random_state: Seed = 0,
         max_depth: int | None = None,
         min_samples_leaf: float | None = None,
         min_weight_fraction_leaf: float = 0.0,
         min_gain: float = 0.0,
-        attributes: Any = None,
-        class_weight: Any = None,
-        costs: Any = None,
+        attributes: ColumnChoice = None,
+        class_weight: ClassWeight = None,
+        costs: Costs = None,
         category_splits: str = "subset",
         gap_side: str = "best",
         shrinkage: float = 0.0,
         max_thresholds: int | None = 254,
         weighting: str = "auto",
-        categorical_features: Any = "auto",
+        categorical_features: ColumnChoice = "auto",
         max_categories: int = 256,
         tidy_text: bool = False,
         verbose: bool | None = None,
@@ -102,13 +103,13 @@ max_categories, tidy_text, weighting, n_jobs
             np.average(hits, weights=scores.weights)
         ) if scores.weights.any() else np.nan
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: TableLike) -> Floats:
         """The mean of the trees' class shares: rows × classes."""
         table = self._read(X)
         with use_threads(self.n_jobs):
             return self._probabilities(table)
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: TableLike) -> Array:
         """The likeliest class of each row, or with `costs` the one of least expected cost."""
         shares = self.predict_proba(X)
         return self.classes_.take(cheapest(shares, self._costs()))
@@ -132,19 +133,19 @@ class ForestRegressor(SingleTargetRegressor, BaseForest):
         max_features: Any = 1 / 3,
         bootstrap: bool = True,
         max_samples: float | None = None,
-        random_state: Any = 0,
+        random_state: Seed = 0,
         max_depth: int | None = None,
         min_samples_leaf: float | None = None,
         min_weight_fraction_leaf: float = 0.0,
         min_gain: float = 0.0,
-        attributes: Any = None,
+        attributes: ColumnChoice = None,
         category_splits: str = "subset",
         gap_side: str = "best",
         shrinkage: float = 0.0,
         max_thresholds: int | None = 254,
         target_transform: str | None = None,
         weighting: str = "auto",
-        categorical_features: Any = "auto",
+        categorical_features: ColumnChoice = "auto",
         max_categories: int = 256,
         tidy_text: bool = False,
         verbose: bool | None = None,

@@ -4,16 +4,17 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from fastml.base._estimator import TableEstimator
+from fastml.data._inputs import Model
 from fastml.data._parts import Stream
 from fastml.runtime._threads import use_threads
 
 
-def check_own_model(model: Any, function: str) -> None:
+def check_own_model(model: Model, function: str) -> None:
     if not isinstance(model, TableEstimator):
         raise ValueError(f"{function} takes one of fastml's estimators, got {model!r}")
 
 
-def fit_batches(model: Any, batches: Iterable[Any] | Callable[[], Iterable[Any]]) -> Any:
+def fit_batches(model: Model, batches: Iterable[Any] | Callable[[], Iterable[Any]]) -> Any:
     """Fit `model` on all the batches as one table, holding one batch at a time.
 
     Linear models keep only sums of products, and trees only packed bits.

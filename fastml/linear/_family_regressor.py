@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn.utils import Tags
 
 from fastml.base._regressor import SingleTargetRegressor
 from fastml.base._scoring import READOUT_OF_LINK, Readout
@@ -30,7 +31,7 @@ class FamilyRegressor(SingleTargetRegressor):
     def _formula(self) -> Formula:
         raise NotImplementedError
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.positive_only = self.family != "normal"
         return tags

@@ -1,10 +1,11 @@
 """The arguments that all linear models share."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from fastml.data._inputs import ColumnChoice
 from fastml.data._level_review import LevelCounts
 from fastml.data._parts import Part
 from fastml.data._weighting import Weighting, declared_copies
@@ -25,7 +26,7 @@ class Settings(NamedTuple):
     penalize_intercept: bool
     fill: float | None
     cap: int
-    declared: Any = None
+    declared: ColumnChoice = None
     standardize: bool = False
     weighting: str = "auto"
     l1_ratio: float = 0.0

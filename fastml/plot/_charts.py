@@ -5,12 +5,15 @@ from typing import Any
 
 import numpy as np
 from matplotlib import pyplot, ticker
+from matplotlib.axes import Axes
 
 from fastml.base._metrics import ratio
 from fastml.base._result import as_factor, printable, scale_note
 from fastml.data._arguments import check_integer
+from fastml.data._inputs import AxesLike, ColumnLike, Label, Model
 from fastml.data._targets import read_targets
 from fastml.runtime._jit import Floats
+from fastml.selection._reports import ClassificationReport
 
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 CHOSEN = {"color": "C3", "marker": "o", "markersize": 9, "fillstyle": "none", "linestyle": ""}
@@ -19,11 +22,11 @@ _MOST_PATHS = 200
 _BAND = 1.96
 
 
-def axes(ax: Any, size: tuple[float, float] = (6.4, 4.2)) -> Any:
+def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.2)) -> Axes:
     return pyplot.subplots(figsize=size, layout="constrained")[1] if ax is None else ax
 
 
-def legend(ax: Any, **options: Any) -> None:
+def legend(ax: Axes, **options: Any) -> None:
     for text in ax.legend(**options).get_texts():
         text.set(**LITERAL)
 
@@ -60,7 +63,7 @@ class FactorLocator(ticker.Locator):
         return np.log(factors[factors > 0])
 
 
-def error_curve(curve: Any, *, rule: str = "1se", ax: Any = None) -> Any:
+def error_curve(curve: Any, *, rule: str = "1se", ax: AxesLike = None) -> Axes:
     """Training and cross-validated error against leaves, with the tree that `rule` chooses."""
     best = curve.best_index(rule)
     leaves = curve.n_leaves
@@ -82,7 +85,7 @@ def error_curve(curve: Any, *, rule: str = "1se", ax: Any = None) -> Any:
     return ax
 
 
-def beta_curve(search: Any, *, ax: Any = None) -> Any:
+def beta_curve(search: Any, *, ax: AxesLike = None) -> Any:
     """The cross-validated score against β."""
     ax = axes(ax)
     order = np.argsort(search.betas)
@@ -101,7 +104,7 @@ def beta_curve(search: Any, *, ax: Any = None) -> Any:
     return ax
 
 
-def _penalty_axes(alphas: Floats, ax: Any) -> Any:
+def _penalty_axes(alphas: Floats, ax: Axes) -> Axes:
     ax = axes(ax)
     if alphas.all():
         ax.set_xscale("log")
@@ -111,7 +114,7 @@ def _penalty_axes(alphas: Floats, ax: Any) -> Any:
     return ax
 
 
-def alpha_curve(model: Any, *, ax: Any = None) -> Any:
+def alpha_curve(model: Model, *, ax: AxesLike = None) -> Axes:
     """The cross-validated score against λ, of a fitted `RidgeCV` or the result of `tune_alpha`."""
     if hasattr(model, "best_alpha"):
         alphas = model.alphas
@@ -136,7 +139,7 @@ def alpha_curve(model: Any, *, ax: Any = None) -> Any:
     return ax
 
 
-def weight_paths(search: Any, *, top: int = 10, ax: Any = None) -> Any:
+def weight_paths(search: Any, *, top: int = 10, ax: Axes | None = None) -> Axes:
     """Each weight of the result of `tune_alpha` against λ. The `top` at the chosen λ are named."""
     model = search.best_estimator
     order = np.argsort(search.alphas)
@@ -163,7 +166,7 @@ def weight_paths(search: Any, *, top: int = 10, ax: Any = None) -> Any:
     return ax
 
 
-def effects(summary: Any, *, top: int | None = 20, ax: Any = None) -> Any:
+def effects(summary: Any, *, top: int | None = 20, ax: AxesLike = None) -> Axes:
     """The `top` largest effects of a linear model, or of its `summary`, with their intervals."""
     summary = summary.summary() if hasattr(summary, "summary") else summary
     lines = np.atleast_2d(summary.effect)
@@ -193,7 +196,7 @@ def effects(summary: Any, *, top: int | None = 20, ax: Any = None) -> Any:
     return ax
 
 
-def confusion_matrix(report: Any, *, ax: Any = None) -> Any:
+def confusion_matrix(report: ClassificationReport, *, ax: AxesLike = None) -> Axes:
     """The counts of a report, shaded by their share of each actual class."""
     matrix = report.confusion_matrix
     count = len(report.classes)
@@ -232,13 +235,13 @@ def _values(name: str, values: Any) -> Floats:
     return numbers
 
 
-def _name_axes(ax: Any, y: Any) -> Any:
+def _name_axes(ax: Axes, y: ColumnLike) -> Axes:
     ax.set_xlabel(str(getattr(y, "name", None) or "target"), **LITERAL)
     ax.set_ylabel("rows")
     return ax
 
 
-def histogram(y: Any, *, bins: int = 50, ax: Any = None) -> Any:
+def histogram(y: ColumnLike, *, bins: int = 50, ax: Axes | None = None) -> Axes:
     """The distribution of a numeric target. A long tail suggests `target_transform="log1p"`."""
     values = _values("y", y)
     ax = axes(ax)
@@ -246,7 +249,9 @@ def histogram(y: Any, *, bins: int = 50, ax: Any = None) -> Any:
     return _name_axes(ax, y)
 
 
-def predictions(y: Any, predicted: Any, *, bins: int = 50, ax: Any = None) -> Any:
+def predictions(
+    y: ColumnLike, predicted: ColumnLike, *, bins: int = 50, ax: AxesLike = None
+) -> Axes:
     """The histogram of predicted values over that of the actual ones."""
     both = {"actual": _values("y", y), "predicted": _values("predicted", predicted)}
     ax = axes(ax)
@@ -257,7 +262,7 @@ def predictions(y: Any, predicted: Any, *, bins: int = 50, ax: Any = None) -> An
     return _name_axes(ax, y)
 
 
-def actual_against_expected(breakdown: Any, *, ax: Any = None) -> Any:
+def actual_against_expected(breakdown: Any, *, ax: AxesLike = None) -> Axes:
     """The result of a report's `by` or `lift`, with 95% intervals, over each group's weight."""
     ax = axes(ax)
     places = np.arange(len(breakdown.groups))
@@ -284,7 +289,7 @@ def actual_against_expected(breakdown: Any, *, ax: Any = None) -> Any:
     return ax
 
 
-def lift_curve(report: Any, *, label: Any = None, bins: int = 10, ax: Any = None) -> Any:
+def lift_curve(report: Any, *, label: Label = None, bins: int = 10, ax: Axes | None = None) -> Axes:
     """Actual against expected values by deciles of the prediction, from the highest down."""
     options = {} if label is None else {"label": label}
     lift = report.lift(bins=bins, **options)
@@ -294,7 +299,7 @@ def lift_curve(report: Any, *, label: Any = None, bins: int = 10, ax: Any = None
     return ax
 
 
-def importances(model: Any, *, top: int | None = 20, ax: Any = None) -> Any:
+def importances(model: Model, *, top: int | None = 20, ax: Axes | None = None) -> Axes:
     """The `top` columns: by `oob_importances_` where a forest has them, else by
     `feature_importances_`.
     """
@@ -313,7 +318,7 @@ def importances(model: Any, *, top: int | None = 20, ax: Any = None) -> Any:
     return ax
 
 
-def oob_curve(forest: Any, *, ax: Any = None) -> Any:
+def oob_curve(forest: Model, *, ax: Axes | None = None) -> Axes:
     """A forest's out-of-bag error against its number of trees.
 
     A flat end means that they suffice.

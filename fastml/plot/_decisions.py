@@ -4,20 +4,23 @@ from typing import Any
 
 import numpy as np
 from matplotlib import ticker
+from matplotlib.axes import Axes
 
 from fastml.base._metrics import Scored
 from fastml.base._result import scale_note
 from fastml.data._arguments import check_integer
 from fastml.data._cells import as_list
 from fastml.data._costs import cost_matrix
+from fastml.data._inputs import AxesLike, Label
 from fastml.plot._charts import CHOSEN, LITERAL, axes, legend, shortened
+from fastml.selection._reports import ClassificationReport
 
 _REFERENCE = {"color": "0.55", "linestyle": "--", "linewidth": 1}
 _MOST_CURVES = 10
 _MOST_DOTS = 5000
 
 
-def _scored(report: Any, label: Any) -> tuple[Scored, dict[int, str]]:
+def _scored(report: Any, label: Label) -> tuple[Scored, dict[int, str]]:
     """The rows, and the classes to draw: the one asked for, the rarer of two, or the largest."""
     if (scored := getattr(report, "_scored", None)) is None:
         raise ValueError("this needs the report of a classifier that has predict_proba")
@@ -33,13 +36,13 @@ def _scored(report: Any, label: Any) -> tuple[Scored, dict[int, str]]:
     return scored, {code: shortened(str(classes[code])) for code in codes.tolist()}
 
 
-def _square(ax: Any, across: str, up: str, place: str = "best") -> Any:
+def _square(ax: Axes, across: str, up: str, place: str = "best") -> Axes:
     ax.set(xlabel=across, ylabel=up, xlim=(-0.01, 1.01), ylim=(-0.01, 1.01))
     legend(ax, loc=place)
     return ax
 
 
-def roc_curve(report: Any, *, label: Any = None, ax: Any = None) -> Any:
+def roc_curve(report: ClassificationReport, *, label: Label = None, ax: AxesLike = None) -> Axes:
     """The share of a class that is found, against the share of the other rows that are flagged."""
     scored, names = _scored(report, label)
     ax = axes(ax, (5.2, 5))
@@ -54,7 +57,9 @@ def roc_curve(report: Any, *, label: Any = None, ax: Any = None) -> Any:
     return _square(ax, "false positive rate", "true positive rate", "lower right")
 
 
-def precision_recall_curve(report: Any, *, label: Any = None, ax: Any = None) -> Any:
+def precision_recall_curve(
+    report: ClassificationReport, *, label: Label = None, ax: AxesLike = None
+) -> Axes:
     """The share of the flagged rows that are right, against the share of the class that
     is found.
     """
@@ -71,7 +76,9 @@ def precision_recall_curve(report: Any, *, label: Any = None, ax: Any = None) ->
     return _square(ax, "recall", "precision", "lower left")
 
 
-def calibration_curve(report: Any, *, label: Any = None, bins: int = 10, ax: Any = None) -> Any:
+def calibration_curve(
+    report: ClassificationReport, *, label: Label = None, bins: int = 10, ax: AxesLike = None
+) -> Axes:
     """How often a class occurs against its predicted probability, in bins of equal weight."""
     scored, names = _scored(report, label)
     ax = axes(ax, (5.2, 5))
@@ -85,7 +92,7 @@ def calibration_curve(report: Any, *, label: Any = None, bins: int = 10, ax: Any
     return _square(ax, "predicted probability", "observed share", "upper left")
 
 
-def cost_curve(report: Any, *, costs: Any = None, label: Any = None, ax: Any = None) -> Any:
+def cost_curve(report: Any, *, costs: Any = None, label: Label = None, ax: AxesLike = None) -> Any:
     """Of two classes, the mean cost of flagging one from each probability on.
 
     `costs` is as a classifier's. By default it is the model's, or else 1 for each mistake.
@@ -126,7 +133,7 @@ def cost_curve(report: Any, *, costs: Any = None, label: Any = None, ax: Any = N
     return ax
 
 
-def _dots(report: Any, ax: Any, as_residuals: bool) -> Any:
+def _dots(report: Any, ax: Axes, as_residuals: bool) -> Axes:
     if not hasattr(report, "_predicted"):
         raise ValueError(f"this needs the report of a regressor, got {type(report).__name__}")
     actual = report._actual.ravel()
@@ -146,7 +153,7 @@ def _dots(report: Any, ax: Any, as_residuals: bool) -> Any:
     return ax
 
 
-def predicted_against_actual(report: Any, *, ax: Any = None) -> Any:
+def predicted_against_actual(report: Any, *, ax: AxesLike = None) -> Axes:
     """A regressor's predictions against the targets."""
     ax = _dots(report, ax, False)
     note = scale_note(report.target_transform)
@@ -155,7 +162,7 @@ def predicted_against_actual(report: Any, *, ax: Any = None) -> Any:
     return ax
 
 
-def residuals(report: Any, *, ax: Any = None) -> Any:
+def residuals(report: Any, *, ax: AxesLike = None) -> Axes:
     """A regressor's errors against its predictions."""
     ax = _dots(report, ax, True)
     note = scale_note(report.target_transform)

@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import artist, collections, font_manager, textpath
+from matplotlib.axes import Axes
 
+from fastml.data._inputs import AxesLike, Label, Model, NameList
 from fastml.plot._charts import LITERAL, axes, shortened
 from fastml.runtime._jit import Floats
 from fastml.runtime._limits import check_count
@@ -100,10 +102,10 @@ def _lay_out(named: NamedTree, nodes: list[int]) -> _Drawing:
 
 
 class _FontScaler(artist.Artist):
-    def __init__(self, ax: Any) -> None:
+    def __init__(self, ax: Axes) -> None:
         super().__init__()
         self.ax = ax
-        self.sizes = {text: text.get_fontsize() for text in ax.texts}
+        self.sizes = {text: float(text.get_fontsize()) for text in ax.texts}
         self.set(zorder=-1, in_layout=False)
 
     def draw(self, renderer: Any) -> None:
@@ -115,7 +117,7 @@ class _FontScaler(artist.Artist):
             text.set_fontsize(size * min(scale * 72 / self.ax.figure.dpi, 1.5))
 
 
-def _draw(ax: Any, drawing: _Drawing, corner: tuple[float, float]) -> None:
+def _draw(ax: AxesLike, drawing: _Drawing, corner: tuple[float, float]) -> None:
     named = drawing.named
     at = {node: np.add(corner, xy) for node, xy in drawing.centres.items()}
     style = {"ha": "center", "va": "center", "size": _FONT, "in_layout": False, **LITERAL}
@@ -169,7 +171,7 @@ def _draw(ax: Any, drawing: _Drawing, corner: tuple[float, float]) -> None:
         )
 
 
-def _draw_all(ax: Any, forest: list[NamedTree]) -> Any:
+def _draw_all(ax: AxesLike, forest: list[NamedTree]) -> Any:
     nodes = [list(named.visible()) for named in forest]
     check_count(sum(map(len, nodes)), _MOST_BOXES, "boxes in one diagram", "lower max_depth")
     drawings = list(map(_lay_out, forest, nodes))
@@ -192,13 +194,13 @@ def _draw_all(ax: Any, forest: list[NamedTree]) -> Any:
 
 
 def tree(
-    model: Any,
+    model: Model,
     *,
-    label: Any = None,
+    label: Label = None,
     max_depth: int | None = _FOUR_UNLESS_SMALL,
-    feature_names: Any = None,
-    class_names: Any = None,
-    ax: Any = None,
+    feature_names: NameList = None,
+    class_names: NameList = None,
+    ax: AxesLike = None,
 ) -> Any:
     """A diagram of tests, rows and shares, coloured by rate, with "no" to the left and "yes" to the
     right.
@@ -228,12 +230,12 @@ def tree(
 
 
 def trees(
-    model: Any,
+    model: Model,
     *,
     max_depth: int | None = 2,
-    feature_names: Any = None,
-    class_names: Any = None,
-    ax: Any = None,
+    feature_names: NameList = None,
+    class_names: NameList = None,
+    ax: AxesLike = None,
 ) -> Any:
     """The tops of all one-vs-rest trees, in a grid. Arguments as in `tree`."""
     return _draw_all(ax, named_trees(model, feature_names, class_names, max_depth))

@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 from matplotlib import ticker
+from matplotlib.axes import Axes
 from scipy import special, stats
 
 from fastml.base._result import as_factor
 from fastml.data._arguments import check_integer
 from fastml.data._cells import as_list
+from fastml.data._inputs import AxesLike, Label
 from fastml.data._schema import DATE
 from fastml.data._table import Table
 from fastml.plot._charts import LITERAL, FactorLocator, axes, shortened
@@ -36,7 +38,7 @@ def _with_cell(name: str, row: Table, column: int) -> str:
     return f"{name} is missing" if cell is None else f"{shortened(name, 28)} = {cell}"
 
 
-def _share_ticks(ax: Any) -> None:
+def _share_ticks(ax: Axes) -> None:
     """Probabilities, on an axis of log-odds. None comes too near the one before."""
     low, high = ax.get_xlim()
     shares = np.array(ticker.MaxNLocator(6).tick_values(*special.expit([low, high])))
@@ -50,7 +52,7 @@ def _share_ticks(ax: Any) -> None:
     ax.set_xticks(ticks, [f"{100 * share:.8g}%" for share in special.expit(ticks)])
 
 
-def _waterfall(ax: Any, reasons: Any, row: int, output: int, steps: Floats) -> None:
+def _waterfall(ax: Axes, reasons: Any, row: int, output: int, steps: Floats) -> None:
     """Under a link the bars are factors, and the two ends are said as predictions."""
     bases = np.atleast_1d(reasons.base)
     link = reasons._link.name
@@ -79,7 +81,7 @@ def _waterfall(ax: Any, reasons: Any, row: int, output: int, steps: Floats) -> N
     ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
 
 
-def _swarm(ax: Any, values: Floats, table: Table, shown: Any) -> None:
+def _swarm(ax: AxesLike, values: Floats, table: Table, shown: Any) -> None:
     random = np.random.default_rng(0)
     rows = np.sort(random.permutation(len(values))[:_MOST_DOTS])
     table = table.take(rows)
@@ -105,8 +107,13 @@ def _swarm(ax: Any, values: Floats, table: Table, shown: Any) -> None:
 
 
 def explanation(
-    reasons: Any, *, row: int | None = None, label: Any = None, top: int = 12, ax: Any = None
-) -> Any:
+    reasons: Any,
+    *,
+    row: int | None = None,
+    label: Label = None,
+    top: int = 12,
+    ax: Axes | None = None,
+) -> Axes:
     """The `top` contributions of an `Explanation`.
 
     Parameters

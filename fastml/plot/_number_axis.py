@@ -1,11 +1,13 @@
 """The horizontal axis of a curve: it follows the rows, and not a few far values."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib import dates, ticker
+from matplotlib.axes import Axes
 
 from fastml.base._result import date_of, label_of
+from fastml.data._inputs import AxesLike
 from fastml.runtime._jit import Array, Floats
 
 _TAIL = 0.005  # The share of the rows that may lie beyond each end of the axis.
@@ -66,7 +68,7 @@ class NumberAxis(NamedTuple):
     def places(self) -> Floats:
         return dates.date2num(date_of(self.knots)) if self.is_calendar else self.knots
 
-    def _set_scale(self, ax: Any) -> None:
+    def _set_scale(self, ax: Axes) -> None:
         knots = self.knots
         running = np.cumsum(self.shares)
         upper = knots[min(np.searchsorted(running, running[-1] / 2), len(knots) - 1)]
@@ -88,7 +90,7 @@ class NumberAxis(NamedTuple):
         ax.xaxis.set_major_formatter(lambda value, _: f"{value:,.10g}")
         ax.xaxis.set_minor_formatter(ticker.NullFormatter())
 
-    def set_up(self, ax: Any, room: float) -> None:
+    def set_up(self, ax: AxesLike, room: float) -> None:
         """With so much `room` on the right, as a share of the axis."""
         self._set_scale(ax)
         scale = ax.xaxis.get_transform()
@@ -112,7 +114,7 @@ class NumberAxis(NamedTuple):
                 [tick for tick in ax.get_xticks() if ax.get_xlim()[0] <= tick <= self.places()[-1]]
             )
 
-    def draw_rows(self, ax: Any) -> None:
+    def draw_rows(self, ax: AxesLike) -> None:
         """Grey bars along the bottom. A knot's rows are spread halfway to its neighbours."""
         scale = ax.xaxis.get_transform()
         places = scale.transform(self.places())

@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import pyplot, transforms
+from matplotlib.axes import Axes
 
 from fastml.base._result import MISSING, as_factor, label_of
 from fastml.data._arguments import check_integer
 from fastml.data._cells import as_list
+from fastml.data._inputs import AxesLike, Label, Model
 from fastml.data._targets import find_class
 from fastml.plot._charts import LITERAL, axes, label_effects, shortened
 from fastml.plot._number_axis import NumberAxis, as_numbers, shown_knots
@@ -54,7 +56,7 @@ class View(NamedTuple):
     limits: tuple[float, float] | None = None
 
     @classmethod
-    def of(cls, model: Any, label: Any) -> "View":
+    def of(cls, model: Model, label: Label) -> "View":
         scale = model._scale()
         if not hasattr(model, "classes_"):
             if label is not None:
@@ -91,19 +93,19 @@ class View(NamedTuple):
         return as_factor(np.exp(value)) if self.scale.multiplies else f"{value:+.3g}"
 
 
-def _legend(ax: Any, titles: Sequence[str] | None) -> None:
+def _legend(ax: Axes, titles: Sequence[str] | None) -> None:
     if titles:
         handles = [pyplot.Line2D([], [], color=f"C{at}") for at in range(len(titles))]
         for text in ax.legend(handles, map(shortened, titles), fontsize="small").get_texts():
             text.set(**LITERAL)
 
 
-def _set_title(ax: Any, term: Term, view: View, name: str) -> None:
+def _set_title(ax: Axes, term: Term, view: View, name: str) -> None:
     lines = [name, *textwrap.wrap(term._imposed_times(view.sign), 48)]
     ax.set_title("\n".join(filter(None, lines)), size="medium", **LITERAL)
 
 
-def draw_importances(ax: Any, terms: Sequence[Term], view: View) -> None:
+def draw_importances(ax: AxesLike, terms: Sequence[Term], view: View) -> None:
     shown = terms[:_MOST_BARS]
     colours = ["C1" if len(term.columns) > 1 else "C0" for term in shown]
     ax.barh(range(len(shown)), [term.importance for term in shown], color=colours)
@@ -116,7 +118,7 @@ def draw_importances(ax: Any, terms: Sequence[Term], view: View) -> None:
     ax.set_title("importance" + some, size="medium")
 
 
-def _mark_tails(ax: Any, term: Term, view: View, shown: Array, n_knots: int) -> None:
+def _mark_tails(ax: Axes, term: Term, view: View, shown: Array, n_knots: int) -> None:
     """Say how far the curve goes on beyond the axis, and what it comes to there."""
     values = view.values(term)
     for beyond, end, side in (
@@ -144,7 +146,7 @@ def _band(values: Floats, margins: Floats, direction: int) -> tuple[Floats, Floa
     ]
 
 
-def _curve(ax: Any, term: Term, view: View) -> None:
+def _curve(ax: AxesLike, term: Term, view: View) -> None:
     (points,) = term.points
     values = view.values(term)
     margins = view.margins(term)
@@ -180,7 +182,7 @@ def _curve(ax: Any, term: Term, view: View) -> None:
     label_effects(ax.yaxis, view.scale)
 
 
-def _levels(ax: Any, term: Term, view: View) -> None:
+def _levels(ax: AxesLike, term: Term, view: View) -> None:
     """In their own order from the top, or else sorted by value, each with its share of the rows."""
     values = view.values(term)
     margins = view.margins(term)
@@ -227,7 +229,7 @@ def _label_cells(axis: Any, term: Term, side: int, shown: Array, **style: Any) -
     axis.set_label_text(shortened(term._axis_names[side]) + some, **LITERAL)
 
 
-def _pair(ax: Any, term: Term, view: View) -> None:
+def _pair(ax: Axes, term: Term, view: View) -> None:
     """A cell for each knot or level, grey without rows; of the class that varies most."""
     values = view.values(term)
     shown = [_shown_cells(term, side) for side in (0, 1)]
@@ -254,7 +256,7 @@ def _pair(ax: Any, term: Term, view: View) -> None:
     )
 
 
-def draw_term(ax: Any, term: Term, view: View) -> None:
+def draw_term(ax: AxesLike, term: Term, view: View) -> None:
     if len(term.columns) > 1:
         _pair(ax, term, view)
     else:
@@ -272,7 +274,9 @@ def _find(every: Sequence[Term], wanted: Any) -> Term:
     )
 
 
-def terms(model: Any, term: Any = None, *, top: int = 11, label: Any = None, ax: Any = None) -> Any:
+def terms(
+    model: Model, term: Any = None, *, top: int = 11, label: Label = None, ax: AxesLike = None
+) -> Any:
     """An additive model's importances, and then its `top` terms, all on one scale.
 
     A curve has a 95% band, over bars that show where the rows lie. Levels are bars, and a pair is

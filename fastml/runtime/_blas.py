@@ -4,15 +4,19 @@ import contextlib
 import functools
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import scipy
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
 from numba.extending import get_cython_function_address, intrinsic
 from threadpoolctl import ThreadpoolController
+
+from fastml.runtime._vectors import Typed
 
 
 def _refuse_wide_integers() -> None:
@@ -29,15 +33,22 @@ def _routine(name: str, library: str = "blas") -> Any:
     symbol = f"fastml_{name}"  # Linked by name, because an address cannot be cached.
     binding.add_symbol(symbol, get_cython_function_address(f"scipy.linalg.cython_{library}", name))
 
-    def by_reference(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    def by_reference(
+        context: BaseContext, builder: ir.IRBuilder, kind: Any, value: ir.Value
+    ) -> ir.Value:
         if isinstance(kind, types.Array):
             return context.make_array(kind)(context, builder, value).data
         if isinstance(kind, types.Integer):  # Sizes, and letters: the low byte comes first.
             value = context.cast(builder, value, kind, types.int32)
         return cgutils.alloca_once_value(builder, value)
 
-    def routine(_: Any, arguments: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    def routine(_: object, arguments: types.Type) -> Typed:
+        def generate(
+            context: BaseContext,
+            builder: ir.IRBuilder,
+            signature: Signature,
+            args: Sequence[ir.Value],
+        ) -> None:
             pointers = [
                 builder.bitcast(by_reference(context, builder, kind, value), cgutils.voidptr_t)
                 for kind, value in zip(arguments, cgutils.unpack_tuple(builder, args[0]))

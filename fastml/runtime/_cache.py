@@ -140,7 +140,7 @@ class _KernelCache:
         _note_use(build := _directory() / _build(self._module, codegen))
         return build / f"{self._name}-{_short_hash(str(signature), [*map(_fields, signature)])}"
 
-    def load_overload(self, *arguments: Any, **_: Any) -> Any:
+    def load_overload(self, *arguments: Any, **_: object) -> Any:
         with contextlib.suppress(Exception):
             from numba.core.compiler import CompileResult
 
@@ -152,7 +152,7 @@ class _KernelCache:
                 return CompileResult._rebuild(context, *pickle.loads(payload))
         return None
 
-    def save_overload(self, *arguments: Any, **_: Any) -> None:
+    def save_overload(self, *arguments: Any, **_: object) -> None:
         with contextlib.suppress(Exception):
             from numba.core.serialize import dumps
 

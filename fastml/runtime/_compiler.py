@@ -73,7 +73,7 @@ class _WithoutAddresses:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._codegen, name)
 
-    def set_env(self, *_: Any) -> None:
+    def set_env(self, *_: object) -> None:
         pass
 
 

@@ -28,7 +28,7 @@ _COMPILERS = compiler_options()
 _STEP_OPTIONS = _OPTIONS | _COMPILERS.step | {"forceinline": True, "no_cpython_wrapper": True}
 
 
-def _refuse_uncompiled(*_: Any) -> Any:
+def _refuse_uncompiled(*_: object) -> Any:
     raise SetupError(
         "fastml's kernels run only compiled, and NUMBA_DISABLE_JIT is set; unset it, or set it to 0"
     )

@@ -1,16 +1,20 @@
 """Tiles for matrix products: tuples of float64 vectors that stay in registers over a loop."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
 from numba.extending import intrinsic
 
 from fastml.runtime._vectors import (
     _INDEX,
     _WORD,
     REGISTER,
+    Typed,
     _address,
     _multiply_add,
     _repeat,
@@ -27,7 +31,12 @@ TILE_TERMS = TILE_WIDTH * REGISTER
 
 
 def _addresses(
-    context: Any, builder: Any, array_type: Any, place: Any, vector: _VectorType, count: int
+    context: BaseContext,
+    builder: ir.IRBuilder,
+    array_type: Any,
+    place: Any,
+    vector: _VectorType,
+    count: int,
 ) -> list[Any]:
     """The addresses of `count` adjacent vectors. `place` is an array and a position in it."""
     signature = types.void(array_type, types.intp)
@@ -37,7 +46,7 @@ def _addresses(
 
 
 @intrinsic(prefer_literal=True)
-def blank_tile(_: Any, height: Any, width: Any) -> Any:
+def blank_tile(_: object, height: types.Type, width: types.Type) -> Typed:
     """`height` lines of zeros, each `width` registers long.
 
     A line is a tuple of registers, since LLVM handles one long vector well only at a power of two.
@@ -47,12 +56,21 @@ def blank_tile(_: Any, height: Any, width: Any) -> Any:
 
 
 @intrinsic
-def add_outer_product(_: Any, tile: Any, downs: Any, top: Any, acrosses: Any, left: Any) -> Any:
+def add_outer_product(
+    _: object,
+    tile: types.Type,
+    downs: types.Type,
+    top: types.Type,
+    acrosses: types.Type,
+    left: types.Type,
+) -> Typed:
     """The tile, whose cell (i, j) has gained `downs[top + i] * acrosses[left + j]`."""
     height = len(tile)
     width = len(tile.dtype)
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         down = _addresses(context, builder, downs, args[1:3], _ONE_LANE, height)
         across = _addresses(context, builder, acrosses, args[3:5], _ONE_REGISTER, width)
         registers = [builder.load(address, align=1) for address in across]
@@ -71,10 +89,14 @@ def add_outer_product(_: Any, tile: Any, downs: Any, top: Any, acrosses: Any, le
 
 
 @intrinsic
-def add_tile(_: Any, array: Any, position: Any, stride: Any, tile: Any) -> Any:
+def add_tile(
+    _: object, array: types.Type, position: types.Type, stride: types.Type, tile: types.Type
+) -> Typed:
     """Add a tile's lines to `array`, the first at `position` and the others `stride` apart."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> None:
         for at, line in enumerate(cgutils.unpack_tuple(builder, args[3])):
             place = args[0], builder.add(args[1], builder.mul(args[2], args[2].type(at)))
             addresses = _addresses(context, builder, array, place, _ONE_REGISTER, len(tile.dtype))
@@ -85,11 +107,13 @@ def add_tile(_: Any, array: Any, position: Any, stride: Any, tile: Any) -> Any:
 
 
 @intrinsic
-def rows_of_columns(_: Any, addresses: Any, column: Any, row: Any) -> Any:
+def rows_of_columns(_: object, addresses: types.Type, column: types.Type, row: types.Type) -> Typed:
     """A square tile of rows, from the float64 columns that start at `addresses[column:]`."""
     tile = types.UniTuple(_ONE_REGISTER, REGISTER)
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         starts = builder.gep(
             context.make_array(addresses)(context, builder, args[0]).data, args[1:2]
         )

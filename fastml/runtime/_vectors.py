@@ -7,14 +7,20 @@ arrays.
 """
 
 import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
+from numba.core.base import BaseContext
 from numba.core.codegen import get_host_cpu_features
+from numba.core.typing import Signature
 from numba.extending import intrinsic, models, register_model
+
+# What an intrinsic makes of its arguments' types: a signature, and the writer of its LLVM code.
+Typed = tuple[Signature, Callable[..., ir.Value]]
 
 _WORD = ir.IntType(64)
 _INDEX = ir.IntType(32)
@@ -44,7 +50,13 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(lane, vector.lanes))
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any, vector: _VectorType) -> Any:
+def _address(
+    context: BaseContext,
+    builder: ir.IRBuilder,
+    signature: Signature,
+    args: Sequence[ir.Value],
+    vector: _VectorType,
+) -> ir.Value:
     array_type, position_type = signature.args[:2]
     if array_type.layout != "C":
         raise TypeError(f"vectors need a C-contiguous array, not {array_type}")
@@ -57,56 +69,64 @@ def _address(context: Any, builder: Any, signature: Any, args: Any, vector: _Vec
     return builder.bitcast(pointer, context.get_value_type(vector).as_pointer())
 
 
-def _repeat(builder: Any, value: Any, lanes: int) -> Any:
+def _repeat(builder: ir.IRBuilder, value: ir.Value, lanes: int) -> ir.Value:
     blank = ir.Constant(ir.VectorType(value.type, lanes), ir.Undefined)
     first = builder.insert_element(blank, value, _INDEX(0))
     return builder.shuffle_vector(first, blank, ir.Constant(ir.VectorType(_INDEX, lanes), None))
 
 
 @intrinsic(prefer_literal=True)
-def load(_: Any, array: Any, position: Any, lanes: Any) -> Any:
+def load(_: object, array: types.Type, position: types.Type, lanes: types.Type) -> Typed:
     """`lanes` elements of `array` from `position` on."""
     vector = _VectorType(array.dtype, lanes.literal_value)
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         return builder.load(_address(context, builder, signature, args, vector), align=1)
 
     return vector(array, position, lanes), generate
 
 
 @intrinsic
-def store(_: Any, array: Any, position: Any, vector: Any) -> Any:
+def store(_: object, array: types.Type, position: types.Type, vector: types.Type) -> Typed | None:
     """Write `vector` into `array` from `position` on."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> None:
         builder.store(args[2], _address(context, builder, signature, args, vector), align=1)
 
     return (types.void(array, position, vector), generate) if array.dtype == vector.dtype else None
 
 
 @intrinsic(prefer_literal=True)
-def splat(_: Any, value: Any, lanes: Any) -> Any:
+def splat(_: object, value: types.Type, lanes: types.Type) -> Typed:
     """`value` in each of `lanes` lanes."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         return _repeat(builder, args[0], lanes.literal_value)
 
     return _VectorType(value, lanes.literal_value)(value, lanes), generate
 
 
 @intrinsic
-def pair(_: Any, first: Any, second: Any) -> Any:
+def pair(_: object, first: types.Type, second: types.Type) -> Typed:
     """Two integers as two lanes of int64."""
     vector = _VectorType(types.int64, 2)
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         return builder.insert_element(_repeat(builder, args[0], 2), args[1], _INDEX(1))
 
     return vector(types.int64, types.int64), generate
 
 
 def _lanewise(for_integers: str, for_floats: str) -> Any:
-    def operation(_: Any, left: Any, right: Any) -> Any:
+    def operation(_: object, left: types.Type, right: types.Type) -> Typed:
         name = for_floats if isinstance(left.dtype, types.Float) else for_integers
         return left(left, left), lambda context, builder, _, args: getattr(builder, name)(*args)
 
@@ -122,27 +142,35 @@ common_bits = _lanewise("and_", "and_")
 differing_bits = _lanewise("xor", "xor")
 
 
-def _is_less(builder: Any, vector: _VectorType, left: Any, right: Any) -> Any:
+def _is_less(
+    builder: ir.IRBuilder, vector: _VectorType, left: ir.Value, right: ir.Value
+) -> ir.Value:
     floats = isinstance(vector.dtype, types.Float)
     return (builder.fcmp_ordered if floats else builder.icmp_signed)("<", left, right)
 
 
 @intrinsic
-def where_less(_: Any, left: Any, right: Any, chosen: Any, other: Any) -> Any:
+def where_less(
+    _: object, left: types.Type, right: types.Type, chosen: types.Type, other: types.Type
+) -> Typed:
     """The lanes of `chosen` where `left` is below `right`, with signs, and else `other`'s."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         return builder.select(_is_less(builder, left, *args[:2]), *args[2:])
 
     return chosen(left, left, chosen, chosen), generate
 
 
 @intrinsic
-def to_floats(_: Any, vector: Any) -> Any:
+def to_floats(_: object, vector: types.Type) -> Typed:
     """Lanes of int64 as the nearest float64."""
     floats = _VectorType(types.float64, vector.lanes)
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         kind = context.get_value_type(floats)
         if "+avx2" not in _FEATURES or "+avx512dq" in _FEATURES:
             return builder.sitofp(args[0], kind)
@@ -159,11 +187,13 @@ def to_floats(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def narrow(_: Any, vector: Any, shift: Any) -> Any:
+def narrow(_: object, vector: types.Type, shift: types.Type) -> Typed:
     """Lanes of int64, shifted right, as int32."""
     short = _VectorType(types.int32, vector.lanes)
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         shifted = builder.lshr(args[0], _repeat(builder, args[1], vector.lanes))
         return builder.trunc(shifted, context.get_value_type(short))
 
@@ -171,13 +201,15 @@ def narrow(_: Any, vector: Any, shift: Any) -> Any:
 
 
 @intrinsic
-def exponents_and_mantissas(_: Any, vector: Any) -> Any:
+def exponents_and_mantissas(_: object, vector: types.Type) -> Typed:
     """For lanes of float32 that are not negative, the floats e and m of m·2ᵉ, with 1 ≤ m < 2.
 
     A lane of 0 counts as 2⁻¹²⁷.
     """
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         floats = args[0].type
         integers = ir.VectorType(_INDEX, vector.lanes)
         width, bias, fraction, one = (
@@ -192,21 +224,25 @@ def exponents_and_mantissas(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def to_singles(_: Any, vector: Any) -> Any:
+def to_singles(_: object, vector: types.Type) -> Typed:
     """Lanes of int32 as the nearest float32."""
     singles = _VectorType(types.float32, vector.lanes)
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         return builder.sitofp(args[0], context.get_value_type(singles))
 
     return singles(vector), generate
 
 
 @intrinsic
-def sums_before(_: Any, vector: Any) -> Any:
+def sums_before(_: object, vector: types.Type) -> Typed:
     """In each integer lane, the sum of the lanes before it."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         total = args[0]
         lanes = vector.lanes
         for distance in (2**power for power in range(lanes.bit_length() - 1)):
@@ -218,24 +254,24 @@ def sums_before(_: Any, vector: Any) -> Any:
 
 
 @intrinsic(prefer_literal=True)
-def lane_numbers(_: Any, lanes: Any) -> Any:
+def lane_numbers(_: object, lanes: types.Type) -> Typed:
     """0, 1, 2, … as int64."""
     vector = _VectorType(types.int64, lanes.literal_value)
     return vector(lanes), lambda context, *_: context.get_value_type(vector)([*range(vector.lanes)])
 
 
-def _multiply_add(builder: Any, left: Any, right: Any, total: Any) -> Any:
+def _multiply_add(builder: ir.IRBuilder, left: ir.Value, right: ir.Value, total: Any) -> ir.Value:
     fusable = ["contract"]  # Lets the product and the sum become one instruction.
     return builder.fadd(builder.fmul(left, right, flags=fusable), total, flags=fusable)
 
 
 @intrinsic
-def multiply_add(_: Any, left: Any, right: Any, total: Any) -> Any:
+def multiply_add(_: object, left: types.Type, right: types.Type, total: types.Type) -> Typed:
     """`left * right + total` on floats, fused where the CPU can."""
     return total(total, total, total), lambda _, builder, __, args: _multiply_add(builder, *args)
 
 
-def _by_halves(builder: Any, combine: Any, total: Any) -> Any:
+def _by_halves(builder: ir.IRBuilder, combine: Any, total: Any) -> ir.Value:
     lanes = total.type.count
     while lanes := lanes // 2:
         halves = (ir.VectorType(_INDEX, lanes)([*range(at, at + lanes)]) for at in (0, lanes))
@@ -244,10 +280,12 @@ def _by_halves(builder: Any, combine: Any, total: Any) -> Any:
 
 
 @intrinsic
-def sum_lanes(_: Any, vector: Any) -> Any:
+def sum_lanes(_: object, vector: types.Type) -> Typed:
     """The sum of a power of two of lanes, by halves."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         plus = builder.fadd if isinstance(vector.dtype, types.Float) else builder.add
         return _by_halves(builder, plus, args[0])
 
@@ -255,10 +293,12 @@ def sum_lanes(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def highest_lane(_: Any, vector: Any) -> Any:
+def highest_lane(_: object, vector: types.Type) -> Typed:
     """The largest value of a power of two of lanes."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         def higher(left: Any, right: Any) -> Any:
             return builder.select(_is_less(builder, vector, left, right), right, left)
 
@@ -268,21 +308,25 @@ def highest_lane(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def widen(_: Any, vector: Any, like: Any) -> Any:
+def widen(_: object, vector: types.Type, like: types.Type) -> Typed:
     """Unsigned integer lanes in the type of an array."""
     wide = _VectorType(like.dtype, vector.lanes)
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         return builder.zext(args[0], context.get_value_type(wide))
 
     return wide(vector, like), generate
 
 
 @intrinsic
-def spread(_: Any, word: Any, value: Any) -> Any:
+def spread(_: object, word: types.Type, value: types.Type) -> Typed:
     """64 lanes that hold `value` where `word` has a one, and zero elsewhere."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         values = _repeat(builder, args[1], 64)
         mask = builder.bitcast(args[0], ir.VectorType(ir.IntType(1), 64))
         if REGISTER < 8 and args[1].type == _WORD:  # Without mask registers, that widens slowly.
@@ -295,22 +339,26 @@ def spread(_: Any, word: Any, value: Any) -> Any:
 
 
 @intrinsic
-def interleave(_: Any, even: Any, odd: Any) -> Any:
+def interleave(_: object, even: types.Type, odd: types.Type) -> Typed:
     """The lanes of two vectors by turns."""
     order = [lane + side for lane in range(even.lanes) for side in (0, even.lanes)]
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         return builder.shuffle_vector(*args, ir.VectorType(_INDEX, len(order))(order))
 
     return _VectorType(even.dtype, len(order))(even, even), generate
 
 
 @intrinsic
-def unzip(_: Any, vector: Any) -> Any:
+def unzip(_: object, vector: types.Type) -> Typed:
     """The even lanes, and the odd ones."""
     half = _VectorType(vector.dtype, vector.lanes // 2)
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         orders = (ir.VectorType(_INDEX, half.lanes)([*range(at, vector.lanes, 2)]) for at in (0, 1))
         both = [builder.shuffle_vector(args[0], args[0], order) for order in orders]
         return context.make_tuple(builder, signature.return_type, both)
@@ -318,21 +366,23 @@ def unzip(_: Any, vector: Any) -> Any:
     return types.UniTuple(half, 2)(vector), generate
 
 
-def _call_avx512(builder: Any, name: str, *args: Any) -> Any:
+def _call_avx512(builder: ir.IRBuilder, name: str, *args: ir.Value) -> ir.Value:
     prototype = ir.FunctionType(args[0].type, [each.type for each in args])
     function = cgutils.get_or_insert_function(builder.module, prototype, f"llvm.x86.avx512.{name}")
     return builder.call(function, args)
 
 
 @intrinsic
-def permute(_: Any, vector: Any, order: Any) -> Any:
+def permute(_: object, vector: types.Type, order: types.Type) -> Typed | None:
     """The lanes of `vector` whose numbers are in the lanes of `order`.
 
     On AVX-512, 8 of 8 words or 16 of 32 float32 take one instruction. Others go lane by lane.
     """
     chosen = _VectorType(vector.dtype, order.lanes)
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         shape = (vector.dtype, vector.lanes, order.lanes) if REGISTER == 8 else None
         if shape == (types.uint64, 8, 8):
             numbers = builder.zext(args[1], args[0].type)
@@ -352,10 +402,12 @@ def permute(_: Any, vector: Any, order: Any) -> Any:
 
 
 @intrinsic
-def unless_set(_: Any, values: Any, words: Any, bit: Any) -> Any:
+def unless_set(_: object, values: types.Type, words: types.Type, bit: types.Type) -> Typed:
     """The lanes of `values` whose lane of `words` lacks `bit`, and zero elsewhere."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         zero = ir.Constant(args[0].type, None)
         held = _repeat(builder, args[2], words.lanes)
         lacks = builder.icmp_unsigned("==", builder.and_(args[1], held), zero)
@@ -365,10 +417,15 @@ def unless_set(_: Any, values: Any, words: Any, bit: Any) -> Any:
 
 
 def _comparison(operator: str) -> Any:
-    def compare(_: Any, vector: Any, value: Any) -> Any:
+    def compare(_: object, vector: types.Type, value: types.Type) -> Typed:
         """The word that has a one for each of up to 64 lanes that compares so with `value`."""
 
-        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def generate(
+            context: BaseContext,
+            builder: ir.IRBuilder,
+            signature: Signature,
+            args: Sequence[ir.Value],
+        ) -> ir.Value:
             floats = isinstance(vector.dtype, types.Float)
             test = builder.fcmp_ordered if floats else builder.icmp_unsigned
             marks = test(operator, args[0], _repeat(builder, args[1], vector.lanes))
@@ -383,21 +440,25 @@ lanes_equal, lanes_below, lanes_above = map(_comparison, ("==", "<", ">"))
 
 
 @intrinsic
-def lowest_bit(_: Any, word: Any) -> Any:
+def lowest_bit(_: object, word: types.Type) -> Typed:
     """The position of the lowest one of a non-zero word."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         return builder.cttz(args[0], cgutils.true_bit)
 
     return types.int64(types.uint64), generate
 
 
 @intrinsic
-def flat(_: Any, array: Any) -> Any:
+def flat(_: object, array: types.Type) -> Typed | None:
     """A C-contiguous array with one dimension. Unlike `ravel`, this cannot allocate."""
     line = array.copy(ndim=1)
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         whole = context.make_array(array)(context, builder, args[0])
         view = context.make_array(line)(context, builder)
         layout = {"shape": [whole.nitems], "strides": [whole.itemsize], "itemsize": whole.itemsize}
@@ -408,14 +469,16 @@ def flat(_: Any, array: Any) -> Any:
 
 
 @intrinsic
-def floats_at(_: Any, address: Any, length: Any) -> Any:
+def floats_at(_: object, address: types.Type, length: types.Type) -> Typed:
     """The floats at an address, whose owner the caller keeps alive.
 
     A list of arrays would allocate.
     """
     line = types.Array(types.float64, 1, "C", readonly=True)
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         view = context.make_array(line)(context, builder)
         size = _WORD(8)
         data = builder.inttoptr(args[0], view.data.type)
@@ -428,16 +491,18 @@ def floats_at(_: Any, address: Any, length: Any) -> Any:
 
 
 @intrinsic
-def bits_of(_: Any, value: Any) -> Any:
+def bits_of(_: object, value: types.Type) -> Typed:
     """A float as the word that holds it."""
     return types.uint64(types.float64), lambda _, builder, __, args: builder.bitcast(args[0], _WORD)
 
 
 @intrinsic
-def prefetch(_: Any, array: Any, position: Any) -> Any:
+def prefetch(_: object, array: types.Type, position: types.Type) -> Typed:
     """Start to bring an element into the cache. A position past the end is harmless."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> None:
         data = context.make_array(array)(context, builder, args[0]).data
         address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
         function_type = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[_INDEX] * 3])

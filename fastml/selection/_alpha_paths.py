@@ -11,6 +11,7 @@ from sklearn.base import clone
 from fastml.base._metrics import LEAST_PROBABILITY
 from fastml.data._cells import as_list
 from fastml.data._folds import naming_fold
+from fastml.data._inputs import Model
 from fastml.data._parts import InMemory, Part, Parts
 from fastml.data._targets import Labels, class_positions
 from fastml.linear._alpha_grid import alphas_of_gram, own_variances, ridge_alphas, search_down
@@ -43,16 +44,16 @@ def _lasso_alphas(greatest: float, is_wide: bool) -> Floats:
     return (greatest or 1.0) * np.geomspace(1, end, _PATH_LENGTH)
 
 
-def _at(model: Any, alpha: float) -> Any:
+def _at(model: Model, alpha: float) -> Any:
     return clone(model).set_params(alpha=float(alpha))
 
 
-def suits_one_pass(model: Any) -> bool:
+def suits_one_pass(model: Model) -> bool:
     return getattr(model, "family", None) == "normal" and model.exposure is None
 
 
 def paths_in_one_pass(
-    model: Any, parts: Parts, assignment: FoldAssignment, given: Floats | None
+    model: Model, parts: Parts, assignment: FoldAssignment, given: Floats | None
 ) -> Paths:
     """A fold's squared error is a quadratic form in its own Gram matrix."""
     settings = model._settings()
@@ -95,7 +96,7 @@ def paths_in_one_pass(
     return Paths(alphas, losses, totals, path.weights[places, None], model_at)
 
 
-def _row_losses(model: Any, classes: Array | None, equation: Equation, part: Part) -> Floats:
+def _row_losses(model: Model, classes: Array | None, equation: Equation, part: Part) -> Floats:
     scores = equation.formula.scores(part.table)
     if classes is None:
         return model._asked_response().deviances(scores, part)
@@ -104,7 +105,7 @@ def _row_losses(model: Any, classes: Array | None, equation: Equation, part: Par
     return -np.where(own < 0, -np.inf, logs).clip(np.log(LEAST_PROBABILITY))
 
 
-def _test(model: Any, classes: Array | None, equations: Sequence[Equation], part: Part) -> Floats:
+def _test(model: Model, classes: Array | None, equations: Sequence[Equation], part: Part) -> Floats:
     """The rows' weight, and then each equation's loss."""
     part = part.without_weightless()
     weights = np.ones(len(part.table)) if part.weights is None else part.weights
@@ -131,7 +132,7 @@ def _with_used_classes(parts: Parts) -> Parts:
 
 
 def paths_by_newton(
-    model: Any,
+    model: Model,
     parts: Parts,
     folds: Sequence[Callable[[], tuple[Parts, Parts]]],
     given: Floats | None,

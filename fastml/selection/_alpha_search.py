@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastml.base._metrics import ratio
 from fastml.base._result import Result, plots
@@ -13,6 +14,7 @@ from fastml.data._arguments import check_choice, check_integer, check_numbers
 from fastml.data._folds import check_fold_count, hashed_folds, make_folds
 from fastml.data._hashing import draw_seed
 from fastml.data._indexes import check_indexes
+from fastml.data._inputs import AxesLike, ColumnLike, FoldsLike, Model, Seed, TableLike
 from fastml.data._parts import InMemory, Part, Parts, Stream, mapped
 from fastml.data._targets import refuse_weightless
 from fastml.linear._alpha_grid import falls_past_the_end
@@ -70,7 +72,7 @@ class AlphaSearch(Result):
         names = "alpha", "score", "standard_error", "n_weights"
         return dict(zip(names, (self.alphas, self.scores, self.standard_errors, self.n_weights)))
 
-    def plot(self, ax: Any = None, *, kind: str = "score") -> Any:
+    def plot(self, ax: AxesLike = None, *, kind: str = "score") -> AxesLike:
         """Draw the "score" against λ, or the "path" of each weight. Returns the matplotlib axes."""
         is_path = check_choice("kind", kind, ("score", "path")) == "path"
         return (plots().weight_paths if is_path else plots().alpha_curve)(self, ax=ax)
@@ -120,7 +122,7 @@ def _rows_of(assignment: FoldAssignment, fold: int, is_test: bool, part: Part) -
     return part.take(np.flatnonzero((assignment.folds_of(part) == fold) == is_test))
 
 
-def check_search(model: Any, alphas: Any, rule: Any) -> Floats | None:
+def check_search(model: Model, alphas: ArrayLike | None, rule: Any) -> Floats | None:
     """Returns the `alphas`, if any are given."""
     if not isinstance(model, BaseGeneralized) or model._is_customised():
         raise ValueError(
@@ -132,7 +134,7 @@ def check_search(model: Any, alphas: Any, rule: Any) -> Floats | None:
 
 
 def search_parts(
-    model: Any, parts: Parts, alphas: Floats | None, cv: Any, rule: str, random_state: Any
+    model: Model, parts: Parts, alphas: Floats | None, cv: FoldsLike, rule: str, random_state: Seed
 ) -> AlphaSearch:
     """Folds go by the rows' positions, so that no part needs to know of another."""
     if not isinstance(cv, numbers.Number):
@@ -155,16 +157,16 @@ def search_parts(
 
 
 def tune_alpha(
-    model: Any,
-    X: Any,
-    y: Any = None,
+    model: Model,
+    X: TableLike,
+    y: ColumnLike = None,
     *,
-    alphas: Any = None,
-    cv: Any = 10,
+    alphas: ArrayLike | None = None,
+    cv: FoldsLike = 10,
     rule: str = "min",
-    random_state: Any = 0,
-    groups: Any = None,
-    sample_weight: Any = None,
+    random_state: Seed = 0,
+    groups: ColumnLike = None,
+    sample_weight: ColumnLike = None,
 ) -> AlphaSearch:
     """Cross-validate a model at many values of `alpha`, each fit starting from the last.
 

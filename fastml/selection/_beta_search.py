@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastml.base._metrics import f_score
 from fastml.base._result import Result, plots
 from fastml.data._arguments import check_choice, check_flag
 from fastml.data._folds import Folds, make_folds, select_rows
 from fastml.data._indexes import check_indexes
+from fastml.data._inputs import AxesLike, ColumnLike, FoldsLike, Model, Seed, TableLike
 from fastml.data._parts import Part
 from fastml.runtime._jit import Array, Counts, Floats
 from fastml.runtime._threads import parallel_map, use_threads
@@ -56,7 +58,7 @@ class BetaSearch(Result):
     held_out_score: float | None
     scoring: str
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: AxesLike = None) -> AxesLike:
         """Draw the score against β, and return the matplotlib axes."""
         return plots().beta_curve(self, ax=ax)
 
@@ -109,7 +111,7 @@ class _GrownFold(NamedTuple):
 
 @dataclass(frozen=True)
 class _Search:
-    model: Any
+    model: Model
     descending: Floats
     per_class: bool
     scoring: str
@@ -155,7 +157,9 @@ class _Search:
             return scores, *self._climb(grown, actual, step, float(scores[step]))
         return scores, float(self.descending[step]), float(scores[step])
 
-    def held_out(self, part: Part, outer: Folds, cv: Any, groups: Any, random_state: Any) -> float:
+    def held_out(
+        self, part: Part, outer: Folds, cv: FoldsLike, groups: ColumnLike, random_state: Seed
+    ) -> float:
         actual = _class_weights(part, outer)
         tally = np.zeros((2, len(actual)))
         for fold, test in enumerate(map(part.take, outer.tests)):
@@ -172,18 +176,18 @@ class _Search:
 
 
 def tune_beta(
-    model: Any,
-    X: Any,
-    y: Any,
+    model: Model,
+    X: TableLike,
+    y: ColumnLike,
     *,
-    betas: Any = None,
-    cv: Any = 10,
+    betas: ArrayLike | None = None,
+    cv: FoldsLike = 10,
     per_class: bool = False,
     scoring: str = "accuracy",
-    outer_cv: Any = None,
-    random_state: Any = 0,
-    groups: Any = None,
-    sample_weight: Any = None,
+    outer_cv: FoldsLike = None,
+    random_state: Seed = 0,
+    groups: ColumnLike = None,
+    sample_weight: ColumnLike = None,
 ) -> BetaSearch:
     """Find the β of best cross-validated score, growing each fold once.
 

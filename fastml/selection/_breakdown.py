@@ -10,6 +10,7 @@ from fastml.base._metrics import ratio
 from fastml.base._result import Result, plots, printable
 from fastml.data._arguments import check_integer
 from fastml.data._folds import count_rows
+from fastml.data._inputs import AxesLike, TableLike
 from fastml.data._levels import Category
 from fastml.data._reading import read_one_column
 from fastml.data._schema import NUMBER
@@ -64,7 +65,7 @@ class Breakdown(Result):
         names = "n_rows weight actual expected standard_error actual_over_expected lift".split()
         return {"group": self.groups} | {name: getattr(self, name) for name in names}
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: AxesLike = None) -> AxesLike:
         """Draw both means for each group, and return the matplotlib axes."""
         return plots().actual_against_expected(self, ax=ax)
 
@@ -90,7 +91,7 @@ class Breakdown(Result):
 class ScoredRows(NamedTuple):
     """The X that was scored, which is not copied, and the rows of it that a report holds."""
 
-    X: Any
+    X: TableLike
     rows: Counts
     categorical: Collection[str] = ()
     tidy: bool = False

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from sklearn import get_config
-from sklearn.base import clone, is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier
 
 from fastml.base._classifier import TableClassifier
 from fastml.base._estimator import TableEstimator
@@ -15,6 +15,7 @@ from fastml.data._cells import as_list
 from fastml.data._costs import cheapest, cost_matrix
 from fastml.data._folds import Folds, count_rows, make_folds, select_rows
 from fastml.data._indexes import check_indexes
+from fastml.data._inputs import ColumnLike, FoldsLike, Seed, TableLike
 from fastml.data._links import TRANSFORMS
 from fastml.data._parts import Part
 from fastml.data._reading import read_table
@@ -34,12 +35,12 @@ from fastml.selection._pool import MOST_PROBABILITIES, Answers, Pool, spread_ove
 from fastml.selection._tree_folds import class_codes, predict_codes
 
 
-def wants_probabilities(model: Any, labels: Labels) -> bool:
+def wants_probabilities(model: BaseEstimator, labels: Labels) -> bool:
     size = len(labels.codes) * len(labels.classes)
     return hasattr(model, "predict_proba") and size <= MOST_PROBABILITIES
 
 
-def _own_outputs(model: Any, part: Part, folds: Folds) -> list[Any]:
+def _own_outputs(model: BaseEstimator, part: Part, folds: Folds) -> list[Any]:
     def answer(train: Part, test: Part, quiet: bool = True) -> Any:
         fitted = fit_copy(model, train, quiet)
         if not isinstance(fitted, TableClassifier):
@@ -56,7 +57,7 @@ def _own_outputs(model: Any, part: Part, folds: Folds) -> list[Any]:
     return map_folds(model, part, folds, answer, functools.partial(answer, quiet=False))
 
 
-def _weight_argument(model: Any) -> str:
+def _weight_argument(model: BaseEstimator) -> str:
     """A pipeline hands the weights to its last step, unless the user routes them."""
     steps = getattr(model, "steps", None)
     if not steps or get_config()["enable_metadata_routing"]:
@@ -65,7 +66,7 @@ def _weight_argument(model: Any) -> str:
 
 
 def _foreign_fits(
-    model: Any, X: Any, y: Array, weights: Any, folds: Folds
+    model: BaseEstimator, X: TableLike, y: Array, weights: Any, folds: Folds
 ) -> Iterator[tuple[Any, Any]]:
     """Each fold's model and test rows."""
     for fold, test in enumerate(folds.tests):
@@ -75,7 +76,7 @@ def _foreign_fits(
         yield fitted, select_rows(X, test)
 
 
-def _foreign_answers(fitted: Any, X: Any, truth: Labels) -> Answers:
+def _foreign_answers(fitted: Any, X: TableLike, truth: Labels) -> Answers:
     def codes_of(labels: Any) -> Codes:
         codes = class_positions(as_list(np.asarray(labels)), as_list(truth.classes))
         if codes.min() < 0:
@@ -91,14 +92,16 @@ def _foreign_answers(fitted: Any, X: Any, truth: Labels) -> Answers:
     return answers._replace(shares=shares)
 
 
-def costs_of(model: Any, labels: Labels) -> Any:
+def costs_of(model: BaseEstimator, labels: Labels) -> Any:
     """Those of one of fastml's classifiers, also at the end of a pipeline."""
     if steps := getattr(model, "steps", None):
         return costs_of(steps[-1][1], labels)
     return cost_matrix(model.costs, labels.classes) if isinstance(model, TableClassifier) else None
 
 
-def with_family(pool: Pool, report: Any, model: Any, y: Array, table: Callable[[], Table]) -> Any:
+def with_family(
+    pool: Pool, report: Any, model: BaseEstimator, y: Array, table: Callable[[], Table]
+) -> Any:
     """Also of a pipeline's last step, unless its exposure is a column that only that step sees."""
     last = model.steps[-1][1] if getattr(model, "steps", None) else model
     if not isinstance(last, FamilyRegressor):
@@ -115,14 +118,14 @@ def with_family(pool: Pool, report: Any, model: Any, y: Array, table: Callable[[
 
 
 def cross_validate(
-    model: Any,
-    X: Any,
-    y: Any,
+    model: BaseEstimator,
+    X: TableLike,
+    y: ColumnLike,
     *,
-    cv: Any = 10,
-    random_state: Any = 0,
-    groups: Any = None,
-    sample_weight: Any = None,
+    cv: FoldsLike = 10,
+    random_state: Seed = 0,
+    groups: ColumnLike = None,
+    sample_weight: ColumnLike = None,
 ) -> Any:
     """Fit a copy of `model` on each fold's training rows, and pool its scores on the test rows.
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from fastml.base._classifier import TableClassifier, match_labels, refuse_foreign_labels
@@ -12,6 +12,7 @@ from fastml.base._estimator import TableEstimator
 from fastml.data._cells import as_list
 from fastml.data._folds import Folds, count_rows
 from fastml.data._indexes import check_indexes
+from fastml.data._inputs import ColumnLike, TableLike
 from fastml.data._links import TRANSFORMS
 from fastml.data._targets import (
     Labels,
@@ -25,7 +26,7 @@ from fastml.selection._cross_validation import costs_of, wants_probabilities, wi
 from fastml.selection._pool import Answers, Pool, spread_over
 
 
-def _as_the_models(model: Any, given: Labels) -> Labels:
+def _as_the_models(model: BaseEstimator, given: Labels) -> Labels:
     """With the model's classes, spelt as it spells them, and then any that it never saw."""
     known = np.asarray(model.classes_)
     labels = as_list(given.classes)
@@ -44,7 +45,7 @@ def _as_the_models(model: Any, given: Labels) -> Labels:
     return Labels(classes=classes, codes=codes[given.codes])
 
 
-def _classification(model: Any, X: Any, y: Any, pool: Pool) -> Any:
+def _classification(model: BaseEstimator, X: TableLike, y: ColumnLike, pool: Pool) -> Any:
     truth = _as_the_models(model, read_labels(y, len(pool.rows)))
     n_known = len(model.classes_)
     predicted = read_labels(model.predict(X))
@@ -57,7 +58,7 @@ def _classification(model: Any, X: Any, y: Any, pool: Pool) -> Any:
     return replace(pool.classification(truth, [Answers(codes, shares)], costs), _n_known=n_known)
 
 
-def _regression(model: Any, X: Any, y: Any, pool: Pool) -> Any:
+def _regression(model: BaseEstimator, X: TableLike, y: ColumnLike, pool: Pool) -> Any:
     truth = read_targets(y, len(pool.rows))
     predicted = np.asarray(model.predict(X))
     if truth.size != predicted.size:
@@ -72,7 +73,9 @@ def _regression(model: Any, X: Any, y: Any, pool: Pool) -> Any:
     return with_family(pool, report, model, truth, lambda: model._read(X))
 
 
-def evaluate(model: Any, X: Any, y: Any, *, sample_weight: Any = None) -> Any:
+def evaluate(
+    model: BaseEstimator, X: TableLike, y: ColumnLike, *, sample_weight: ColumnLike = None
+) -> Any:
     """The report of `cross_validate`, for a model as it was fitted, such as on a later period.
 
     The baselines are those of the best constant answer for these very rows.

@@ -8,6 +8,7 @@ from sklearn.base import clone
 
 from fastml.data._costs import cost_matrix
 from fastml.data._folds import Folds, naming_fold
+from fastml.data._inputs import Model
 from fastml.data._parts import Part
 from fastml.runtime._blas import serial_blas
 from fastml.runtime._threads import parallel_map
@@ -15,7 +16,7 @@ from fastml.runtime._threads import parallel_map
 _Result = TypeVar("_Result")
 
 
-def fit_copy(model: Any, part: Part, quiet: bool = True, **arguments: Any) -> Any:
+def fit_copy(model: Model, part: Part, quiet: bool = True, **arguments: Any) -> Any:
     """A fold may lack a class, and then gets the costs of the others."""
     copy = clone(model)
     vars(copy).update({name: value for name, value in arguments.items() if name in vars(copy)})
@@ -28,7 +29,7 @@ def fit_copy(model: Any, part: Part, quiet: bool = True, **arguments: Any) -> An
 
 
 def map_folds(
-    model: Any,
+    model: Model,
     part: Part,
     folds: Folds,
     task: Callable[[Part, Part], _Result],

@@ -1,12 +1,13 @@
 """What a pruning curve measures, for every subtree of a fitted model at once."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastml.base._metrics import ratio
 from fastml.data._arguments import check_choice
 from fastml.data._costs import cost_matrix
+from fastml.data._inputs import Model
 from fastml.data._parts import Part
 from fastml.data._targets import Labels
 from fastml.data._weighting import balancing_factors, is_balanced, listed_factors
@@ -45,7 +46,7 @@ class Measure(NamedTuple):
     factors: Floats | None = None
 
     @classmethod
-    def of(cls, model: Any, scoring: str | None, part: Part) -> "Measure":
+    def of(cls, model: Model, scoring: str | None, part: Part) -> "Measure":
         """Without a `scoring`, the model's own: its `costs`, by its `class_weight`."""
         if not isinstance(part.y, Labels):
             return cls(check_choice("scoring", RMSE if scoring is None else scoring, [RMSE]), None)
@@ -83,7 +84,7 @@ class Measure(NamedTuple):
         weights = np.ones(len(part.table)) if part.weights is None else part.weights
         return weights if self.factors is None else weights * self.factors[part.y.codes]
 
-    def sums(self, model: Any, stops: list[Array], n_steps: int, test: Part) -> Floats:
+    def sums(self, model: Model, stops: list[Array], n_steps: int, test: Part) -> Floats:
         """The weighted sums of the losses and of their squares: 2 × steps."""
         fitted = model_of(model)
         loss = self.loss

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from fastml.base._metrics import (
     LEAST_PROBABILITY,
@@ -16,6 +17,7 @@ from fastml.base._metrics import (
 )
 from fastml.data._costs import cheapest
 from fastml.data._folds import Folds
+from fastml.data._inputs import TableLike
 from fastml.data._links import TRANSFORMS
 from fastml.data._schema import tidy_text
 from fastml.data._targets import Labels
@@ -41,7 +43,7 @@ def spread_over(shares: Floats, codes: Codes, n_classes: int) -> Floats:
     return every
 
 
-def _declared_names(model: Any) -> list[str]:
+def _declared_names(model: BaseEstimator) -> list[str]:
     """The columns that a model was told are categories, where they were given by name."""
     declared = getattr(model, "categorical_features", None)
     listed = declared if isinstance(declared, list | tuple) else []
@@ -54,8 +56,8 @@ class Pool:
 
     def __init__(
         self,
-        model: Any,
-        X: Any,
+        model: BaseEstimator,
+        X: TableLike,
         folds: Folds,
         weights: Floats | None,
         is_cross_validated: bool = True,

@@ -9,6 +9,7 @@ from fastml.base._result import Result, plots
 from fastml.data._arguments import check_choice
 from fastml.data._folds import make_folds
 from fastml.data._indexes import check_indexes
+from fastml.data._inputs import AxesLike, ColumnLike, FoldsLike, Model, Seed, TableLike
 from fastml.data._parts import Part
 from fastml.data._targets import refuse_weightless
 from fastml.runtime._jit import Counts, Floats
@@ -65,7 +66,7 @@ class PruningCurve(Result):
             return with_trees(self._unpruned, model_of(self._unpruned).trees)
         return self._unpruned.prune(alpha=float(self.alphas[index]), risk=self.risk)
 
-    def plot(self, ax: Any = None, *, rule: str = "1se") -> Any:
+    def plot(self, ax: AxesLike = None, *, rule: str = "1se") -> AxesLike:
         """Draw both errors against the number of leaves, and return the matplotlib axes."""
         return plots().error_curve(self, rule=rule, ax=ax)
 
@@ -95,16 +96,16 @@ class PruningCurve(Result):
 
 
 def pruning_curve(
-    model: Any,
-    X: Any,
-    y: Any,
+    model: Model,
+    X: TableLike,
+    y: ColumnLike,
     *,
-    cv: Any = 10,
+    cv: FoldsLike = 10,
     risk: str | None = None,
     scoring: str | None = None,
-    random_state: Any = 0,
-    groups: Any = None,
-    sample_weight: Any = None,
+    random_state: Seed = 0,
+    groups: ColumnLike = None,
+    sample_weight: ColumnLike = None,
 ) -> PruningCurve:
     """The training and cross-validated error of every subtree, growing each fold once.
 

@@ -11,6 +11,7 @@ from fastml.base._metrics import Scored, balanced_accuracy, f_score, ratio
 from fastml.base._result import Result, plots, scale_note
 from fastml.data._arguments import check_choice, check_number
 from fastml.data._cells import as_list
+from fastml.data._inputs import AxesLike, Label
 from fastml.data._links import TRANSFORMS
 from fastml.data._targets import find_class
 from fastml.runtime._jit import Array, Floats
@@ -69,7 +70,7 @@ class _Report(Result):
         """X stays behind."""
         return vars(self) | {"_source": None}
 
-    def _draw(self, kinds: Mapping[str, str], kind: str, ax: Any, **options: Any) -> Any:
+    def _draw(self, kinds: Mapping[str, str], kind: str, ax: AxesLike, **options: Any) -> Any:
         return getattr(plots(), kinds[check_choice("kind", kind, kinds)])(self, ax=ax, **options)
 
 
@@ -187,7 +188,7 @@ class ClassificationReport(_Report):
         scores = self._against_the_rest
         return columns if scores is None else columns | {"roc_auc": scores[0]}
 
-    def _outcomes(self, label: Any = None) -> Outcomes:
+    def _outcomes(self, label: Label = None) -> Outcomes:
         classes = as_list(self.classes)
         if label is None:
             totals = self.confusion_matrix.sum(axis=1)[: self._n_known]
@@ -201,7 +202,7 @@ class ClassificationReport(_Report):
             f"share of class {classes[code]}", 1.0 * (actual == code), shares[:, code], weights
         )
 
-    def by(self, column: Any, *, label: Any = None, bins: int = 10) -> Breakdown:
+    def by(self, column: Any, *, label: Label = None, bins: int = 10) -> Breakdown:
         """A class's actual share against its predicted one, in groups of rows.
 
         Parameters
@@ -213,11 +214,13 @@ class ClassificationReport(_Report):
         """
         return self._outcomes(label).by(self._column(column), bins)
 
-    def lift(self, *, label: Any = None, bins: int = 10) -> Breakdown:
+    def lift(self, *, label: Label = None, bins: int = 10) -> Breakdown:
         """The same by deciles of the probability, from the highest down."""
         return self._outcomes(label).lift(bins)
 
-    def plot(self, ax: Any = None, *, kind: str = "confusion", label: Any = None) -> Any:
+    def plot(
+        self, ax: AxesLike = None, *, kind: str = "confusion", label: Label = None
+    ) -> AxesLike:
         """Draw the "confusion" matrix, "roc", "precision_recall", "calibration", "cost" or "lift".
 
         Returns the matplotlib axes. A curve is of the class `label`; by default of the rarer of
@@ -338,7 +341,7 @@ class RegressionReport(_Report):
         """The same by deciles of the prediction, from the highest down."""
         return self._outcomes().lift(bins)
 
-    def plot(self, ax: Any = None, *, kind: str = "predicted") -> Any:
+    def plot(self, ax: AxesLike = None, *, kind: str = "predicted") -> AxesLike:
         """Draw "predicted" against actual values, the "residuals", or the "lift".
 
         Returns the matplotlib axes.

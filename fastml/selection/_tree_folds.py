@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from fastml.data._cells import as_list
+from fastml.data._inputs import Model
 from fastml.data._parts import Part
 from fastml.data._table import Table
 from fastml.data._targets import class_positions
@@ -19,7 +19,7 @@ from fastml.tree.table._block import WeightRange
 from fastml.tree.table._grouping import Packed
 
 
-def check_tree_model(model: Any, function: str, kind: type, names: str) -> None:
+def check_tree_model(model: Model, function: str, kind: type, names: str) -> None:
     if not isinstance(model, kind):
         raise ValueError(f"{function} takes {names}, got {type(model).__name__}")
     if model._is_customised():  # type: ignore[attr-defined]
@@ -29,12 +29,12 @@ def check_tree_model(model: Any, function: str, kind: type, names: str) -> None:
         )
 
 
-def class_codes(model: Any, part: Part) -> Codes:
+def class_codes(model: Model, part: Part) -> Codes:
     """The place of each of a classifier's classes among the part's."""
     return class_positions(as_list(model.classes_), as_list(part.y.classes))
 
 
-def predict_codes(model: Any, part: Part) -> Codes:
+def predict_codes(model: Model, part: Part) -> Codes:
     """Predictions as codes of the part's classes."""
     return class_codes(model, part).take(model._decide(part.table))
 

@@ -11,6 +11,7 @@ from fastml.base._classifier import TableClassifier
 from fastml.base._estimator import TableEstimator
 from fastml.base._scoring import Scoring
 from fastml.data._arguments import check_choice, check_integer, check_number
+from fastml.data._inputs import ColumnLike, TableLike
 from fastml.data._level_review import LevelCounts
 from fastml.data._parts import InMemory, Part, Parts
 from fastml.data._table import Table
@@ -37,14 +38,16 @@ class BaseTrees(TableEstimator):
     def _check_arguments(self) -> None:
         recipe_of(self)
 
-    def _adopt(self, model: TreeModel, **state: Any) -> None:
+    def _adopt(self, model: TreeModel, **state: object) -> None:
         if model.classes is not None:
             state["classes_"] = model.classes
         else:
             state = {"_target_shape": (), "_transform": vars(self)["target_transform"]} | state
         self._become(model.layout.schema, _model=model, **state)
 
-    def _by_chunk(self, X: Any, predict: Callable[[Table], Array], shared: bool = True) -> Array:
+    def _by_chunk(
+        self, X: TableLike, predict: Callable[[Table], Array], shared: bool = True
+    ) -> Array:
         table = self._read(X)
         with use_threads(self.n_jobs):
             return self._model.by_chunk(table, predict, shared)
@@ -58,7 +61,7 @@ class BaseTrees(TableEstimator):
         """The trees that text and diagrams show when they are given the whole model."""
         return self._views()
 
-    def _read_for_folds(self, X: Any, y: Any, sample_weight: Any) -> Part:
+    def _read_for_folds(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike) -> Part:
         """Packed once, if they are all 0/1."""
         part = super()._read_for_folds(X, y, sample_weight)
         return part._replace(table=part.table.packed())
@@ -93,7 +96,7 @@ def model_of(estimator: BaseTrees) -> TreeModel:
     return estimator._model
 
 
-def adopt(estimator: BaseTrees, model: TreeModel, **state: Any) -> None:
+def adopt(estimator: BaseTrees, model: TreeModel, **state: object) -> None:
     estimator._adopt(model, **state)
 
 
@@ -222,11 +225,11 @@ class SingleTree(PrunableTrees):
     def tree_(self) -> TreeView:
         return self._views()[0]
 
-    def apply(self, X: Any) -> Array:
+    def apply(self, X: TableLike) -> Array:
         """The index in `tree_` of each row's leaf."""
         return self._by_chunk(X, lambda table: self._model.leaves(table)[0].astype(np.intp))
 
-    def decision_path(self, X: Any) -> Any:
+    def decision_path(self, X: TableLike) -> Any:
         """A sparse matrix of rows × the nodes of `tree_`, with a one for each that a row passes."""
         leaves = self.apply(X)
         return self._model.paths(leaves)

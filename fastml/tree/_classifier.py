@@ -1,9 +1,8 @@
 """One tree for all classes."""
 
-from typing import Any
-
 from fastml.data._arguments import check_number
 from fastml.data._costs import cheapest
+from fastml.data._inputs import ClassWeight, ColumnChoice, Costs, TableLike
 from fastml.data._table import Table
 from fastml.runtime._jit import Array, Codes, Floats
 from fastml.tree._base import BaseTreeClassifier, SingleTree, model_of
@@ -84,15 +83,15 @@ class TreeClassifier(BaseTreeClassifier, SingleTree):
         min_gain: float = 0.0,
         prune_alpha: float | None = None,
         prune_risk: str = "error",
-        attributes: Any = None,
-        class_weight: Any = None,
-        costs: Any = None,
+        attributes: ColumnChoice = None,
+        class_weight: ClassWeight = None,
+        costs: Costs = None,
         category_splits: str = "subset",
         gap_side: str = "best",
         shrinkage: float = 0.0,
         max_thresholds: int | None = 64,
         weighting: str = "auto",
-        categorical_features: Any = "auto",
+        categorical_features: ColumnChoice = "auto",
         max_categories: int = 256,
         tidy_text: bool = False,
         n_jobs: int | None = None,
@@ -123,7 +122,7 @@ class TreeClassifier(BaseTreeClassifier, SingleTree):
     def _probabilities(self, table: Table) -> Floats:
         return self._model.values.take(self._model.leaves(table)[0], axis=0)
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: TableLike) -> Array:
         """The majority class of each row's leaf, or its cheapest; the first on a tie."""
         model = model_of(self)
         costs = self._costs()
@@ -131,6 +130,6 @@ class TreeClassifier(BaseTreeClassifier, SingleTree):
         labels = model.remember(("labels", key), lambda: self.classes_.take(self._verdicts()))
         return self._by_chunk(X, lambda table: labels.take(model.leaves(table)[0]))
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: TableLike) -> Floats:
         """The class shares of each row's leaf: rows × classes."""
         return self._by_chunk(X, self._probabilities)

@@ -1,10 +1,9 @@
 """Entropy and information gain by themselves."""
 
-from typing import Any
-
 import numpy as np
 
 from fastml.data._indexes import check_indexes
+from fastml.data._inputs import ColumnLike, TableLike
 from fastml.data._reading import pack_bits
 from fastml.data._targets import read_labels, read_weights, refuse_weightless
 from fastml.runtime._jit import Floats
@@ -13,7 +12,7 @@ from fastml.tree.table._block import WeightRange
 from fastml.tree.table._grouping import Packed, count_packed
 
 
-def entropy(y: Any, *, sample_weight: Any = None) -> float:
+def entropy(y: ColumnLike, *, sample_weight: ColumnLike = None) -> float:
     """The entropy of labels, in bits.
 
     Examples
@@ -31,7 +30,7 @@ def entropy(y: Any, *, sample_weight: Any = None) -> float:
     return abs(float(shares @ np.log2(shares)))
 
 
-def information_gain(X: Any, y: Any, *, sample_weight: Any = None) -> Floats:
+def information_gain(X: TableLike, y: ColumnLike, *, sample_weight: ColumnLike = None) -> Floats:
     """For each 0/1 column of X, the entropy of y that splitting on it removes, in bits.
 
     Examples

@@ -11,6 +11,7 @@ from fastml.data._arguments import check_choice, check_integer
 from fastml.data._cells import as_list
 from fastml.data._costs import cheapest
 from fastml.data._hashing import draw_seed
+from fastml.data._inputs import ClassWeight, ColumnChoice, Costs, Seed, TableLike
 from fastml.data._table import Table
 from fastml.data._targets import class_positions
 from fastml.runtime._jit import Array, Codes, Floats
@@ -73,14 +74,14 @@ class OneVsRestTreeClassifier(BaseTreeClassifier):
 
     resolver: str | Callable[[Votes], Any]
     prototype_size: int | None
-    random_state: Any
+    random_state: Seed
 
     def __init__(
         self,
         *,
         resolver: str | Callable[[Votes], Any] = "prototype",
         prototype_size: int | None = None,
-        random_state: Any = 0,
+        random_state: Seed = 0,
         beta: Any = 1.0,
         max_depth: int | None = None,
         min_samples_leaf: float | None = None,
@@ -88,15 +89,15 @@ class OneVsRestTreeClassifier(BaseTreeClassifier):
         min_gain: float = 0.0,
         prune_alpha: float | None = None,
         prune_risk: str = "error",
-        attributes: Any = None,
-        class_weight: Any = None,
-        costs: Any = None,
+        attributes: ColumnChoice = None,
+        class_weight: ClassWeight = None,
+        costs: Costs = None,
         category_splits: str = "subset",
         gap_side: str = "best",
         shrinkage: float = 0.0,
         max_thresholds: int | None = 64,
         weighting: str = "auto",
-        categorical_features: Any = "auto",
+        categorical_features: ColumnChoice = "auto",
         max_categories: int = 256,
         tidy_text: bool = False,
         n_jobs: int | None = None,
@@ -226,15 +227,15 @@ class OneVsRestTreeClassifier(BaseTreeClassifier):
     def trees_(self) -> tuple[TreeView, ...]:
         return self._views()
 
-    def apply(self, X: Any) -> Array:
+    def apply(self, X: TableLike) -> Array:
         """The index of each row's leaf in each of `trees_`: rows × classes."""
         return self._by_chunk(X, self._leaves) - self._model.routes.roots
 
-    def votes(self, X: Any) -> Votes:
+    def votes(self, X: TableLike) -> Votes:
         """What every tree says of every row, before any resolver."""
         return self._votes_at(self._by_chunk(X, self._leaves))
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: TableLike) -> Array:
         """The class of each row."""
         shared = not callable(self.resolver)  # The user's code runs on the user's thread.
         winners = self._by_chunk(X, self._decide, shared)
@@ -249,7 +250,7 @@ class OneVsRestTreeClassifier(BaseTreeClassifier):
                 "it could contradict predict"
             )
 
-        def predict_proba(X: Any) -> Floats:
+        def predict_proba(X: TableLike) -> Floats:
             return self._by_chunk(X, self._probabilities)
 
         return predict_proba

@@ -6,6 +6,7 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastml.data._arguments import check_choice, check_integer, check_number, check_numbers
 from fastml.data._level_review import LevelCounts
@@ -26,7 +27,7 @@ MOST_THRESHOLDS = 65_534
 _FEW_ROWS = 5
 
 
-def check_betas(name: str, betas: Any) -> Floats:
+def check_betas(name: str, betas: ArrayLike | None) -> Floats:
     values = check_numbers(name, betas, high=1)
     if not values.all():
         raise ValueError(f"{name} must be above 0 and at most 1, got {betas!r}")

@@ -1,9 +1,10 @@
 """One tree for a numeric target."""
 
-from typing import Any, Self
+from typing import Self
 
 from fastml.base._regressor import SingleTargetRegressor
 from fastml.data._arguments import check_choice
+from fastml.data._inputs import ColumnChoice
 from fastml.data._links import TRANSFORMS
 from fastml.data._parts import InMemory, Part
 from fastml.data._table import Table
@@ -49,14 +50,14 @@ tidy_text, weighting, n_jobs
         min_weight_fraction_leaf: float = 0.0,
         min_gain: float = 0.0,
         prune_alpha: float | None = None,
-        attributes: Any = None,
+        attributes: ColumnChoice = None,
         category_splits: str = "subset",
         gap_side: str = "best",
         shrinkage: float = 0.0,
         max_thresholds: int | None = 254,
         target_transform: str | None = None,
         weighting: str = "auto",
-        categorical_features: Any = "auto",
+        categorical_features: ColumnChoice = "auto",
         max_categories: int = 256,
         tidy_text: bool = False,
         n_jobs: int | None = None,

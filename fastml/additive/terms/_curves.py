@@ -7,8 +7,10 @@ import numpy as np
 
 from fastml.base._result import date_of
 from fastml.data._schema import DATE, Schema
-from fastml.linear.fitted._axes import _SHARE_OF_ROWS, Axis, Levels
+from fastml.linear.fitted._axes import Axis, Levels
 from fastml.runtime._jit import Array, Floats
+
+_SHARE_OF_ROWS = 0.5
 
 
 @dataclass(frozen=True, eq=False)

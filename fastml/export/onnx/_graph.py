@@ -35,7 +35,7 @@ class Graph:
         """The body of a loop."""
         return Graph(self._prefix, self)
 
-    def constant(self, value: Any) -> str:
+    def constant(self, value: object) -> str:
         self._constants.append(numpy_helper.from_array(np.asarray(value), name := self.fresh()))
         return name
 

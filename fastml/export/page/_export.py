@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastml.base._estimator import TableEstimator
+from fastml.data._inputs import ColumnLike, Model, TableLike
 from fastml.data._targets import read_weights
 from fastml.linear.fitted._uncertainty import NoUncertaintyError
 from fastml.runtime._extras import needs
@@ -15,7 +16,12 @@ from fastml.selection._evaluation import evaluate
 
 
 def export_report(
-    model: Any, X: Any, y: Any, *, training: Any = None, sample_weight: Any = None
+    model: Model,
+    X: TableLike,
+    y: ColumnLike,
+    *,
+    training: Any = None,
+    sample_weight: ColumnLike = None,
 ) -> str:
     """One HTML page on a fitted model, for someone who will not run Python. It needs no network.
 

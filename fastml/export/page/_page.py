@@ -19,6 +19,7 @@ from matplotlib.figure import Figure
 
 from fastml.base._result import printable
 from fastml.data._cells import as_list
+from fastml.data._inputs import Label, Model
 from fastml.data._table import Table
 from fastml.export._text import one_line
 from fastml.export.page._drift import column_of, drift_of
@@ -82,7 +83,7 @@ class Card(NamedTuple):
     outline: str = ""
 
 
-def _arguments(model: Any) -> Iterator[tuple[str, str, bool]]:
+def _arguments(model: Model) -> Iterator[tuple[str, str, bool]]:
     """Each with whether it differs from its default."""
     defaults = type(model)().get_params() if type(model).__module__.startswith("fastml.") else {}
     for name, value in model.get_params().items():
@@ -107,7 +108,7 @@ def _score_pictures(report: Any) -> Iterator[Picture]:
             yield picture("The confusion matrix", report.plot, (4, 4))
 
 
-def _observed(report: Any, table: Table, column: int, label: Any = None) -> list[Picture]:
+def _observed(report: Any, table: Table, column: int, label: Label = None) -> list[Picture]:
     if not _can_group(report) or column in table.schema.ids:
         return []
     outcomes = report._outcomes() if label is None else report._outcomes(label)
@@ -115,7 +116,7 @@ def _observed(report: Any, table: Table, column: int, label: Any = None) -> list
     return [picture(f"Actual and expected by {breakdown.name}", breakdown.plot)]
 
 
-def _drawn_class(model: Any) -> Any:
+def _drawn_class(model: Model) -> Any:
     """That of the terms, and of the observed shares beside them. None draws each class's terms."""
     classes = as_list(model.classes_) if hasattr(model, "classes_") else []
     if len(classes) == 2:
@@ -123,7 +124,7 @@ def _drawn_class(model: Any) -> Any:
     return classes[0] if len(classes) > _MOST_DRAWN_TOGETHER else None
 
 
-def _additive_cards(model: Any, report: Any, table: Table) -> Iterator[Card]:
+def _additive_cards(model: Model, report: Any, table: Table) -> Iterator[Card]:
     terms = [term for term in model.terms_ if term.importance > 0]
     single = [term for term in terms if len(term.columns) == 1]
     label = _drawn_class(model)
@@ -156,7 +157,7 @@ def _additive_cards(model: Any, report: Any, table: Table) -> Iterator[Card]:
         yield Card("Pairs", ["What two columns do together, beyond their own terms."], drawn)
 
 
-def _main_card(model: Any) -> Card:
+def _main_card(model: Model) -> Card:
     if model._growth == "forest":
         return Card("Importance", [], [picture("The columns' importances", model.plot, None)])
     if model._growth == "tree":
@@ -180,7 +181,7 @@ def _main_card(model: Any) -> Card:
     )
 
 
-def _cards(model: Any, report: Any, table: Table) -> Iterator[Card]:
+def _cards(model: Model, report: Any, table: Table) -> Iterator[Card]:
     if hasattr(model, "terms_"):
         yield from _additive_cards(model, report, table)
         return
@@ -195,14 +196,14 @@ def _cards(model: Any, report: Any, table: Table) -> Iterator[Card]:
         yield Card("Actual and expected, by column", [], drawn)
 
 
-def _drifts(model: Any, training: Table, table: Table, weights: Floats) -> list[Any]:
+def _drifts(model: Model, training: Table, table: Table, weights: Floats) -> list[Any]:
     columns = (at for at in range(len(table.schema.kinds)) if at not in model._schema.ids)
     found = (drift_of(column_of(training, at), column_of(table, at), weights) for at in columns)
     return sorted(found, key=lambda drift: -drift.stability)[:_MOST_WEIGHTS]
 
 
 def render(
-    model: Any,
+    model: Model,
     report: Any,
     table: Table,
     weights: Floats,

@@ -1,10 +1,10 @@
 """What an engine must supply: names, literals and the reading of a raw column."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
+from fastml.data._inputs import Label
 from fastml.export.sql._layout import case
 
 Template = str  # An expression in which HOLE stands for its argument.
@@ -65,7 +65,7 @@ class SqlDialect:
         """Of a double, as a double."""
         return f"FLOOR({expression})"
 
-    def label(self, label: Any) -> str:
+    def label(self, label: Label) -> str:
         if isinstance(label, bool | np.bool_):
             return "TRUE" if label else "FALSE"
         if isinstance(label, float):

@@ -10,6 +10,7 @@ from fastml.base._scoring import Readout
 from fastml.data._arguments import check_choice, check_integer
 from fastml.data._cells import as_list
 from fastml.data._costs import TIE, cheapest
+from fastml.data._inputs import Label, Model
 from fastml.export._description import (
     Description,
     Ensemble,
@@ -215,13 +216,13 @@ def _check_distinct(dialect: SqlDialect, names: Sequence[str]) -> None:
 
 
 def export_sql(
-    model: Any,
+    model: Model,
     *,
     table: Any = "data",
     dialect: str = "duckdb",
     keep: Any = (),
     reasons: int = 0,
-    toward: Any = None,
+    toward: Label = None,
 ) -> str:
     """A SELECT that gives a fitted model's `prediction` for each row of a table of raw columns.
 

@@ -1,9 +1,9 @@
 """Each row's reasons, ranked in stages of a query as `Ranking` ranks them in Python."""
 
 from collections import defaultdict
-from typing import Any
 
 from fastml.base._scoring import Readout
+from fastml.data._inputs import Label
 from fastml.export._description import Description
 from fastml.export._reasons import aim
 from fastml.export.sql._expressions import grid_expression, line_expression
@@ -24,7 +24,7 @@ def _greatest(query: Query, items: list[str]) -> str:
     return f"{query.dialect.greatest}({', '.join(items)})"
 
 
-def _add_keys(query: Query, inputs: Inputs, formula: Formula, toward: Any) -> dict[int, str]:
+def _add_keys(query: Query, inputs: Inputs, formula: Formula, toward: Label) -> dict[int, str]:
     """For each column that has terms, the name of its value in whole units."""
     description = inputs.description
     dialect = query.dialect
@@ -57,7 +57,7 @@ def _add_keys(query: Query, inputs: Inputs, formula: Formula, toward: Any) -> di
     return names
 
 
-def add_reasons(query: Query, inputs: Inputs, count: int, toward: Any) -> list[str]:
+def add_reasons(query: Query, inputs: Inputs, count: int, toward: Label) -> list[str]:
     """Add the stages that pick them one by one. Returns an expression for the name of each."""
     description: Description = inputs.description
     if not isinstance(description.body, Formula):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fastml.data._inputs import TableLike
 from fastml.io.data_files._formats import open_bytes
 from fastml.io.data_files._names import Names
 from fastml.runtime._jit import Floats
@@ -65,18 +66,18 @@ def read_libsvm(path: Path) -> tuple[Any, Floats]:
     return sparse.csr_array(X), y
 
 
-def index_range(X: Any) -> range:
+def index_range(X: TableLike) -> range:
     """The indices that a LIBSVM file seems to use: from 1, unless it has a 0."""
     return range(int(X.indices.min(initial=1) > 0), X.shape[1])
 
 
-def at_indices(X: Any, indices: range) -> Any:
+def at_indices(X: TableLike, indices: range) -> Any:
     """A file may end before the model's last index, or go on to ones that training never saw."""
     X.resize((X.shape[0], indices.stop))
     return X[:, indices.start :]
 
 
-def without_columns(X: Any, dropped: Sequence[str]) -> Any:
+def without_columns(X: TableLike, dropped: Sequence[str]) -> Any:
     """The columns that remain of a dense array keep their names, x0, x1 and so on."""
     if not dropped or X.ndim != 2:
         return X

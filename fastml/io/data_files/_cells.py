@@ -102,7 +102,7 @@ class FileColumn:
             return DATE, self._days(texts, order, last_chance)[codes]
         return NUMBER, self._numbers(texts, mark, last_chance)[codes]
 
-    def _cleaned(self, texts: Any) -> Any:
+    def _cleaned(self, texts: pa.Array) -> Any:
         if self.dialect.quotes is not False:
             texts = pc.replace_substring_regex(texts, r'^\s+"(.*)"\s*$', r"\1")
         texts = pc.utf8_trim_whitespace(texts)
@@ -136,13 +136,13 @@ class FileColumn:
             )
             self._spellings.watch_missing(gaps, MISSING_LABELS)
 
-    def _numerals(self, texts: Any) -> Any:
+    def _numerals(self, texts: pa.Array) -> Any:
         if self.role == LABEL:
             return texts
         texts = pc.replace_substring_regex(texts, "(?i)^true$", "1")
         return numbers.without_currency(pc.replace_substring_regex(texts, "(?i)^false$", "0"))
 
-    def _refuse(self, value: Any, problem: str) -> ValueError:
+    def _refuse(self, value: object, problem: str) -> ValueError:
         free = not self.fitted and self.role != AMOUNT
         other_way = ", or list the column in --categorical-features" if free else ""
         return ValueError(f"column {self.name!r} holds {str(value)[:60]!r}, {problem}{other_way}")
@@ -150,7 +150,7 @@ class FileColumn:
     def _as_missing(self, word: str) -> str:
         return "--gaps " + shlex.join([*(self.dialect.gaps or ()), word])
 
-    def _refuse_number(self, texts: Any, chosen: str | None, mark: DecimalMark) -> ValueError:
+    def _refuse_number(self, texts: pa.Array, chosen: str | None, mark: DecimalMark) -> ValueError:
         numerals = self._numerals(texts)
         strays = numbers.strays(numerals, chosen)
         grouped = matching(strays, numbers.GROUPED) if self.dialect.decimal is None else []
@@ -168,11 +168,11 @@ class FileColumn:
             word, f"which is not a number; correct it, or for a missing value pass {flags}"
         )
 
-    def _has_given_form(self, texts: Any) -> bool:
+    def _has_given_form(self, texts: pa.Array) -> bool:
         form = self.dialect.date_format
         return bool(form) and all(parse_as(text, form) for text in texts.to_pylist())
 
-    def _find_kind(self, texts: Any, mark: DecimalMark) -> str:
+    def _find_kind(self, texts: pa.Array, mark: DecimalMark) -> str:
         if self._has_given_form(texts):
             return DATE
         numerals = self._numerals(texts)
@@ -197,7 +197,7 @@ class FileColumn:
         )
         return CATEGORY
 
-    def _numbers(self, texts: Any, mark: DecimalMark, last_chance: bool) -> Floats:
+    def _numbers(self, texts: pa.Array, mark: DecimalMark, last_chance: bool) -> Floats:
         if self.role == LABEL and len(changed := matching(texts, _CHANGED_AS_NUMBER)):
             raise self._refuse(changed[0], "unlike the plain numbers before it; correct it")
         numerals = self._numerals(texts)
@@ -215,7 +215,7 @@ class FileColumn:
             raise self._refuse_number(texts, chosen, mark)
         return pc.cast(pc.ascii_ltrim(normal, "+"), pa.float64()).to_numpy(zero_copy_only=False)
 
-    def _days(self, texts: Any, order: DateOrder, last_chance: bool) -> Floats:
+    def _days(self, texts: pa.Array, order: DateOrder, last_chance: bool) -> Floats:
         if not (given := self.dialect.date_format):
             order.settle(texts.drop_null().to_pylist(), last_chance)
         reader = DateReader(given, order)

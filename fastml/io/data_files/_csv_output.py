@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from fastml.data._cells import as_list
 from fastml.runtime._jit import Array
@@ -12,7 +12,7 @@ _NUMBER = re.compile(r"[-+]?\d+\.?\d*([eE][-+]?\d+)?")
 _PLAIN = re.compile(r'[^,;\t"\r\n]+')
 
 
-def _cell(value: Any) -> str:
+def _cell(value: object) -> str:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     if value is None:
         return ""

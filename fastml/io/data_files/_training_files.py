@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastml.data._inputs import ColumnLike
 from fastml.data._levels import Category
 from fastml.data._reading import read_table
 from fastml.data._schema import CATEGORY, DATE, EMPTY, tidy_text
@@ -28,7 +29,7 @@ from fastml.runtime._limits import warn
 
 class Batch(NamedTuple):
     table: Table
-    y: Any = None
+    y: ColumnLike = None
     weights: Any = None
 
     def take(self, rows: Array) -> "Batch":

@@ -14,6 +14,7 @@ from fastml.additive.terms._curves import Curve, Ranks
 from fastml.additive.terms._cycles import CALENDAR, CalendarCycle, Clock, Cycle, DayOfWeek
 from fastml.additive.terms._layout import MAX_COEFFICIENTS, TermLayout
 from fastml.data._arguments import check_choice
+from fastml.data._inputs import Model
 from fastml.data._links import TRANSFORMS
 from fastml.data._schema import DATE, Schema
 from fastml.io.model_files._archive import Archive, Contents, require
@@ -151,7 +152,7 @@ def _with_zones_of_clocks(schema: Schema, axes: list[Axis], shapes: Any) -> Sche
     return replace(schema, zones={at: clock.zone for at, clock in clocks.items() if clock.zone})
 
 
-def read_additive(archive: Archive, schema: Schema, model: Any) -> None:
+def read_additive(archive: Archive, schema: Schema, model: Model) -> None:
     axes, imposed = read_shapes(archive, schema, _read_axes(archive, schema))
     if "zones" not in archive.manifest["schema"]:
         schema = _with_zones_of_clocks(schema, axes, model.shapes)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from fastml.data._arguments import check_flag
+from fastml.data._inputs import Model
 from fastml.data._schema import KIND_NAMES, Schema
 from fastml.io._atomic import replacing
 from fastml.io.data_files._dialect import Reading
@@ -23,7 +24,7 @@ class _NewerVersionError(ValueError):
     pass
 
 
-def _write_arguments(model: Any) -> dict[str, Any]:
+def _write_arguments(model: Model) -> dict[str, Any]:
     if callable(getattr(model, "resolver", None)):
         raise ValueError(
             "a callable resolver cannot be saved, because a model file holds no code; "
@@ -38,7 +39,7 @@ def _write_arguments(model: Any) -> dict[str, Any]:
     return arguments
 
 
-def save(model: Any, path: str | os.PathLike[str]) -> None:
+def save(model: Model, path: str | os.PathLike[str]) -> None:
     """Write a fitted model, with its schema, to one file that holds no code.
 
     The write is atomic: if it fails, a file that was at `path` stays whole.

@@ -5,6 +5,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from fastml.additive._estimators import AdditiveClassifier, AdditiveRegressor
+from fastml.data._inputs import Model
 from fastml.data._schema import Schema
 from fastml.forest._estimators import ForestClassifier, ForestRegressor
 from fastml.io.model_files._additive_files import read_additive, write_additive
@@ -40,7 +41,7 @@ class Kind(NamedTuple):
     such a model was fitted, where those are not the defaults.
     """
 
-    estimator: Any
+    estimator: Model
     write: Callable[[Any, Contents], None]
     read: Callable[[Archive, Schema, Any], None]
     sections: str

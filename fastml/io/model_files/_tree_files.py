@@ -10,6 +10,7 @@ import numpy as np
 
 from fastml.data._arguments import check_choice, check_number
 from fastml.data._costs import cost_matrix
+from fastml.data._inputs import Model
 from fastml.data._links import TRANSFORMS
 from fastml.data._schema import Schema
 from fastml.forest._base import BaseForest, out_of_bag_record
@@ -277,13 +278,13 @@ def _targets(archive: Archive, model: TreeModel) -> dict[str, Any]:
     }
 
 
-def read_tree(archive: Archive, schema: Schema, estimator: Any) -> None:
+def read_tree(archive: Archive, schema: Schema, estimator: Model) -> None:
     model = _read_model(archive, schema, hasattr(estimator, "class_weight"), False)
     require(len(model.trees) == 1, "a size is wrong")
     adopt(estimator, model, **_targets(archive, model))
 
 
-def read_voting_trees(archive: Archive, schema: Schema, estimator: Any) -> None:
+def read_voting_trees(archive: Archive, schema: Schema, estimator: Model) -> None:
     model = _read_model(archive, schema, True, True)
     seed = archive.manifest["state"]["seed"]
     require(model.classes is not None and len(model.trees) == len(model.classes), "a size is wrong")
@@ -293,7 +294,7 @@ def read_voting_trees(archive: Archive, schema: Schema, estimator: Any) -> None:
     adopt(estimator, replace(model, prototypes=prototypes, seed=seed))
 
 
-def read_forest(archive: Archive, schema: Schema, forest: Any) -> None:
+def read_forest(archive: Archive, schema: Schema, forest: Model) -> None:
     model = _read_model(archive, schema, hasattr(forest, "class_weight"), False)
     record: dict[str, Any] = {}
     if archive.has("bagging"):

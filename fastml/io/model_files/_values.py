@@ -25,7 +25,7 @@ def _splitter_type(name: str) -> Any:
     return found if isinstance(found, type) and hasattr(found, "get_n_splits") else None
 
 
-def encode(value: Any) -> Any:
+def encode(value: object) -> Any:
     """Raises TypeError for what has no form in a model file."""
     if isinstance(value, np.generic):
         (value,) = as_list(np.array([value]))
@@ -48,7 +48,7 @@ def encode(value: Any) -> Any:
     raise TypeError(f"a model file cannot hold a {name}")
 
 
-def decode(value: Any) -> Any:
+def decode(value: object) -> Any:
     if isinstance(value, list):
         return [decode(item) for item in value]
     if not isinstance(value, dict):

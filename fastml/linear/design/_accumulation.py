@@ -13,6 +13,7 @@ from scipy import sparse
 
 from fastml.data._column_block import column_addresses
 from fastml.data._folds import rows_by_fold
+from fastml.data._inputs import NumberBlock
 from fastml.data._parts import Part
 from fastml.data._table import as_floats, take_rows
 from fastml.data._targets import are_whole
@@ -48,7 +49,7 @@ _NO_WEIGHTS = frozen(np.empty(0))
 _Sums = tuple[Floats, Floats, Floats]  # Dense terms by dense, entries by dense, entries by entries.
 
 
-def mostly_stored(block: Any) -> Array:
+def mostly_stored(block: NumberBlock) -> Array:
     """Which columns of a block are worth treating as dense, and can then be shifted."""
     if not sparse.issparse(block):
         return np.ones(block.shape[1], bool)
@@ -56,14 +57,14 @@ def mostly_stored(block: Any) -> Array:
     return np.bincount(sample.indices, minlength=block.shape[1]) > sample.shape[0] / 2
 
 
-def dense_columns(block: Any, wanted: Array) -> Any:
+def dense_columns(block: NumberBlock, wanted: Array) -> Any:
     """Of a dense block, all columns are wanted."""
     if not sparse.issparse(block):
         return block
     return block[:, wanted].toarray() if wanted.any() else np.empty((block.shape[0], 0))
 
 
-def sample_shift(block: Any) -> tuple[Floats, bool]:
+def sample_shift(block: NumberBlock) -> tuple[Floats, bool]:
     """A value near the middle of each column, and whether the sample held anything non-finite.
 
     It is one of the column's own values, so that a constant column shifts to exactly zero.
@@ -127,7 +128,7 @@ class _Pass:
             for column, (codes, levels) in part.table.categories.items()
         ]
 
-    def _read_dense(self, rows: slice, block: Any) -> DenseRows:
+    def _read_dense(self, rows: slice, block: NumberBlock) -> DenseRows:
         _, y, weights, _ = self.part
         weights = _NO_WEIGHTS if weights is None else as_floats(weights[rows])
         targets = as_floats(y[rows].reshape(rows.stop - rows.start, -1))
@@ -138,7 +139,7 @@ class _Pass:
         cells = dense_columns(block, self.dense)
         return DenseRows(as_floats(cells), targets, weights, self.shift, self.incomplete)
 
-    def _read_entries(self, rows: slice, block: Any) -> Entries:
+    def _read_entries(self, rows: slice, block: NumberBlock) -> Entries:
         level_terms = np.empty((len(self.level_terms), rows.stop - rows.start), np.int32)
         for line, (codes, term_of_code) in zip(level_terms, self.level_terms):
             term_of_code.take(codes[rows], out=line, mode="clip")

@@ -19,10 +19,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from fastml.data._inputs import ColumnChoice
 from fastml.data._level_review import LevelCounts
 from fastml.data._schema import CATEGORY, Level, LevelWeights, Schema, heaviest, merge_level_weights
 from fastml.linear.design._features import Features
@@ -229,7 +230,7 @@ class Gram:
             merged, crowded=crowded, weights_count=are_whole, counts=counts, sample=sample
         )
 
-    def without_ids(self, declared: Any) -> "Gram":
+    def without_ids(self, declared: ColumnChoice) -> "Gram":
         """With the ids marked in its schema, and with no trace of their levels."""
         if self.counts is None:
             return self

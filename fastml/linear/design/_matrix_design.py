@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from fastml.data._inputs import NumberBlock
 from fastml.data._parts import Parts
 from fastml.data._table import Table, take_rows
 from fastml.linear.design._features import Features
@@ -64,7 +65,7 @@ def design_matrix(features: Features, table: Table) -> Any:
 
 
 class _Stripe(NamedTuple):
-    matrix: Any
+    matrix: NumberBlock
     y: Array
     weights: Floats | float
 

@@ -14,6 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from fastml.base._metrics import ratio
+from fastml.data._inputs import NumberBlock
 from fastml.data._schema import LevelWeights
 from fastml.data._table import Table, as_floats, take_rows
 from fastml.linear.families._observations import Observations
@@ -124,7 +125,7 @@ def _uneven_columns(cells: Any, weights: Floats, known: Squares, total: float) -
     return (is_heavy | (squares < 0.6 * known.sums / total)) & (known.sums > 0)
 
 
-def _shares_of_squares(block: Any, known: Squares, counted: Array) -> Floats:
+def _shares_of_squares(block: NumberBlock, known: Squares, counted: Array) -> Floats:
     """For each row at a weight of 1, the sum of its shares of the `counted` columns' squares."""
     centre = frozen(known.centre)
     factors = frozen(ratio(counted, known.sums))
@@ -137,7 +138,7 @@ def _shares_of_squares(block: Any, known: Squares, counted: Array) -> Floats:
     return shares
 
 
-def _shares_of_sparse_squares(block: Any, known: Squares) -> Floats:
+def _shares_of_sparse_squares(block: NumberBlock, known: Squares) -> Floats:
     """Of the columns that are mostly 0."""
     squares = np.fmax(np.square(block.data), 0)
     factors = ratio(known.centre == 0, known.sums)

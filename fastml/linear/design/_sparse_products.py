@@ -1,9 +1,10 @@
 """Products with XᵀDX, for a sparse X and row weights D, that read the stored values once."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from fastml.data._inputs import NumberBlock
 from fastml.data._table import as_floats
 from fastml.runtime._jit import Array, Floats, frozen, kernel
 
@@ -17,7 +18,7 @@ class WeightedRows(NamedTuple):
     weights: Floats
 
     @classmethod
-    def of(cls, matrix: Any, weights: Floats) -> "WeightedRows":
+    def of(cls, matrix: NumberBlock, weights: Floats) -> "WeightedRows":
         starts, columns = (
             frozen(np.ascontiguousarray(indices).view(f"u{indices.itemsize}"))
             for indices in (matrix.indptr, matrix.indices)

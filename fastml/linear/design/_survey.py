@@ -1,12 +1,13 @@
 """One pass that finds what the columns hold, for every model that then goes on in several."""
 
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from fastml.base._metrics import ratio
+from fastml.data._inputs import NumberBlock
 from fastml.data._level_review import LevelCounts
 from fastml.data._levels import Ordered, merge_orders
 from fastml.data._schema import LevelWeights, Schema, merge_level_weights
@@ -123,7 +124,7 @@ class Moments(NamedTuple):
         return cls(observed, missing, shift + offsets, squares, lowest, highest, shift)
 
     @classmethod
-    def _of_chunk(cls, block: Any, weights: Floats | None, shift: Floats) -> "Moments":
+    def _of_chunk(cls, block: NumberBlock, weights: Floats | None, shift: Floats) -> "Moments":
         total = block.shape[0] if weights is None else weights.sum()
         weights = as_floats(np.ones(block.shape[0]) if weights is None else weights)
         sums = np.zeros((len(shift), 8)).T if sparse.issparse(block) else np.zeros((5, len(shift)))
@@ -150,7 +151,7 @@ class Moments(NamedTuple):
         return cls._of_sums(sums[:5], total, shift)
 
     @classmethod
-    def of(cls, block: Any, weights: Floats | None) -> "Moments":
+    def of(cls, block: NumberBlock, weights: Floats | None) -> "Moments":
         """Of a table's block of numbers. Chunks depend on the data alone, and merge in order."""
         shift = sample_shift(block)[0]
         if sparse.issparse(block):

@@ -5,10 +5,11 @@ deviance, less whatever does not depend on the score.
 """
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from fastml.data._inputs import ColumnLike
 from fastml.data._links import Link
 from fastml.runtime._jit import Array, Floats
 
@@ -33,10 +34,10 @@ class Family:
     targets = "a number"  # What `is_impossible` asks for, in a message.
     separation = "some rows have only targets of 0"  # Why weights may grow without end.
 
-    def derivatives(self, y: Any, scores: Floats) -> Derivatives:
+    def derivatives(self, y: ColumnLike, scores: Floats) -> Derivatives:
         raise NotImplementedError
 
-    def information(self, y: Any, scores: Floats) -> Floats:
+    def information(self, y: ColumnLike, scores: Floats) -> Floats:
         """The curvature that is expected at these scores, whatever y turns out to be."""
         return self.derivatives(y, scores).curvature
 
@@ -65,7 +66,7 @@ class Family:
         """The best constant scores, from the mean of y or the share of each class."""
         return self.link.to_scores(means[-1:])
 
-    def surprises(self, y: Any, means: Floats) -> Floats:
+    def surprises(self, y: ColumnLike, means: Floats) -> Floats:
         """How far each row lies from those same means."""
         return np.abs(y - means[-1])
 

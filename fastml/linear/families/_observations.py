@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastml.data._inputs import ColumnLike
 from fastml.data._parts import Part
 from fastml.data._schema import EMPTY, KIND_NAMES, NUMBER, Schema
 from fastml.data._table import Selection, Table
@@ -76,7 +77,7 @@ class Response(NamedTuple):
         refuse_rows(f"{named} is negative or infinite", (exposures < 0) | np.isinf(exposures))
         return exposures
 
-    def check(self, part: Part, given_y: Any) -> None:
+    def check(self, part: Part, given_y: ColumnLike) -> None:
         """As the rows are read, so that a message can give their places."""
         name = getattr(given_y, "name", None)
         target = f"the target {name!r}" if isinstance(name, str) and name else "y"

@@ -17,7 +17,6 @@ from fastml.base._result import MISSING
 from fastml.data._schema import Schema
 from fastml.runtime._jit import Array, Codes, Floats
 
-_SHARE_OF_ROWS = 0.5
 OTHERS = "(others)"
 
 Key = tuple[int, str | None]  # A column, and the part of a date that is read from it, if any.

@@ -1,11 +1,12 @@
 """The sums over rows that the sandwich estimate needs."""
 
 import operator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from fastml.data._inputs import NumberBlock
 from fastml.linear.design._row_sample import RowSample
 from fastml.linear.families._family import Family
 from fastml.runtime._jit import Floats
@@ -40,7 +41,7 @@ class RowSums(NamedTuple):
             return np.where(self.squared > 0, self.expected**2 / self.squared, np.inf)
 
 
-def _by_score(matrix: Any, blocks: Floats, n_scores: int) -> Floats:
+def _by_score(matrix: NumberBlock, blocks: Floats, n_scores: int) -> Floats:
     """Each row times each score's block of lines: (scores, rows, columns)."""
     return np.array([matrix @ block for block in np.split(blocks, n_scores)])
 
@@ -53,7 +54,7 @@ def _information_along(own: Floats, shared: Floats | None, moves: Floats) -> Flo
     return total
 
 
-def _leverages(matrix: Any, inverse: Floats, own: Floats, shared: Floats | None) -> Floats:
+def _leverages(matrix: NumberBlock, inverse: Floats, own: Floats, shared: Floats | None) -> Floats:
     """At a weight of 1. With several scores it is the mean over them."""
     n_scores = len(own)
     cells = matrix.toarray() if sparse.issparse(matrix) else matrix
@@ -66,7 +67,7 @@ def _leverages(matrix: Any, inverse: Floats, own: Floats, shared: Floats | None)
 
 
 def _gradients(
-    y: Floats, matrix: Any, family: Family, points: Floats, steps: Floats
+    y: Floats, matrix: NumberBlock, family: Family, points: Floats, steps: Floats
 ) -> tuple[Floats, Floats, Floats | None]:
     """The gradients after the `steps`, as (targets or scores, rows), and the rows' information."""
     scores, moves = (
@@ -82,7 +83,7 @@ def _gradients(
 
 
 def sum_rows(
-    sample: RowSample, matrix: Any, family: Family, points: Floats, influence: Influence
+    sample: RowSample, matrix: NumberBlock, family: Family, points: Floats, influence: Influence
 ) -> RowSums:
     """`matrix` has the sample's rows. Their `given` weights are copies, each with its own error."""
     (_, y, weights, copies), stands_for = sample

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml.base._result import Result, as_factor, plots, printable
+from fastml.data._inputs import AxesLike
 from fastml.linear.fitted._equation import Equation
 from fastml.linear.fitted._uncertainty import Uncertainty, multiple_for
 from fastml.runtime._jit import Array, Floats
@@ -73,7 +74,7 @@ class Summary(Result):
         with np.errstate(over="ignore"):
             return np.exp(self.coef) if self._scale.multiplies else None
 
-    def plot(self, ax: Any = None, *, top: int | None = 20) -> Any:
+    def plot(self, ax: AxesLike = None, *, top: int | None = 20) -> AxesLike:
         """Draw the `top` largest effects with their intervals, and return the matplotlib axes."""
         return plots().effects(self, top=top, ax=ax)
 

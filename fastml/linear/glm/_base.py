@@ -52,7 +52,7 @@ class BaseGeneralized(LinearModel):
         n_iter: int,
         evidence: Evidence | None,
         is_selection: bool,
-        **state: Any,
+        **state: object,
     ) -> Self:
         state |= {"_equation": equation, "_evidence": evidence, "_is_selection": is_selection}
         self._become(equation.features.schema, n_iter_=n_iter, **state)

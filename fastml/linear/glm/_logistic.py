@@ -4,6 +4,7 @@ from typing import Any
 
 from fastml.base._classifier import ScoringClassifier
 from fastml.data._cells import as_list
+from fastml.data._inputs import ClassWeight, ColumnChoice, Costs
 from fastml.data._parts import Parts
 from fastml.data._table import Table
 from fastml.data._weighting import check_class_weight
@@ -60,12 +61,12 @@ class LogisticRegression(ScoringClassifier, BaseGeneralized):
         l1_ratio: float = 0.0,
         standardize: bool = True,
         fit_intercept: bool = True,
-        class_weight: Any = None,
-        costs: Any = None,
+        class_weight: ClassWeight = None,
+        costs: Costs = None,
         max_iter: int = MAX_ITER,
         weighting: str = "auto",
         fill_missing: str | float = "auto",
-        categorical_features: Any = "auto",
+        categorical_features: ColumnChoice = "auto",
         max_categories: int = 1024,
         tidy_text: bool = False,
         n_jobs: int | None = None,

@@ -3,10 +3,11 @@
 import functools
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
+from fastml.data._inputs import ClassWeight
 from fastml.data._parts import Part, Parts, mapped, need_second_pass
 from fastml.data._targets import refuse_weightless, warn_about_classes
 from fastml.data._weighting import Weighting, count_classes
@@ -67,7 +68,9 @@ class Problem:
         self.means = survey.targets.means
 
     @classmethod
-    def of_classes(cls, parts: Parts, settings: Settings, class_weight: Any, quiet: bool) -> Self:
+    def of_classes(
+        cls, parts: Parts, settings: Settings, class_weight: ClassWeight, quiet: bool
+    ) -> Self:
         need_second_pass(parts.restartable, "logistic regression")
         classes, totals, factors = count_classes(parts, class_weight)
         observe = functools.partial(observe_classes, classes[totals > 0], factors)

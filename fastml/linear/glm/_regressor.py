@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from fastml.data._inputs import ColumnChoice
 from fastml.data._parts import Parts
 from fastml.linear._family_regressor import FamilyRegressor
 from fastml.linear.fitted._summary import Scale
@@ -66,7 +67,7 @@ class GeneralizedLinearRegressor(BaseGeneralized, FamilyRegressor):
         max_iter: int = MAX_ITER,
         weighting: str = "auto",
         fill_missing: str | float = "auto",
-        categorical_features: Any = "auto",
+        categorical_features: ColumnChoice = "auto",
         max_categories: int = 1024,
         tidy_text: bool = False,
         n_jobs: int | None = None,

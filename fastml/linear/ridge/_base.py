@@ -6,6 +6,7 @@ from sklearn.base import MultiOutputMixin
 
 from fastml.base._regressor import TableRegressor
 from fastml.data._arguments import check_choice
+from fastml.data._inputs import TableLike
 from fastml.data._links import TRANSFORMS
 from fastml.data._table import Table
 from fastml.linear._model import SMALL_GRAM, LinearModel
@@ -52,7 +53,7 @@ class BaseRidge(MultiOutputMixin, TableRegressor, LinearModel):
         intercept = self._equation.intercept
         return frozen(intercept) if self._target_shape else float(intercept[0])
 
-    def predict_interval(self, X: Any, level: float = 0.95) -> tuple[Floats, Floats]:
+    def predict_interval(self, X: TableLike, level: float = 0.95) -> tuple[Floats, Floats]:
         """The lower and upper bounds within which a new row's y falls with this probability.
 
         They take the residuals to be normal and of one size, on the fitted scale. A missing number

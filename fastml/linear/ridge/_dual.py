@@ -5,11 +5,11 @@ a system of rows × rows. An intercept that is not free enters by the Sherman–
 """
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from fastml.data._inputs import NumberBlock
 from fastml.data._parts import Part
 from fastml.data._schema import Schema
 from fastml.data._table import Table
@@ -83,7 +83,7 @@ class Dual:
         self.features = replace(features, flagged=flagged, missing_shares=moments.missing)
         self._read_rows(table, features.filled(table), shares)
 
-    def _read_rows(self, table: Table, block: Any, shares: Floats) -> None:
+    def _read_rows(self, table: Table, block: NumberBlock, shares: Floats) -> None:
         features = self.features
         dense = mostly_stored(table.numbers)
         shape = len(table), len(features)

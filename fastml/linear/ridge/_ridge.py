@@ -7,6 +7,7 @@ import numpy as np
 
 from fastml.data._arguments import check_number
 from fastml.data._folds import Folds
+from fastml.data._inputs import ColumnChoice, ColumnLike, TableLike
 from fastml.data._parts import InMemory, Part, PartReader, Parts
 from fastml.data._targets import read_targets
 from fastml.linear._model import SMALL_GRAM
@@ -20,7 +21,7 @@ from fastml.runtime._jit import Floats
 from fastml.runtime._threads import use_threads
 
 
-def solve_ridge(X: Any, y: Any, alpha: float) -> Floats:
+def solve_ridge(X: TableLike, y: ColumnLike, alpha: float) -> Floats:
     """The W that solves `(XᵀX + alpha·I) W = Xᵀy`. No intercept is added.
 
     Parameters
@@ -117,7 +118,7 @@ class Ridge(BaseRidge):
         target_transform: str | None = None,
         weighting: str = "auto",
         fill_missing: str | float = "auto",
-        categorical_features: Any = "auto",
+        categorical_features: ColumnChoice = "auto",
         max_categories: int = 1024,
         tidy_text: bool = False,
         n_jobs: int | None = None,
@@ -128,7 +129,7 @@ class Ridge(BaseRidge):
         check_number("alpha", self.alpha)
         super()._check_arguments()
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike = None) -> Self:
         """Learn from rows and their targets.
 
         Parameters
@@ -146,7 +147,7 @@ class Ridge(BaseRidge):
         fit = fit_parts(parts, self._settings(), float(self.alpha))
         return self._adopt_fit(fit, _gram=fit.gram, _incremental=False)
 
-    def _fold_scores(self, part: Part, folds: Folds, groups: Any) -> list[Floats]:
+    def _fold_scores(self, part: Part, folds: Folds, groups: ColumnLike) -> list[Floats]:
         """One pass over the rows serves all folds."""
         settings = self._settings()
         settings.count_levels(part).review(part.table.schema, settings.cap, settings.declared)
@@ -167,7 +168,7 @@ class Ridge(BaseRidge):
         is_kept = self._incremental or len(self._equation.features) <= SMALL_GRAM
         return state | {"_gram": self._portable_gram() if is_kept else None}
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def partial_fit(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike = None) -> Self:
         """Learn from more rows, as if they had been given with all the earlier ones.
 
         Only Gram statistics are kept. Each call solves again, which `fit_batches` does just once.

@@ -3,9 +3,10 @@
 import functools
 import numbers
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from fastml.base._metrics import mean_squared_error
@@ -14,6 +15,7 @@ from fastml.data._arguments import check_integer, check_numbers
 from fastml.data._folds import Folds, check_fold_count, hashed_folds, make_folds, select_rows
 from fastml.data._hashing import draw_seed
 from fastml.data._indexes import check_indexes
+from fastml.data._inputs import AxesLike, ColumnChoice, ColumnLike, FoldsLike, Seed, TableLike
 from fastml.data._parts import InMemory, Part, Parts, need_second_pass
 from fastml.data._targets import refuse_weightless
 from fastml.linear._alpha_grid import alphas_of_gram, falls_past_the_end, ridge_alphas, search_down
@@ -96,26 +98,26 @@ class RidgeCV(BaseRidge):
     0.01
     """
 
-    alphas: Any
-    cv: Any
-    random_state: Any
+    alphas: ArrayLike | None
+    cv: FoldsLike
+    random_state: Seed
     alpha_: float
     alphas_: Floats
     cv_rmse_: Floats
 
     def __init__(
         self,
-        alphas: Any = None,
+        alphas: ArrayLike | None = None,
         *,
-        cv: Any = None,
-        random_state: Any = 0,
+        cv: FoldsLike = None,
+        random_state: Seed = 0,
         fit_intercept: bool = True,
         penalize_intercept: bool = False,
         standardize: bool = False,
         target_transform: str | None = None,
         weighting: str = "auto",
         fill_missing: str | float = "auto",
-        categorical_features: Any = "auto",
+        categorical_features: ColumnChoice = "auto",
         max_categories: int = 1024,
         tidy_text: bool = False,
         n_jobs: int | None = None,
@@ -137,7 +139,14 @@ class RidgeCV(BaseRidge):
             return given, score(given)
         return search_down(default(), score, np.square)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: TableLike,
+        y: ColumnLike,
+        sample_weight: ColumnLike = None,
+        *,
+        groups: ColumnLike = None,
+    ) -> Self:
         """Score every λ, and fit all rows at the best.
 
         Parameters
@@ -150,7 +159,7 @@ class RidgeCV(BaseRidge):
         with use_threads(self.n_jobs):
             return self._fit_part(self._reader().read_all(X, y, sample_weight), groups)
 
-    def _fit_part(self, part: Part, groups: Any = None) -> Self:
+    def _fit_part(self, part: Part, groups: ColumnLike = None) -> Self:
         settings = self._settings()
         parts = InMemory(part)
         default = functools.cache(lambda: _alphas_of_rows(part, settings))
@@ -225,7 +234,7 @@ class RidgeCV(BaseRidge):
     def _fitted_alpha(self) -> float:
         return self.alpha_
 
-    def _fold_scores(self, part: Part, folds: Folds, groups: Any) -> list[Floats]:
+    def _fold_scores(self, part: Part, folds: Folds, groups: ColumnLike) -> list[Floats]:
         """The groups of a fold's training rows also stay together in its own search."""
         scores = []
         for fold, test in enumerate(folds.tests):
@@ -235,6 +244,6 @@ class RidgeCV(BaseRidge):
             scores.append(fitted._scores(part.table.take(test)))
         return scores
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: AxesLike = None) -> AxesLike:
         """Draw RMSE against λ, and return the matplotlib axes."""
         return plots().alpha_curve(self, ax=ax)

@@ -16,6 +16,7 @@ import numpy as np
 from scipy import sparse
 
 from fastml.base._metrics import ratio
+from fastml.data._inputs import NumberBlock
 from fastml.linear.solvers._cholesky import VANISHING
 from fastml.linear.solvers._conjugate import LOOSEST, TIGHTEST
 from fastml.linear.solvers._coordinate import Coordinate, ElasticNet, best_weight
@@ -121,7 +122,7 @@ class _Descent:
 
     def __init__(
         self,
-        matrix: Any,
+        matrix: NumberBlock,
         curvature: RowCurvature,
         slope: Floats,
         penalty: ElasticNet,
@@ -189,7 +190,7 @@ class _Descent:
         return weights
 
 
-def _hessian_of(matrix: Any, curvature: RowCurvature, chosen: Array) -> Floats:
+def _hessian_of(matrix: NumberBlock, curvature: RowCurvature, chosen: Array) -> Floats:
     """Of the `chosen` unknowns, which are (scores, columns)."""
     scores, columns = np.nonzero(chosen)
     by_row = sparse.csr_array(matrix)
@@ -206,7 +207,7 @@ def _hessian_of(matrix: Any, curvature: RowCurvature, chosen: Array) -> Floats:
     return hessian
 
 
-def _affordable_sweeps(matrix: Any, moving: Array) -> int:
+def _affordable_sweeps(matrix: NumberBlock, moving: Array) -> int:
     """Those that cost as much as the Hessian of the `moving` unknowns."""
     size = np.count_nonzero(moving)
     if size > _MOST_DIRECT_UNKNOWNS:

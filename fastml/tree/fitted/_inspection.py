@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from fastml.tree.fitted._traversal import Routes
 from fastml.tree.fitted._tree import HIGH, LOW, SQUARES, Tree
 from fastml.tree.growth._growth import TreeSpec
 from fastml.tree.table._block import Block, Targets
-from fastml.tree.table._storage import take_bins
+from fastml.tree.table._storage import Bins, take_bins
 
 _CHUNK_ROWS = 2**15
 _Finder = Callable[[slice], tuple[Codes, Targets]]  # Of a chunk of rows, the leaves and targets.
@@ -57,7 +57,7 @@ def needs_inspection(spec: TreeSpec, weighted: bool) -> bool:
     return weighted or not spec.statistic.n_classes
 
 
-def _walker(tree: Tree, bins: Any, targets: Targets) -> _Finder:
+def _walker(tree: Tree, bins: Bins, targets: Targets) -> _Finder:
     routes = Routes.of([tree])
     return lambda rows: (routes.walk(take_bins(bins, rows))[0], targets.take(rows))
 

@@ -51,7 +51,7 @@ class TreeModel:
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         return TreeModel, tuple(getattr(self, each.name) for each in fields(self) if each.init)
 
-    def remember(self, key: Any, make: Callable[[], Any]) -> Any:
+    def remember(self, key: object, make: Callable[[], Any]) -> Any:
         """Something derived from the trees, made once."""
         if key not in self._derived:
             self._derived[key] = make()

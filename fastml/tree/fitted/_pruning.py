@@ -7,11 +7,12 @@ makes the whole path O(nodes · log nodes).
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastml.data._costs import cost_matrix
+from fastml.data._inputs import Costs
 from fastml.runtime._jit import Array, Codes, Counts, Floats, kernel, step
 from fastml.tree.fitted._model import TreeModel
 from fastml.tree.fitted._tree import Tree
@@ -121,7 +122,7 @@ class Pruner(NamedTuple):
     costs: list[Floats | None]
 
     @classmethod
-    def of(cls, model: TreeModel, risk: str, costs: Any) -> "Pruner":
+    def of(cls, model: TreeModel, risk: str, costs: Costs) -> "Pruner":
         matrix = None if model.classes is None else cost_matrix(costs, model.classes)
         if matrix is None or not model.is_voting:
             return cls(risk, [matrix] * len(model.trees))

@@ -10,6 +10,7 @@ import numpy as np
 
 from fastml.data._arguments import check_integer, check_names
 from fastml.data._costs import cheapest
+from fastml.data._inputs import Model, NameList
 from fastml.runtime._jit import Codes, Floats
 from fastml.tree.fitted._conditions import Condition
 from fastml.tree.fitted._tree import SQUARES, Tree
@@ -167,7 +168,7 @@ class NamedTree:
         return 1 if self.title is not None else int(self.shares[0, 1] <= self.shares[0, 0])
 
 
-def _views_of(model: Any) -> Sequence[TreeView]:
+def _views_of(model: Model) -> Sequence[TreeView]:
     if isinstance(model, TreeView):
         return [model]
     if hasattr(model, "_shown_views"):
@@ -176,7 +177,7 @@ def _views_of(model: Any) -> Sequence[TreeView]:
 
 
 def named_trees(
-    model: Any, feature_names: Any, class_names: Any, max_depth: int | None
+    model: Model, feature_names: NameList, class_names: NameList, max_depth: int | None
 ) -> list[NamedTree]:
     views = _views_of(model)
     fitted = views[0]._model
@@ -216,7 +217,9 @@ def in_sections(trees: list[NamedTree], lines_of: Any) -> str:
     return "\n".join(sections)
 
 
-def trees_as_text(model: Any, feature_names: Any, class_names: Any, max_depth: int | None) -> str:
+def trees_as_text(
+    model: Model, feature_names: NameList, class_names: NameList, max_depth: int | None
+) -> str:
     def lines(named: NamedTree) -> Iterator[str]:
         for node in named.visible():
             start = (

@@ -5,7 +5,7 @@ together, and then those at a leaf drop out of the run, all without a branch.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from fastml.runtime._limits import MAX_NODES, check_count
 from fastml.runtime._vectors import flat
 from fastml.tree.fitted._tree import Tree
 from fastml.tree.growth._nodes import AMONG, LEAF, Split, Splits, bin_range
-from fastml.tree.table._storage import Bits, Sparse, bin_of, count_rows
+from fastml.tree.table._storage import Bins, Bits, Sparse, bin_of, count_rows
 
 COLUMN, FIRST, SPAN, ONWARD = range(4)
 _ALL_ROWS = frozen(np.empty(0, np.uint32))
@@ -73,7 +73,7 @@ class Routes(NamedTuple):
     def some(self, trees: slice) -> "Routes":
         return self._replace(roots=self.roots[trees])
 
-    def walk(self, bins: Any, rows: Array | None = None) -> Codes:
+    def walk(self, bins: Bins, rows: Array | None = None) -> Codes:
         """The leaf of each row in each tree, among the nodes of all trees: trees × rows."""
         leaves = np.empty((len(self.roots), count_rows(bins)), np.int32)
         # Sparse rows spend their time on finding a cell, so one variant serves them.
@@ -108,7 +108,7 @@ def follow(routes: Routes, node: np.uint32, held: np.uint32, sets: Words | None)
 
 
 def _next_by_bin(
-    bins: Any, routes: Routes, node: np.uint32, row: int, sets: Words | None
+    bins: Bins, routes: Routes, node: np.uint32, row: int, sets: Words | None
 ) -> np.uint32:
     column = flat(routes.steps)[np.uint64(4) * np.uint64(node) + np.uint64(COLUMN)]
     return follow(routes, node, bin_of(bins, row, column), sets)
@@ -134,7 +134,7 @@ next_node = step_by_type(Dense=_next_by_bin, Bits=_next_by_bit, Sparse=_next_by_
 
 @kernel
 def _walk(
-    routes: Routes, sets: Words | None, bins: Any, chosen: Array, leaves: Codes, scratch: Array
+    routes: Routes, sets: Words | None, bins: Bins, chosen: Array, leaves: Codes, scratch: Array
 ) -> None:
     """Only the `chosen` rows, unless there are none."""
     rows = scratch[0]

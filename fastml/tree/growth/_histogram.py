@@ -24,7 +24,7 @@ from fastml.runtime._vectors import (
 from fastml.tree.growth._statistic import ManyLanes, Statistic, add_pair, count_lanes, row_sums
 from fastml.tree.table._bit_counts import BYTE_LIMIT, count_in_bytes, count_in_words
 from fastml.tree.table._block import Targets
-from fastml.tree.table._storage import Bits, Columns, Dense, Sparse
+from fastml.tree.table._storage import Bins, Bits, Columns, Dense, Sparse
 
 _AHEAD = 12  # Rows between asking for one and using it.
 NEAR = 1024  # A node of so few rows is in the cache already.
@@ -52,7 +52,7 @@ class Sample(NamedTuple):
     addends: Counts = np.empty(0, np.int64)
 
     @classmethod
-    def of(cls, bins: Any, columns: Columns, targets: Targets, statistic: Statistic) -> "Sample":
+    def of(cls, bins: Bins, columns: Columns, targets: Targets, statistic: Statistic) -> "Sample":
         """Steps are chosen by the type of `lanes`, so a fit compiles only those that it has."""
         lanes = ManyLanes(statistic.n_lanes) if statistic.n_lanes > 2 else None
         return cls(bins, columns, targets, statistic, lanes)

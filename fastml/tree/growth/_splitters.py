@@ -1,6 +1,6 @@
 """Find the best split of one column, from its listing."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -146,20 +146,20 @@ def _rank(ranking: LevelRanking, n_groups: int, n_classes: int, lane: int) -> No
             size += sums[group, other]
         keys[group] = sums[group, lane] / size
         order[group] = group
-    missing = n_groups
-    while missing > 1:  # Shell's sort. Equal keys keep the order of their levels.
-        missing = max(1, missing * 5 // 16)
-        for at in range(missing, n_groups):
+    stride = n_groups
+    while stride > 1:  # Shell's sort. Equal keys keep the order of their levels.
+        stride = max(1, stride * 5 // 16)
+        for at in range(stride, n_groups):
             key = keys[at]
             group = order[at]
             place = at
-            while place >= missing and (
-                keys[place - missing] > key
-                or (keys[place - missing] == key and order[place - missing] > group)
+            while place >= stride and (
+                keys[place - stride] > key
+                or (keys[place - stride] == key and order[place - stride] > group)
             ):
-                keys[place] = keys[place - missing]
-                order[place] = order[place - missing]
-                place = place - missing
+                keys[place] = keys[place - stride]
+                order[place] = order[place - stride]
+                place = place - stride
             keys[place] = key
             order[place] = group
     n_lanes = sums.shape[1]
@@ -253,7 +253,7 @@ _try_levels = step_by_type(LevelRanking=_rank_levels, NoneType=_no_levels)
 
 
 def _try_any(
-    _: Any,
+    _: object,
     columns: Columns,
     splitter: Splitter,
     criterion: Criterion,
@@ -273,7 +273,7 @@ def _try_any(
 
 
 def _try_bit(
-    _: Any,
+    _: object,
     columns: Columns,
     splitter: Splitter,
     criterion: Criterion,

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml.data._cells import as_list
+from fastml.data._inputs import ClassWeight, ColumnChoice
 from fastml.data._level_review import NO_LEVELS, LevelCounts
 from fastml.data._parts import Held, InMemory, Part, Parts, need_second_pass
 from fastml.data._schema import Schema
@@ -46,8 +47,8 @@ class Options(NamedTuple):
     class_weight: Any
     max_thresholds: int
     cap: int
-    declared: Any
-    attributes: Any
+    declared: ColumnChoice
+    attributes: ColumnChoice
     follows_orders: bool
     weighting: str
     keeps_weightless: bool = False
@@ -178,7 +179,7 @@ def _survey_in_memory(options: Options, part: Part) -> Survey | _Bare:
 def make_plan(parts: Parts, options: Options) -> Plan:
     in_memory = isinstance(parts, InMemory)
 
-    def look(measure: Callable[[Part], Any], class_weight: Any) -> _Look:
+    def look(measure: Callable[[Part], Any], class_weight: ClassWeight) -> _Look:
         nonlocal parts
         given = options._replace(class_weight=class_weight), (parts.restartable, in_memory)
         found, kept = parts.reduce_and_keep(functools.partial(_look, measure, *given), _Look.merge)
