@@ -1,4 +1,5 @@
 import ast
+import graphlib
 import re
 
 import pytest
@@ -44,6 +45,45 @@ def test_a_layer_imports_only_those_before_it(layer):
     assert {name.partition(".")[2].split(".")[0] for name in used} <= {
         *LAYERS[: LAYERS.index(layer) + 1]
     }
+
+
+def test_no_files_and_no_folders_import_each_other():
+    paths = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts): path
+        for path in (ROOT / "fastml").rglob("*.py")
+    }
+    files, folders = graphlib.TopologicalSorter(), graphlib.TopologicalSorter()
+    for module, path in paths.items():
+        for name in imports(path):
+            used = name if name in paths else name.rpartition(".")[0]
+            if used not in paths:
+                continue
+            files.add(module, used)
+            ours, theirs = path.parent, paths[used].parent
+            if not (ours.is_relative_to(theirs) or theirs.is_relative_to(ours)):
+                folders.add(ours, theirs)
+    assert len([*files.static_order()]) > 200
+    assert len([*folders.static_order()]) > 20
+
+
+def test_no_two_classes_share_a_name():
+    names = [
+        name
+        for path in (ROOT / "fastml").rglob("*.py")
+        for name in re.findall(r"^class _?(\w+)", path.read_text(encoding="utf-8"), re.MULTILINE)
+    ]
+    assert sorted(names) == sorted(set(names))
+
+
+def test_the_files_that_the_architecture_names_exist():
+    text = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
+    named = re.findall(r"`(\w+/[\w/]*_\w+\.py)`", text)
+
+    def is_file(name):
+        return (ROOT / "fastml" / name).exists() or (ROOT / name).exists()
+
+    assert len(named) > 20
+    assert [name for name in named if not is_file(name)] == []
 
 
 def classes_asked_for(path):

@@ -156,6 +156,34 @@ def test_the_sales_of_one_shop_buy_no_wiggles(seed):
     assert rmse(new, AdditiveRegressor().fit({"area": area[shop]}, y).predict({"area": new})) < 0.25
 
 
+@some_seeds
+def test_the_sales_of_one_shop_buy_no_wiggles_beyond_the_sample(seed, monkeypatch):
+    monkeypatch.setattr("fastml.additive._sample._SAMPLED_ROWS", 3000)
+    rng = np.random.default_rng(seed)
+    area, shop = rng.normal(size=150), np.arange(150_000) % 150
+    y = area[shop] + rng.normal(size=150)[shop] + rng.normal(size=len(shop))
+    new = rng.uniform(-1.5, 1.5, 500)
+    assert rmse(new, AdditiveRegressor().fit({"area": area[shop]}, y).predict({"area": new})) < 0.25
+
+
+def test_the_error_of_one_day_buys_no_pair():
+    pairs = []
+    for seed in range(6):
+        rng, day = np.random.default_rng(seed), np.arange(6000) // 30
+        X = {name: rng.integers(0, 5, 200)[day] for name in ("weather", "offer", "staff")}
+        X["day"] = np.datetime64("2024-01-01") + day
+        y = rng.normal(size=200)[day] + rng.normal(size=6000)
+        pairs += pairs_of(AdditiveRegressor(calendar=False).fit(X, y))
+    assert len(pairs) <= 1
+
+
+def test_a_near_copy_of_a_column_gets_no_pairs_of_its_own():
+    rng, X, _ = normal(0, 5000, 2)
+    y = 3 * X[:, 0] * X[:, 1] + rng.normal(0, 0.1, 5000)
+    copies = X[:, :1] + rng.normal(0, 1e-3, (5000, 5))
+    assert pairs_of(AdditiveRegressor().fit(np.hstack([X, copies]), y)) == [("x0", "x1")]
+
+
 def test_common_levels_count_beside_many_single_ones():
     shops = np.array(["a"] * 150 + ["b"] * 150 + [f"s{at}" for at in range(700)])
     y = 10 * (shops == "a") + np.random.default_rng(0).normal(size=1000)

@@ -43,6 +43,7 @@ def test_a_classifiers_scores_are_scikit_learns(model):
         2 * metrics.roc_auc_score(y, shares, sample_weight=WEIGHTS) - 1
     )
     assert evaluate(model, LATER, y).ks == pytest.approx(stats.ks_2samp(shares[y], shares[~y])[0])
+    assert evaluate(model, LATER, ~y).ks == pytest.approx(stats.ks_2samp(shares[y], shares[~y])[0])
     by_city = report.by("city")
     for city, actual, expected in zip(by_city.groups, by_city.actual, by_city.expected):
         own = WEIGHTS * (LATER.city == city)
