@@ -100,7 +100,7 @@ class TreeView:
         return self._of_tests("levels")
 
     @property
-    def missing_says_yes(self) -> Array:
+    def gaps_say_yes(self) -> Array:
         """Whether a missing value in a number, or a level that training did not see, says "yes"."""
         return frozen(self._tree.splits.form == ABOVE_OR_MISSING)
 
