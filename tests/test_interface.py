@@ -41,8 +41,11 @@ def breaks(released, current):
 
 
 def test_nothing_released_is_broken():
-    takes_a_column = {f"{command} --time-ordered": {"takes 0"} for command in ("cv", "tune")}
-    assert breaks(json.loads(RELEASE.read_text()), describe()) == takes_a_column
+    expected = {}
+    for command in "cv", "tune":
+        expected[f"{command} --time-ordered"] = {"takes 0"}  # It may now take a column,
+        expected[f"{command} --time-column"] = "gone"  # for which this hidden flag stood.
+    assert breaks(json.loads(RELEASE.read_text()), describe()) == expected
 
 
 @pytest.mark.parametrize(

@@ -211,7 +211,7 @@ def test_cross_validation_and_tuning_equal_refitting():
 def test_churn_straight_from_the_file(data, tmp_path, capsys):
     path, flags = data / "tables" / "telco-churn.csv", "--target Churn --model logistic --json"
     assert main(["tune", str(path), "--drop", "customerID", "--cv", "3", *flags.split()]) == 0
-    assert min(json.loads(capsys.readouterr().out)["log_loss"]) < 0.42
+    assert min(json.loads(capsys.readouterr().out)["scores"]) < 0.42
     X = pd.read_csv(path)
     y, folds = X.pop("Churn"), StratifiedKFold(3, shuffle=True, random_state=0)
     scores = cross_val_predict(LogisticRegression(), X, y, cv=folds, method="decision_function")
