@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from fastml.additive._backfitting import Backfit, TermFit, TermRows
+from fastml.additive._backfitting import Backfit
 from fastml.additive._evidence import design_effect, outliers
 from fastml.additive._first_axes import FirstAxes
 from fastml.additive._knots import MANY_COLUMNS, MOST_KNOTS
 from fastml.additive._shapes import Shape
+from fastml.additive._term_fit import TermFit, TermRows
 from fastml.additive.terms._curves import Curve
 from fastml.additive.terms._layout import TermLayout
 from fastml.additive.terms._slots import Slots

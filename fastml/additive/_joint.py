@@ -10,12 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml.additive._backfitting import Backfit, TermFit, limits_at
+from fastml.additive._backfitting import Backfit, limits_at
 from fastml.additive._bounded import Bounded
 from fastml.additive._imposing import steps_of
 from fastml.additive._joint_design import JointDesign, Sums, TermSupport
 from fastml.additive._prior import MOST_DENSE_LEVELS
 from fastml.additive._smoothing import Prior, Smoother
+from fastml.additive._term_fit import TermFit
 from fastml.additive._weak_columns import shared_evidence
 from fastml.additive.terms._layout import TermLayout
 from fastml.data._links import LOG

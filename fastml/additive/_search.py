@@ -15,12 +15,13 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from fastml.additive._backfitting import Backfit, TermFit, TermRows
+from fastml.additive._backfitting import Backfit
 from fastml.additive._calendar import periods_of
 from fastml.additive._columns import MANY_ROWS, SETTLED, SampleFit, settle
 from fastml.additive._evidence import shared_periods
 from fastml.additive._knots import PAIR_LEVELS, Margin, pair_axes
 from fastml.additive._pairs import rank_pairs, without_twins
+from fastml.additive._term_fit import TermFit, TermRows
 from fastml.additive.terms._curves import Curve
 from fastml.additive.terms._cycles import DayOfYear
 from fastml.additive.terms._layout import MAX_COEFFICIENTS, Pair

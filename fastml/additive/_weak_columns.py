@@ -8,7 +8,8 @@ import math
 
 import numpy as np
 
-from fastml.additive._backfitting import Backfit, TermFit
+from fastml.additive._backfitting import Backfit
+from fastml.additive._term_fit import TermFit
 
 # Less support than this, a z-score of about 4, says little of a column's own strengths.
 _WEAK_SUPPORT = 14

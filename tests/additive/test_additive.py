@@ -12,11 +12,12 @@ from sklearn.model_selection import KFold, cross_val_predict
 import fastml
 import fastml.distributed
 from fastml import AdditiveClassifier, AdditiveRegressor, FastmlWarning, fit_batches
-from fastml.additive._backfitting import Backfit, TermFit, TermRows
+from fastml.additive._backfitting import Backfit
 from fastml.additive._joint import JointSolve
 from fastml.additive._joint_design import JointDesign, locate
 from fastml.additive._pairs import score_pairs
 from fastml.additive._smoothing import Limits, Prior, Smoother
+from fastml.additive._term_fit import TermFit, TermRows
 from fastml.additive.terms._curves import Curve
 from fastml.additive.terms._slots import Slots, add_residual_sides
 from fastml.linear.families._amounts import Normal
