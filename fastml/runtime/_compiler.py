@@ -159,7 +159,7 @@ def compiler_options() -> CompilerOptions:
 
 def ignore_literals(dispatcher: Any) -> None:
     """Numba would compile a step for a counter's first value, and again for its type."""
-    if is_tested_numba(_TESTED):
+    if is_tested_numba(_TESTED) and not config.DISABLE_JIT:
         find = dispatcher.get_call_template
         dispatcher.get_call_template = lambda kinds, named: find(
             tuple(map(types.unliteral, kinds)), named
