@@ -6,12 +6,15 @@ rows' scores, the intercept, and the weights of the terms' components.
 """
 
 import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from fastml.additive._evidence import Residuals, effective_rows
 from fastml.additive._smoothing import Limits
 from fastml.additive._term_fit import TermFit, TermRows
+from fastml.additive._together import Together
 from fastml.additive._visit import Visit
 from fastml.additive.terms._slots import add_scores
 from fastml.base._metrics import ratio
@@ -22,9 +25,7 @@ from fastml.runtime._threads import checkpoint
 
 # Of an update. Where the quadratic model holds only nearby, strengths must grow slowly.
 _FREE_GROWTH, _CAUTIOUS_GROWTH = 1e3, 8.0
-# Of the prior: a component's, for a y whose range is 2; and under a link, that of a term's values.
-_MOST_VARIANCE_OF_AMOUNTS, _MOST_VARIANCE_OF_SCORES = 0.02, 9.0
-_AMPLE_EVIDENCE = 1000  # No limit holds a component that all rows share below this.
+_MOST_VARIANCE_OF_SCORES = 9.0  # Of a term's values under a link, in its prior.
 # A perfect fit would go on without end. Its evidence is also the system's condition number, by
 # which rounding grows in whatever a few rows leave open.
 _MOST_EVIDENCE_OF_A_ROW, _MOST_EVIDENCE = 5e5, 1e10
@@ -36,12 +37,14 @@ _LONGEST_MOVE = 4.0
 _LEAST_CURVATURE = 1e-10  # As a share of the mean. A level that has none would leap.
 
 
-def limits_at(family: Family, noise: float, weight: float, n_rows: float) -> Limits:
-    """A larger variance would let terms grow to cancel each other, or to separate the classes."""
+Block = TermFit | Together  # What takes one turn in a sweep.
+
+
+def limits_at(family: Family, noise: float, n_rows: float) -> Limits:
+    """Under a link, a larger variance would let a term grow to separate the classes."""
     evidence = min(_MOST_EVIDENCE_OF_A_ROW * n_rows, _MOST_EVIDENCE)
     if family.is_quadratic:
-        strength = max(_MOST_VARIANCE_OF_AMOUNTS / noise, _AMPLE_EVIDENCE / weight)
-        return Limits(_FREE_GROWTH, strength, evidence)
+        return Limits(_FREE_GROWTH, np.inf, evidence)
     return Limits(_CAUTIOUS_GROWTH, _MOST_VARIANCE_OF_SCORES / noise, evidence, True)
 
 
@@ -61,14 +64,14 @@ class Backfit:
         self.intercept = start
         self.scores = np.full(len(y), start)
         self.terms: list[TermFit] = []
+        self.line_variance = np.full(1, np.nan)  # What all straight lines share.
         self.periods: Codes | None = None  # Of each row, where rows near in time share an error.
         self._fixed = np.zeros(len(y))
         self._constant_curvature = np.ones(len(y)) if weights is None else weights.copy()
-        self._total_weight = float(self._constant_curvature.sum())
         self._curvature = np.zeros(len(y))  # That of the last sweep.
-        self._swept: list[TermFit] = []
+        self._swept: list[Block] = []
         self._n_updates = 0
-        self._bars = dict[TermFit, float]()
+        self._bars: Mapping[Any, float] = {}
         self._slope: Slope | None = None
 
     def start_with(self, blocks: list[TermRows]) -> None:
@@ -103,25 +106,24 @@ class Backfit:
         self._slope = self._slope or self.slope_at(self.scores)
         return self._slope
 
-    def _visit(self, term: TermFit, noise: float, n_updates: int, bar: float) -> Visit:
+    def _visit(self, term: Block, noise: float, n_updates: int, bar: float) -> Visit:
         own = float(noise * term.design_effect)
-        limits = limits_at(self.family, own, self._total_weight, self.n_rows)
+        limits = limits_at(self.family, own, self.n_rows)
         reach = np.inf if self.family.is_quadratic else _LONGEST_MOVE
         return Visit(own, n_updates, limits, float(bar), reach)
 
-    def try_out(self, block: TermRows, design_effect: float, n_updates: int) -> TermFit:
+    def try_out(self, block: TermRows, group_effect: float, n_updates: int) -> TermFit:
         """A term that is fitted to the present residuals, to see its support, and not yet added."""
         term = TermFit(block)
         slope = self.slope
-        term.design_effect = design_effect
+        term.design_effect = term.group_effect = group_effect
         if len(term.weights):
             term.measure(slope.hessian)
             model = slope.gradient, slope.hessian, np.zeros(len(self.y))
             noise = self.noise(slope)
             term.update(model, self._visit(term, noise, n_updates, np.inf))
-            # Periods are groups too, and their sums have the weights in them.
-            effect = max(design_effect * self.weight_effect(term), self.period_effect(term))
-            if effect > design_effect:
+            effect = self.design_effect_of(term)
+            if effect > group_effect:
                 term.design_effect = effect
                 term.update(model, self._visit(term, noise, 2, np.inf))
         return term
@@ -132,35 +134,51 @@ class Backfit:
         gradient = self.slope.gradient
         return gradient**2 if self._copies is None else gradient**2 / self._copies
 
-    def weight_effect(self, term: TermFit) -> float:
-        """How much noisier a term is than the model, where it rests on a few heavy rows."""
-        if self.has_even_weights:
-            return 1.0
-        own = term.own_noise(term.block.variances_by_row(self.squares, term.means))
-        return max(1.0, own / self.noise(self.slope))
+    def design_effect_of(self, term: TermFit) -> float:
+        """How much noisier the term's gradient is than the model's, by row or by group.
 
-    def period_effect(self, term: TermFit) -> float:
-        """The same, where rows that are near in time share an error."""
-        if self.periods is None:
-            return 1.0
-        variances = term.block.variances_by_period(self.slope.gradient, term.means, self.periods)
-        own = term.own_noise(variances)
-        return max(1.0, own / self.noise(self.slope))
+        By row, a pair that rests on an outlier has that row's noise. A column's components span all
+        rows, so there it differs from the model's only where a few heavy rows carry them.
+        """
+        noise = self.noise(self.slope)
+        is_pair = len(term.block.axes) == 2
+        effect = term.group_effect
+        if is_pair or not self.has_even_weights:
+            by_row = term.block.variances_by_row(self.squares, term.means)
+            effect *= max(1.0, term.own_noise(by_row) / noise)
+        if is_pair and self.periods is not None:
+            by_period = term.block.variances_by_period(
+                self.slope.gradient, term.means, self.periods
+            )
+            effect = max(effect, term.own_noise(by_period) / noise)
+        return effect
+
+    def _add_to_scores(self, values: Floats) -> None:
+        """About their mean, which the intercept gives up."""
+        mean = np.average(values, weights=self.slope.hessian)
+        self.scores = self.scores + values - mean
+        self.intercept -= mean
+        self._slope = None
 
     def remove(self, term: TermFit) -> None:
-        """Take its values out of the scores."""
-        coefficients = term.block.components.to_coefficients(term.weights)
         values = np.zeros(len(self.y))
-        add_scores(term.block.slots, np.append(coefficients, 0), values)
-        mean = np.average(values, weights=self.slope.hessian)
-        self.scores = self.scores - values + mean
-        self.intercept = self.intercept + mean
-        term.weights = np.zeros(len(term.weights))
-        self._slope = None
+        term.block.add_values(-term.weights, values)
+        self._add_to_scores(values)
+        self.terms.remove(term)
 
-    def retarget(self, y: Array) -> None:
-        self.y = y
-        self._slope = None
+    def refine(self, at: int, block: TermRows) -> TermFit:
+        """Give a curve other knots. It keeps its line, which may be balancing another's."""
+        coarse = self.terms[at]
+        fine = self.terms[at] = TermFit(block)
+        values = np.zeros(len(self.y))
+        coarse.block.add_values(-coarse.weights, values)
+        if (line := coarse.block.components.line) is not None:
+            scale = float(ratio(np.ptp(coarse.block.line_values), np.ptp(block.line_values)))
+            fine.weights[block.components.line] = scale * coarse.weights[line]
+            fine.prior.floors[block.components.line] = scale**2 * coarse.prior.variances()[line]
+            block.add_values(fine.weights, values)
+        self._add_to_scores(values)
+        return fine
 
     def noise(self, slope: Slope) -> float:
         residuals = Residuals.of(slope.gradient, slope.hessian, self._weights, self._copies)
@@ -207,7 +225,8 @@ class Backfit:
             term.weights = own
             was_used = np.count_nonzero(own)
             term.measure(slope.hessian)
-            visit = self._visit(term, self._noise, self._n_updates, self._bars.get(term, -np.inf))
+            bar = self._bars.get(term, -np.inf)
+            visit = self._visit(term, self._noise, self._n_updates, bar)
             shift += term.update((slope.gradient, slope.hessian, moves), visit)
             if was_used:  # A term that was 0 has nothing to lose by a change of its smoothing.
                 slack += self._noise + term.forgone
@@ -226,7 +245,7 @@ class Backfit:
 
     def sweep(
         self,
-        terms: list[TermFit],
+        terms: Sequence[Block],
         stopping: Stopping,
         n_updates: int,
         bars: dict[TermFit, float] | None = None,

@@ -24,7 +24,7 @@ from fastml.runtime._jit import Codes, Floats
 _NEARLY_WHOLE = 0.85  # Of a cycle. Seven days in a row span six.
 _MOST_SPACING = {"day_of_week": 3.5, "day_of_year": 100}  # Days. Quarters can show seasons.
 _STRAYS = 0.01  # The share of the dates at each end that may be placeholders, such as 9999-12-31.
-_HOLIDAY_YEARS, _MOST_TREND_KNOTS = 3, 32
+_HOLIDAY_YEARS = 3
 _LEAST_PERIODS = 20
 _MOST_PERIODS = 400
 _LEAST_PERIOD_ROWS = 7
@@ -69,13 +69,6 @@ def allowed_cycles(
 def shows_holidays(dates: Floats) -> bool:
     """Whether most days of the year come several times among the sorted distinct `dates`."""
     return len(np.unique(np.floor(dates))) >= _HOLIDAY_YEARS * _NEARLY_WHOLE * DayOfYear.days
-
-
-def stiff_knots(dates: Floats) -> Floats:
-    """About one a year. A trend that could follow the seasons would cancel the yearly cycle."""
-    first, last = _usual_range(dates)
-    count = min(1 + max(1, int((last - first) / DayOfYear.days + 0.25)), _MOST_TREND_KNOTS)
-    return np.unique(np.append(np.linspace(first, last, count), dates[[0, -1]]))
 
 
 def periods_of(table: Table) -> Iterator[Codes]:

@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 
 from fastml.additive._backfitting import Backfit
-from fastml.additive._evidence import design_effect, outliers
+from fastml.additive._evidence import design_effect
 from fastml.additive._first_axes import FirstAxes
-from fastml.additive._knots import MANY_COLUMNS, MOST_KNOTS
+from fastml.additive._knots import MOST_KNOTS
 from fastml.additive._shapes import Shape
 from fastml.additive._term_fit import TermFit, TermRows
+from fastml.additive._together import JointLines, TrendAndSeasons
 from fastml.additive.terms._curves import Curve
+from fastml.additive.terms._cycles import DayOfYear
 from fastml.additive.terms._layout import TermLayout
 from fastml.additive.terms._slots import Slots
 from fastml.data._table import Table
-from fastml.linear.families._classes import Binomial
 from fastml.linear.fitted._axes import Axis
 from fastml.linear.solvers._newton import Stopping
 from fastml.runtime._jit import Floats
@@ -26,10 +27,12 @@ from fastml.runtime._threads import parallel_map
 # Sweeps end once they move the scores by so small a share of the noise's variance.
 SETTLED = Stopping(4, 3e-3)
 _MOST_SETTLINGS = 12
+_UPDATES_TOGETHER = 10
 _FAR_OFF = 0.05
 MANY_ROWS = 10_000
+_CLEAR_LINES = 2  # Weak lines that together stand out from noise count as so many clear columns.
 _CLEAR_SUPPORT = 6  # Chance gives a column this much about once in fifty.
-_REFINEMENT, _ROWS_A_KNOT = 3, 20
+_REFINEMENT, _ROWS_A_KNOT = 3, 5
 _GROUPS_A_CELL = 8
 _NOTABLE_CHANGE = 1.25  # Of a design effect.
 
@@ -74,35 +77,38 @@ def selection_bars(output: Backfit, n_columns: int) -> dict[TermFit, float]:
     terms = [term for term in output.terms[:n_columns] if len(term.weights)]
     clear = _CLEAR_SUPPORT + 2 * math.log(max(1, len(terms) / 20))
     n_clear = sum(term.support > clear for term in terms)
+    if sum(term.freedom for term in terms if not term.is_kept) > 1:
+        n_clear += _CLEAR_LINES
     odds = (len(terms) - n_clear) / (n_clear + 1)
     return dict.fromkeys(terms, 2 * math.log(odds)) if odds > 1 else {}
+
+
+def solve_overlaps(output: Backfit) -> None:
+    """Solve for all lines at once, and then for each date's trend with its yearly cycle."""
+    lines = JointLines(output.terms, output.line_variance)
+    output.sweep([lines], SETTLED, _UPDATES_TOGETHER)
+    lines.hand_back()
+    columns = {term.block.axes[0].key: term for term in output.terms if len(term.block.axes) == 1}
+    for (column, part), seasons in columns.items():
+        trend = columns[column, None]
+        if part == DayOfYear.part and len(trend.weights) and len(seasons.weights):
+            trend.measure(output.slope.hessian)
+            seasons.measure(output.slope.hessian)
+            both = TrendAndSeasons([trend, seasons])
+            output.sweep([both], Stopping(2, SETTLED.tolerance), _UPDATES_TOGETHER)
+            both.hand_back()
 
 
 def settle(output: Backfit, n_columns: int, stopping: Stopping = SETTLED) -> None:
     """Sweeps go on while the fit is still far off, as when one term dwarfs the noise."""
     for _ in range(_MOST_SETTLINGS):
+        solve_overlaps(output)
         before = output.noise(output.slope)
         precision = min(1, MANY_ROWS / output.n_rows)  # More rows show smaller errors.
         own = stopping._replace(tolerance=precision * stopping.tolerance)
         size = output.sweep(output.terms, own, 1, selection_bars(output, n_columns))
         if size < precision * _FAR_OFF and output.noise(output.slope) > before / 2:
             return
-
-
-def _cap_outliers(sample: SampleFit, output: Backfit) -> bool:
-    """Cap the targets of the few rows whose residuals dwarf all others'. True if any did."""
-    if isinstance(output.family, Binomial):
-        return False
-    gradient = (
-        output.slope.gradient if sample.copies is None else output.slope.gradient / sample.copies
-    )
-    rows, largest_other = outliers(gradient**2, sample.copies)
-    if len(rows):
-        y = output.y.copy()
-        means = output.family.link.to_means(output.scores[rows])
-        y[rows] = means + (y[rows] - means) * math.sqrt(largest_other) / np.abs(gradient[rows])
-        output.retarget(y)
-    return bool(len(rows))
 
 
 def _group_effect(first: FirstAxes, output: Backfit, term: TermFit) -> float:
@@ -112,7 +118,12 @@ def _group_effect(first: FirstAxes, output: Backfit, term: TermFit) -> float:
         return 1.0
     (places,), (values,) = term.block.slots
     groups = places * _GROUPS_A_CELL + (values[:, 1] * _GROUPS_A_CELL).astype(np.int32)
-    return design_effect(groups, output.slope.gradient, output.squares, term.freedom)
+    _, gradient, curvature = output.slope
+    if term.forbidden.any():  # What a direction forbids is no error of the rows.
+        forbidden = np.full(len(gradient), -term.means @ term.forbidden)
+        term.block.add_values(term.forbidden, forbidden)
+        gradient = gradient + curvature * forbidden
+    return design_effect(groups, gradient, output.squares, term.freedom)
 
 
 def _measure_design_effects(first: FirstAxes, output: Backfit) -> bool:
@@ -121,7 +132,7 @@ def _measure_design_effects(first: FirstAxes, output: Backfit) -> bool:
     for term in filter(lambda term: term.weights.any(), output.terms):
         term.group_effect = _group_effect(first, output, term)
         before = term.design_effect
-        term.design_effect = term.group_effect * output.weight_effect(term)
+        term.design_effect = output.design_effect_of(term)
         has_changed |= not 1 / _NOTABLE_CHANGE < term.design_effect / before < _NOTABLE_CHANGE
     return has_changed
 
@@ -138,8 +149,6 @@ def _finer_curve(sample: SampleFit, first: FirstAxes, at: int) -> Curve | None:
     if choice.is_counted or choice.is_continuous:
         # What neighbouring rows share is then the column's effect, and no error of a group.
         is_busy |= max(term.group_effect for term in terms) > _NOTABLE_CHANGE
-    if choice.is_counted and choice.n_values <= most:
-        n_knots = most
     if not is_busy or n_knots <= len(axis.knots):
         return None
     finer = choice.curve(n_knots)
@@ -156,8 +165,8 @@ def _refine(sample: SampleFit, first: FirstAxes) -> bool:
 
     def refit(output: Backfit) -> None:
         for at, block in blocks.items():
-            output.remove(coarse := output.terms[at])
-            output.terms[at] = fine = TermFit(block)
+            coarse = output.terms[at]
+            fine = output.refine(at, block)
             if block.size < first.choices[block.axes[0].key].n_values:
                 fine.design_effect = coarse.design_effect
             output.sweep([fine], Stopping(2, SETTLED.tolerance), 2)
@@ -172,13 +181,10 @@ def fit_columns(sample: SampleFit, first: FirstAxes) -> None:
 
     def start(output: Backfit) -> None:
         output.start_with(blocks)
-        bars = selection_bars(output, n_columns) if n_columns > MANY_COLUMNS else None
+        solve_overlaps(output)
+        bars = selection_bars(output, n_columns)
         output.sweep(output.terms, Stopping(2, 0), 2, bars)
         settle(output, n_columns)
-        for _ in range(2):  # A first outlier may have hidden a second.
-            if _cap_outliers(sample, output):
-                output.sweep(output.terms, SETTLED, 2, bars)
-                settle(output, n_columns)
 
     def weigh(output: Backfit) -> None:
         for _ in range(3):  # Less wiggle leaves more of the shared error to be seen.

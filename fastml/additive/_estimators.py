@@ -27,6 +27,7 @@ from fastml.base._metrics import ratio
 from fastml.base._result import plots, printable
 from fastml.base._scoring import Readout, Scoring
 from fastml.data._arguments import check_choice, check_integer, check_names
+from fastml.data._cells import as_list
 from fastml.data._inputs import (
     AxesLike,
     ClassWeight,
@@ -58,6 +59,10 @@ from fastml.linear.families._observations import Observations, observe_classes
 from fastml.linear.fitted._formula import Formula
 from fastml.linear.fitted._summary import Scale
 from fastml.runtime._jit import Array, Floats, frozen
+from fastml.runtime._limits import check_count
+
+_MOST_CLASSES = 1000
+_FEWER_CLASSES = "merge classes, or use AdditiveRegressor if y is an amount"
 
 
 def _survey_classes(
@@ -115,8 +120,10 @@ class BaseAdditive(TableEstimator):
         check_shapes(self.shapes)
         check_calendar(self.calendar)
 
-    def _axis_request(self, survey: ColumnSurvey, exposure: int | None, quiet: bool) -> AxisRequest:
-        shapes = read_shapes(self.shapes, survey, self._level_cap())
+    def _axis_request(
+        self, survey: ColumnSurvey, target: Target, exposure: int | None, quiet: bool
+    ) -> AxisRequest:
+        shapes = read_shapes(self.shapes, survey, self._level_cap(), target.classes)
         if exposure in shapes:
             name = survey.schema.name(exposure)
             raise ValueError(f"shapes holds {name!r}, and the exposure is no feature")
@@ -135,7 +142,7 @@ class BaseAdditive(TableEstimator):
         self, parts: Parts, survey: ColumnSurvey, target: Target, exposure: int | None, quiet: bool
     ) -> Additive:
         check_width(survey.schema)
-        axes = self._axis_request(survey, exposure, quiet)
+        axes = self._axis_request(survey, target, exposure, quiet)
         pairs = read_pairs(self.pairs, survey.schema, axes)
         weighting = Weighting.of(
             self.weighting, survey.are_whole, survey.given_total, survey.n_rows
@@ -222,11 +229,13 @@ class AdditiveRegressor(BaseAdditive, FamilyRegressor):
         these, by name or position. A part of a date is named as in "time (day of week)".
     max_knots : "auto", or int of at least 2
         The most points of a curve. It is linear between them, and flat beyond the ends. By default
-        a curve gets as many as its evidence calls for, up to 256.
+        a curve gets as many as its evidence calls for, up to 256. A date's trend carries on, by
+        two more.
     shapes : dict, optional
         What to impose on a column's term, by its name or position: "up" or "down", or a dict.
 
         - "direction": "up" or "down". It holds exactly, whatever the other columns are.
+        - "toward": in a classifier, the class whose odds the direction or the values are of.
         - "clip": (lowest, highest), beyond which the curve is flat. Either may be None.
         - "knots": the most points of the curve, or a list of them.
         - "gap": "neutral", so that a missing value adds 0, which is the training mean.
@@ -331,7 +340,8 @@ class AdditiveClassifier(BaseAdditive, ScoringClassifier):
     Parameters
     ----------
     pairs, max_knots, shapes, calendar, weighting, verbose : as in `AdditiveRegressor`
-        A direction and fixed values are of the log-odds of the second class, and need two classes.
+        A direction and fixed values need two classes. They are of the log-odds of the second,
+        unless "toward" names the other.
     class_weight : dict or "balanced", optional
         Multiplies the weights of each class's rows. It adds no evidence.
     costs : dict or matrix, optional
@@ -380,14 +390,16 @@ class AdditiveClassifier(BaseAdditive, ScoringClassifier):
             functools.partial(_survey_classes, self.class_weight, self.weighting), _merge_surveys
         )
         classes, totals, factors = resolve_class_weight(classes, totals, self.class_weight)
+        check_count(len(classes), _MOST_CLASSES, "classes in an additive model", _FEWER_CLASSES)
         if len(classes) > 2:
             refuse_for_many_classes(self.shapes, len(classes))
         if not quiet:
             warn_about_classes(classes, survey.n_rows)
         observe = functools.partial(observe_classes, classes[totals > 0], factors)
         shares = (totals[totals > 0] / totals.sum()).tolist()
+        present = as_list(classes[totals > 0])
         labels = range(len(shares) == 2, len(shares))
-        target = Target(Binomial(), observe, labels, shares[labels.start :], totals.sum())
+        target = Target(Binomial(), observe, labels, shares[labels.start :], totals.sum(), present)
         model = self._fit_terms(parts, survey, target, None, quiet)
         return self._adopt(model if totals.all() else _with_absent(model, totals > 0), classes)
 

@@ -16,13 +16,10 @@ import numpy as np
 
 from fastml.linear.families._classes import Binomial
 from fastml.linear.families._family import Family
-from fastml.runtime._jit import Array, Codes, Counts, Floats
+from fastml.runtime._jit import Array, Codes, Floats
 
 _LEAST_NOISE = 1e-22  # For targets of variance 1. Much less, and rounding would steer the updates.
 _SHARED_ERROR = 1.5  # A design effect.
-_MOST_OUTLIERS = 5
-# Of the others' squared residuals; in their standard deviations.
-_OUTLIER_SHARE, _OUTLIER_SIZE = 0.05, 8
 
 
 class Residuals(NamedTuple):
@@ -75,30 +72,6 @@ def design_effect(groups: Array, gradient: Floats, squares: Floats, freedom: flo
     error = np.sqrt(2 * np.square(chance / total).sum())
     excess = np.square(np.bincount(groups, gradient)).sum() / total - 2 * error - 1
     return 1 + max(0.0, float(excess)) / max(0.25, 1 - freedom / np.count_nonzero(chance))
-
-
-def outliers(squares: Floats, copies: Floats | None) -> tuple[Counts, float]:
-    """The few rows whose squared residuals dwarf all others', and the largest of those others.
-
-    `squares` are of one copy of each row. Equal rows are outliers together or not at all, so that
-    copies and repeated rows give the same answer.
-    """
-    counts = np.ones(len(squares)) if copies is None else copies
-    if counts.sum() <= 2 * _MOST_OUTLIERS:
-        return np.empty(0, np.int64), 0.0
-    most = min(_MOST_OUTLIERS, len(squares) - 1)
-    top = np.argpartition(-squares, most)[: most + 1]
-    top = top[np.argsort(-squares[top])]
-    ordinary = squares.copy()
-    ordinary[top] = 0
-    for count in range(most, 0, -1):
-        if squares[top[count - 1]] <= squares[top[count]] * (1 + 1e-9):
-            continue
-        rest = ordinary @ counts + squares[top[count:]] @ counts[top[count:]]
-        bar = max(_OUTLIER_SHARE, _OUTLIER_SIZE**2 / counts.sum()) * rest
-        if counts[top[:count]].sum() <= _MOST_OUTLIERS and squares[top[count - 1]] > bar > 0:
-            return top[:count], float(squares[top[count]])
-    return np.empty(0, np.int64), 0.0
 
 
 def shared_periods(choices: list[Codes], gradient: Floats, squares: Floats) -> Codes | None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml.additive._calendar import allowed_cycles, shows_holidays, stiff_knots
+from fastml.additive._calendar import allowed_cycles, shows_holidays
 from fastml.additive._knots import MANY_COLUMNS, KnotChoice
 from fastml.additive._shapes import Shape
 from fastml.additive.terms._curves import Curve, Ranks
@@ -141,9 +141,6 @@ class _Maker:
         )
         knots = _listed_knots(own.blank, shape)
         most = self._request.max_knots
-        if shape.knots is None and knots is None and any(isinstance(c, DayOfYear) for c in cycles):
-            stiff = stiff_knots(own.tally.values)
-            knots = stiff if len(stiff) <= (most or len(stiff)) else None
         if knots is not None:
             first = FirstCurve(own, own.blank.with_knots(knots), False)
         else:

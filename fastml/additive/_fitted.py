@@ -4,15 +4,18 @@ Each pair's one-column share is moved into the columns' terms, and every term is
 training rows, unless the user has fixed its values. No prediction of a training row changes.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from fastml.additive._bands import local_widening
 from fastml.additive._joint import Posterior
 from fastml.additive._joint_design import TermSupport
+from fastml.additive._shapes import Shape
+from fastml.additive._trend import carried_on, lengthen, padded
 from fastml.additive.terms._cycles import CALENDAR
 from fastml.additive.terms._layout import Grids, TermLayout
 from fastml.linear.fitted._axes import Axis
@@ -84,16 +87,16 @@ class Presenter:
     """From each term's components to the coefficients that are shown. It is a linear map."""
 
     def __init__(
-        self, layout: TermLayout, spreads: Sequence[TermSupport], fixed: Collection[int]
+        self, layout: TermLayout, spreads: Sequence[TermSupport], shapes: Mapping[int, Shape]
     ) -> None:
-        """`fixed` has the terms that keep their level."""
         self._layout = layout
         self._spreads = spreads
-        self._fixed = fixed
+        self._fixed = [at for at in shapes if shapes[at].values]  # These keep their level.
+        self.shown_layout = carried_on(layout, shapes)
         self._total = float(spreads[0].masses.sum())
-        self.shares = np.concatenate(
-            [[1], *(spread.masses / self._total for spread in spreads)]
-        ).clip(0)
+        terms = zip(spreads, layout.terms, self.shown_layout.terms)
+        masses = [padded(spread.masses, axes, longer, "zeros") for spread, axes, longer in terms]
+        self.shares = np.concatenate([[self._total], *masses]).clip(0) / self._total
         pairs = range(len(layout.columns), len(layout.terms))
         self._margins = {at: Margins(layout.terms[at], spreads[at].products) for at in pairs}
 
@@ -120,24 +123,31 @@ class Presenter:
     def show(self, posterior: Posterior) -> Shown:
         layout = self._layout
         point = np.append(posterior.point, 1)
-        coefficients = np.zeros(len(layout))
-        variances = posterior.held_variances.copy()
+        coefficients, variances = np.zeros((2, len(self.shown_layout)))
         coefficients[0] = point[0]
         deviations = np.zeros(len(layout.terms))
         for at, pieces in enumerate(self._maps(posterior)):
             if not pieces:
                 continue
-            span = layout.spans[at]
             spread = self._spreads[at]
             unknowns, matrix = (np.hstack(each) for each in zip(*pieces))
+            means = spread.masses @ matrix / self._total
+            centred = (matrix - means) @ point[unknowns]
+            deviations[at] = np.sqrt(spread.squares(centred) / self._total)
             if at not in self._margins and at not in self._fixed:
-                means = spread.masses @ matrix / self._total
                 matrix = matrix - means
-                coefficients[0] = coefficients[0] + means @ point[unknowns]
-            coefficients[span] = matrix @ point[unknowns]
+                coefficients[0] += means @ point[unknowns]
+
+            axes = layout.terms[at], self.shown_layout.terms[at]
+            span = self.shown_layout.spans[at]
+            values = lengthen((matrix @ point[unknowns])[:, None], *axes, spread.masses)
+            coefficients[span] = values[:, 0]
             is_solved = unknowns < len(posterior.point)
             roots = matrix[:, is_solved] @ posterior.root[unknowns[is_solved]]
-            variances[span] += np.einsum("ij,ij->i", roots, roots)
-            centred = coefficients[span] - spread.masses @ coefficients[span] / self._total
-            deviations[at] = np.sqrt(spread.squares(centred) / self._total)
+            own = layout.spans[at]
+            widening = local_widening(layout.terms[at], roots, *posterior.noises[:, own])
+            roots = lengthen(roots, *axes, spread.masses)
+            variances[span] = np.einsum("ij,ij->i", roots, roots)
+            variances[span] += padded(posterior.held_variances[own], *axes, "last")
+            variances[span] *= padded(widening, *axes, "last")
         return Shown(coefficients, np.sqrt(variances), deviations)

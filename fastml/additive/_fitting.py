@@ -5,7 +5,7 @@ survey  →  sample  →  a term at a time: columns, then pairs  →  all terms,
 
 import functools
 import itertools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -30,9 +30,8 @@ from fastml.additive._sample import Observe, draw_sample, sampled_share
 from fastml.additive._search import MOST_ROUNDS, PairSearch
 from fastml.additive._shapes import Shape
 from fastml.additive.terms._curves import Curve
-from fastml.additive.terms._layout import TermLayout, scores_of
-from fastml.data._inputs import ColumnChoice
-from fastml.data._level_review import MOST_LONE_LEVELS, LevelCounts, lone_levels
+from fastml.additive.terms._layout import TermLayout
+from fastml.data._inputs import ColumnChoice, Label
 from fastml.data._links import IDENTITY
 from fastml.data._parts import Part, Parts
 from fastml.data._schema import LevelWeights
@@ -41,9 +40,11 @@ from fastml.linear.families._family import Family
 from fastml.linear.families._observations import Observations
 from fastml.linear.fitted._axes import Key
 from fastml.runtime._blas import serial_blas
-from fastml.runtime._jit import Floats
+from fastml.runtime._limits import warn
 from fastml.runtime._progress import Progress
 from fastml.runtime._threads import parallel_map, parallel_reduce
+
+_MOSTLY = 0.9
 
 
 class Request(NamedTuple):
@@ -65,6 +66,7 @@ class Target(NamedTuple):
     labels: Sequence[int | None]
     means: Sequence[float]  # Of each output.
     total: float  # The weight of all rows.
+    classes: Sequence[Label] = ()
 
 
 @dataclass(frozen=True)
@@ -102,15 +104,6 @@ def _scaled(target: Target, survey: ColumnSurvey) -> _Scaled:
     return replace(
         scaled, centre=low if low == high else target.means[0], unit=high / 2 - low / 2 or 1.0
     )
-
-
-def _shared_levels(counts: LevelCounts, declared: Collection[int]) -> LevelWeights:
-    """Where many levels have one row each, they count as one: each says little of any other row."""
-    kept = dict(counts.weights)
-    for column in kept.keys() - declared:
-        if len(lone := lone_levels(counts.rows[column])) > MOST_LONE_LEVELS:
-            kept[column] = {at: weight for at, weight in kept[column].items() if at not in lone}
-    return kept
 
 
 def _with_listed(levels: LevelWeights, shapes: Mapping[int, Shape]) -> LevelWeights:
@@ -154,10 +147,10 @@ class _AdditiveFit:
         shapes = request.axes.shapes
         self._levels = _with_listed(survey.levels, shapes)
         capped = survey.schema.with_levels(self._levels, request.max_levels)
-        rows = draw_sample(parts, self._share, capped, self._scaled)
+        rows = draw_sample(parts, self._share, capped, self._scaled, survey)
         copies = rows.given if request.counts else None
         schema = survey.counts.marking_ids(survey.schema, request.declared)
-        levels = _shared_levels(survey.counts.kept(schema), schema.declared(request.declared))
+        levels = survey.counts.kept(schema).weights
         schema = schema.with_levels(_with_listed(levels, shapes), request.max_levels)
         self._rows = rows = rows._replace(table=replace(rows.table, schema=schema).recoded(schema))
         outputs = []
@@ -184,6 +177,20 @@ class _AdditiveFit:
         else:
             search.add_found(request.pairs, progress.advance)
 
+    def warn_about_directions(self) -> None:
+        """One that erases a clear effect is probably meant the other way round."""
+        classes = self._target.classes
+        what = f"the odds of class {classes[-1]!r}" if classes else "y"
+        remedy = ", or name the class with 'toward'" if classes else ""
+        for term in self._sample.outputs[0].terms:
+            if term.erased > _MOSTLY:
+                name = self._rows.table.schema.name(term.block.axes[0].column)
+                asked, seen = ("rise", "fall")[:: term.block.shape.direction]
+                warn(
+                    f"shapes lets {what} only {asked} with {name!r}, but the rows show a clear "
+                    f"{seen}, so that column's effect is erased; check the direction{remedy}"
+                )
+
     def _layout(self, used: set[int]) -> TermLayout:
         """A curve that no output and no pair uses keeps only its ends."""
         terms = [term.block.axes for term in self._sample.outputs[0].terms]
@@ -206,20 +213,10 @@ class _AdditiveFit:
         return sums
 
     def _pass_over_sample(self, layout: TermLayout) -> Pass:
-        """Where the sample is all the rows. Its outliers stay capped."""
+        """Where the sample is all the rows."""
         rows = self._rows
-        first = self._sample.outputs[0]
-        y = first.y if self._target.labels[0] is None else rows.y
-        self._located = Located(layout.slots(rows.table), y, rows.weights, self._sample.copies)
-        return lambda design, *arguments: design.sum(self._located, *arguments)
-
-    def _restore_total(self, layout: TermLayout, coefficients: Floats) -> None:
-        """What was taken off the outliers' targets is spread over all rows, by the intercept."""
-        rows = self._rows
-        family = self._target.family
-        means = family.link.to_means(scores_of(self._located.slots, coefficients[None])[0])
-        actual, expected = (np.average(each, weights=rows.weights) for each in (rows.y, means))
-        coefficients[0] += family.link.to_scores(actual) - family.link.to_scores(expected)
+        located = Located(layout.slots(rows.table), rows.y, rows.weights, self._sample.copies)
+        return lambda design, *arguments: design.sum(located, *arguments)
 
     def solve(self, progress: Progress) -> Additive:
         outputs = self._sample.outputs
@@ -241,7 +238,7 @@ class _AdditiveFit:
 
         first, spreads = solve(0)
         shapes = self._request.axes.shapes
-        presenter = Presenter(layout, spreads, [at for at in shapes if shapes[at].values])
+        presenter = Presenter(layout, spreads, shapes)
         results = [show(first)]
         results += parallel_map(lambda at: show(solve(at)[0]), range(1, len(outputs)), share == 1)
         if not all(has_converged for _, has_converged in results):
@@ -250,13 +247,8 @@ class _AdditiveFit:
                 "pairs"
             )
         coefficients, errors, deviations = map(np.array, zip(*(shown for shown, _ in results)))
-        if (
-            share == 1
-            and target.labels[0] is None
-            and (outputs[0].y is not self._rows.y or not target.family.has_dispersion)
-        ):
-            self._restore_total(layout, coefficients[0])
         imposed = {column: shape.imposed for column, shape in shapes.items() if shape.imposed}
+        layout = presenter.shown_layout
         model = Additive(layout, coefficients, errors, presenter.shares, deviations, imposed)
         self._in_users_units(model)
         for line, at in itertools.product(coefficients, shapes):
@@ -280,4 +272,6 @@ def fit_additive(parts: Parts, survey: ColumnSurvey, target: Target, request: Re
     with serial_blas(), Progress(n_steps, "step", request.verbose) as progress:
         fit = _AdditiveFit(parts, survey, target, request)
         fit.choose_terms(progress)
+        if not request.axes.quiet:
+            fit.warn_about_directions()
         return fit.solve(progress)

@@ -32,11 +32,6 @@ def fixed_values(axis: Axis, shape: Shape, schema: Schema) -> Floats:
     return fixed
 
 
-def steps_of(axis: Axis, basis: Floats, direction: int) -> Floats:
-    """(steps, components): how far each component takes each step in this direction."""
-    return direction * np.diff(basis[: axis.n_ordered], axis=0)
-
-
 def without_rounding(axis: Axis, shape: Shape, schema: Schema, coefficients: Floats) -> Floats:
     """One term's coefficients, which have the shape but for rounding, with it exactly."""
     exact = coefficients.copy()

@@ -90,6 +90,7 @@ class Sums(NamedTuple):
     residuals: Residuals
     weight_squares: float  # Σ weight², over the copies.
     spreads: list[TermSupport]  # Empty unless asked for.
+    noises: Floats  # With a Hessian, (2, coefficients): their squared gradients and curvatures.
 
     def merge(self, other: "Sums") -> "Sums":
         spreads = [
@@ -101,6 +102,7 @@ class Sums(NamedTuple):
             self.residuals.merge(other.residuals),
             self.weight_squares + other.weight_squares,
             spreads,
+            self.noises + other.noises,
         )
 
 
@@ -227,9 +229,12 @@ class JointDesign:
             self._gram(slots, frozen(curvature)) if curved else None,
         )
         residuals = Residuals.of(gradient, curvature, weights, rows.copies)
+        squares = gradient**2 if rows.copies is None else gradient**2 / rows.copies
+        noises = [self._sums_by_coefficient(slots, each) for each in (squares, curvature) if curved]
         return Sums(
             slope,
             residuals,
             weight_squares,
             TermSupport.of_terms(self.layout, rows) if spread else [],
+            np.array(noises),
         )

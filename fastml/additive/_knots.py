@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml.additive.terms._curves import Curve
+from fastml.additive.terms._cycles import Cycle
 from fastml.additive.terms._layout import Pair
 from fastml.additive.terms._slots import Slots, term_sums
 from fastml.data._schema import Schema
@@ -17,10 +18,13 @@ from fastml.runtime._limits import check_count
 MOST_COLUMNS = 2000
 MANY_COLUMNS = 100  # Past this, most are taken to be noise.
 MOST_KNOTS = 256  # Under max_knots="auto".
+_MOST_KNOTS_EVER = 3000
 PAIR_LEVELS = 32
 _FIRST_KNOTS = 32
 _FIRST_KNOTS_OF_MANY = 8
 _FEW_VALUES = 64  # Whole numbers, such as hours or ages, then each get a knot from the start.
+_FINER_PAIR_CELLS = 600
+_REFINEMENT = 3
 _PAIR_CELLS, _LEAST_PAIR_KNOTS, _MOST_PAIR_KNOTS = 144, 5, 16
 
 
@@ -53,8 +57,7 @@ class KnotChoice(NamedTuple):
     ) -> "KnotChoice":
         """The `ends` are always among them, though the sample may lack them."""
         _, found, weights, _ = tally = tally_block(values[:, None], copies)
-        lacking = np.array(sorted({*ends.tolist()} - {*found[:1].tolist(), *found[-1:].tolist()}))
-        if len(lacking):
+        if len(lacking := np.setdiff1d(ends, [*found[:1], *found[-1:]])):
             places = np.searchsorted(found, lacking)
             found = np.insert(found, places, lacking)
             weights = np.insert(weights, places, 1)
@@ -80,6 +83,8 @@ class KnotChoice(NamedTuple):
         return not self.is_time and 2 * self.n_values > self.tally.weights.sum()
 
     def curve(self, n_knots: int) -> Curve:
+        count = min(n_knots, self.n_values)
+        check_count(count, _MOST_KNOTS_EVER, "knots in a curve", "lower max_knots")
         knots = spread_values(self.tally, n_knots) if self.n_values else np.zeros(1)
         return self.blank.with_knots(knots)
 
@@ -114,13 +119,32 @@ class Margin:
         return self._coarse[size]
 
 
+def _discrete_first(margin: Margin) -> tuple[int, bool]:
+    return margin.axis.n_slots, not margin.is_discrete
+
+
 def pair_axes(*margins: Margin) -> Pair:
     """A category comes first, as it then takes one slot. A small axis leaves the other more."""
-    first, second = sorted(
-        margins, key=lambda margin: (margin.axis.n_slots, not margin.is_discrete)
-    )
+    first, second = sorted(margins, key=_discrete_first)
     even = math.isqrt(_PAIR_CELLS)
     sizes = first.coarse(even).size, second.coarse(even).size
     other = sizes[0] if first.is_discrete else min(*sizes, even)
     n_knots = min(max(_PAIR_CELLS // other, _LEAST_PAIR_KNOTS), _MOST_PAIR_KNOTS)
     return first.coarse(n_knots), second.coarse(n_knots)
+
+
+def finer_pair_axes(*margins: Margin) -> Pair | None:
+    """Where `pair_axes` loses most of one column beside a discrete one, axes that keep it.
+
+    A category of many levels gets a straight line for each. A curve of many knots keeps more.
+    """
+    discrete, other = sorted(margins, key=_discrete_first)
+    if not discrete.is_discrete or not isinstance(other.axis, Curve):
+        return None
+    size = discrete.axis.size
+    if size > PAIR_LEVELS + 1 and not isinstance(other.axis, Cycle):
+        return discrete.axis.coarser(discrete.masses, size), other.axis.coarser(other.masses, 2)
+    n_knots = min(_FINER_PAIR_CELLS // size, other.axis.size // _REFINEMENT)
+    if n_knots > 2 * _MOST_PAIR_KNOTS:
+        return discrete.coarse(size), other.coarse(n_knots)
+    return None

@@ -65,10 +65,8 @@ def _score_grid(cells: Array, sums: Floats, total: float, pairs: Counts) -> Floa
     return scores
 
 
-def rank_pairs(
-    grids: Array, sums: Floats, total: float, pairs: Counts, n_searched: int
-) -> tuple[Counts, Floats]:
-    """The `pairs`, (pairs, 2), by falling gain, less the unpromising, and each one's p-value.
+def rank_pairs(grids: Array, sums: Floats, total: float, pairs: Counts, n_searched: int) -> Counts:
+    """The `pairs`, (pairs, 2), by falling gain, less the unpromising.
 
     `grids` is (resolutions, columns, rows), and `sums` is (outputs, rows, 4).
     """
@@ -79,7 +77,7 @@ def rank_pairs(
     passed = np.flatnonzero((chances < (0.9 if total < _MANY_ROWS else 1 / n_searched)).any(axis=1))
     ranks = -(gain.max(axis=1) / np.abs(gain).max(initial=1e-300)).round(9)
     passed = passed[np.argsort(ranks[passed], kind="stable")]
-    return pairs[passed], np.nanmin(chances[passed], axis=1) * len(grids)
+    return pairs[passed]
 
 
 def without_twins(cells: Array, weights: Floats) -> Array:

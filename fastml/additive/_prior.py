@@ -32,6 +32,7 @@ class Components(NamedTuple):
     owners: Counts  # (components, 3)
     shapes: Floats  # (components, 3), the variances at strength 1.
     factors: tuple[Floats, Floats] | None = None  # Of a pair's basis, their Kronecker product.
+    line: int | None = None  # The component that is a curve's straight line.
 
     @classmethod
     def of_shapes(
@@ -129,13 +130,20 @@ def _of_curve(axis: Axis) -> Components:
     counts = waves[:n_waves] / waves[:1]  # So that the longest wave has the variance 1.
     curved = [counts**-power for power in ((4, 2, 0) if n_waves > 2 else (4,))]
     one = [np.ones(1)]
-    return Components.of_shapes(basis, [(waves > 0, curved), (waves == 0, one), (waves < 0, one)])
+    groups = [(waves > 0, curved), (waves == 0, one), (waves < 0, one)]
+    components = Components.of_shapes(basis, groups)
+    if not n_waves or isinstance(axis, Cycle):
+        return components
+    return components._replace(line=len(waves) - 1 if n_waves > 1 else 0)
 
 
 def components_of_cells(is_free: Array) -> Components:
-    """Each cell that is marked is a component, and the others stay at 0."""
-    every = np.ones(np.count_nonzero(is_free), bool)
-    return Components.of_shapes(np.eye(len(is_free))[:, is_free], [(every, [np.ones(1)])])
+    """Each cell that is marked is a component, and so is their mean. The others stay at 0."""
+    cells = np.eye(len(is_free))[:, is_free]
+    if cells.shape[1] > 1:
+        cells = np.column_stack([cells, is_free])
+    is_mean = np.arange(cells.shape[1]) == np.count_nonzero(is_free)
+    return Components.of_shapes(cells, [(~is_mean, [np.ones(1)]), (is_mean, [np.ones(1)])])
 
 
 def with_neutral_missing(components: Components, missing: int, masses: Floats) -> Components:

@@ -17,16 +17,14 @@ from scipy import special
 
 from fastml.additive._backfitting import Backfit
 from fastml.additive._calendar import periods_of
-from fastml.additive._columns import MANY_ROWS, SETTLED, SampleFit, settle
+from fastml.additive._columns import SETTLED, SampleFit, settle
 from fastml.additive._evidence import shared_periods
-from fastml.additive._knots import PAIR_LEVELS, Margin, pair_axes
+from fastml.additive._knots import PAIR_LEVELS, Margin, finer_pair_axes, pair_axes
 from fastml.additive._pairs import rank_pairs, without_twins
 from fastml.additive._term_fit import TermFit, TermRows
 from fastml.additive.terms._curves import Curve
-from fastml.additive.terms._cycles import DayOfYear
 from fastml.additive.terms._layout import MAX_COEFFICIENTS, Pair
 from fastml.base._result import name_of_part
-from fastml.linear.families._classes import Binomial
 from fastml.linear.fitted._axes import Key
 from fastml.linear.solvers._newton import Stopping
 from fastml.runtime._jit import Array, Counts
@@ -39,13 +37,14 @@ _TRIED_AT_ONCE = 4
 _SEARCHED_COLUMNS, _SEARCHED_CELLS = (100, 400), 2e8  # Between the two, by pairs × rows.
 _SCREEN_CELLS = (8, 3)  # Along a curve, in each of two screens.
 _TRIAL_UPDATES = 3
-_STILL_LIKELY = 0.1
 _STILL_OPEN = 120
 # A pair that comes within this factor of the bar is fitted, and tested after the round.
-_LENIENCE = 30
+_LENIENCE = 100
 _AFTER_A_ROUND = Stopping(3, SETTLED.tolerance)
-# Under a link the strengths grow slowly. Among few rows, a pair would be tested half grown.
-_AFTER_A_ROUND_OF_FEW_ROWS = Stopping(4, SETTLED.tolerance / 3)
+
+
+def _support(terms: Sequence[TermFit]) -> float:
+    return sum(max(0, term.support) for term in terms)
 
 
 class PairSearch:
@@ -58,7 +57,6 @@ class PairSearch:
         self._open: list[tuple[int, int]] | None = None
         self._tried: set[tuple[int, int]] = set()
         self._margins: dict[int, Margin] = {}
-        self._chances = np.empty(0)  # Of each pair that was found.
         self._n_pairs = self._n_cells = 0
         periods = [*periods_of(sample.table)]
         for output in sample.outputs if periods else ():
@@ -72,11 +70,6 @@ class PairSearch:
 
     def _may_pair(self, at: int) -> bool:
         return self._columns[at].size > 1 and not self._columns[at].shape.lone_key
-
-    def _are_year_and_season(self, pair: tuple[int, int]) -> bool:
-        """Such a pair would be a free trend, of which nothing holds in the next year."""
-        first, second = (self._columns[at].axes[0] for at in pair)
-        return first.key == (second.column, None) and isinstance(second, DayOfYear)
 
     def _screen_cells(self, at: int) -> Array:
         """For each screen, the coarse cell of each row."""
@@ -115,28 +108,27 @@ class PairSearch:
         distinct = without_twins(grids[0], self._weights)
         return columns[distinct], grids[:, distinct]
 
-    def _ranked(self) -> dict[tuple[int, int], float]:
-        """The untried pairs, best first, with the screen's p-values. Only the best stay open."""
+    def _ranked(self) -> list[tuple[int, int]]:
+        """The untried pairs, best first. Only the best stay open."""
         columns, grids = self._grids
         outputs = self._sample.outputs
         if self._open is None:
-            every = itertools.combinations(columns.tolist(), 2)
-            self._open = [pair for pair in every if not self._are_year_and_season(pair)]
+            self._open = [*itertools.combinations(columns.tolist(), 2)]
         if not (untried := [pair for pair in self._open if pair not in self._tried]):
-            return {}
+            return []
         sums = np.zeros((len(outputs), len(self._weights), 4))
         for own, output in zip(sums, outputs):
             _, gradient, curvature = output.slope
             own[:, 0] = gradient
             own[:, 1] = curvature
             own[:, 2] = output.squares
-        ranked, chances = rank_pairs(
+        ranked = rank_pairs(
             grids, sums, outputs[0].n_rows, np.searchsorted(columns, untried), self._n_searched
         )
         best = [(first, second) for first, second in columns[ranked[:_STILL_OPEN]].tolist()]
         if len(untried) > _STILL_OPEN:
             self._open = best
-        return dict(zip(best, chances.tolist()))
+        return best
 
     @property
     def _n_searched(self) -> int:
@@ -158,6 +150,18 @@ class PairSearch:
 
         return self._sample.for_each_output(try_out)
 
+    def _or_finer(self, pair: tuple[int, int], terms: list[TermFit]) -> list[TermFit]:
+        """These terms, or finer ones if they have more support."""
+        axes = finer_pair_axes(*map(self._margin, pair))
+        if axes is None or self._n_cells + axes[0].size * axes[1].size > MAX_COEFFICIENTS:
+            return terms
+        finer = self._try(pair, *self._sample.blocks([axes]))
+
+        def at_equal_noise(trial: list[TermFit]) -> float:
+            return sum(max(0, term.support) * term.design_effect for term in trial)
+
+        return max(terms, finer, key=at_equal_noise)
+
     def _add(self, terms: Sequence[TermFit]) -> None:
         term_of = dict(zip(self._sample.outputs, terms))
 
@@ -166,44 +170,30 @@ class PairSearch:
             output.sweep([term_of[output]], Stopping(1, 0), 0)
 
         self._sample.for_each_output(add)
-        self._n_pairs = self._n_pairs + 1
-        self._n_cells = self._n_cells + terms[0].block.size
+        self._n_pairs += 1
+        self._n_cells += terms[0].block.size
 
     def _chance(self, terms: Sequence[TermFit]) -> float:
-        """By chance, each output's support is 0 half the time, and else at most a χ² of one degree
-        of freedom. A few heavy rows give it a longer tail, so then the half is not taken.
-        """
-        tail = special.chdtrc(len(terms), sum(max(0, term.support) for term in terms))
-        return float(tail / 2 if self._sample.outputs[0].has_even_weights else tail)
+        """By chance, each output's support is at most a χ² of one degree of freedom."""
+        return float(special.chdtrc(len(terms), _support(terms)))
 
     def _keep_discoveries(self) -> None:
-        """A pair that nearly separates the classes takes the curvature away, and with it its own
-        support. So its chance from before it was added counts too, if some support is left.
-        """
+        """Benjamini and Hochberg's test, now that the pairs are fitted beside one another."""
         outputs = self._sample.outputs
         first = len(self._columns)
         pairs = list(zip(*(output.terms[first:] for output in outputs)))
-        before = self._chances
         chances = np.array([*map(self._chance, pairs)])
-        chances[:] = np.where(chances < _STILL_LIKELY, np.minimum(chances, before), chances)
         ordered = np.sort(chances)
         bars = self._bar(np.arange(1, len(pairs) + 1))
         is_kept = chances <= ordered[ordered <= bars].max(initial=-1)
         for terms in itertools.compress(pairs, ~is_kept):
             for output, term in zip(outputs, terms):
                 output.remove(term)
-                output.terms.remove(term)
-            self._n_pairs = self._n_pairs - 1
-            self._n_cells = self._n_cells - terms[0].block.size
-        self._chances = chances[is_kept]
+            self._n_pairs -= 1
+            self._n_cells -= terms[0].block.size
 
     def _settle(self, stopping: Stopping) -> None:
         self._sample.for_each_output(lambda output: settle(output, len(self._columns), stopping))
-
-    def _stopping_after_a_round(self) -> Stopping:
-        output = self._sample.outputs[0]
-        is_slow = not output.family.is_quadratic and output.n_rows < MANY_ROWS
-        return _AFTER_A_ROUND_OF_FEW_ROWS if is_slow else _AFTER_A_ROUND
 
     def add_given(self, keys: Sequence[tuple[Key, Key]]) -> None:
         places = {block.axes[0].key: at for at, block in enumerate(self._columns)}
@@ -215,14 +205,13 @@ class PairSearch:
         size = sum(first.size * second.size for first, second in axes)
         check_count(size, MAX_COEFFICIENTS, "coefficients in pairs", "list fewer pairs")
         for pair, block in zip(pairs, self._sample.blocks(axes) if axes else ()):
-            self._add(self._try(pair, block))
+            self._add(self._or_finer(pair, self._try(pair, block)))
         if pairs:
             self._settle(SETTLED)
 
     def _round(self, most: int) -> None:
         """It ends once several pairs in a row have failed."""
-        screened = self._ranked()
-        ranked = itertools.islice(screened, max(_TRIED_A_ROUND, -(-most // MOST_ROUNDS)))
+        ranked = itertools.islice(self._ranked(), max(_TRIED_A_ROUND, -(-most // MOST_ROUNDS)))
         while some := list(itertools.islice(ranked, _TRIED_AT_ONCE)):
             n_before = self._n_pairs
             for pair, block in zip(some, self._sample.blocks([*map(self._axes, some)])):
@@ -231,12 +220,9 @@ class PairSearch:
                 self._tried.add(pair)
                 if self._n_cells + block.size > MAX_COEFFICIENTS:
                     continue
-                chance = self._chance(terms := self._try(pair, block))
-                if isinstance(self._sample.outputs[0].family, Binomial) and chance < 0.25:
-                    chance = min(chance, screened[pair])
-                if chance < _LENIENCE * self._bar(self._n_pairs + _TRIED_AT_ONCE):
-                    self._add(terms)
-                    self._chances = np.append(self._chances, chance)
+                terms = self._try(pair, block)
+                if self._chance(terms) < _LENIENCE * self._bar(self._n_pairs + _TRIED_AT_ONCE):
+                    self._add(self._or_finer(pair, terms))
             if self._n_pairs == n_before:
                 return
 
@@ -247,7 +233,7 @@ class PairSearch:
                 self._round(most)
             if self._n_pairs == n_before:
                 return
-            self._settle(self._stopping_after_a_round())
+            self._settle(_AFTER_A_ROUND)
             self._keep_discoveries()
             on_round()
             if self._n_pairs <= n_before:

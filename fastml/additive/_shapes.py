@@ -1,7 +1,7 @@
 """The `shapes` argument: what a user imposes on a column's term."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,8 +11,10 @@ from fastml.additive.terms._curves import Curve
 from fastml.base._result import label_of
 from fastml.data._arguments import check_choice, check_integer, check_number
 from fastml.data._columns import read_column
+from fastml.data._inputs import Label
 from fastml.data._levels import Category, level_text
 from fastml.data._schema import CATEGORY, DATE, EMPTY, KIND_NAMES, NUMBER, Level, Schema
+from fastml.data._targets import find_class
 from fastml.data._zones import time_zone
 from fastml.linear.design._survey import ColumnSurvey
 from fastml.runtime._limits import check_count, warn
@@ -29,6 +31,7 @@ _KINDS_OF_KEY = {  # The kinds of column that each key applies to.
     "cycle": (NUMBER, DATE),
     "values": (NUMBER, DATE, CATEGORY),
     "zone": (DATE,),
+    "toward": (NUMBER, DATE, CATEGORY),
 }
 _CLASHES = [
     ("cycle", "direction"),
@@ -73,6 +76,8 @@ def _check_keys(where: str, keys: Mapping[Any, Any]) -> None:
         raise ValueError(f"{where} holds the key {key!r}; the keys are {', '.join(_KINDS_OF_KEY)}")
     for one, other in (pair for pair in _CLASHES if set(pair) <= set(keys)):
         raise ValueError(f"{where} holds both {one!r} and {other!r}, which cannot go together")
+    if "toward" in keys and not {"direction", "values"} & keys.keys():
+        raise ValueError(f"{where} holds 'toward', which needs a 'direction' or 'values' beside it")
     for key, given in keys.items():
         name = f"{where}[{key!r}]"
         if key in ("direction", "gap"):
@@ -189,8 +194,20 @@ def _in_words(shape: Shape, column: _ShapeReader, keys: Mapping[str, Any]) -> st
     return ", ".join(each for each in words if isinstance(each, str))
 
 
+def _sign_toward(where: str, keys: Mapping[str, Any], classes: Sequence[Label]) -> int:
+    """-1 if the shape speaks of the first class, since the scores are those of the second."""
+    if "toward" not in keys:
+        return 1
+    if not classes:
+        raise ValueError(f"{where} holds 'toward', which names a class, and y is an amount")
+    return 1 if find_class(f"{where}['toward']", keys["toward"], list(classes)) else -1
+
+
 def _shape_of(
-    column: _ShapeReader, keys: Mapping[str, Any], declared: Collection[Level] | None
+    column: _ShapeReader,
+    keys: Mapping[str, Any],
+    declared: Collection[Level] | None,
+    classes: Sequence[Label],
 ) -> Shape:
     """`declared` is the order that the column's own type has, if any."""
     for key in (key for key in keys if column.kind not in _KINDS_OF_KEY[key]):
@@ -199,8 +216,9 @@ def _shape_of(
             f"{column.where} holds {key!r}, which does not apply to a column of "
             f"{KIND_NAMES[column.kind]}{remedy}"
         )
+    sign = _sign_toward(column.where, keys, classes)
     shape = Shape(
-        direction=_SIGNS.get(keys.get("direction", ""), 0),
+        direction=sign * _SIGNS.get(keys.get("direction", ""), 0),
         has_neutral_missing="gap" in keys,
         cycle=keys.get("cycle") and float(keys["cycle"]),
         zone=keys.get("zone") and str(keys["zone"]),
@@ -222,9 +240,13 @@ def _shape_of(
         )
     if (values := keys.get("values")) is not None:
         read = column.levels if column.kind == CATEGORY else column.distinct_points
-        shape = replace(
-            shape, values=dict(zip(read("values", values), map(float, values.values())))
-        )
+        if column.kind != CATEGORY and len(values) < 2:
+            raise ValueError(
+                f"{column.where}['values'] gives the whole curve, so one point would erase it; "
+                "give at least two"
+            )
+        heights = [sign * float(height) + 0.0 for height in values.values()]
+        shape = replace(shape, values=dict(zip(read("values", values), heights)))
     return replace(shape, imposed=_in_words(shape, column, keys))
 
 
@@ -237,7 +259,9 @@ def _find_columns(shapes: Mapping[Any, Any], schema: Schema) -> dict[int, Any]:
     return names
 
 
-def read_shapes(given: object, survey: ColumnSurvey, max_levels: int) -> dict[int, Shape]:
+def read_shapes(
+    given: object, survey: ColumnSurvey, max_levels: int, classes: Sequence[Label]
+) -> dict[int, Shape]:
     """By column. An ordered categorical has a shape too, which is just its order."""
     shapes = check_shapes(given)
     schema = survey.schema
@@ -251,7 +275,9 @@ def read_shapes(given: object, survey: ColumnSurvey, max_levels: int) -> dict[in
         ):
             declared = None
         if column.kind != EMPTY:  # Such a column has no term to shape.
-            found[at] = _shape_of(column, shapes[names[at]] if at in names else {}, declared)
+            found[at] = _shape_of(
+                column, shapes[names[at]] if at in names else {}, declared, classes
+            )
             n_listed = len({*found[at].listed_levels})
             what = f"points or levels in {column.where}"
             if column.kind == CATEGORY:

@@ -14,7 +14,9 @@ Fellner–Schall update, Σ ρ·u² / φ ÷ Σ ρ·γ, and reaches them in far f
 A component whose prior outweighs the data by far is held at 0. That keeps the system small.
 """
 
+import itertools
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -45,7 +47,7 @@ class Limits(NamedTuple):
 
 
 class Prior(NamedTuple):
-    """A component's variance is Σ strengths[owners] × shapes, and at most its ceiling."""
+    """A component's variance is its floor + Σ strengths[owners] × shapes, up to its ceiling."""
 
     owners: Counts  # (components, 3)
     shapes: Floats  # (components, 3)
@@ -53,16 +55,46 @@ class Prior(NamedTuple):
     strengths: Floats
     breadths: Floats  # (strengths,), the variance of the term's values that each gives at 1.
     history: Floats  # (strengths, 2), of their updates.
+    floors: Floats  # (components,), what is learnt elsewhere.
 
     @classmethod
     def of(
         cls, owners: Counts, shapes: Floats, ceilings: Floats, strengths: Floats, breadths: Floats
     ) -> "Prior":
         history = np.full((len(strengths), 2), (0.0, 1.0))
-        return cls(owners, shapes, ceilings, strengths, breadths, history)
+        return cls(owners, shapes, ceilings, strengths, breadths, history, np.zeros(len(ceilings)))
+
+    @classmethod
+    def joined(cls, priors: Sequence["Prior"], kept: Sequence[Counts | slice]) -> "Prior":
+        """Of the `kept` components of each. Their strengths are copied, end to end."""
+        starts = itertools.accumulate((len(prior.strengths) for prior in priors), initial=0)
+        owners = [prior.owners[own] + start for prior, own, start in zip(priors, kept, starts)]
+
+        def of_components(name: str, *shape: int) -> Floats:
+            pieces = (getattr(prior, name)[own] for prior, own in zip(priors, kept))
+            return np.concatenate([np.empty((0, *shape)), *pieces])
+
+        joined = cls.of(
+            np.concatenate([np.empty((0, 3), np.int64), *owners]),
+            of_components("shapes", 3),
+            of_components("ceilings"),
+            np.concatenate([np.empty(0), *(prior.strengths for prior in priors)]),
+            np.concatenate([np.empty(0), *(prior.breadths for prior in priors)]),
+        )
+        return joined._replace(floors=of_components("floors"))
+
+    def hand_back(self, priors: Sequence["Prior"]) -> None:
+        """Give the strengths of a joined prior to those that it was joined from."""
+        start = 0
+        for prior in priors:
+            prior.strengths[:] = self.strengths[start : start + len(prior.strengths)]
+            start += len(prior.strengths)
+
+    def own_variances(self) -> Floats:
+        return (self.strengths[self.owners] * self.shapes).sum(axis=1)
 
     def variances(self) -> Floats:
-        return np.minimum((self.strengths[self.owners] * self.shapes).sum(axis=1), self.ceilings)
+        return np.minimum(self.floors + self.own_variances(), self.ceilings)
 
 
 class SmoothedSolution(NamedTuple):
@@ -86,7 +118,7 @@ class SmoothedSolution(NamedTuple):
 def _choose_active(products: Floats, prior: Prior, bar: float, solution: SmoothedSolution) -> int:
     count = 0
     for at in range(len(prior.ceilings)):
-        variance = 0.0
+        variance = prior.floors[at]
         for part in range(3):
             variance += prior.strengths[prior.owners[at, part]] * prior.shapes[at, part]
         solution.variances[at] = variance = min(variance, prior.ceilings[at])

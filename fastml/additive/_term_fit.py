@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from fastml.additive._bounded import Bounded
 from fastml.additive._imposing import fixed_values, missing_cell
 from fastml.additive._prior import (
     MOST_DENSE_LEVELS,
@@ -18,16 +19,20 @@ from fastml.additive._prior import (
 from fastml.additive._shapes import Shape
 from fastml.additive._smoothing import Prior, Smoother
 from fastml.additive._visit import Equations, Visit, visit_term
-from fastml.additive.terms._slots import Slots, term_gram, term_sums
+from fastml.additive.terms._slots import Slots, add_scores, term_gram, term_sums
 from fastml.base._metrics import ratio
 from fastml.data._schema import Schema
 from fastml.linear.fitted._axes import Axis
+from fastml.linear.solvers._newton import Slope
 from fastml.runtime._jit import Array, Codes, Floats, frozen
 
 _FIRST_EVIDENCE = 30.0  # Of a term's smoothest component, before anything is learnt.
 
 _FAINT_EVIDENCE = 0.01  # With which the strengths of its rougher shapes start.
 
+# A directed curve must be able to turn flat, so none of its waves is quite stiff.
+LEAST_DIRECTED_EVIDENCE = 0.01
+_CLEAR_FALL = 25  # Of the loss, over the noise: five standard errors.
 _LONE_EVIDENCE = 0.25  # A level of one row then takes at most a fifth of that row's residual.
 
 
@@ -64,6 +69,30 @@ class TermRows:
             return replace(block, components=with_neutral_missing(self.components, missing, masses))
         return block
 
+    def sums(self, factors: Floats) -> Floats:
+        """Of each component's values over the rows, times these factors."""
+        return self.components.to_components(term_sums(self.slots, factors, self.size))
+
+    def add_values(self, weights: Floats, scores: Floats) -> None:
+        """Add to the rows' scores what the components give at these weights."""
+        add_scores(self.slots, np.append(self.components.to_coefficients(weights), 0), scores)
+
+    @functools.cached_property
+    def line_values(self) -> Floats:
+        """Of each row."""
+        values = np.zeros(self.slots.places.shape[1])
+        self.add_values(1.0 * (np.arange(len(self.lone)) == self.components.line), values)
+        return values
+
+    @functools.cached_property
+    def steps(self) -> Floats | None:
+        """(steps, components): how far each component takes each step in the term's direction."""
+        count = self.axes[0].n_ordered
+        if not self.shape.direction or count < 2:
+            return None
+        basis = self.components.some_of_basis(np.arange(len(self.lone)))
+        return self.shape.direction * np.diff(basis[:count], axis=0)
+
     def variances_by_row(self, squares: Floats, means: Floats) -> Floats:
         """Of each component's gradient, if the rows, with these `squares`, are independent.
 
@@ -98,7 +127,8 @@ class TermFit:
 
     def __init__(self, block: TermRows) -> None:
         self.block = block
-        _, owners, shapes, _ = block.components
+        owners = block.components.owners
+        shapes = block.components.shapes
         self.weights = np.zeros(len(shapes))
         self.design_effect = 1.0
         strengths = np.full(owners.max(initial=-1) + 1, np.nan)
@@ -106,7 +136,9 @@ class TermFit:
             owners, shapes, np.full(len(shapes), np.inf), strengths, block.components.breadths()
         )
         self.freedom = self.support = self.forgone = 0.0
-        self.is_kept = True
+        self.is_kept = False
+        self.forbidden = np.zeros(len(shapes))  # What its direction has taken off its weights.
+        self.erased = 0.0  # The share of a clear effect that its direction forbids.
         self.group_effect = 1.0
         self._curvature: Floats | None = None
 
@@ -140,7 +172,8 @@ class TermFit:
         self._smoother = Smoother(products, self.prior)
         basis = frozen(np.empty((0, 0)) if components.basis is None else components.basis)
         room = np.empty(block.size + 1), np.empty((3, len(masses)))
-        self._equations = Equations(basis, products, masses, total, *room)
+        line = -1 if components.line is None else components.line
+        self._equations = Equations(basis, products, masses, total, line, *room)
 
     def _guess_strengths(self) -> None:
         """The first update takes each to about where it belongs."""
@@ -171,20 +204,6 @@ class TermFit:
         np.maximum.at(reach, owners[:, 0], shapes[:, 0] * diagonal)
         return np.where(reach > 0, evidence / reach.clip(1e-300), 1e-6 * strengths)
 
-    def smooth_squared_score(self) -> float:
-        """The mean squared z-score of the components at the last visit, weighted by smoothness."""
-        sides, noises, _ = self._equations.lines
-        owners = self.prior.owners[:, 0]
-        shapes = self.prior.shapes[:, 0]
-        shares = self._smooth_strengths(self.diagonal, 1)[owners] * shapes * self.diagonal
-        return float(np.average(sides**2 / (self.diagonal * noises), weights=shares))
-
-    def support_if_smooth(self, evidence: float) -> float:
-        """What the last visit would have found after `keep_smooth`."""
-        sides, noises, _ = self._equations.lines
-        prior = self.prior._replace(strengths=self._smooth_strengths(self.diagonal, evidence))
-        return float(Smoother(self._equations.products, prior).solve(sides, noises).support.sum())
-
     def keep_smooth(self, diagonal: Floats, evidence: float) -> Floats:
         """Replace the learnt prior by a smooth one. Returns each component's evidence under it."""
         self.prior.strengths[:] = self._smooth_strengths(diagonal, evidence)
@@ -193,11 +212,46 @@ class TermFit:
     def update(self, model: tuple[Floats, Floats, Floats], visit: Visit) -> float:
         """Solve for this term, and move the model's scores. Returns the intercept's move."""
         smoother = self.prior, self._smoother.solution, self._smoother.scratch
-        shift, self.support, freedom, fall = visit_term(
+        shift, self.support, self.freedom, fall = visit_term(
             self.block.slots, model, self._equations, smoother, self.weights, visit
         )
         self.is_kept = self.support >= visit.bar
-        self.freedom, self.forgone = (freedom, 0.0) if self.is_kept else (0.0, fall)
+        self.forgone = 0.0 if self.is_kept else fall
+        if self.block.steps is not None:
+            shift += self._obey_direction(self.block.steps, model[2], visit.noise)
+        return shift
+
+    @functools.cached_property
+    def _bounded(self) -> Bounded:
+        assert self.block.steps is not None
+        return Bounded(
+            np.zeros(len(self.weights)), [(slice(0, len(self.weights)), self.block.steps)]
+        )
+
+    def _obey_direction(self, steps: Floats, moves: Floats, noise: float) -> float:
+        """Solve again under the constraint, and move the scores. Returns the intercept's move."""
+        self.erased = 0.0
+        self.forbidden[:] = 0
+        if (steps @ self.weights >= 0).all():
+            return 0.0
+        products = self._equations.products
+        sides = self._equations.lines[0]
+        variances = self.variances
+        variances[:] = np.maximum(
+            variances if self.is_kept else self.prior.floors,
+            LEAST_DIRECTED_EVIDENCE / self.diagonal,
+        )
+        slope = Slope(0.0, -sides, products + np.diag(1 / variances))
+        weights = self._bounded.step(np.zeros(len(sides)), slope).move
+        if (free_fall := self.weights @ sides) > _CLEAR_FALL * noise:
+            self.erased = 1 - weights @ sides / free_fall
+        self.forgone += abs(free_fall - weights @ sides)
+        change = weights - self.weights
+        self.forbidden = -change
+        self.weights[:] = weights
+        shift = -float(self.means @ change)
+        self.block.add_values(change, moves)
+        moves += shift
         return shift
 
     @property

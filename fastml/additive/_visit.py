@@ -1,5 +1,6 @@
 """One term's turn in a sweep, as one kernel. On a small table, Python would take longer than it."""
 
+import math
 from typing import NamedTuple
 
 from fastml.additive._smoothing import (
@@ -22,6 +23,7 @@ class Equations(NamedTuple):
     products: Floats  # (components, components), or one line for a diagonal.
     masses: Floats  # (components,), each one's product with the intercept.
     total: float  # The intercept's with itself.
+    line: int  # The component that is a straight line, or -1.
     sums: Floats  # (coefficients + 1,)
     lines: Floats  # (3, components): the right-hand sides, the noise, and the weights' change.
 
@@ -30,7 +32,7 @@ class Visit(NamedTuple):
     noise: float
     n_updates: int  # Of the smoothing. The last one shows at the next visit.
     limits: Limits
-    bar: float  # Unless the term's support reaches it, the term is held at 0.
+    bar: float  # Unless the term's support reaches it, the term is just its shared line.
     reach: float  # The most by which a kept term's value may move.
 
 
@@ -75,6 +77,20 @@ def _fill_moves(equations: Equations, change: Floats, shift: float) -> float:
     return largest
 
 
+@step
+def _fit_line(equations: Equations, prior: Prior, line: int, noise: float) -> tuple[float, ...]:
+    """The weight, support and degrees of freedom of a term that is just its shared line."""
+    if line < 0:
+        return 0.0, 0.0, 0.0
+    variance = min(prior.floors[line], prior.ceilings[line])
+    evidence = variance * equations.products[line, line]
+    if evidence <= LEAST_EVIDENCE:
+        return 0.0, 0.0, 0.0
+    side = equations.lines[0, line]
+    weight = variance * side / (1 + evidence)
+    return weight, weight * side / noise - math.log1p(evidence), evidence / (1 + evidence)
+
+
 @long_kernel
 def visit_term(
     slots: Slots,
@@ -86,7 +102,8 @@ def visit_term(
 ) -> tuple[float, float, float, float]:
     """Solve for a term on the quadratic `model`, and move its `weights` and the model's scores.
 
-    Returns the intercept's move, and the term's support, degrees of freedom and fall of the loss.
+    Returns the intercept's move; the term's support, beyond that of its shared line; its degrees of
+    freedom; and the fall of the loss that all its components would give.
     """
     prior, solution, scratch = smoother
     sums = equations.sums
@@ -105,21 +122,27 @@ def visit_term(
         count = solve_system(system, prior, LEAST_EVIDENCE, solution, scratch)
         if visit.n_updates:
             update_strengths(system, prior, count, solution, scratch, visit.limits)
-    support = 0.0
+    line_weight, line_support, line_freedom = _fit_line(
+        equations, prior, equations.line, visit.noise
+    )
+    support = -line_support
     freedom = 0.0
+    for at in range(len(sides)):
+        support += solution.support[at]
+        freedom += solution.freedom[at]
+    is_kept = support >= visit.bar
     has_changed = False
     for at in range(len(sides)):
-        support = support + solution.support[at]
-        freedom = freedom + solution.freedom[at]
-    for at in range(len(sides)):
-        weight = solution.weights[at] if support >= visit.bar else 0.0
+        weight = line_weight if at == equations.line else 0.0
+        if is_kept:
+            weight = solution.weights[at]
         change[at] = weight - weights[at]
         weights[at] = weight
         has_changed |= change[at] != 0
     shift = shift - _dot(equations.masses, change) / equations.total if has_changed else 0.0
     if has_changed:
         largest = _fill_moves(equations, change, shift)
-        if largest > visit.reach and support >= visit.bar:
+        if largest > visit.reach and is_kept:
             share = visit.reach / largest
             shift *= share
             for at in range(len(sides)):
@@ -127,4 +150,4 @@ def visit_term(
             for cell in range(len(sums)):
                 sums[cell] *= share
         add_scores(slots, sums, model[2])
-    return shift, support, freedom, _dot(solution.weights, sides)
+    return shift, support, freedom if is_kept else line_freedom, _dot(solution.weights, sides)

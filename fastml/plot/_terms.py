@@ -128,7 +128,8 @@ def _mark_tails(ax: Axes, term: Term, view: View, shown: Array, n_knots: int) ->
         if len(shares := term.share[beyond]):
             value = f": {view.in_words(values[0, end])}" if len(values) == 1 else ""
             far = label_of(term.points[0][end], term.parts[0])
-            text = f"{_percent(shares.sum())} of rows beyond, to {far}{value}"
+            what = f"{_percent(shares.sum())} of rows beyond," if shares.any() else "carries on"
+            text = f"{what} to {far}{value}"
             text, place = (
                 (f"← {text}", (0.01, 0.92)) if side == "left" else (f"{text} →", (0.99, 0.98))
             )
@@ -206,9 +207,11 @@ def _levels(ax: AxesLike, term: Term, view: View) -> None:
 
 
 def _shown_cells(term: Term, side: int) -> Array:
-    """Those that have rows, or the commonest of them."""
+    """Those that have rows; of many levels, the commonest."""
     shares = term.share.sum(axis=1 - side)
-    commonest = np.argsort(-shares, kind="stable")[:_MOST_CELLS]
+    commonest = np.argsort(-shares, kind="stable")
+    if term.points[side].dtype == object:
+        commonest = commonest[:_MOST_CELLS]
     return np.sort(commonest[shares[commonest] > 0])
 
 
@@ -223,7 +226,7 @@ def _label_cells(axis: Any, term: Term, side: int, shown: Array, **style: Any) -
     axis.set_ticks(ticks, labels, size=size, **style, **LITERAL)
     some = (
         f" ({len(shown)} of {len(points)} levels)"
-        if len(shown) == _MOST_CELLS < len(points)
+        if points.dtype == object and len(shown) == _MOST_CELLS < len(points)
         else ""
     )
     axis.set_label_text(shortened(term._axis_names[side]) + some, **LITERAL)

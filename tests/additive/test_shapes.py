@@ -83,6 +83,7 @@ def test_a_bounded_step_is_a_general_solvers(seed):
 @pytest.mark.parametrize("kind", ["normal", "poisson", "gamma", "tweedie", "classes"])
 @settings(max_examples=3, deadline=None, derandomize=True)
 @given(seed=st.integers(0, 999), signs=st.tuples(*[st.sampled_from(["up", "down"])] * 2))
+@pytest.mark.filterwarnings("ignore:shapes lets")
 def test_a_direction_holds_whatever_the_other_columns_are(kind, seed, signs):
     shapes = {"late": signs[0], "grade": {"order": [*GRADES, "F"], "direction": signs[1]}}
     model, _, _ = fitted(kind, seed, shapes=shapes)

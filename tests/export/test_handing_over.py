@@ -12,6 +12,7 @@ from scipy import special
 import fastml
 from fastml import explain, export_sql, export_table
 from fastml.cli._main import main
+from tests.export.test_exports import check_onnx, check_sql
 
 
 def applicants(seed, n_rows):
@@ -144,6 +145,26 @@ def test_rows_are_scored_from_the_table_alone(name):
         scores = np.exp(scores) * rows[table.column[table.kind == "exposure"]]
     expected = getattr(model, "decision_function", model.predict)(rows)
     assert_allclose(np.squeeze(scores), expected, atol=1e-8)
+
+
+def test_a_trend_carries_on_in_the_file_the_table_and_both_exports(engine, tmp_path):
+    rng, (shop, day) = np.random.default_rng(0), np.divmod(np.arange(40 * 300), 300)
+    frame = pd.DataFrame({"shop": np.char.add("s", shop.astype(str))})
+    frame["day"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(day, "D")
+    truth = (1 + rng.random(40))[shop] * day
+    past, later = day < 100, np.s_[::149]
+    model = fastml.AdditiveRegressor(calendar=False)
+    model.fit(frame[past], (truth + rng.normal(size=len(day)))[past])
+    rows = frame[later].reset_index(drop=True)
+    predicted = model.predict(rows)
+    assert_allclose(predicted, (truth * np.minimum(1, 198 / day.clip(1)))[later], atol=2)
+
+    fastml.save(model, tmp_path / "model")
+    assert_allclose(fastml.load(tmp_path / "model").predict(rows), predicted)
+    table = pd.DataFrame(export_table(model))
+    assert_allclose([looked_up(table, row) for _, row in rows[::8].iterrows()], predicted[::8])
+    check_sql(engine, model, rows)
+    check_onnx(model, rows)
 
 
 @pytest.mark.parametrize("toward", [True, False])
