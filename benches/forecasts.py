@@ -50,23 +50,32 @@ def errors(frame, y, start, stop, family="normal"):
     return [fastml.rmse(y[future], predicted) for predicted in predictions]
 
 
-def _row(title, read):
-    each = np.array([errors(*read(), cut, cut + 0.1) for cut in _CUTS])
+def _row(title, each):
+    """`each` has both errors at each cut-off."""
     ratios = each[:, 1] / each[:, 0]
-    usual = np.exp(np.log(ratios).mean())
     means = (f"{mean:.3g}" for mean in each.mean(axis=0))
-    return [title, *means, goal(f"{usual:.2f}", usual <= 1.1), f"{ratios.max():.2f}"]
+    return [title, *means, f"{np.exp(np.log(ratios).mean()):.2f}", f"{ratios.max():.2f}"]
 
 
 def forecasts():
+    readers = {
+        "bikes, hourly": panel.bikes,
+        "elecdemand, half-hourly": demand,
+        "Births, daily": births,
+        "Chicago, daily": riders,
+    }
+    found = {
+        title: np.array([errors(*read(), cut, cut + 0.1) for cut in _CUTS])
+        for title, read in readers.items()
+    }
+    theirs, own = np.vstack([*found.values()]).T
+    usual = np.exp(np.log(own / theirs).mean())
     boosted, ours = errors(*panel.bikes(), 7 / 8, 1, "poisson")
     last_eighth = [f"{boosted:.3g}", goal(f"{ours:.3g}, target 72", ours <= 72)]
     rows = [
         ["bikes, Poisson, the last eighth", *last_eighth, f"{ours / boosted:.2f}", ""],
-        _row("bikes, hourly", panel.bikes),
-        _row("elecdemand, half-hourly", demand),
-        _row("Births, daily", births),
-        _row("Chicago, daily", riders),
+        *(_row(title, each) for title, each in found.items()),
+        ["geometric mean of those four", "", "", goal(f"{usual:.3f}, target 1", usual <= 1), ""],
     ]
     heading = ["table", "LightGBM's RMSE", "additive's", "ratio", "at the worst cut-off"]
     return table("Forecasts from a raw date", heading, rows)

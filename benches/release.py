@@ -29,9 +29,9 @@ for line in sys.stdin:
 
 
 @contextlib.contextmanager
-def _folders():
+def folders(commit=_COMMIT):
     """That of the release, and ours. Python imports the fastml of the folder that it runs in."""
-    archive = subprocess.check_output(["git", "archive", _COMMIT, "fastml", "benches"], cwd=_ROOT)
+    archive = subprocess.check_output(["git", "archive", commit, "fastml", "benches"], cwd=_ROOT)
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
         yield folder, _ROOT
@@ -46,12 +46,12 @@ def _fit(process, depth):
 def trees():
     """Median seconds of the release and of this code, which take turns and must agree."""
     results, pipes = {}, {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with _folders() as folders, contextlib.ExitStack() as stack:
+    with folders() as both, contextlib.ExitStack() as stack:
         processes = [
             stack.enter_context(
                 subprocess.Popen([sys.executable, "-c", _FITTER], cwd=each, **pipes)
             )
-            for each in folders
+            for each in both
         ]
         for work, depth in ("fit 1M × 128 bits, depth 10", 10), ("the same, unlimited", 0):
             if len({_fit(process, depth)[1] for process in processes}) > 1:
@@ -68,6 +68,6 @@ def demo():
         with tempfile.TemporaryDirectory() as cache:
             return startup.seconds(["-m", "fastml", "demo"], cache, folder)
 
-    with _folders() as folders:
-        turns = [[*map(cold, folders)] for _ in range(2)]
+    with folders() as both:
+        turns = [[*map(cold, both)] for _ in range(2)]
     return {"`fastml demo` with an empty cache": [*map(min, zip(*turns))]}
