@@ -18,6 +18,7 @@ from fastml.runtime._jit import Floats
 
 # The lines start all but free, since from a narrow prior a valley would never show.
 _FIRST_EVIDENCE_OF_LINES = 1e6
+_FAINT = 1e-6  # A factor on strengths that are to start again.
 _MOST_VARIANCE_OF_LINES = 1e4  # Of a score. Lines that separate the classes stop here.
 
 
@@ -26,6 +27,7 @@ class Together:
 
     prior: Prior
     weights: Floats
+    variances: Floats  # Those of the last solve.
     design_effect = 1.0
     forgone = 0.0
 
@@ -57,16 +59,15 @@ class Together:
             self._means = masses / curvature.sum()
             self._products = self._gram(curvature) - np.outer(masses, self._means)
 
-    def _learn(self, sides: Floats, noises: Floats, visit: Visit) -> Smoother:
-        smoother = Smoother(self._products, self.prior)
+    def _learn(self, prior: Prior, sides: Floats, noises: Floats, visit: Visit) -> Smoother:
+        smoother = Smoother(self._products, prior)
         smoother.solve(sides, noises)
         for _ in range(visit.n_updates):
-            before = self.prior.strengths.copy()
+            before = prior.strengths.copy()
             smoother.update(sides, noises, visit.limits)
             smoother.solve(sides, noises)
-            if np.allclose(self.prior.strengths, before, rtol=0.1, atol=0):
+            if np.allclose(prior.strengths, before, rtol=0.1, atol=0):
                 break
-        self.variances = smoother.solution.variances
         return smoother
 
     def update(self, model: tuple[Floats, Floats, Floats], visit: Visit) -> float:
@@ -118,7 +119,8 @@ class JointLines(Together):
             reach = max(self._products.diagonal().max(), 1e-300)
             self.prior.strengths[0] = min(_FIRST_EVIDENCE_OF_LINES / reach, most)
         visit = visit._replace(limits=visit.limits._replace(strength=most))
-        solution = self._learn(sides, np.full(len(sides), visit.noise), visit).solution
+        solution = self._learn(self.prior, sides, np.full(len(sides), visit.noise), visit).solution
+        self.variances = solution.variances
         if any(term.block.steps is not None for term in self.terms):
             return self._directed(sides)
         return solution.weights
@@ -176,8 +178,24 @@ class TrendAndSeasons(Together):
         return np.split(weights, [len(self.terms[0].weights)])
 
     def _smooth(self, sides: Floats, visit: Visit) -> Floats:
-        effect = max(term.design_effect for term in self.terms)
-        return self._learn(sides, np.full(len(sides), visit.noise * effect), visit).solution.weights
+        """Whichever of the two starts to explain the seasons keeps them, so each gets its try."""
+        noises = np.full(len(sides), visit.noise * max(term.design_effect for term in self.terms))
+        other = self.prior._replace(
+            strengths=self.prior.strengths.copy(), history=self.prior.history.copy()
+        )
+        trend = self.terms[0]
+        is_wave = np.arange(len(sides)) < len(trend.weights)
+        if (line := trend.block.components.line) is not None:
+            is_wave[line] = False
+        other.strengths[np.unique(other.owners[is_wave])] *= _FAINT
+        self._learn(
+            other._replace(ceilings=np.where(is_wave, 0.0, other.ceilings)), sides, noises, visit
+        )
+        tries = [self._learn(prior, sides, noises, visit) for prior in (self.prior, other)]
+        best = max(tries, key=lambda smoother: smoother.solution.support.sum())
+        self.prior = best.prior
+        self.variances = best.solution.variances
+        return best.solution.weights
 
     def hand_back(self) -> None:
         self.prior.hand_back([term.prior for term in self.terms])

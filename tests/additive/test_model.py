@@ -106,6 +106,17 @@ def test_growth_is_no_season_and_carries_on(n_rows, step):
     assert_allclose(model.predict(X[n_rows:]), truth[n_rows:], rtol=0.04)
 
 
+@pytest.mark.parametrize("n_days", [400, 500, 640, 725, 735, 1200])
+@pytest.mark.parametrize("slope", [0, 0.2])
+def test_a_season_is_no_trend(n_days, slope):
+    day = np.arange(n_days + 180)
+    X = pd.DataFrame({"time": np.datetime64("2015-01-01") + day})
+    truth = 100 + slope * day + 20 * np.sin(2 * np.pi * day / 365.25)
+    y = truth + np.random.default_rng(n_days).normal(0, 5, len(day))
+    model = AdditiveRegressor().fit(X[:n_days], y[:n_days])
+    assert rmse(truth[n_days:], model.predict(X[n_days:])) < 3
+
+
 def test_a_trend_is_flat_after_another_span_and_where_it_is_ended_by_hand():
     X, _, y = growth(300)
     later = {"time": pd.to_datetime(["2003-01-01", "2030-01-01"]), "noise": [0, 0]}
