@@ -26,7 +26,7 @@ from fastml.runtime._limits import check_memory
 
 _LEAST_EVIDENCE = 0.1
 # A term that seems to be noise keeps just enough for bands, and for a second look.
-_KEPT_EVIDENCE = 1.5 * _LEAST_EVIDENCE
+_KEPT_EVIDENCE = 1.1 * _LEAST_EVIDENCE
 _MOST_SOLVED, _MOST_SOLVED_EVER = 600, 3000  # Components. The cost is their cube.
 _UPDATES = 4
 # Of the scores' root mean square. The last step is taken too, and the next would be far shorter.

@@ -39,7 +39,7 @@ _SCREEN_CELLS = (8, 3)  # Along a curve, in each of two screens.
 _TRIAL_UPDATES = 3
 _STILL_OPEN = 120
 # A pair that comes within this factor of the bar is fitted, and tested after the round.
-_LENIENCE = 100
+_LENIENCE = 50
 _AFTER_A_ROUND = Stopping(3, SETTLED.tolerance)
 
 
